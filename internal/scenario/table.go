@@ -1,0 +1,43 @@
+package scenario
+
+import "time"
+
+// Table returns the ten named scenarios: six overloads, then four healthy
+// services, where anything shed is lost for nothing.
+func Table() []Scenario {
+	const ms = time.Millisecond
+	phase := func(seconds, slots int, work time.Duration, rate float64) Phase {
+		return Phase{Duration: time.Duration(seconds) * time.Second, Slots: slots, Work: work, Rate: rate}
+	}
+	warmup := func(slots int, work time.Duration, rate float64) Phase {
+		p := phase(8, slots, work, rate)
+		p.Warmup = true
+		return p
+	}
+	surge := func(slots int, work time.Duration, calm, peak float64) []Phase {
+		return []Phase{warmup(slots, work, calm), phase(30, slots, work, peak), phase(5, slots, work, calm)}
+	}
+	busy := []Phase{warmup(10, 20*ms, 400), phase(30, 10, 20*ms, 400)}
+	return []Scenario{
+		{Name: "pool-surge", Target: 0.98, Phases: surge(10, 20*ms, 250, 1500)},
+		{Name: "cold-start", Target: 0.95, Phases: []Phase{phase(30, 50, 100*ms, 1500)}},
+		{Name: "slowdown", Target: 0.97, Phases: []Phase{warmup(10, 20*ms, 400), phase(20, 10, 60*ms, 400), phase(15, 10, 20*ms, 400)}},
+		{Name: "thrash", Target: 0.85, Service: Thrashing, Phases: surge(8, 40*ms, 100, 600)},
+		{Name: "mixed-surge", Target: 0.97, Mix: Mixed, Phases: surge(10, 20*ms, 250, 1500)},
+		{Name: "cpu-surge", Target: 0.85, Service: CPU, Phases: surge(2, 4*ms, 250, 1500)},
+		{Name: "healthy-step", Target: 0.995, Phases: []Phase{warmup(2000, 100*ms, 100), phase(30, 2000, 100*ms, 1500)}},
+		{Name: "latency-shift", Target: 0.995, Phases: []Phase{warmup(2000, 20*ms, 500), phase(30, 2000, 100*ms, 500)}},
+		{Name: "busy", Target: 0.995, Phases: busy},
+		{Name: "neighbour", Target: 0.99, Neighbour: true, Phases: busy},
+	}
+}
+
+// Named returns the scenario of Table with that name.
+func Named(name string) (Scenario, bool) {
+	for _, s := range Table() {
+		if s.Name == name {
+			return s, true
+		}
+	}
+	return Scenario{}, false
+}
