@@ -1,0 +1,127 @@
+package signals
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shirou/gopsutil/v3/common"
+)
+
+// system is one source's view of the machine. Paths are absolute and lie under
+// root, which is empty outside tests.
+type system struct {
+	root     string
+	gopsutil context.Context // points gopsutil at the same /proc
+	pid      int
+	now      func() time.Time
+	ownCPU   func() (time.Duration, error)
+	goStats  func() goStats
+	procs    processTable
+
+	mounts     []mount
+	haveMounts bool
+}
+
+func newSystem(root string) *system {
+	s := &system{
+		root:     root,
+		gopsutil: context.WithValue(context.Background(), common.EnvKey, common.EnvMap{common.HostProcEnvKey: root + "/proc"}),
+		pid:      os.Getpid(),
+		now:      time.Now,
+		ownCPU:   ownCPUTime,
+		goStats:  newGoStatsReader(),
+		procs:    portableTable{},
+	}
+	if runtime.GOOS == "linux" {
+		s.procs = procfsTable{s}
+	}
+	return s
+}
+
+func procPath(pid int, file string) string {
+	return "/proc/" + strconv.Itoa(pid) + "/" + file
+}
+
+// read returns a file's text without the space around it.
+func (s *system) read(path string) (string, error) {
+	data, err := os.ReadFile(s.root + path)
+	return strings.TrimSpace(string(data)), err
+}
+
+func (s *system) exists(path string) bool {
+	_, err := os.Stat(s.root + path)
+	return err == nil
+}
+
+// readCount reads a file that holds one number.
+func (s *system) readCount(path string) (uint64, error) {
+	text, err := s.read(path)
+	if err != nil {
+		return 0, err
+	}
+	n, err := parseCount(text)
+	return n, about(path, err)
+}
+
+// readKeyedCount reads one number from a file of "key number" lines.
+func (s *system) readKeyedCount(path, key string) (uint64, error) {
+	text, err := s.read(path)
+	if err != nil {
+		return 0, err
+	}
+	value, ok := valueOf(text, key+" ")
+	if !ok {
+		return 0, fmt.Errorf("%s: no %s", path, key)
+	}
+	n, err := parseCount(value)
+	return n, about(path, err)
+}
+
+// readIDs lists the entries of a directory whose names are numbers.
+func (s *system) readIDs(dir string) ([]int, error) {
+	f, err := os.Open(s.root + dir)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	names, err := f.Readdirnames(-1)
+	return appendIDs(nil, names), err
+}
+
+// appendIDs appends the words that are process or thread ids. The kernel writes
+// 0 for one in another pid namespace.
+func appendIDs(ids []int, words []string) []int {
+	for _, word := range words {
+		if word[0] < '1' || word[0] > '9' {
+			continue
+		}
+		if id, err := strconv.Atoi(word); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// valueOf returns the rest of the first line that starts with prefix.
+func valueOf(text, prefix string) (string, bool) {
+	for line := range strings.Lines(text) {
+		if rest, ok := strings.CutPrefix(line, prefix); ok {
+			return strings.TrimSpace(rest), true
+		}
+	}
+	return "", false
+}
+
+// parseCount parses a number that also fits a time.Duration.
+func parseCount(text string) (uint64, error) { return strconv.ParseUint(text, 10, 63) }
+
+func absent(err error) bool { return errors.Is(err, fs.ErrNotExist) }
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
