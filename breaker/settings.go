@@ -1,0 +1,85 @@
+package breaker
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
+
+// Settings configures a [Set]. A zero field takes its default.
+type Settings struct {
+	// FailureRatio is the share of calls, in (0, 1], that must fail to open a breaker. Default 0.5.
+	FailureRatio float64
+	// MinRequests is the fewest calls in Window that can open a breaker. Default 20.
+	MinRequests int
+	// Window is how long a call counts. It rolls in tenths. Default 10 s.
+	Window time.Duration
+	// OpenFor is how long an open breaker refuses before it admits a probe. Default 5 s.
+	OpenFor time.Duration
+	// ProbeTimeout is how long a probe may run before another is admitted. Default OpenFor.
+	ProbeTimeout time.Duration
+	// MaxResources bounds the resources followed at once. Default 4096.
+	MaxResources int
+	// OnChange hears of changes in what [Set.State] reports. It runs with no
+	// lock held, on the goroutine that noticed the change, so it may use the
+	// Set and its calls may overlap.
+	OnChange func(resource string, from, to State)
+}
+
+const (
+	minDuration  = time.Millisecond
+	maxDuration  = 24 * time.Hour
+	maxResources = 1 << 20
+)
+
+func (s Settings) withDefaults() Settings {
+	s.FailureRatio = cmp.Or(s.FailureRatio, 0.5)
+	s.MinRequests = cmp.Or(s.MinRequests, 20)
+	s.Window = cmp.Or(s.Window, 10*time.Second)
+	s.OpenFor = cmp.Or(s.OpenFor, 5*time.Second)
+	s.ProbeTimeout = cmp.Or(s.ProbeTimeout, s.OpenFor)
+	s.MaxResources = cmp.Or(s.MaxResources, 4096)
+	return s
+}
+
+// Validate returns the error that [NewSet] would.
+func (s Settings) Validate() error {
+	s = s.withDefaults()
+	switch {
+	case !(s.FailureRatio > 0 && s.FailureRatio <= 1):
+		return fmt.Errorf("breaker: FailureRatio is %v; use a value above 0 and at most 1", s.FailureRatio)
+	case s.MinRequests < 1:
+		return fmt.Errorf("breaker: MinRequests is %d; use 1 or more", s.MinRequests)
+	case s.MaxResources < 1 || s.MaxResources > maxResources:
+		return fmt.Errorf("breaker: MaxResources is %d; use 1 to %d", s.MaxResources, maxResources)
+	}
+	return cmp.Or(
+		checkDuration("Window", s.Window),
+		checkDuration("OpenFor", s.OpenFor),
+		checkDuration("ProbeTimeout", s.ProbeTimeout),
+	)
+}
+
+func checkDuration(field string, d time.Duration) error {
+	if d < minDuration || d > maxDuration {
+		return fmt.Errorf("breaker: %s is %v; use %v to %v", field, d, minDuration, maxDuration)
+	}
+	return nil
+}
+
+// trips reports whether these counts call for an open breaker.
+func (s *Settings) trips(failures, successes int64) bool {
+	calls := failures + successes
+	return calls >= int64(s.MinRequests) && float64(failures)/float64(calls) >= s.FailureRatio
+}
+
+// step numbers the tenth of a window that now falls in.
+func (s *Settings) step(now time.Duration) int64 {
+	return int64(now / (s.Window / windowSteps))
+}
+
+// forgetAfter is how long an idle resource is kept: long enough for a slow
+// call to report back.
+func (s *Settings) forgetAfter() time.Duration {
+	return max(s.Window, time.Minute)
+}

@@ -1,0 +1,95 @@
+package breaker
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// State is the position of a breaker.
+type State uint8
+
+// The states.
+const (
+	Closed   State = iota // calls pass
+	Open                  // calls are refused
+	HalfOpen              // a probe may pass
+)
+
+// String returns "closed", "open" or "half-open".
+func (s State) String() string {
+	switch s {
+	case Closed:
+		return "closed"
+	case Open:
+		return "open"
+	case HalfOpen:
+		return "half-open"
+	default:
+		return fmt.Sprintf("State(%d)", uint8(s))
+	}
+}
+
+// MarshalText encodes the state by name.
+func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText decodes what MarshalText wrote.
+func (s *State) UnmarshalText(text []byte) error {
+	for state := Closed; state <= HalfOpen; state++ {
+		if state.String() == string(text) {
+			*s = state
+			return nil
+		}
+	}
+	return fmt.Errorf("breaker: state is %q; use closed, open or half-open", text)
+}
+
+// Status describes a resource that is open or half-open.
+type Status struct {
+	Resource   string        `json:"resource"` // the first 256 bytes of its name
+	State      State         `json:"state"`
+	AllKeys    bool          `json:"all_keys"`       // whether everyone is cut off
+	Keys       int           `json:"keys"`           // how many keys are cut off on their own account
+	RetryAfter time.Duration `json:"retry_after_ns"` // until it is half-open
+}
+
+// Tripped lists the resources that are open or half-open for any key, by name.
+func (s *Set) Tripped() []Status {
+	now := s.now()
+	var tripped []Status
+	s.each(func(e *entry) bool {
+		if len(e.circuits) == 0 {
+			return true
+		}
+		status := Status{
+			Resource:   string(e.name),
+			State:      e.state(now),
+			AllKeys:    e.circuitOf(noKey) != nil,
+			Keys:       len(e.circuits),
+			RetryAfter: max(e.openUntil()-now, 0),
+		}
+		if status.AllKeys {
+			status.Keys--
+		}
+		tripped = append(tripped, status)
+		return true
+	})
+	slices.SortFunc(tripped, func(a, b Status) int { return strings.Compare(a.Resource, b.Resource) })
+	return tripped
+}
+
+// State returns the state of resource's breaker, which may concern only some keys.
+func (s *Set) State(resource string) State {
+	id := s.hash(resource)
+	r := s.table.row(id)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e := r.find(id); e != nil {
+		return e.state(s.now())
+	}
+	return Closed
+}
+
+// Len returns the number of resources being followed, at most MaxResources.
+func (s *Set) Len() int { return int(s.held.Load()) }
