@@ -95,8 +95,6 @@ func (p *placement) nodes() []*node {
 	return []*node{&p.cpu, &p.cpuacct, &p.cpuset, &p.memory, &p.pids, &p.unified}
 }
 
-func (p *placement) found() bool { return *p != placement{} }
-
 // place finds the directories of the cgroup whose path in each hierarchy is given
 // by paths. A controller that v1 does not hold is looked for in v2.
 func (s *system) place(mounts []mount, paths map[string]string) placement {
