@@ -82,9 +82,15 @@ func (s *Set) announce(c change) {
 
 // Permit is the right to make one call. The zero Permit reports nothing.
 type Permit struct {
-	set        *Set
-	resource   uint64
-	probe      uint64 // 0 for an ordinary call
+	set      *Set
+	resource uint64
+	probe    uint64 // 0 for an ordinary call
+	origin
+}
+
+// origin is nested because the compiler keeps a struct in registers only if it
+// has at most four fields.
+type origin struct {
 	key        keyID
 	generation uint32
 }
@@ -101,12 +107,12 @@ func (s *Set) Allow(resource, key string) (p Permit, retryAfter time.Duration, o
 	e := r.find(id)
 	if e == nil {
 		if e = s.follow(r, id, resource); e == nil {
-			return Permit{set: s, resource: id, key: keyID(s.hash(key))}, 0, true
+			return Permit{set: s, resource: id, origin: origin{key: keyID(s.hash(key))}}, 0, true
 		}
 	}
 	generation := e.generation.Load()
 	if e.calm.Load() {
-		return Permit{set: s, resource: id, generation: generation}, 0, true
+		return Permit{set: s, resource: id, origin: origin{noKey, generation}}, 0, true
 	}
 	caller := keyID(s.hash(key))
 	if g := e.gate.Load(); g != nil && g.resource == id {
@@ -114,10 +120,10 @@ func (s *Set) Allow(resource, key string) (p Permit, retryAfter time.Duration, o
 			if wait := openUntil - s.now(); wait > 0 {
 				return Permit{}, wait, false
 			}
-			return s.allowProbe(r, Permit{set: s, resource: id, key: caller})
+			return s.allowProbe(r, Permit{set: s, resource: id, origin: origin{key: caller}})
 		}
 	}
-	return Permit{set: s, resource: id, key: caller, generation: generation}, 0, true
+	return Permit{set: s, resource: id, origin: origin{caller, generation}}, 0, true
 }
 
 // follow starts counting for a resource, or returns nil if it gets no place.

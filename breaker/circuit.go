@@ -93,10 +93,14 @@ func (c *circuit) admit(s *Set, key keyID, now time.Duration) (id uint64, wait t
 
 // nextTurn is when key may probe, unless a running probe reports first.
 func (c *circuit) nextTurn(key keyID) time.Duration {
-	if key == c.side.key {
+	switch {
+	case key != c.side.key:
+		return max(c.openUntil, c.probe.until)
+	case c.probe.id != 0: // if that probe expires, its key takes over the side
+		return min(c.side.until, c.probe.until)
+	default:
 		return max(c.openUntil, c.side.until)
 	}
-	return max(c.openUntil, c.probe.until)
 }
 
 // settle takes a probe's outcome and reports whether the circuit has closed.
