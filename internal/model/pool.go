@@ -1,0 +1,76 @@
+package model
+
+import (
+	"container/list"
+	"context"
+	"sync"
+	"time"
+)
+
+// pool runs one call in each slot and queues the rest, first in first out.
+// The queue has no bound but its clients' patience: that is the fault modelled.
+//
+// Sleeps overshoot by up to a millisecond, which would take several percent off
+// the capacity. So a queued call's work counts from when its slot was due to be
+// free, not from when the sleeper woke.
+type pool struct {
+	mu    sync.Mutex
+	slots int
+	busy  int
+	queue list.List // of *job
+}
+
+type job struct {
+	arrived time.Time
+	work    time.Duration
+	// started is closed once the job has a slot, which it holds until ends.
+	started chan struct{}
+	ends    time.Time
+}
+
+func (p *pool) do(ctx context.Context, work time.Duration, slots int) error {
+	j := &job{arrived: time.Now(), work: work, started: make(chan struct{})}
+	place := p.join(j, slots)
+	select {
+	case <-j.started:
+	case <-ctx.Done():
+		if p.leave(j, place) {
+			return ctx.Err()
+		}
+	}
+	time.Sleep(time.Until(j.ends))
+	p.finish(j)
+	return nil
+}
+
+func (p *pool) join(j *job, slots int) *list.Element {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.slots = slots
+	place := p.queue.PushBack(j)
+	p.fillLocked(j.arrived)
+	return place
+}
+
+// leave takes j out of the queue. It reports false if j has begun.
+func (p *pool) leave(j *job, place *list.Element) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.queue.Remove(place)
+	return j.ends.IsZero()
+}
+
+func (p *pool) finish(j *job) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busy--
+	p.fillLocked(j.ends)
+}
+
+func (p *pool) fillLocked(freeSince time.Time) {
+	for ; p.busy < p.slots && p.queue.Len() > 0; p.busy++ {
+		j := p.queue.Remove(p.queue.Front()).(*job)
+		j.ends = j.arrived.Add(max(0, freeSince.Sub(j.arrived)) + j.work)
+		close(j.started)
+	}
+}
