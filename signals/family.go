@@ -77,9 +77,11 @@ func (f *family) update(now time.Time, current []processInfo) {
 	}
 	reaped = max(0, reaped-f.departed)
 	f.departed = max(0, departed-reaped)
-	f.late, f.mean = newborn+max(0, reaped-departed), 0
+	found := newborn + max(0, reaped-departed)
+	spent := f.inPeriod + found
+	f.late, f.mean = found+min(f.late, spent), 0 // what is unpaid lapses once the work stops
 	if period := now.Sub(f.surveyed); period > 0 {
-		f.mean = (f.inPeriod + f.late).Seconds() / period.Seconds()
+		f.mean = spent.Seconds() / period.Seconds()
 	}
 	f.members, f.surveyed, f.inPeriod = members, now, 0
 }

@@ -22,7 +22,7 @@ func within(since, now time.Time, d time.Duration) bool {
 // restAfter is how long to leave a set of files alone after reading them all.
 // It keeps the cost of a large target level however often Read is called.
 func restAfter(files int) time.Duration {
-	const free, each = 32, 4 * time.Millisecond
+	const free, each = 8, 4 * time.Millisecond
 	return time.Duration(max(0, files-free)) * each
 }
 

@@ -1,6 +1,7 @@
 package signals
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ type system struct {
 	goStats  func() goStats
 	procs    processTable
 
+	buffer     []byte
 	mounts     []mount
 	haveMounts bool
 }
@@ -51,8 +53,9 @@ func procPath(pid int, file string) string {
 
 // read returns a file's text without the space around it.
 func (s *system) read(path string) (string, error) {
-	data, err := os.ReadFile(s.root + path)
-	return strings.TrimSpace(string(data)), err
+	data, err := readFile(s.root+path, s.buffer)
+	s.buffer = data
+	return string(bytes.TrimSpace(data)), err
 }
 
 func (s *system) exists(path string) bool {
