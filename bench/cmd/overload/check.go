@@ -1,0 +1,47 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/internal/scenario"
+)
+
+// delayCheckedFrom is the target at and above which the middleware must also
+// keep the p99 of added delay under the allowance.
+const delayCheckedFrom = 0.95
+
+// target is the goodput that l must reach in a scenario, or 0 if there is none.
+func target(name string, l roster.Limiter) float64 {
+	switch l {
+	case roster.Ours:
+		s, _ := scenario.Named(name)
+		return s.Target
+	case roster.DaemonLease:
+		return map[string]float64{"pool-surge": 0.95, "healthy-step": 0.995}[name]
+	case roster.DaemonWatch:
+		return map[string]float64{"cpu-surge": 0.70}[name]
+	}
+	return 0
+}
+
+// check returns an error that lists each missed target.
+func check(results []result) error {
+	var misses []error
+	checked := false
+	for _, r := range results {
+		want := target(r.Scenario, r.Limiter)
+		checked = checked || want > 0
+		if r.Goodput < want {
+			misses = append(misses, fmt.Errorf("%s with %s: goodput is %.2f%%, and the target %s%%", r.Scenario, r.Limiter, 100*r.Goodput, percent(want)))
+		}
+		if r.Limiter == roster.Ours && want >= delayCheckedFrom && r.P99AddedDelay >= scenario.Allowance {
+			misses = append(misses, fmt.Errorf("%s with %s: p99 added delay is %s, and must be under %s", r.Scenario, r.Limiter, millis(r.P99AddedDelay), millis(scenario.Allowance)))
+		}
+	}
+	if !checked {
+		return errors.New("-check found no run with a target: add ours to -limiters")
+	}
+	return errors.Join(misses...)
+}

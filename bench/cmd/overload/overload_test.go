@@ -1,0 +1,213 @@
+package main
+
+import (
+	"context"
+	"encoding/xml"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/internal/loadgen"
+	"github.com/adaptived/adaptived/internal/scenario"
+)
+
+const ms = time.Millisecond
+
+func wantIn(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("no error, want one with %q", parts)
+	}
+	wantIn(t, err.Error(), parts...)
+}
+
+// The scores depend on the machine, so this checks only that every limiter is
+// wired to the service and that the results reach the files.
+func TestEveryLimiterServes(t *testing.T) {
+	o := options{scenarios: "busy", seed: 1, maxPhase: 100 * ms, parallel: 3, timeline: true, interval: 50 * ms, out: t.TempDir()}
+	var out strings.Builder
+	if err := run(t.Context(), o, &out); err != nil {
+		t.Fatal(err)
+	}
+	saved, err := loadReport(o.out)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, l := range roster.All() {
+		wantIn(t, out.String(), "busy with "+string(l))
+		if r, ok := saved.find("busy", l); !ok || r.Sent == 0 || r.Sent != saved.Results[0].Sent || r.Errors > 0 || r.Refused == r.Sent {
+			t.Errorf("%s: %+v", l, r)
+		}
+	}
+}
+
+func TestProcessesEndTogether(t *testing.T) {
+	c := newCrew(t.Context())
+	for _, script := range []string{"exec sleep 3600", "echo broken >&2; exit 3"} {
+		if _, err := c.start(serviceNiceness, nil, io.Discard, "sh", "-c", script); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c.members.Wait()
+	wantError(t, context.Cause(c.ctx), "exit status 3", "broken")
+}
+
+func TestPlan(t *testing.T) {
+	trials, err := plan(options{limiters: "daemon-lease,daemon-watch"})
+	var got []string
+	for _, trial := range trials {
+		got = append(got, trial.scenario.Name+" "+string(trial.limiter))
+	}
+	if want := []string{"pool-surge daemon-lease", "cpu-surge daemon-watch", "healthy-step daemon-lease"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v, want %q", got, err, want)
+	}
+	_, err = plan(options{scenarios: "busy,bsy"})
+	wantError(t, err, `"bsy"`, "pool-surge")
+	_, err = plan(options{limiters: "fixed-12,fixed-0"})
+	wantError(t, err, `"fixed-0"`, "gradient2")
+}
+
+func TestTrialsThatFillTheCPURunAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		trials, err := plan(options{scenarios: "busy,cpu-surge,thrash,neighbour", limiters: "none,ours"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var running atomic.Int64
+		start := time.Now()
+		err = schedule(t.Context(), trials, 3, func(_ context.Context, trial trial) error {
+			running.Add(1)
+			time.Sleep(time.Second)
+			if n := running.Load(); trial.fillsCPU() && n > 1 {
+				t.Errorf("%s ran as one of %d", trial.scenario.Name, n)
+			}
+			running.Add(-1)
+			return nil
+		})
+		if took := time.Since(start); err != nil || took != 6*time.Second {
+			t.Errorf("two pairs and four single trials took %v, with error %v", took, err)
+		}
+	})
+}
+
+func TestCheck(t *testing.T) {
+	met := []result{
+		{Scenario: "pool-surge", Limiter: roster.Ours, Goodput: 0.98, P99AddedDelay: 99 * ms},
+		{Scenario: "thrash", Limiter: roster.Ours, Goodput: 0.85, P99AddedDelay: 500 * ms},
+		{Scenario: "pool-surge", Limiter: roster.DaemonLease, Goodput: 0.95},
+		{Scenario: "pool-surge", Limiter: roster.Vegas},
+	}
+	if err := check(met); err != nil {
+		t.Error(err)
+	}
+	for want, missed := range map[string]result{
+		"target 99.5%":   {Scenario: "busy", Limiter: roster.Ours, Goodput: 0.994},
+		"delay is 100":   {Scenario: "cold-start", Limiter: roster.Ours, Goodput: 1, P99AddedDelay: 100 * ms},
+		"target 70%":     {Scenario: "cpu-surge", Limiter: roster.DaemonWatch, Goodput: 0.69},
+		"no run with a ": {Scenario: "busy", Limiter: roster.None},
+	} {
+		wantError(t, check([]result{missed}), want)
+	}
+}
+
+func TestRecoveries(t *testing.T) {
+	// The surge lasts from 8 s to 38 s, and the run to 43 s.
+	surge, _ := scenario.Named("pool-surge")
+	runWith := func(lateUntil, refusedUntil time.Duration) (run loadgen.Run) {
+		for at := time.Duration(0); at < surge.Duration(); at += 100 * ms {
+			first, second := loadgen.Result{Call: scenario.Call{At: at}}, loadgen.Result{Call: scenario.Call{At: at}}
+			if at >= 8*time.Second && at <= lateUntil {
+				first.Outcome = loadgen.Late
+			}
+			if at >= 8*time.Second && at <= refusedUntil {
+				second.Outcome = loadgen.Refused
+			}
+			run = append(run, first, second)
+		}
+		return run
+	}
+	for _, test := range []struct {
+		lateUntil, refusedUntil time.Duration
+		delay, shedding         string
+	}{
+		{0, 0, "0.00 s", "0.00 s"},
+		{8700 * ms, 38300 * ms, "0.72 s", "0.32 s"},
+		{38 * time.Second, 42 * time.Second, "never", "never"},
+	} {
+		if delay, shedding := recoveries(surge, runWith(test.lateUntil, test.refusedUntil)); delay.String() != test.delay || shedding.String() != test.shedding {
+			t.Errorf("%+v: got %v and %v", test, delay, shedding)
+		}
+	}
+	busy, _ := scenario.Named("busy")
+	if delay, shedding := recoveries(busy, nil); delay != nil || shedding != nil {
+		t.Errorf("a scenario without a surge has recoveries %v and %v", delay, shedding)
+	}
+}
+
+func TestTimelinePairsCallsWithStatus(t *testing.T) {
+	s := scenario.Scenario{Phases: []scenario.Phase{{Duration: 2 * time.Second, Warmup: true}}}
+	statuses := &statusLog{start: time.Now()}
+	statuses.entries = []statusEntry{{statuses.start.Add(1990 * ms), `{"brake":1}`}}
+	run := loadgen.Run{
+		{Outcome: loadgen.Good, Latency: 7 * ms},
+		{Call: scenario.Call{At: time.Second}, Outcome: loadgen.Refused},
+	}
+	got := strings.Join(strings.Fields(timeline(trial{scenario: s, statusEvery: time.Second}, run, statuses)), " ")
+	wantIn(t, got, `1.00s 1 1 0 0 0 0 7 ms 2.00s 1 0 0 1 0 0 0 ms {"brake":1}`)
+}
+
+func TestReportSurvivesAndRedraws(t *testing.T) {
+	o := options{seed: 1, out: filepath.Join(t.TempDir(), "new")}
+	for _, r := range []result{
+		{Scenario: "busy", Limiter: roster.Ours, Goodput: 0.1},
+		{Scenario: "busy", Limiter: roster.Vegas, Goodput: 0.97, FellBehind: true},
+		{Scenario: "thrash", Limiter: roster.Ours, Goodput: 0.8, P99AddedDelay: 42 * ms, DelayRecovered: &recovery{}},
+		{Scenario: "busy", Limiter: roster.Ours, Goodput: 1},
+		{Scenario: "pool-surge", Limiter: roster.DaemonLease, Goodput: 0.96},
+	} {
+		saved, err := openReport(o)
+		if err != nil {
+			t.Fatal(err)
+		}
+		saved.add(r)
+		if err := saved.save(o.out); err != nil {
+			t.Fatal(err)
+		}
+	}
+	chart := filepath.Join(o.out, chartFile)
+	var out strings.Builder
+	err := errors.Join(os.Remove(chart), run(t.Context(), options{out: o.out, render: true, check: true}, &out))
+	wantError(t, err, "thrash with ours")
+	wantIn(t, out.String(),
+		"| `thrash` | 80.0 | – | 85 | 42 ms |\n| `busy` | 100.0 | 97.0 | 99.5 | 0 ms |\n| **worst** | **80.0** | – |",
+		"| **mean** | **90.0** | – |", "| 42 ms | never | – |", "`/done` | 96.0 | 95 |", "Vegas, the generator fell behind")
+
+	var svg struct {
+		Text []string `xml:"text"`
+	}
+	data, err := os.ReadFile(chart)
+	if err := errors.Join(err, xml.Unmarshal(data, &svg)); err != nil {
+		t.Fatal(err)
+	}
+	wantIn(t, strings.Join(svg.Text, "|"), "|adaptived|Vegas|", "|100|97|", "|mean|90|")
+
+	o.seed, o.parallel = 2, 1
+	wantError(t, run(t.Context(), o, io.Discard), "seed 1", "seed 2")
+}

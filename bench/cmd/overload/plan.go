@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/internal/scenario"
+)
+
+// plan lists the trials that o asks for. The limiters take turns at each
+// scenario, so that a machine whose speed drifts treats them alike.
+func plan(o options) ([]trial, error) {
+	scenarios, err := chooseScenarios(o.scenarios)
+	if err != nil {
+		return nil, err
+	}
+	limiters, err := chooseLimiters(o.limiters)
+	if err != nil {
+		return nil, err
+	}
+	var trials []trial
+	for _, s := range scenarios {
+		if o.maxPhase > 0 {
+			for i := range s.Phases {
+				s.Phases[i].Duration = min(s.Phases[i].Duration, o.maxPhase)
+			}
+		}
+		for _, l := range limiters {
+			if l.UsesDaemon() && o.scenarios == "" && target(s.Name, l) == 0 {
+				continue
+			}
+			t := trial{scenario: s, limiter: l, seed: o.seed}
+			if o.timeline {
+				t.statusEvery = o.interval
+			}
+			trials = append(trials, t)
+		}
+	}
+	return trials, nil
+}
+
+func chooseScenarios(names string) ([]scenario.Scenario, error) {
+	if names == "" {
+		return scenario.Table(), nil
+	}
+	var chosen []scenario.Scenario
+	for name := range strings.SplitSeq(names, ",") {
+		s, ok := scenario.Named(name)
+		if !ok {
+			return nil, fmt.Errorf("-scenarios has %q: choose from %s", name, scenarioNames())
+		}
+		chosen = append(chosen, s)
+	}
+	return chosen, nil
+}
+
+func chooseLimiters(names string) ([]roster.Limiter, error) {
+	if names == "" {
+		return roster.All(), nil
+	}
+	var chosen []roster.Limiter
+	for name := range strings.SplitSeq(names, ",") {
+		if !roster.Limiter(name).Known() {
+			return nil, fmt.Errorf("-limiters has %q: choose from %s", name, limiterNames())
+		}
+		chosen = append(chosen, roster.Limiter(name))
+	}
+	return chosen, nil
+}
+
+func scenarioNames() string {
+	var names []string
+	for _, s := range scenario.Table() {
+		names = append(names, s.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func limiterNames() string {
+	var names string
+	for _, l := range roster.All() {
+		names += string(l) + ", "
+	}
+	return names + "fixed-N"
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package main
+
+import "syscall"
+
+// dieWithParent asks for nothing: only Linux offers it.
+func dieWithParent() *syscall.SysProcAttr { return nil }

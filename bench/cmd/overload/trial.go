@@ -1,0 +1,168 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/internal/loadgen"
+	"github.com/adaptived/adaptived/internal/scenario"
+)
+
+const (
+	// The service yields to the generator, so that arrivals stay on time.
+	serviceNiceness   = 5
+	neighbourNiceness = 19
+	startTimeout      = 30 * time.Second
+)
+
+// trial is one scenario played against one limiter, in fresh processes.
+type trial struct {
+	scenario scenario.Scenario
+	limiter  roster.Limiter
+	seed     uint64
+	// statusEvery is the timeline's step, or 0 if there is no timeline.
+	statusEvery time.Duration
+}
+
+func (t trial) fillsCPU() bool { return t.scenario.Service == scenario.CPU || t.scenario.Neighbour }
+
+// play returns once every process that it started has ended.
+func (t trial) play(ctx context.Context, p programs) (loadgen.Run, *statusLog, error) {
+	calls := t.scenario.Calls(t.seed)
+	c := newCrew(ctx)
+	defer c.stop()
+	statuses := new(statusLog)
+	address, err := t.setUp(c, p, statuses)
+	if err != nil {
+		return nil, nil, cmp.Or(context.Cause(c.ctx), err)
+	}
+	statuses.start = time.Now()
+	run, err := loadgen.Play(c.ctx, "http://"+address+"/work", calls)
+	return run, statuses, cmp.Or(context.Cause(c.ctx), err)
+}
+
+// setUp starts the trial's processes and returns the service's address.
+func (t trial) setUp(c *crew, p programs, statuses *statusLog) (string, error) {
+	if t.scenario.Neighbour {
+		for range runtime.NumCPU() {
+			if _, err := c.start(neighbourNiceness, nil, io.Discard, "sh", "-c", "while :; do :; done"); err != nil {
+				return "", err
+			}
+		}
+	}
+	// The service must know the daemon's address before the daemon can be told the service's pid.
+	decisions, admin, err := freeAddresses()
+	if err != nil {
+		return "", err
+	}
+	address, pid, err := t.startService(c, p, decisions, statuses)
+	if err != nil || !t.limiter.UsesDaemon() {
+		return address, err
+	}
+	daemon := []string{p.daemon(), "--listen", decisions, "--admin-listen", admin}
+	if t.limiter == roster.DaemonWatch {
+		daemon = append(daemon, "--watch-pid", strconv.Itoa(pid))
+	}
+	if _, err := c.start(serviceNiceness, nil, io.Discard, daemon...); err != nil {
+		return "", err
+	}
+	if err := awaitHealthy(c.ctx, decisions); err != nil {
+		return "", err
+	}
+	if t.statusEvery > 0 {
+		c.members.Go(func() { pollStatus(c.ctx, admin, t.statusEvery, statuses) })
+	}
+	return address, nil
+}
+
+// startService reads the service's address from its first line of output, and
+// our limiter's status from the others.
+func (t trial) startService(c *crew, p programs, daemon string, statuses *statusLog) (address string, pid int, err error) {
+	output, stdout := io.Pipe()
+	context.AfterFunc(c.ctx, func() { output.Close() })
+	pid, err = c.start(serviceNiceness, stdout, os.Stderr, p.service(),
+		"-scenario", t.scenario.Name, "-limiter", string(t.limiter), "-daemon", daemon, "-status-every", t.statusEvery.String())
+	if err != nil {
+		return "", 0, err
+	}
+	lines := bufio.NewScanner(output)
+	// A status can get in first if the service is slow to start.
+	for address == "" || strings.HasPrefix(address, "{") {
+		if !lines.Scan() {
+			return "", 0, fmt.Errorf("reading the service's address: %w", lines.Err())
+		}
+		address = lines.Text()
+	}
+	c.members.Go(func() {
+		for lines.Scan() {
+			statuses.add(lines.Text())
+		}
+	})
+	return address, pid, nil
+}
+
+func freeAddresses() (first, second string, err error) {
+	var addresses [2]string
+	for i := range addresses {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return "", "", err
+		}
+		defer listener.Close()
+		addresses[i] = listener.Addr().String()
+	}
+	return addresses[0], addresses[1], nil
+}
+
+func awaitHealthy(ctx context.Context, address string) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for {
+		_, err := get(ctx, "http://"+address+"/healthz")
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func pollStatus(ctx context.Context, admin string, every time.Duration, statuses *statusLog) {
+	for ticks := time.Tick(every); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		if status, err := get(ctx, "http://"+admin+"/status"); err == nil {
+			statuses.add(status)
+		}
+	}
+}
+
+func get(ctx context.Context, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("GET %s: %s", url, response.Status)
+	}
+	body, err := io.ReadAll(response.Body)
+	return string(body), err
+}

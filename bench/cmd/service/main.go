@@ -1,0 +1,109 @@
+// Command service runs one scenario's model service behind one limiter, for the
+// overload command. It prints its address and serves until it is killed.
+//
+// Linking aegis and go-zero starts their CPU samplers behind every limiter. They
+// take about 0.3% of a core, too little to warrant a program for each.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/internal/model"
+	"github.com/adaptived/adaptived/internal/scenario"
+)
+
+type settings struct {
+	scenario    string
+	limiter     string
+	daemon      string
+	statusEvery time.Duration
+}
+
+func main() {
+	var s settings
+	flag.StringVar(&s.scenario, "scenario", "pool-surge", "whose service to run")
+	flag.StringVar(&s.limiter, "limiter", string(roster.None), "what guards it")
+	flag.StringVar(&s.daemon, "daemon", "", "the daemon's `address`, for the limiters that ask one")
+	flag.DurationVar(&s.statusEvery, "status-every", 0, "print our limiter's status as a line of JSON this often")
+	flag.Parse()
+	log.Fatal(serve(s))
+}
+
+func serve(s settings) error {
+	played, ok := scenario.Named(s.scenario)
+	if !ok {
+		return fmt.Errorf("-scenario is %q: see overload -help for the names", s.scenario)
+	}
+	handler, err := guard(s, model.New(played))
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	fmt.Println(listener.Addr())
+	return http.Serve(listener, handler)
+}
+
+func guard(s settings, next http.Handler) (http.Handler, error) {
+	limiter := roster.Limiter(s.limiter)
+	switch limiter {
+	case roster.None:
+		return next, nil
+	case roster.Ours:
+		return ours(next, s.statusEvery)
+	case roster.Aegis:
+		return aegis(next), nil
+	case roster.GoZero:
+		return goZero(next), nil
+	case roster.Failsafe:
+		return failsafe(next), nil
+	case roster.Vegas:
+		return vegas(next), nil
+	case roster.Gradient2:
+		return gradient2(next)
+	case roster.DaemonLease, roster.DaemonWatch:
+		return newSidecar(s.daemon, limiter == roster.DaemonLease, next), nil
+	}
+	if limit, ok := limiter.Fixed(); ok {
+		return fixed(limit, next), nil
+	}
+	return nil, fmt.Errorf("-limiter is %q: give one of %v, or fixed-N", limiter, roster.All())
+}
+
+func fixed(limit int, next http.Handler) http.Handler {
+	places := make(chan struct{}, limit)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case places <- struct{}{}:
+			defer func() { <-places }()
+			next.ServeHTTP(w, r)
+		default:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+}
+
+// serveForStatus calls next and returns the status that it answered with.
+func serveForStatus(next http.Handler, w http.ResponseWriter, r *http.Request) int {
+	recorder := statusRecorder{ResponseWriter: w, status: http.StatusOK}
+	next.ServeHTTP(&recorder, r)
+	return recorder.status
+}
+
+type statusRecorder struct {
+	http.ResponseWriter
+	status int
+}
+
+func (s *statusRecorder) WriteHeader(status int) {
+	s.status = status
+	s.ResponseWriter.WriteHeader(status)
+}
