@@ -1,0 +1,94 @@
+package adaptive
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/adaptived/adaptived/breaker"
+	"github.com/adaptived/adaptived/internal/gate"
+	"github.com/adaptived/adaptived/internal/law"
+	"github.com/adaptived/adaptived/signals"
+)
+
+// sheddingEndsAfter keeps a load that hovers at capacity from filling the log.
+const sheddingEndsAfter = 2 * time.Second
+
+// journal logs each change of state once.
+type journal struct {
+	logger    *slog.Logger
+	observing bool
+
+	shedding          bool
+	cause             law.Cause
+	startAt, lastAt   time.Duration
+	shedAtStart, shed uint64
+
+	signalLost bool
+}
+
+// noteShedding follows the gate's counts, and reports whether it is shedding.
+func (j *journal) noteShedding(now time.Duration, limits law.Limits, counts gate.Counts) bool {
+	// A call may be shed just before the limits are lifted.
+	if limits.Cause != law.Open {
+		j.cause = limits.Cause
+	}
+	switch {
+	case counts.Shed > j.shed:
+		if !j.shedding {
+			j.shedding, j.startAt, j.shedAtStart = true, now, j.shed
+			j.logger.Warn(j.wording("shedding started", "shedding would have started"),
+				"cause", j.cause.String(),
+				"rate", math.Round(limits.Rate()),
+				"concurrency_limit", limits.NominalConcurrency(),
+				"in_flight", counts.InFlight,
+				"no_load_latency", limits.NoLoad.Round(time.Microsecond))
+		}
+		j.shed, j.lastAt = counts.Shed, now
+	case j.shedding && now-j.lastAt >= sheddingEndsAfter:
+		j.shedding = false
+		j.logger.Info(j.wording("shedding stopped", "shedding would have stopped"),
+			"calls", j.shed-j.shedAtStart,
+			"lasted", (j.lastAt - j.startAt).Round(time.Millisecond))
+	}
+	return j.shedding
+}
+
+func (j *journal) wording(enforcing, observing string) string {
+	if j.observing {
+		return observing
+	}
+	return enforcing
+}
+
+func (j *journal) noteSignals(reading signals.Reading) {
+	lost := reading.Err != nil && !errors.Is(reading.Err, signals.ErrTooSoon)
+	switch {
+	case lost && !j.signalLost:
+		j.logger.Warn("a load signal is missing, and will not cause shedding", "error", reading.Err)
+	case !lost && j.signalLost:
+		j.logger.Info("the load signals are back", "watching", reading.Scope)
+	}
+	j.signalLost = lost
+}
+
+// loggingChanges adds logging to the settings' listener. A breaker that stays
+// broken goes half-open and back every few seconds, which is only logged for debugging.
+func loggingChanges(settings breaker.Settings, logger *slog.Logger) breaker.Settings {
+	listener := settings.OnChange
+	settings.OnChange = func(resource string, from, to breaker.State) {
+		level := slog.LevelDebug
+		if from == breaker.Closed {
+			level = slog.LevelWarn
+		} else if to == breaker.Closed {
+			level = slog.LevelInfo
+		}
+		logger.Log(context.Background(), level, "breaker "+to.String(), "resource", resource)
+		if listener != nil {
+			listener(resource, from, to)
+		}
+	}
+	return settings
+}

@@ -1,0 +1,54 @@
+package adaptive
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Mode says when the limits bind and what becomes of a call that is turned away.
+type Mode uint8
+
+const (
+	// Adaptive, the default, limits only while there is evidence of overload.
+	// A call that is shed or meets an open breaker may be degraded.
+	Adaptive Mode = iota
+	// Strict always limits: traffic can grow by β/α a sample window, starting
+	// from the minimum QPS. A call that is turned away is never degraded.
+	Strict
+	// Lenient limits as Adaptive does, and degrades every call that is turned away.
+	Lenient
+	// Observe admits every call, and counts those it would have turned away.
+	Observe
+)
+
+func modeNames() []string { return []string{"adaptive", "strict", "lenient", "observe"} }
+
+// String returns the mode's name in lower case.
+func (m Mode) String() string {
+	if m > Observe {
+		return fmt.Sprintf("Mode(%d)", uint8(m))
+	}
+	return modeNames()[m]
+}
+
+// MarshalText encodes the mode by name.
+func (m Mode) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// UnmarshalText reads a mode's name, in any letter case.
+func (m *Mode) UnmarshalText(text []byte) error {
+	i, err := findName("mode", modeNames(), text)
+	if err == nil {
+		*m = Mode(i)
+	}
+	return err
+}
+
+func findName(kind string, names []string, text []byte) (int, error) {
+	name := strings.TrimSpace(string(text))
+	i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) })
+	if i < 0 {
+		return 0, fmt.Errorf("%s %.40q is unknown: use one of %s", kind, string(text), strings.Join(names, ", "))
+	}
+	return i, nil
+}

@@ -1,0 +1,134 @@
+package adaptive
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/adaptived/adaptived/breaker"
+	"github.com/adaptived/adaptived/internal/gate"
+	"github.com/adaptived/adaptived/internal/law"
+	"github.com/adaptived/adaptived/signals"
+)
+
+// The settings that hold where no option is given.
+const (
+	DefaultAlpha         = law.DefaultAlpha
+	DefaultBeta          = law.DefaultBeta
+	DefaultMinQPS        = law.DefaultMinQPS
+	DefaultMaxDelay      = law.DefaultAllowance
+	DefaultMaxCPU        = law.DefaultMaxCPU
+	DefaultMaxMemory     = law.DefaultMaxMemory
+	DefaultMaxGoroutines = law.DefaultMaxGoroutines
+	DefaultLeaseTimeout  = gate.DefaultForget
+	DefaultMaxFallbacks  = 256
+)
+
+// Option changes one setting of a [Limiter].
+type Option func(*settings)
+
+type settings struct {
+	law          law.Config
+	mode         Mode
+	source       signals.Source
+	breaker      breaker.Settings
+	maxFallbacks int
+	leaseTimeout time.Duration
+	logger       *slog.Logger
+}
+
+// WithAlpha sets α, in (0, 1], in threshold = β × maxSuccessQPS / α. Only the
+// ratio β/α acts: it is the headroom above the best rate seen.
+func WithAlpha(alpha float64) Option { return func(s *settings) { s.law.Alpha = alpha } }
+
+// WithBeta sets β, which is above 1. See [WithAlpha].
+func WithBeta(beta float64) Option { return func(s *settings) { s.law.Beta = beta } }
+
+// WithMode sets the mode.
+func WithMode(mode Mode) Option { return func(s *settings) { s.mode = mode } }
+
+// WithMinQPS sets the threshold's floor.
+func WithMinQPS(qps float64) Option { return func(s *settings) { s.law.MinQPS = qps } }
+
+// WithMaxQPS sets the threshold's ceiling, or none if qps is 0. Like the
+// threshold, it binds only under overload unless the mode is [Strict].
+func WithMaxQPS(qps float64) Option { return func(s *settings) { s.law.MaxQPS = qps } }
+
+// WithMaxDelay sets how much later than an idle service an answer may come and
+// still be useful. Under overload the added delay is kept below it.
+func WithMaxDelay(delay time.Duration) Option { return func(s *settings) { s.law.Allowance = delay } }
+
+// WithMaxCPU sets the fraction of the available CPU above which the brake may act.
+func WithMaxCPU(fraction float64) Option { return func(s *settings) { s.law.Max[law.CPU] = fraction } }
+
+// WithMaxMemory sets the fraction of the memory limit above which the brake may act.
+func WithMaxMemory(fraction float64) Option {
+	return func(s *settings) { s.law.Max[law.Memory] = fraction }
+}
+
+// WithMaxGoroutines sets the number of goroutines above which the brake may act.
+func WithMaxGoroutines(count int) Option {
+	return func(s *settings) { s.law.Max[law.Goroutines] = float64(count) }
+}
+
+// WithSignals sets whose load is read. The default, or nil, is this process.
+// The Limiter must be the source's only reader.
+func WithSignals(source signals.Source) Option { return func(s *settings) { s.source = source } }
+
+// WithBreaker sets when a resource's breaker opens, and for how long.
+func WithBreaker(b breaker.Settings) Option { return func(s *settings) { s.breaker = b } }
+
+// WithMaxFallbacks bounds the fallbacks that run at once.
+func WithMaxFallbacks(count int) Option { return func(s *settings) { s.maxFallbacks = count } }
+
+// WithLeaseTimeout sets how long a call that never reports back may hold its
+// place. The place is freed after between once and twice that time, or later
+// in a service whose calls usually take more than a tenth of it.
+func WithLeaseTimeout(timeout time.Duration) Option {
+	return func(s *settings) { s.leaseTimeout = timeout }
+}
+
+// WithLogger sets where the Limiter says that shedding starts and stops, that a
+// breaker changes state, or that a signal is lost. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
+
+func newSettings(options []Option) (settings, error) {
+	s := settings{law: law.DefaultConfig(), maxFallbacks: DefaultMaxFallbacks, leaseTimeout: DefaultLeaseTimeout}
+	for _, option := range options {
+		if option != nil {
+			option(&s)
+		}
+	}
+	s.law.Strict = s.mode == Strict
+	s.logger = cmp.Or(s.logger, slog.Default())
+	return s, s.validate()
+}
+
+// Each condition says what is right, so that NaN fails it.
+func (s *settings) validate() error {
+	c := s.law
+	return errors.Join(
+		require(c.Alpha > 0 && c.Alpha <= 1, "alpha", c.Alpha, "above 0 and at most 1"),
+		require(c.Beta > 1 && !math.IsInf(c.Beta, 0), "beta", c.Beta, "a finite number above 1"),
+		require(s.mode <= Observe, "mode", s.mode, "adaptive, strict, lenient or observe"),
+		require(c.MinQPS > 0 && c.MinQPS <= law.MaxRate, "min-qps", c.MinQPS, "above 0 and at most 1e9"),
+		require(c.MaxQPS >= 0 && c.MaxQPS <= law.MaxRate, "max-qps", c.MaxQPS, "from 0, for no ceiling, to 1e9"),
+		require(!(c.MaxQPS > 0 && c.MaxQPS < c.MinQPS), "max-qps", c.MaxQPS, fmt.Sprint("at least min-qps, which is ", c.MinQPS)),
+		require(c.Allowance >= time.Millisecond && c.Allowance <= time.Minute, "max-delay", c.Allowance, "from 1ms to 1m"),
+		require(c.Max[law.CPU] > 0 && c.Max[law.CPU] <= 1, "max-cpu", c.Max[law.CPU], "a fraction above 0 and at most 1, such as 0.9"),
+		require(c.Max[law.Memory] > 0 && c.Max[law.Memory] <= 1, "max-memory", c.Max[law.Memory], "a fraction above 0 and at most 1, such as 0.9"),
+		require(c.Max[law.Goroutines] >= 1, "max-goroutines", c.Max[law.Goroutines], "at least 1"),
+		require(s.maxFallbacks >= 1, "max-fallbacks", s.maxFallbacks, "at least 1"),
+		require(s.leaseTimeout > 0, "lease-timeout", s.leaseTimeout, "above 0"),
+	)
+}
+
+func require[T float64 | int | time.Duration | Mode](holds bool, name string, value T, want string) error {
+	if holds {
+		return nil
+	}
+	return fmt.Errorf("adaptive: %s is %v, and must be %s", name, value, want)
+}

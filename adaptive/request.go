@@ -1,0 +1,101 @@
+package adaptive
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The limits of a Request. Past them it is refused with [ErrInvalidRequest].
+const (
+	MaxResourceBytes = 8192
+	MaxKeyBytes      = 1024
+	MaxCost          = 1_000_000_000
+	MaxLabels        = 64
+	// MaxLabelBytes bounds a label's name, and also its value.
+	MaxLabelBytes = 1024
+)
+
+// ErrInvalidRequest is matched by the error for a Request outside the limits.
+var ErrInvalidRequest = errors.New("adaptive: invalid request")
+
+// Request describes one call. Every field is optional, and the Limiter keeps
+// no reference to any of them.
+type Request struct {
+	// Resource is what is called. Each has its own circuit breaker.
+	Resource string
+	// Key is who calls.
+	Key      string
+	Priority Priority
+	// Cost is the call's weight in quotas, where 0 counts as 1. The adaptive
+	// limit counts calls, whatever they cost.
+	Cost   int
+	Labels []Label
+}
+
+// Label is a named attribute of a Request.
+type Label struct{ Name, Value string }
+
+// Priority ranks calls.
+type Priority int8
+
+// The priorities. Normal is the zero value.
+const (
+	Low Priority = iota - 1
+	Normal
+	High
+	Critical
+)
+
+func priorityNames() []string { return []string{"low", "normal", "high", "critical"} }
+
+func (p Priority) known() bool { return p >= Low && p <= Critical }
+
+// String returns the priority's name in lower case.
+func (p Priority) String() string {
+	if !p.known() {
+		return fmt.Sprintf("Priority(%d)", int8(p))
+	}
+	return priorityNames()[p-Low]
+}
+
+// MarshalText encodes the priority by name.
+func (p Priority) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// UnmarshalText reads a priority's name, in any letter case.
+func (p *Priority) UnmarshalText(text []byte) error {
+	i, err := findName("priority", priorityNames(), text)
+	if err == nil {
+		*p = Low + Priority(i)
+	}
+	return err
+}
+
+func (r *Request) validate() error {
+	switch {
+	case len(r.Resource) > MaxResourceBytes:
+		return tooLong("resource", len(r.Resource), MaxResourceBytes)
+	case len(r.Key) > MaxKeyBytes:
+		return tooLong("key", len(r.Key), MaxKeyBytes)
+	case r.Cost < 0 || r.Cost > MaxCost:
+		return fmt.Errorf("%w: cost is %d, and must be from 0 to %d", ErrInvalidRequest, r.Cost, MaxCost)
+	case !r.Priority.known():
+		return fmt.Errorf("%w: priority is %d, and must be Low, Normal, High or Critical", ErrInvalidRequest, int8(r.Priority))
+	case len(r.Labels) > MaxLabels:
+		return fmt.Errorf("%w: there are %d labels, and may be at most %d", ErrInvalidRequest, len(r.Labels), MaxLabels)
+	}
+	for _, label := range r.Labels {
+		switch {
+		case label.Name == "":
+			return fmt.Errorf("%w: a label has no name", ErrInvalidRequest)
+		case len(label.Name) > MaxLabelBytes:
+			return tooLong("a label's name", len(label.Name), MaxLabelBytes)
+		case len(label.Value) > MaxLabelBytes:
+			return tooLong(fmt.Sprintf("label %.40q", []byte(label.Name)), len(label.Value), MaxLabelBytes)
+		}
+	}
+	return nil
+}
+
+func tooLong(field string, length, limit int) error {
+	return fmt.Errorf("%w: %s is %d bytes long, and may be at most %d", ErrInvalidRequest, field, length, limit)
+}

@@ -1,0 +1,119 @@
+package gate
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/adaptived/adaptived/breaker"
+)
+
+// Outcome is how a call ended.
+type Outcome = breaker.Outcome
+
+// The outcomes.
+const (
+	Success = breaker.Success
+	Failure = breaker.Failure
+	Ignored = breaker.Ignored
+
+	outcomes = Ignored + 1
+)
+
+// ticket is the reusable record of one call.
+type ticket struct {
+	// generation changes when the call is done, which disarms every copy of its Pass.
+	generation atomic.Uint64
+	gate       *Gate
+	stripe     *stripe
+
+	era     uint16
+	placed  bool
+	charged bool
+	timing  timing
+	// since is when the call began to wait, or to be timed.
+	since time.Duration
+
+	// These serve a call that waits.
+	older, newer *ticket
+	queued       bool
+	resolved     chan bool
+}
+
+func (t *ticket) take() { t.era, t.placed = t.stripe.take(), true }
+
+func (t *ticket) pass() Pass { return Pass{t, t.generation.Load()} }
+
+// Pass is one call's hold on the Gate. It may be copied. The zero Pass holds nothing.
+type Pass struct {
+	ticket     *ticket
+	generation uint64
+}
+
+// Live reports whether the call has yet to be done.
+func (p Pass) Live() bool { return p.ticket != nil && p.ticket.generation.Load() == p.generation }
+
+// Done frees the call's place. Only the first Done, on any copy of p, has an
+// effect and returns true.
+func (p Pass) Done(outcome Outcome) bool {
+	t := p.ticket
+	if t == nil || !t.generation.CompareAndSwap(p.generation, p.generation+1) {
+		return false
+	}
+	g := t.gate
+	if t.placed {
+		t.placed = false
+		g.places.free(t.stripe, t.era, outcome)
+		if t.timing != 0 || t.charged || g.state.Load()&binding != 0 {
+			g.doneLocked(t, outcome)
+		}
+	}
+	g.tickets.Put(t)
+	return true
+}
+
+func (g *Gate) doneLocked(t *ticket, outcome Outcome) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.wakeLocked()
+	now := g.config.Clock()
+	if t.timing != 0 {
+		g.timer.stop(t.timing, now-t.since, outcome == Success, g.config.Law.Allowance)
+	}
+	// The threshold is built from successes. If failures were charged to it, a
+	// service that fails half its calls would be throttled down to the floor.
+	if t.charged && outcome != Success && !g.config.Law.Strict {
+		g.rate.refund(now)
+	}
+	t.timing, t.charged = 0, false
+	g.serveQueueLocked(now)
+}
+
+// Wait blocks a Queued call until it is admitted or shed, or until ctx ends.
+// Unless it is admitted, p is spent.
+func (p Pass) Wait(ctx context.Context) (admitted bool, err error) {
+	t := p.ticket
+	select {
+	case admitted = <-t.resolved:
+	case <-ctx.Done():
+		if err = ctx.Err(); !t.gate.leaveQueue(t) {
+			<-t.resolved
+		}
+	}
+	if !admitted {
+		p.Done(Ignored)
+	}
+	return admitted, err
+}
+
+// leaveQueue removes t, unless its wait has just ended.
+func (g *Gate) leaveQueue(t *ticket) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !t.queued {
+		return false
+	}
+	g.queue.remove(t)
+	g.publishQueueLocked()
+	return true
+}

@@ -1,0 +1,155 @@
+package gate
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/law"
+)
+
+const (
+	// TickInterval is the time between ticks under traffic.
+	TickInterval = 10 * time.Millisecond
+	// After restAfter with no traffic, ticks are restInterval apart until the next call.
+	restAfter    = 100 * time.Millisecond
+	restInterval = time.Second
+
+	// A place may come free at any moment, but a retry at once would add to the overload.
+	overloadRetryAfter = time.Second
+)
+
+var waitShare = 0.5
+
+// loop is what Tick keeps between steps of the law.
+type loop struct {
+	law        law.Law
+	calls      []law.Call
+	last       Counts
+	waited     uint64
+	lastActive time.Duration
+	eraStart   time.Duration
+	asleep     atomic.Bool
+}
+
+// Counts are a Gate's totals. Admitted and Succeeded include Unwatched.
+type Counts struct {
+	InFlight                   int
+	Admitted, Unwatched, Shed  uint64
+	Succeeded, Failed, Ignored uint64
+}
+
+// Status returns the limits in force and the totals so far.
+func (g *Gate) Status() (law.Limits, Counts) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.limits, g.countsLocked()
+}
+
+// InFlight is the number of calls that hold a place.
+func (g *Gate) InFlight() int { return g.places.inFlight() }
+
+func (g *Gate) countsLocked() Counts {
+	ended, unwatched := g.places.ended(), g.unwatched.Load()
+	c := Counts{
+		InFlight:  g.places.inFlight(),
+		Unwatched: unwatched,
+		Shed:      g.shed.Load(),
+		Succeeded: ended[Success] + unwatched,
+		Failed:    ended[Failure],
+		Ignored:   ended[Ignored],
+	}
+	// Admissions are not counted, to spare each call an atomic add. The sum can
+	// miss the calls that end while it is taken, but never goes back.
+	c.Admitted = max(g.loop.last.Admitted, c.Succeeded+c.Failed+c.Ignored+uint64(c.InFlight)+uint64(g.places.missing.Load()))
+	return c
+}
+
+// Tick runs one step of the control law and applies its limits. load is nil
+// unless the signals have just been read. It returns the time until the next
+// Tick is due. Only one goroutine may call it.
+func (g *Gate) Tick(load *law.Load) time.Duration {
+	sample := g.sample()
+	sample.Load = load
+	// The law may take a fraction of a millisecond, so calls go on meanwhile.
+	return g.apply(g.loop.law.Step(g.config.Law, sample))
+}
+
+func (g *Gate) sample() law.Sample {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now, l := g.config.Clock(), &g.loop
+	forget := max(g.config.Forget, 10*g.timer.typical)
+	if now-l.eraStart >= forget {
+		l.eraStart = now
+		g.places.nextEra()
+	}
+	counts := g.countsLocked()
+	l.calls = g.timer.release(l.calls[:0], now, g.config.Law.Allowance, forget)
+	sample := law.Sample{
+		Now:       now,
+		InFlight:  counts.InFlight,
+		Admitted:  int(counts.Admitted - l.last.Admitted),
+		Succeeded: int(counts.Succeeded - l.last.Succeeded),
+		Unwatched: int(counts.Unwatched - l.last.Unwatched),
+		Held:      int(counts.Shed - l.last.Shed + g.queue.pushed - l.waited),
+		Calls:     l.calls,
+		Stretch:   g.timer.stretch(),
+	}
+	if counts != l.last || g.queue.length > 0 {
+		l.lastActive = now
+	}
+	l.last, l.waited = counts, g.queue.pushed
+	return sample
+}
+
+func (g *Gate) apply(limits law.Limits) (next time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := g.config.Clock()
+	g.applyLocked(now, limits)
+	g.toTime.Store(timedPerTick)
+	if now-g.loop.lastActive < restAfter || g.queue.length > 0 {
+		g.loop.asleep.Store(false)
+		return TickInterval
+	}
+	g.loop.asleep.Store(true)
+	return restInterval
+}
+
+func (g *Gate) applyLocked(now time.Duration, limits law.Limits) {
+	g.limits = limits
+	g.rate.tune(now, limits.Rate())
+	// Half the allowance is for waiting here, and the rest for waiting in the
+	// service. The queue holds what the service gets through in that time.
+	g.queue.maxWait = time.Duration(float64(g.config.Law.Allowance) * waitShare)
+	g.queue.capacity = max(8, int(limits.MaxSuccessQPS*g.queue.maxWait.Seconds()))
+
+	var state uint32
+	if limits.Cause != law.Open {
+		state |= binding
+	}
+	if limits.BindsAll {
+		state |= bindingAll
+	}
+	g.retryAfter.Store(int64(overloadRetryAfter))
+	g.state.Store(state)
+	g.serveQueueLocked(now)
+}
+
+// Stop lifts the limits for good and admits the calls that wait. It follows the last Tick.
+func (g *Gate) Stop() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	open := g.limits
+	open.Cause, open.Concurrency, open.BindsAll = law.Open, 0, false
+	g.applyLocked(g.config.Clock(), open)
+	g.toTime.Store(0)
+	g.loop.asleep.Store(false)
+}
+
+func (g *Gate) wakeLocked() {
+	if g.loop.asleep.Load() {
+		g.loop.asleep.Store(false)
+		g.config.Wake()
+	}
+}

@@ -1,0 +1,140 @@
+// Package law is the control law: samples in, limits out. It reads no clock,
+// starts nothing and draws no random numbers, so the same samples always give
+// the same limits.
+//
+// A call's level is the number of calls in flight once it is admitted. Up to
+// some level, the knee, a service answers at its no-load latency; above it,
+// calls only wait. The law is seven ideas, one to a file:
+//
+//   - curve.go: record latency by level, and forget it when the service changes.
+//   - evidence.go: limit nothing until latency is seen to rise with the level.
+//   - belief.go: weigh every knee that could explain the curve, and choose the
+//     limit that does best over all of them.
+//   - probe.go: try a lower or a higher limit once doubt has cost as much as
+//     the trial would.
+//   - stall.go: stop feeding a service that has stopped answering.
+//   - peak.go: follow maxSuccessQPS, which sets the threshold.
+//   - brake.go: take back the growth that drives CPU, memory or goroutines
+//     over their maximum.
+package law
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// MinConcurrency is the floor of the concurrency limit.
+	MinConcurrency = 2
+	// A limit that nothing has reached for this long, and for this many
+	// no-load latencies, is lifted. Until then it meets the next pulse.
+	calmTime      = 10 * time.Second
+	calmLatencies = 50
+)
+
+// Law is the state of one control loop. Its zero value is ready for use.
+type Law struct {
+	curve  curve
+	belief belief
+	probe  probe
+	stall  stall
+	peak   peak
+	brakes [signalCount]brake
+
+	// queueing is set while there is evidence of overload.
+	queueing bool
+	plan     plan
+	lastStep time.Duration
+	lastFull time.Duration
+}
+
+// Step takes the next sample and returns the limits to apply until the one after.
+func (l *Law) Step(c Config, s Sample) Limits {
+	elapsed := s.Now - l.lastStep
+	l.lastStep = s.Now
+
+	l.learn(c, s)
+	if l.stall.observe(s, l.plan.noLoad, l.queueing && s.InFlight >= l.plan.limit) {
+		// Whatever holds those places may not be using the service at all.
+		l.lift()
+	}
+	limits := Limits{NoLoad: seconds(l.plan.noLoad), Brake: 1}
+	if l.queueing {
+		l.holdAtKnee(c, s, elapsed, &limits)
+	}
+	if l.stall.active {
+		limits.bind(Stalled, l.stall.limit(s))
+	}
+	// A service that is sent less than it can take says nothing of its capacity.
+	limits.MaxSuccessQPS = l.peak.observe(s, elapsed, l.stall.active || l.queueing && s.Now-l.lastFull > time.Second)
+	limits.Threshold = c.Threshold(limits.MaxSuccessQPS)
+	l.applyBrakes(c, s, &limits)
+	if c.Strict {
+		limits.bind(Strict, littlesLimit(limits))
+		limits.BindsAll = true
+	}
+	return limits
+}
+
+// learn feeds the sample's calls to the curve, and plans afresh when enough is new.
+func (l *Law) learn(c Config, s Sample) {
+	for _, call := range s.Calls {
+		// The backlog from before a limit was set is far from any level that matters now.
+		if l.queueing && call.Level > 3*l.plan.limit {
+			continue
+		}
+		if changed := l.curve.add(call); changed && l.queueing {
+			l.belief.doubt(doubtAfterChange)
+		}
+	}
+	if !l.curve.takeNews(s.Now) {
+		return
+	}
+	if !l.queueing {
+		l.plan.noLoad = l.curve.lowerMean()
+		if !l.curve.rises(c) {
+			l.curve.age(s.Now)
+			return
+		}
+	}
+	l.belief.weigh(&l.curve, s.Stretch)
+	if !l.queueing && showsQueueing(c, &l.curve, &l.belief, s.InFlight) {
+		l.queueing, l.lastFull = true, s.Now
+	}
+	if l.queueing {
+		l.plan = l.belief.plan(c, l.curve.topLevel())
+	}
+	if l.curve.age(s.Now) && l.queueing {
+		l.belief.remember()
+	}
+}
+
+// holdAtKnee sets the concurrency limit while there is evidence of overload.
+func (l *Law) holdAtKnee(c Config, s Sample, elapsed time.Duration, limits *Limits) {
+	full := s.InFlight >= l.plan.limit || s.Held > 0
+	if full {
+		l.lastFull = s.Now
+	}
+	if s.Now-l.lastFull > max(calmTime, seconds(calmLatencies*l.plan.noLoad)) {
+		l.lift()
+		return
+	}
+	limits.bind(Queueing, l.probe.limit(l.plan, s, elapsed, full))
+}
+
+func (l *Law) lift() {
+	l.queueing, l.probe = false, probe{}
+	l.belief.reset()
+}
+
+// littlesLimit is rate × no-load latency, with room for the chance crowding of
+// random arrivals. It is 0, no limit, until a latency has been measured.
+func littlesLimit(limits Limits) int {
+	if limits.NoLoad == 0 {
+		return 0
+	}
+	mean := limits.Rate() * limits.NoLoad.Seconds()
+	return max(MinConcurrency, int(math.Ceil(mean+3*math.Sqrt(mean))))
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

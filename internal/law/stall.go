@@ -1,0 +1,60 @@
+package law
+
+import "time"
+
+const (
+	// A service has stalled when nothing has succeeded for this long, and for
+	// this many no-load latencies. Before any latency is known it gets longer.
+	stallTime      = time.Second
+	stallLatencies = 10
+	coldStallTime  = 10 * time.Second
+	// A pile smaller than this does no harm, and may be a few long polls.
+	stallPile = 64
+)
+
+// stall notices a service that has stopped answering. The curve cannot: it
+// learns from calls that end.
+type stall struct {
+	active bool
+	// admitted counts the calls since the last success, and since is when the
+	// first of them came.
+	admitted int
+	since    time.Duration
+	// nextTrial is when one more call may find out whether the service is back.
+	nextTrial time.Duration
+}
+
+// observe follows the sample, and reports whether a stall has just begun. full
+// says that a limit already stops the pile from growing.
+func (t *stall) observe(s Sample, noLoad float64, full bool) (began bool) {
+	if s.Succeeded > s.Unwatched {
+		*t = stall{}
+	}
+	if t.admitted == 0 {
+		t.since = s.Now
+	}
+	t.admitted += s.Admitted - s.Unwatched
+	if t.active {
+		if s.Admitted > s.Unwatched {
+			// Trials thin out as the stall lasts, down to one a second.
+			t.nextTrial = s.Now + min((s.Now-t.since)/10, stallTime)
+		}
+		return false
+	}
+	patience := max(stallTime, seconds(stallLatencies*noLoad))
+	if noLoad == 0 {
+		patience = coldStallTime
+	}
+	// Calls that fail quickly do not pile up; they are the breaker's business.
+	piling := min(s.InFlight, t.admitted) >= stallPile && 2*s.InFlight > t.admitted
+	t.active = (piling || full) && s.Now-t.since > patience
+	return t.active
+}
+
+// limit lets one call in now and then, on top of those that hang.
+func (t *stall) limit(s Sample) int {
+	if s.Now >= t.nextTrial {
+		return s.InFlight + 1
+	}
+	return MinConcurrency
+}
