@@ -1,0 +1,98 @@
+package adaptivehttp
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// Refusal says, in HTTP's terms, why a request was turned away.
+type Refusal struct {
+	// Status is 429 for a rule, 400 for an invalid request, and otherwise 503.
+	Status int
+	// Reason is "rule", "overload", "breaker" or "invalid". A context that
+	// ended before there was a place is "overload".
+	Reason string
+	// Rule names the rule that refused the request, if one did.
+	Rule string
+	// RetryAfter is how long the client should stay away.
+	RetryAfter time.Duration
+	// Degraded says that the request gets a fallback.
+	Degraded bool
+	// Err is the error from [adaptive.Limiter.Admit].
+	Err error
+}
+
+// RefusalOf translates what [adaptive.Limiter.Admit] returned for a call that
+// it turned away. It lets other servers refuse as [Handler] does.
+func RefusalOf(d adaptive.Decision, err error) Refusal {
+	r := Refusal{Status: http.StatusServiceUnavailable, Reason: "overload", Rule: d.Rule, RetryAfter: d.RetryAfter, Err: err}
+	switch {
+	case errors.Is(err, adaptive.ErrOverloaded):
+	case errors.Is(err, adaptive.ErrBreakerOpen):
+		r.Reason = "breaker"
+	case errors.Is(err, adaptive.ErrLimited):
+		r.Status, r.Reason = http.StatusTooManyRequests, "rule"
+	case errors.Is(err, adaptive.ErrInvalidRequest):
+		r.Status, r.Reason = http.StatusBadRequest, "invalid"
+	}
+	return r
+}
+
+// Decision returns "degrade" if the request gets a fallback, and otherwise "refuse".
+func (r Refusal) Decision() string {
+	if r.Degraded {
+		return "degrade"
+	}
+	return "refuse"
+}
+
+// SetHeaders calls set for Adaptived-Decision, Adaptived-Reason, Adaptived-Rule
+// if there is a rule, and Retry-After unless the request is invalid. Retry-After
+// is in whole seconds, rounded up, and at least 1.
+func (r Refusal) SetHeaders(set func(name, value string)) {
+	set("Adaptived-Decision", r.Decision())
+	set("Adaptived-Reason", r.Reason)
+	if r.Rule != "" {
+		set("Adaptived-Rule", r.Rule)
+	}
+	if r.Status != http.StatusBadRequest {
+		seconds := (max(r.RetryAfter, 1)-1)/time.Second + 1
+		set("Retry-After", strconv.FormatInt(int64(seconds), 10))
+	}
+}
+
+// addTo spends one allocation on all the values, where Header.Set spends one on each.
+func (r Refusal) addTo(header http.Header) {
+	const mostHeaders = 5
+	values := make([]string, 0, mostHeaders)
+	set := func(name, value string) {
+		values = append(values, value)
+		n := len(values)
+		header[name] = values[n-1 : n : n]
+	}
+	set("Cache-Control", "no-store")
+	r.SetHeaders(set)
+}
+
+func writeAsText(w http.ResponseWriter, _ *http.Request, r Refusal) {
+	var text string
+	switch r.Reason {
+	case "invalid":
+		http.Error(w, r.Err.Error(), r.Status)
+		return
+	case "rule":
+		text = "too many requests; try again later\n"
+	case "breaker":
+		text = "this resource keeps failing; try again later\n"
+	default:
+		text = "the service is overloaded; try again later\n"
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(r.Status)
+	_, _ = io.WriteString(w, text) // fails only when the client has gone
+}
