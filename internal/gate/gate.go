@@ -71,12 +71,12 @@ type Gate struct {
 	shed      striped.Counter
 	unwatched striped.Counter
 
-	mu     sync.Mutex
-	limits law.Limits
-	rate   rateLimit
-	queue  queue
-	timer  timer
-	loop   loop
+	mu      sync.Mutex
+	limits  law.Limits
+	rate    rateLimit
+	queue   queue
+	timings timings
+	loop    loop
 }
 
 // New returns a Gate. Its owner must call Tick.
@@ -180,7 +180,7 @@ func (g *Gate) admitLocked(t *ticket, now time.Duration, inFlight int) {
 	t.take()
 	if g.toTime.Load() > 0 {
 		g.toTime.Add(-1)
-		t.timing, t.since = g.timer.start(now, inFlight+1), now
+		t.timing, t.since = g.timings.start(now, inFlight+1), now
 	}
 }
 

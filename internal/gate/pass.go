@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/breaker"
+	"github.com/adaptived/adaptived/internal/law"
 )
 
 // Outcome is how a call ended.
@@ -30,7 +31,8 @@ type ticket struct {
 	era     uint16
 	placed  bool
 	charged bool
-	timing  timing
+	// timing is the number of a timed call, or 0.
+	timing uint64
 	// since is when the call began to wait, or to be timed.
 	since time.Duration
 
@@ -78,7 +80,7 @@ func (g *Gate) doneLocked(t *ticket, outcome Outcome) {
 	g.wakeLocked()
 	now := g.config.Clock()
 	if t.timing != 0 {
-		g.timer.stop(t.timing, now-t.since, outcome == Success, g.config.Law.Allowance)
+		g.timings.ended = append(g.timings.ended, law.End{Number: t.timing, Latency: now - t.since, Succeeded: outcome == Success})
 	}
 	// The threshold is built from successes. If failures were charged to it, a
 	// service that fails half its calls would be throttled down to the floor.

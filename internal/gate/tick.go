@@ -23,7 +23,7 @@ var waitShare = 0.5
 // loop is what Tick keeps between steps of the law.
 type loop struct {
 	law        law.Law
-	calls      []law.Call
+	sample     law.Sample
 	last       Counts
 	waited     uint64
 	lastActive time.Duration
@@ -68,38 +68,30 @@ func (g *Gate) countsLocked() Counts {
 // unless the signals have just been read. It returns the time until the next
 // Tick is due. Only one goroutine may call it.
 func (g *Gate) Tick(load *law.Load) time.Duration {
-	sample := g.sample()
-	sample.Load = load
+	g.takeSample(load)
 	// The law may take a fraction of a millisecond, so calls go on meanwhile.
-	return g.apply(g.loop.law.Step(g.config.Law, sample))
+	return g.apply(g.loop.law.Step(g.config.Law, g.loop.sample))
 }
 
-func (g *Gate) sample() law.Sample {
+func (g *Gate) takeSample(load *law.Load) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now, l := g.config.Clock(), &g.loop
-	forget := max(g.config.Forget, 10*g.timer.typical)
-	if now-l.eraStart >= forget {
+	now, l, s := g.config.Clock(), &g.loop, &g.loop.sample
+	if now-l.eraStart >= max(g.config.Forget, 10*g.limits.NoLoad) {
 		l.eraStart = now
 		g.places.nextEra()
 	}
 	counts := g.countsLocked()
-	l.calls = g.timer.release(l.calls[:0], now, g.config.Law.Allowance, forget)
-	sample := law.Sample{
-		Now:       now,
-		InFlight:  counts.InFlight,
-		Admitted:  int(counts.Admitted - l.last.Admitted),
-		Succeeded: int(counts.Succeeded - l.last.Succeeded),
-		Unwatched: int(counts.Unwatched - l.last.Unwatched),
-		Held:      int(counts.Shed - l.last.Shed + g.queue.pushed - l.waited),
-		Calls:     l.calls,
-		Stretch:   g.timer.stretch(),
-	}
+	s.Now, s.InFlight, s.Load = now, counts.InFlight, load
+	s.Admitted = int(counts.Admitted - l.last.Admitted)
+	s.Succeeded = int(counts.Succeeded - l.last.Succeeded)
+	s.Unwatched = int(counts.Unwatched - l.last.Unwatched)
+	s.Held = int(counts.Shed - l.last.Shed + g.queue.pushed - l.waited)
+	g.timings.handOver(s)
 	if counts != l.last || g.queue.length > 0 {
 		l.lastActive = now
 	}
 	l.last, l.waited = counts, g.queue.pushed
-	return sample
 }
 
 func (g *Gate) apply(limits law.Limits) (next time.Duration) {

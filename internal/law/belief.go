@@ -8,8 +8,15 @@ import (
 // each is beforehand. At a steepness of 1 the service is a plain queue, and
 // throughput is flat. Above 1 it thrashes: more calls get less done. Below 1
 // throughput still grows, because only some calls pass the bottleneck.
-var shapes = [...]struct{ steepness, prior float64 }{
-	{0.15, 0.02}, {0.35, 0.03}, {0.7, 0.10}, {1, 0.45}, {1.3, 0.12}, {1.65, 0.18}, {2.2, 0.07}, {3.2, 0.03},
+var shapes = [...]struct {
+	steepness float64
+	// proportional says that each call is slowed in proportion to its own
+	// work, where a queue delays all alike.
+	proportional bool
+	prior        float64
+}{
+	{0.2, false, 0.02}, {0.45, false, 0.04}, {0.7, false, 0.12}, {1, false, 0.45}, {1.3, false, 0.05},
+	{1, true, 0.04}, {1.3, true, 0.06}, {1.65, true, 0.15}, {2.3, true, 0.07},
 }
 
 // The share of the belief that is spread over other knees, because services change.
@@ -62,11 +69,11 @@ func (b *belief) weigh(c *curve, stretch float64) {
 	low, high := max(0, c.low-reach), min(rungs-1, c.high+reach)
 	b.growth.cover(c.high-low, stretch)
 	b.hypotheses = b.hypotheses[:0]
-	spread, best := c.spread.atLeast(minSpread), math.Inf(-1)
+	spread, best := c.spread[c.view].atLeast(minSpread), math.Inf(-1)
 	flat, sloping := 0.0, b.occupied
 	for rung := low; rung <= high; rung = nextRung(rung) {
 		for len(sloping) > 0 && sloping[0] <= rung {
-			flat += c.bins[sloping[0]].sum
+			flat += c.bins[sloping[0]].sum[c.view]
 			sloping = sloping[1:]
 		}
 		knee := levelOf(rung)
@@ -75,12 +82,12 @@ func (b *belief) weigh(c *curve, stretch float64) {
 			unloaded, logGrowth := flat, 0.0
 			for _, r := range sloping {
 				g := b.growth.byShape[shape][r-rung]
-				unloaded += c.bins[r].sum * g.inverse
+				unloaded += c.bins[r].sum[c.view] * g.inverse
 				logGrowth += c.bins[r].calls * g.log
 			}
-			h := hypothesis{rung: rung, shape: shape, knee: knee, noLoad: unloaded / c.calls}
-			h.slope = h.noLoad * shapes[shape].steepness * b.growth.stretch / float64(knee)
-			h.fit = c.flatFit(c.calls, unloaded) - logGrowth/spread
+			h := hypothesis{rung: rung, shape: shape, knee: knee, noLoad: b.growth.stretch * unloaded / c.calls}
+			h.slope = h.noLoad * shapes[shape].steepness / float64(knee)
+			h.fit = c.flatFit(c.view, c.calls, unloaded) - logGrowth/spread
 			best = max(best, h.fit)
 			b.hypotheses = append(b.hypotheses, h)
 		}
@@ -183,8 +190,12 @@ func (t *growthTable) cover(distance int, stretch float64) {
 		if stale {
 			row = row[:0]
 		}
+		slope := shapes[shape].steepness
+		if !shapes[shape].proportional {
+			slope *= t.stretch
+		}
 		for d := len(row); d <= distance; d++ {
-			growth := 1 + shapes[shape].steepness*t.stretch*math.Expm1(float64(d)*rungStep)
+			growth := 1 + slope*math.Expm1(float64(d)*rungStep)
 			row = append(row, struct{ inverse, log float64 }{1 / growth, math.Log(growth)})
 		}
 		t.byShape[shape] = row

@@ -33,12 +33,16 @@ func rungOf(level int) int {
 func levelOf(rung int) int { return int(math.Exp(float64(rung)*rungStep) + 0.5) }
 
 // bin sums the latencies, in seconds, of the calls admitted at one rung.
-type bin struct{ calls, sum, sumLog float64 }
+type bin struct {
+	calls, sumLog float64
+	sum           [views]float64
+}
 
 // point is one call as the curve keeps it.
 type point struct {
-	rung         int
-	latency, log float64
+	rung    int
+	latency [views]float64
+	log     float64
 }
 
 // curve is recent latency by level.
@@ -49,7 +53,12 @@ type curve struct {
 
 	// spread is the squared relative deviation of latency within a rung, and
 	// logSpread the variance of its logarithm.
-	spread, logSpread runningMean
+	spread    [views]runningMean
+	logSpread runningMean
+
+	// view is the one that has lately shown more of a rise.
+	view  int
+	shown [views]float64
 
 	slower, faster run
 	recent         [256]point
@@ -77,10 +86,9 @@ func (r *run) extend(deviation float64) (alarm bool) {
 // add records a call. If calls no longer take what they took at the same
 // level, the service has changed: the curve starts again from where the
 // change began, and add says so.
-func (c *curve) add(call Call) (changed bool) {
-	latency := max(call.Latency, time.Microsecond).Seconds()
-	p := point{rung: rungOf(call.Level), latency: latency, log: math.Log(latency)}
-	deviation := c.compare(p)
+func (c *curve) add(level int, latency [views]float64, steady bool) (changed bool) {
+	p := point{rung: rungOf(level), latency: latency, log: math.Log(latency[narrow])}
+	deviation := c.compare(p, steady)
 	c.put(p)
 	c.recent[c.added%len(c.recent)] = p
 	c.added++
@@ -107,22 +115,23 @@ func (c *curve) add(call Call) (changed bool) {
 
 // compare returns how far p lies from earlier calls at its level, in standard
 // deviations, or 0 if there are too few of them to tell.
-func (c *curve) compare(p point) float64 {
+func (c *curve) compare(p point, steady bool) float64 {
 	b := c.bins[p.rung]
 	if b.calls < 4 {
 		return 0
 	}
 	inflation := 1 + 1/b.calls
 	logError := p.log - b.sumLog/b.calls
-	deviation := logError / math.Sqrt(inflation*c.logSpread.atLeast(minSpread))
-	if math.Abs(deviation) > changeClip {
-		deviation = math.Copysign(changeClip, deviation)
-		logError = deviation * math.Sqrt(inflation*c.logSpread.atLeast(minSpread))
+	scale := math.Sqrt(inflation * c.logSpread.atLeast(minSpread))
+	logError = min(max(logError, -changeClip*scale), changeClip*scale)
+	if steady {
+		c.logSpread.add(logError * logError / inflation)
+		for view := range views {
+			relativeError := min(p.latency[view]*b.calls/b.sum[view]-1, 8)
+			c.spread[view].add(relativeError * relativeError / inflation)
+		}
 	}
-	c.logSpread.add(logError * logError / inflation)
-	relativeError := min(p.latency*b.calls/b.sum-1, 8)
-	c.spread.add(relativeError * relativeError / inflation)
-	return deviation
+	return logError / scale
 }
 
 func (c *curve) put(p point) {
@@ -132,7 +141,8 @@ func (c *curve) put(p point) {
 	c.low, c.high = min(c.low, p.rung), max(c.high, p.rung)
 	b := &c.bins[p.rung]
 	b.calls++
-	b.sum += p.latency
+	b.sum[wide] += p.latency[wide]
+	b.sum[narrow] += p.latency[narrow]
 	b.sumLog += p.log
 	c.calls++
 }
@@ -144,12 +154,18 @@ func (c *curve) takeNews(now time.Duration) bool {
 		return false
 	}
 	c.sinceNews, c.newsAt = 0, now
+	for view := range views {
+		c.shown[view] += (c.bestStep(view).gain - c.shown[view]) / 8
+	}
+	if c.view = wide; c.shown[narrow] > 1.5*c.shown[wide] {
+		c.view = narrow
+	}
 	return true
 }
 
 // age halves every weight when a half-life has passed, and says whether it did.
-func (c *curve) age(now time.Duration) bool {
-	if c.sinceAged < halfLifeCalls || now-c.agedAt < max(halfLifeTime, seconds(4*c.lowerMean())) {
+func (c *curve) age(now time.Duration, noLoad float64) bool {
+	if c.sinceAged < halfLifeCalls || now-c.agedAt < max(halfLifeTime, seconds(4*noLoad)) {
 		return false
 	}
 	c.sinceAged, c.agedAt = 0, now
@@ -161,7 +177,7 @@ func (c *curve) age(now time.Duration) bool {
 			*b = bin{}
 			continue
 		}
-		*b = bin{b.calls / 2, b.sum / 2, b.sumLog / 2}
+		*b = bin{b.calls / 2, b.sumLog / 2, [views]float64{b.sum[wide] / 2, b.sum[narrow] / 2}}
 		c.low, c.high = min(c.low, rung), max(c.high, rung)
 		c.calls += b.calls
 	}
@@ -170,12 +186,12 @@ func (c *curve) age(now time.Duration) bool {
 
 // lowerMean is the mean latency of the half of the calls with the lowest levels.
 func (c *curve) lowerMean() float64 {
-	var lower bin
-	for rung := c.low; lower.calls < c.calls/2; rung++ {
-		lower.calls += c.bins[rung].calls
-		lower.sum += c.bins[rung].sum
+	var calls, sum float64
+	for rung := c.low; calls < c.calls/2; rung++ {
+		calls += c.bins[rung].calls
+		sum += c.bins[rung].sum[c.view]
 	}
-	return lower.sum / lower.calls
+	return sum / calls
 }
 
 func (c *curve) topLevel() int { return levelOf(c.high) }

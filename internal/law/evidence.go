@@ -10,60 +10,58 @@ const (
 	queueOdds = 3
 )
 
-// showsQueueing reports whether there is evidence of overload: latency climbs
-// with the level, and a call admitted now would use up much of its allowance.
+// curveShowsQueueing reports whether the curve is evidence of overload: latency
+// climbs with the level, and a call admitted now would use up half its allowance.
 //
 // Slower is not the same as queueing. A service that slows down also holds
 // more calls, but then latency is one step higher and flat again.
-func showsQueueing(c Config, curve *curve, b *belief, inFlight int) bool {
-	stepFit, _ := curve.bestStep()
-	likeliest := b.likeliest()
-	return likeliest.fit-stepFit > queueOdds &&
-		likeliest.knee >= levelOf(curve.low) &&
+func (l *Law) curveShowsQueueing(c Config, inFlight int) bool {
+	step := l.curve.bestStep(l.curve.view)
+	if step.gain < riseOdds || step.height < c.Allowance.Seconds()/5 {
+		return false
+	}
+	l.weigh()
+	likeliest := l.belief.likeliest()
+	return likeliest.fit-step.fit > queueOdds &&
+		likeliest.knee >= levelOf(l.curve.low) &&
 		likeliest.delay(inFlight) > c.Allowance.Seconds()/2
 }
 
-// rises is the cheap first half of the evidence: calls at high levels are
-// slower than the rest beyond chance, and by enough to matter.
-func (c *curve) rises(config Config) bool {
-	fit, height := c.bestStep()
-	var sum float64
-	for _, b := range c.bins[c.low : c.high+1] {
-		sum += b.sum
-	}
-	return height > config.Allowance.Seconds()/5 && fit-c.flatFit(c.calls, sum) > riseOdds
+// step is an account of the curve as two flat latencies: one up to some level,
+// and a higher one above it.
+type step struct {
+	height float64
+	// fit is its log-likelihood, and gain the part of that which one flat latency lacks.
+	fit, gain float64
 }
 
-// bestStep fits two flat latencies, one up to some level and a higher one
-// above it. It returns the log-likelihood and the height of the step.
-func (c *curve) bestStep() (fit, height float64) {
-	var all, below bin
+func (c *curve) bestStep(view int) step {
+	var sum, callsBelow, sumBelow float64
 	for _, b := range c.bins[c.low : c.high+1] {
-		all.calls += b.calls
-		all.sum += b.sum
+		sum += b.sum[view]
 	}
-	fit = c.flatFit(all.calls, all.sum)
+	flat := c.flatFit(view, c.calls, sum)
+	best := step{fit: flat}
 	for _, b := range c.bins[c.low:c.high] {
 		if b.calls == 0 {
 			continue
 		}
-		below.calls += b.calls
-		below.sum += b.sum
-		above := bin{calls: all.calls - below.calls, sum: all.sum - below.sum}
-		rise := above.sum/above.calls - below.sum/below.calls
-		if rise <= 0 {
+		callsBelow, sumBelow = callsBelow+b.calls, sumBelow+b.sum[view]
+		callsAbove, sumAbove := c.calls-callsBelow, sum-sumBelow
+		height := sumAbove/callsAbove - sumBelow/callsBelow
+		if height <= 0 {
 			continue
 		}
-		if f := c.flatFit(below.calls, below.sum) + c.flatFit(above.calls, above.sum); f > fit {
-			fit, height = f, rise
+		if fit := c.flatFit(view, callsBelow, sumBelow) + c.flatFit(view, callsAbove, sumAbove); fit > best.fit {
+			best = step{height, fit, fit - flat}
 		}
 	}
-	return fit, height
+	return best
 }
 
 // flatFit is the log-likelihood, up to a constant, that calls which took sum
 // seconds together share one mean. Latencies are taken to be gamma
 // distributed: positive, skewed, and noisy in proportion to their mean.
-func (c *curve) flatFit(calls, sum float64) float64 {
-	return -calls * math.Log(sum/calls) / c.spread.atLeast(minSpread)
+func (c *curve) flatFit(view int, calls, sum float64) float64 {
+	return -calls * math.Log(sum/calls) / c.spread[view].atLeast(minSpread)
 }

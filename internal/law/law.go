@@ -34,6 +34,8 @@ const (
 
 // Law is the state of one control loop. Its zero value is ready for use.
 type Law struct {
+	ledger ledger
+	surge  surge
 	curve  curve
 	belief belief
 	probe  probe
@@ -76,37 +78,48 @@ func (l *Law) Step(c Config, s Sample) Limits {
 	return limits
 }
 
-// learn feeds the sample's calls to the curve, and plans afresh when enough is new.
+// learn feeds the sample's calls to the curve, looks for evidence of overload,
+// and plans afresh when enough is new.
 func (l *Law) learn(c Config, s Sample) {
-	for _, call := range s.Calls {
-		// The backlog from before a limit was set is far from any level that matters now.
-		if l.queueing && call.Level > 3*l.plan.limit {
-			continue
-		}
-		if changed := l.curve.add(call); changed && l.queueing {
-			l.belief.doubt(doubtAfterChange)
-		}
-	}
-	if !l.curve.takeNews(s.Now) {
-		return
-	}
-	if !l.queueing {
-		l.plan.noLoad = l.curve.lowerMean()
-		if !l.curve.rises(c) {
-			l.curve.age(s.Now)
+	// A backlog is far from any level that matters, and hides how calls vary.
+	backlog := l.queueing && s.InFlight > 2*l.plan.limit
+	l.ledger.record(c, s, !backlog)
+	l.ledger.release(c, s.Now, func(level int, latency [views]float64) {
+		if l.queueing && level > 3*l.plan.limit {
 			return
 		}
+		steady := l.queueing && level <= 2*l.plan.limit || !l.queueing && !l.surge.climbing()
+		if changed := l.curve.add(level, latency, steady); changed && l.queueing {
+			l.belief.doubt(doubtAfterChange)
+		}
+	})
+	news := l.curve.takeNews(s.Now)
+	if !l.queueing {
+		l.surge.record(s, l.ledger.typical)
+		if news {
+			l.plan.noLoad = l.curve.lowerMean() + l.ledger.lost[l.curve.view].mean
+		}
+		if len(s.Ended) > 0 && l.surge.queueing(c, s) || news && l.curveShowsQueueing(c, s.InFlight) {
+			l.queueing, l.lastFull = true, s.Now
+			l.plan.limit = max(MinConcurrency, int(l.surge.usual.mean))
+			l.surge = surge{}
+			news = l.curve.calls > 0
+		}
 	}
-	l.belief.weigh(&l.curve, s.Stretch)
-	if !l.queueing && showsQueueing(c, &l.curve, &l.belief, s.InFlight) {
-		l.queueing, l.lastFull = true, s.Now
+	if !news {
+		return
 	}
 	if l.queueing {
+		l.weigh()
 		l.plan = l.belief.plan(c, l.curve.topLevel())
 	}
-	if l.curve.age(s.Now) && l.queueing {
+	if l.curve.age(s.Now, l.plan.noLoad) && l.queueing {
 		l.belief.remember()
 	}
+}
+
+func (l *Law) weigh() {
+	l.belief.weigh(&l.curve, 1+l.ledger.lost[l.curve.view].mean/l.curve.lowerMean())
 }
 
 // holdAtKnee sets the concurrency limit while there is evidence of overload.

@@ -71,11 +71,20 @@ type Reading struct {
 // Load is a Reading of each signal.
 type Load [signalCount]Reading
 
-// Call is one timed call.
-type Call struct {
-	// Level is the number in flight when it was admitted, itself included.
-	Level   int
-	Latency time.Duration
+// Start is the admission of a timed call.
+type Start struct {
+	// Number counts up by one from each timed call to the next.
+	Number uint64
+	At     time.Duration
+	// Level is the number of calls in flight, this one included.
+	Level int
+}
+
+// End is the end of a timed call.
+type End struct {
+	Number    uint64
+	Latency   time.Duration
+	Succeeded bool
 }
 
 // Sample is what happened since the last step.
@@ -89,12 +98,9 @@ type Sample struct {
 	Unwatched int
 	// Held counts the calls that were refused or made to wait.
 	Held int
-	// Calls are timed calls in the order of their admission, never of their
-	// completion: while a queue grows, those that finish first flatter it.
-	// A straggler's latency is cut short.
-	Calls []Call
-	// Stretch is the mean of true latencies over the mean of those in Calls.
-	Stretch float64
+	// Started and Ended tell of the calls that are timed, which may be a few of many.
+	Started []Start
+	Ended   []End
 	// Load is nil unless the signals were read for this step.
 	Load *Load
 }

@@ -1,0 +1,106 @@
+package law
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	// maxClimb bounds the calls kept of one climb. Past it every other one is dropped.
+	maxClimb = 512
+	// A level that has lasted this long, and this many latencies, is the usual one.
+	climbTime      = time.Second
+	climbLatencies = 6
+)
+
+// surgeScore is the evidence, in standard deviations, that shows a surge to be queueing.
+var surgeScore = 4.0
+
+// surge watches a sudden climb in the level. The curve waits for calls to
+// settle, and in that time a queue can grow by seconds; but calls that are
+// still running already tell by their age.
+//
+// It looks only at calls admitted since the level left its usual range. If the
+// service has merely slowed down, or has room for them all, they are alike. If
+// they queue, each is slower than the one before.
+type surge struct {
+	usual average
+	climb []entry
+	// Of the calls of this climb, one in every stride is kept.
+	seen, stride int
+	ranked       []rankedCall
+}
+
+type rankedCall struct {
+	duration, level float64
+	succeeded       bool
+}
+
+func (u *surge) climbing() bool { return len(u.climb) > 0 }
+
+func (u *surge) record(s Sample, typical time.Duration) {
+	if u.climbing() && typical > 0 && s.Now-u.climb[0].At > max(climbTime, climbLatencies*typical) {
+		u.usual.mean, u.climb = float64(u.climb[len(u.climb)-1].Level), u.climb[:0]
+	}
+	for _, start := range s.Started {
+		if float64(start.Level) <= u.usual.mean+1.5*math.Sqrt(u.usual.mean) {
+			u.usual.add(float64(start.Level), 64)
+			u.climb = u.climb[:0]
+		} else {
+			u.extend(start)
+		}
+	}
+	for _, end := range s.Ended {
+		i, found := slices.BinarySearchFunc(u.climb, end.Number, func(e entry, n uint64) int { return cmp.Compare(e.Number, n) })
+		if found {
+			u.climb[i].ended, u.climb[i].succeeded, u.climb[i].latency = true, end.Succeeded, end.Latency
+		}
+	}
+}
+
+func (u *surge) extend(start Start) {
+	if !u.climbing() {
+		u.seen, u.stride = 0, 1
+	}
+	if len(u.climb) == maxClimb {
+		for i := range maxClimb / 2 {
+			u.climb[i] = u.climb[2*i]
+		}
+		u.climb, u.stride = u.climb[:maxClimb/2], 2*u.stride
+	}
+	if u.seen%u.stride == 0 {
+		u.climb = append(u.climb, entry{Start: start})
+	}
+	u.seen++
+}
+
+// queueing reports whether latency rises along the climb so fast that a call
+// admitted now would use up half its allowance. That much rise is taken off
+// each call, and what is left is put to a log-rank test for trend, which needs
+// no assumption about latencies and makes use of calls that have not ended.
+func (u *surge) queueing(c Config, s Sample) bool {
+	if len(u.climb) < 8 || s.InFlight <= u.climb[0].Level {
+		return false
+	}
+	tolerated := c.Allowance.Seconds() / 2 / float64(s.InFlight-u.climb[0].Level)
+	u.ranked = u.ranked[:0]
+	for _, e := range u.climb {
+		level := float64(e.Level)
+		u.ranked = append(u.ranked, rankedCall{e.duration(s.Now).Seconds() - tolerated*level, level, e.succeeded})
+	}
+	slices.SortFunc(u.ranked, func(a, b rankedCall) int { return cmp.Compare(b.duration, a.duration) })
+
+	// Each success is compared with the calls known to have lasted as long.
+	var sum, squares, score, variance float64
+	for i, call := range u.ranked {
+		sum, squares = sum+call.level, squares+call.level*call.level
+		if call.succeeded {
+			mean := sum / float64(i+1)
+			score += mean - call.level
+			variance += squares/float64(i+1) - mean*mean
+		}
+	}
+	return variance > 0 && score > surgeScore*math.Sqrt(variance)
+}
