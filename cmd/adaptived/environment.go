@@ -1,0 +1,53 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const variablePrefix = "ADAPTIVED_"
+
+func variableOf(flag string) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// readEnvironment sets the flags that the command line left out. An empty
+// variable counts as unset.
+func (s *settings) readEnvironment(environment []string) error {
+	// The three are one choice, so any of the flags beats all of the variables.
+	watchChosen := len(s.watchFlagsSet()) > 0
+	for _, entry := range environment {
+		variable, value, _ := strings.Cut(entry, "=")
+		suffix, ours := strings.CutPrefix(variable, variablePrefix)
+		flag := strings.ToLower(strings.ReplaceAll(suffix, "_", "-"))
+		switch {
+		case !ours || value == "":
+		case s.flags.Lookup(flag) == nil || variableOf(flag) != variable:
+			// Not an error: Kubernetes sets such variables for a Service named adaptived.
+			s.unknownVariables = append(s.unknownVariables, variable)
+		case s.flags.Changed(flag) || watchChosen && slices.Contains(watchFlags(), flag):
+		default:
+			if err := s.flags.Set(flag, value); err != nil {
+				return fmt.Errorf("%s: %w", variable, err)
+			}
+			s.fromEnvironment = append(s.fromEnvironment, flag)
+		}
+	}
+	return nil
+}
+
+// blameVariables adds to err the variable behind each flag that it names, since
+// the user will not find that flag on the command line.
+func (s *settings) blameVariables(err error) error {
+	if err == nil {
+		return nil
+	}
+	message := err.Error()
+	for _, flag := range s.fromEnvironment {
+		if strings.Contains(message, "--"+flag) || strings.Contains(message, flag+" is ") {
+			err = fmt.Errorf("%w\n--%s was set by %s", err, flag, variableOf(flag))
+		}
+	}
+	return err
+}

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/sidecar"
+	"github.com/adaptived/adaptived/signals"
+)
+
+type settings struct {
+	flags *pflag.FlagSet
+
+	listen, adminListen string
+
+	mode                        adaptive.Mode
+	alpha, beta, minQPS, maxQPS float64
+	maxDelay                    time.Duration
+	maxCPU, maxMemory           float64
+	maxGoroutines               int
+
+	watchPID                  int
+	watchProcess, watchCgroup string
+	cpuAllowance              float64
+
+	sidecar sidecar.Config
+
+	logFormat string
+	logLevel  slog.Level
+
+	// fromEnvironment lists the flags that a variable set.
+	fromEnvironment  []string
+	unknownVariables []string
+}
+
+func newSettings() *settings {
+	f := pflag.NewFlagSet("adaptived", pflag.ContinueOnError)
+	f.SortFlags = false
+	f.SetOutput(io.Discard)
+	s := &settings{flags: f}
+
+	f.StringVar(&s.listen, "listen", "127.0.0.1:7070", "`HOST:PORT` for /allow and /done")
+	f.StringVar(&s.adminListen, "admin-listen", "127.0.0.1:7071", "`HOST:PORT` for /status and /metrics")
+
+	f.TextVar(&s.mode, "mode", adaptive.Adaptive, "`MODE`: adaptive, strict, lenient or observe")
+	f.Float64Var(&s.alpha, "alpha", adaptive.DefaultAlpha, "α, in (0, 1], in threshold = β × best success rate / α")
+	f.Float64Var(&s.beta, "beta", adaptive.DefaultBeta, "β, above 1; only the ratio β/α acts")
+	f.Float64Var(&s.minQPS, "min-qps", adaptive.DefaultMinQPS, "the threshold's floor")
+	f.Float64Var(&s.maxQPS, "max-qps", 0, "the threshold's ceiling, which binds only under overload or in strict mode (default none)")
+	f.DurationVar(&s.maxDelay, "max-delay", adaptive.DefaultMaxDelay, "the delay that overload may add to a call")
+	f.Float64Var(&s.maxCPU, "max-cpu", adaptive.DefaultMaxCPU, "the fraction of CPU above which the brake may act")
+	f.Float64Var(&s.maxMemory, "max-memory", adaptive.DefaultMaxMemory, "the fraction of memory above which the brake may act")
+	f.IntVar(&s.maxGoroutines, "max-goroutines", adaptive.DefaultMaxGoroutines, "the watched threads above which the brake may act")
+
+	f.IntVar(&s.watchPID, "watch-pid", 0, "read the load of process `PID` and its children")
+	f.StringVar(&s.watchProcess, "watch-process", "", "read the load of the processes called `NAME` and their children")
+	f.StringVar(&s.watchCgroup, "watch-cgroup", "", "read the load of the cgroup at `PATH`")
+	f.Float64Var(&s.cpuAllowance, "cpu-allowance", 0, "measure CPU against this many `CORES` (default detected)")
+
+	f.DurationVar(&s.sidecar.LeaseTimeout, "lease-timeout", adaptive.DefaultLeaseTimeout, "the life of a lease with no lease_ttl, at most 1h")
+	f.IntVar(&s.sidecar.MaxLeases, "max-leases", sidecar.DefaultMaxLeases, "the leases held at once; a call for one more is refused")
+	f.DurationVar(&s.sidecar.ShutdownTimeout, "shutdown-timeout", 10*time.Second, "how long calls in flight may take after SIGTERM")
+
+	f.StringVar(&s.logFormat, "log-format", "text", "`FORMAT`: text or json")
+	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "`LEVEL`: debug, info, warn or error")
+	return s
+}
+
+func (s *settings) usage() string {
+	return `adaptived tells a service which calls to take on, so that it survives overload.
+
+Usage:
+  adaptived [flags]    serve; then try: curl -i http://127.0.0.1:7070/allow
+  adaptived version
+
+Flags:
+` + s.flags.FlagUsagesWrapped(110) + `
+With no --watch flag it reads the load of its container if it shares one, and otherwise of the host.
+Each flag can also be set in the environment: --max-qps is ADAPTIVED_MAX_QPS. A flag beats its variable.
+`
+}
+
+func (s *settings) limiterOptions() []adaptive.Option {
+	return []adaptive.Option{
+		adaptive.WithMode(s.mode),
+		adaptive.WithAlpha(s.alpha),
+		adaptive.WithBeta(s.beta),
+		adaptive.WithMinQPS(s.minQPS),
+		adaptive.WithMaxQPS(s.maxQPS),
+		adaptive.WithMaxDelay(s.maxDelay),
+		adaptive.WithMaxCPU(s.maxCPU),
+		adaptive.WithMaxMemory(s.maxMemory),
+		adaptive.WithMaxGoroutines(s.maxGoroutines),
+		adaptive.WithLeaseTimeout(sidecar.MaxLeaseTTL),
+	}
+}
+
+func watchFlags() []string { return []string{"watch-pid", "watch-process", "watch-cgroup"} }
+
+func (s *settings) watchFlagsSet() []string {
+	return slices.DeleteFunc(watchFlags(), func(name string) bool { return !s.flags.Changed(name) })
+}
+
+func (s *settings) source() (source signals.Source, err error) {
+	// Surroundings would report a bad allowance only as a missing signal.
+	if !(s.cpuAllowance >= 0) || math.IsInf(s.cpuAllowance, 0) {
+		return nil, fmt.Errorf("cpu-allowance is %v, and must be a number of cores, or 0 to detect it", s.cpuAllowance)
+	}
+	allowance, set := signals.WithCPUAllowance(s.cpuAllowance), s.watchFlagsSet()
+	switch {
+	case len(set) == 0:
+		return signals.Surroundings(allowance), nil
+	case len(set) > 1:
+		return nil, fmt.Errorf("--%s and --%s are both set: choose one thing to watch", set[0], set[1])
+	case set[0] == "watch-pid":
+		source, err = signals.Process(s.watchPID, allowance)
+	case set[0] == "watch-process":
+		source, err = signals.Named(s.watchProcess, allowance)
+	default:
+		source, err = signals.Cgroup(s.watchCgroup, allowance)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--%s: %w", set[0], err)
+	}
+	return source, nil
+}
+
+func (s *settings) logger(w io.Writer) (*slog.Logger, error) {
+	options := &slog.HandlerOptions{Level: s.logLevel}
+	switch s.logFormat {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return nil, fmt.Errorf("log-format is %q, and must be text or json", s.logFormat)
+}

@@ -1,0 +1,116 @@
+// Command adaptived is a sidecar that tells a service in any language which
+// calls to take on, so that it keeps doing useful work when it is overloaded.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/sidecar"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal then ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := run(ctx, os.Args[1:], os.Environ(), os.Stdout, os.Stderr); err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			fmt.Fprintln(os.Stderr, "adaptived:", strings.TrimPrefix(line, "adaptive: "))
+		}
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args, environment []string, stdout, stderr io.Writer) error {
+	s := newSettings()
+	switch err := s.flags.Parse(args); {
+	case errors.Is(err, pflag.ErrHelp):
+		_, err = io.WriteString(stdout, s.usage())
+		return err
+	case err != nil:
+		return fmt.Errorf("%w (see adaptived --help)", err)
+	}
+	if stray := s.flags.Args(); len(stray) == 1 && stray[0] == "version" {
+		_, err := fmt.Fprintln(stdout, "adaptived", version(), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
+		return err
+	} else if len(stray) > 0 {
+		return fmt.Errorf("unexpected argument %q: the only command is version (see adaptived --help)", strings.Join(stray, " "))
+	}
+	if err := s.readEnvironment(environment); err != nil {
+		return err
+	}
+	return s.blameVariables(serve(ctx, s, stderr))
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func serve(ctx context.Context, s *settings, stderr io.Writer) error {
+	logger, err := s.logger(stderr)
+	if err != nil {
+		return err
+	}
+	source, err := s.source()
+	if err != nil {
+		return err
+	}
+	limiter, err := adaptive.New(append(s.limiterOptions(), adaptive.WithSignals(source), adaptive.WithLogger(logger))...)
+	if err != nil {
+		return err
+	}
+	defer limiter.Close()
+	s.sidecar.Logger = logger
+	server, err := sidecar.New(limiter, s.sidecar)
+	if err != nil {
+		return err
+	}
+
+	decisions, err := listen("listen", s.listen)
+	if err != nil {
+		return err
+	}
+	defer decisions.Close()
+	admin, err := listen("admin-listen", s.adminListen)
+	if err != nil {
+		return err
+	}
+
+	logger.Info("serving", "listen", decisions.Addr().String(), "admin_listen", admin.Addr().String(),
+		"mode", s.mode.String(), "watching", limiter.Status().Watching, "version", version())
+	if len(s.unknownVariables) > 0 {
+		logger.Warn("ignoring variables that match no flag", "names", strings.Join(s.unknownVariables, " "))
+	}
+	if err := server.Serve(ctx, decisions, admin); err != nil {
+		return err
+	}
+	logger.Info("stopped", "cause", context.Cause(ctx))
+	return nil
+}
+
+func listen(flag, address string) (net.Listener, error) {
+	// net.Listen would take "" to mean any port on every interface.
+	if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
+		return nil, fmt.Errorf("--%s is %q, and must be HOST:PORT, such as 127.0.0.1:8080", flag, address)
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--%s: %w", flag, err)
+	}
+	return listener, nil
+}

@@ -1,0 +1,182 @@
+package sidecar
+
+import (
+	cryptorand "crypto/rand"
+	"crypto/subtle"
+	"encoding/binary"
+	"encoding/hex"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// The bounds on leases.
+const (
+	DefaultMaxLeases = 100_000
+	mostLeases       = 10_000_000
+	// MaxLeaseTTL is the longest lease. Give it to [adaptive.WithLeaseTimeout],
+	// so that the Limiter never frees a place before its lease ends.
+	MaxLeaseTTL = time.Hour
+)
+
+const leaseTTLRange = "from 1ms to 1h"
+
+func isLeaseTTL(ttl time.Duration) bool { return ttl >= time.Millisecond && ttl <= MaxLeaseTTL }
+
+const (
+	indexBytes  = 4
+	secretBytes = 16
+)
+
+// leaseID is the index of a slot, then a random secret.
+type leaseID [indexBytes + secretBytes]byte
+
+func (id *leaseID) appendTo(text []byte) []byte { return hex.AppendEncode(text, id[:]) }
+
+func parseLeaseID(text []byte) (id leaseID, ok bool) {
+	if len(text) != hex.EncodedLen(len(id)) {
+		return id, false
+	}
+	_, err := hex.Decode(id[:], text)
+	return id, err == nil
+}
+
+// slot holds one lease at a time. It and its timer are reused, so a lease
+// allocates only when more are held than ever before.
+type slot struct {
+	id       leaseID
+	held     bool
+	decision adaptive.Decision
+	expires  time.Time
+	timer    *time.Timer
+}
+
+// leases holds the decisions of the calls that have yet to report back.
+type leases struct {
+	limit int
+	// reserved counts the leases held, and the calls being decided that want one.
+	reserved            atomic.Int64
+	expired, overflowed atomic.Uint64
+
+	mu          sync.Mutex
+	random      *rand.ChaCha8
+	slots, free []*slot
+}
+
+// leaseStats is the "leases" object of /status.
+type leaseStats struct {
+	Limit   int    `json:"limit"`
+	Held    int    `json:"held"`
+	Expired uint64 `json:"expired"`
+	// Overflowed counts the calls that wanted a lease when Limit were held.
+	Overflowed uint64 `json:"overflowed"`
+}
+
+func newLeases(limit int) *leases {
+	var seed [32]byte
+	_, _ = cryptorand.Read(seed[:]) // never fails
+	return &leases{limit: limit, random: rand.NewChaCha8(seed)}
+}
+
+// reserve comes before the decision, so that a call with no room is charged to
+// nothing. Follow true with grant or unreserve.
+func (t *leases) reserve() bool {
+	for n := t.reserved.Load(); n < int64(t.limit); n = t.reserved.Load() {
+		if t.reserved.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	t.overflowed.Add(1)
+	return false
+}
+
+func (t *leases) unreserve() { t.reserved.Add(-1) }
+
+// grant keeps d until end is called with the id, or until ttl has passed.
+func (t *leases) grant(d adaptive.Decision, ttl time.Duration) leaseID {
+	expires := time.Now().Add(ttl)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var s *slot
+	if last := len(t.free) - 1; last >= 0 {
+		s, t.free = t.free[last], t.free[:last]
+		s.timer.Reset(ttl)
+	} else {
+		s = t.addSlotLocked(ttl)
+	}
+	s.held, s.decision, s.expires = true, d, expires
+	_, _ = t.random.Read(s.id[indexBytes:]) // never fails
+	return s.id
+}
+
+func (t *leases) addSlotLocked(ttl time.Duration) *slot {
+	s := new(slot)
+	binary.BigEndian.PutUint32(s.id[:], uint32(len(t.slots)))
+	s.timer = time.AfterFunc(ttl, func() { t.expire(s) })
+	t.slots = append(t.slots, s)
+	return s
+}
+
+// end reports the outcome of a lease's call, unless the lease is not held.
+func (t *leases) end(id leaseID, outcome adaptive.Outcome) bool {
+	index := binary.BigEndian.Uint32(id[:])
+	t.mu.Lock()
+	if index >= uint32(len(t.slots)) || !t.slots[index].holds(id) {
+		t.mu.Unlock()
+		return false
+	}
+	d := t.vacateLocked(t.slots[index])
+	t.mu.Unlock()
+	d.Done(outcome)
+	return true
+}
+
+func (s *slot) holds(id leaseID) bool {
+	return s.held && subtle.ConstantTimeCompare(s.id[:], id[:]) == 1
+}
+
+func (t *leases) expire(s *slot) {
+	t.mu.Lock()
+	// The timer may have fired for the slot's previous lease.
+	if !s.held || time.Now().Before(s.expires) {
+		t.mu.Unlock()
+		return
+	}
+	d := t.vacateLocked(s)
+	t.expired.Add(1)
+	t.mu.Unlock()
+	d.Done(adaptive.Ignored)
+}
+
+func (t *leases) vacateLocked(s *slot) adaptive.Decision {
+	d := s.decision
+	s.held, s.decision = false, adaptive.Decision{}
+	s.timer.Stop()
+	t.free = append(t.free, s)
+	t.unreserve()
+	return d
+}
+
+// close ends every lease as ignored, which stops the timers.
+func (t *leases) close() {
+	var open []adaptive.Decision
+	t.mu.Lock()
+	for _, s := range t.slots {
+		if s.held {
+			open = append(open, t.vacateLocked(s))
+		}
+	}
+	t.mu.Unlock()
+	for _, d := range open {
+		d.Done(adaptive.Ignored)
+	}
+}
+
+func (t *leases) stats() leaseStats {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return leaseStats{Limit: t.limit, Held: len(t.slots) - len(t.free), Expired: t.expired.Load(), Overflowed: t.overflowed.Load()}
+}

@@ -1,0 +1,217 @@
+package sidecar
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unsafe"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+const (
+	formType    = "application/x-www-form-urlencoded"
+	labelPrefix = "label."
+)
+
+// view returns b as a string without copying it. fasthttp reuses b, so the
+// string must not outlive the request; the Limiter keeps none.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// eachParameter calls set for the parameters in the query, and then for those in the body.
+func eachParameter(c *fasthttp.RequestCtx, set func(name, value []byte) error) error {
+	body := c.PostBody()
+	if err := errors.Join(checkEscapes(c.URI().QueryString()), checkBody(c, body)); err != nil {
+		return err
+	}
+	for _, args := range [...]*fasthttp.Args{c.QueryArgs(), c.PostArgs()} {
+		for name, value := range args.All() {
+			if err := set(name, value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func checkBody(c *fasthttp.RequestCtx, body []byte) error {
+	const fix = "send the parameters in the query, or as a form (" + formType + ")"
+	if len(body) == 0 {
+		return nil
+	}
+	// curl -d labels JSON as a form.
+	if body[0] == '{' {
+		return errors.New("the body is JSON: " + fix)
+	}
+	contentType := view(c.Request.Header.ContentType())
+	if mediaType, _, _ := strings.Cut(contentType, ";"); !strings.EqualFold(strings.TrimRight(mediaType, " \t"), formType) {
+		return fmt.Errorf("the body's Content-Type is %.60q: %s", contentType, fix)
+	}
+	return checkEscapes(body)
+}
+
+// checkEscapes finds the broken escapes that fasthttp would take as plain text.
+func checkEscapes(encoded []byte) error {
+	for at := 0; ; at++ {
+		next := bytes.IndexByte(encoded[at:], '%')
+		if next < 0 {
+			return nil
+		}
+		at += next
+		if at+2 >= len(encoded) || !isHex(encoded[at+1]) || !isHex(encoded[at+2]) {
+			name := encoded[bytes.LastIndexByte(encoded[:at], '&')+1:]
+			if end := bytes.IndexAny(name, "=&"); end >= 0 {
+				name = name[:end]
+			}
+			return fmt.Errorf("parameter %.40q has a %% without two hex digits: write a percent sign as %%25", name)
+		}
+	}
+}
+
+func isHex(b byte) bool { return strings.IndexByte("0123456789abcdefABCDEF", b) >= 0 }
+
+// once notes that a parameter was given, and fails the second time.
+func once(given *bool, name []byte) error {
+	if *given {
+		return repeated(name)
+	}
+	*given = true
+	return nil
+}
+
+func repeated(name []byte) error { return fmt.Errorf("parameter %.40q is given more than once", name) }
+
+func unknown(name []byte, known string) error {
+	return fmt.Errorf("parameter %.40q is unknown: use %s", name, known)
+}
+
+func malformed(name, value []byte, want string) error {
+	return fmt.Errorf("%s is %.40q, and must be %s", name, value, want)
+}
+
+func checkLength(name, value []byte, limit int) error {
+	if len(value) > limit {
+		return fmt.Errorf("%.40s is %d bytes long, and may be at most %d", name, len(value), limit)
+	}
+	return nil
+}
+
+// allowParameters is one call to /allow. Its strings are views of the request.
+type allowParameters struct {
+	request adaptive.Request
+	lease   bool
+	// ttl is 0 if the call did not choose one.
+	ttl   time.Duration
+	given struct{ resource, key, cost, priority, lease, ttl bool }
+}
+
+// read overwrites p, and reuses its room for labels.
+func (p *allowParameters) read(c *fasthttp.RequestCtx) error {
+	*p = allowParameters{request: adaptive.Request{Labels: p.request.Labels[:0]}}
+	if err := eachParameter(c, p.set); err != nil {
+		return err
+	}
+	if p.given.ttl && !p.lease {
+		return errors.New("lease_ttl needs lease=true")
+	}
+	return nil
+}
+
+func (p *allowParameters) set(name, value []byte) (err error) {
+	var given *bool
+	switch string(name) {
+	case "resource":
+		given, err = &p.given.resource, checkLength(name, value, adaptive.MaxResourceBytes)
+		p.request.Resource = view(value)
+	case "key":
+		given, err = &p.given.key, checkLength(name, value, adaptive.MaxKeyBytes)
+		p.request.Key = view(value)
+	case "priority":
+		given, err = &p.given.priority, p.request.Priority.UnmarshalText(value)
+	case "cost":
+		given = &p.given.cost
+		if p.request.Cost, err = strconv.Atoi(view(value)); err != nil || p.request.Cost < 0 || p.request.Cost > adaptive.MaxCost {
+			err = malformed(name, value, fmt.Sprint("a whole number from 0 to ", adaptive.MaxCost))
+		}
+	case "lease":
+		given = &p.given.lease
+		if p.lease, err = strconv.ParseBool(view(value)); err != nil {
+			err = malformed(name, value, "true or false")
+		}
+	case "lease_ttl":
+		given = &p.given.ttl
+		if p.ttl, err = time.ParseDuration(view(value)); err != nil || !isLeaseTTL(p.ttl) {
+			err = malformed(name, value, "a duration such as 90s, "+leaseTTLRange)
+		}
+	default:
+		return p.addLabel(name, value)
+	}
+	if err != nil {
+		return err
+	}
+	return once(given, name)
+}
+
+func (p *allowParameters) addLabel(name, value []byte) error {
+	label, isLabel := strings.CutPrefix(view(name), labelPrefix)
+	switch labels := p.request.Labels; {
+	case !isLabel || label == "":
+		return unknown(name, "resource, key, cost, priority, label.NAME, lease or lease_ttl")
+	case len(label) > adaptive.MaxLabelBytes:
+		return fmt.Errorf("the name of %.40s… is %d bytes long, and may be at most %d", name, len(label), adaptive.MaxLabelBytes)
+	case slices.ContainsFunc(labels, func(l adaptive.Label) bool { return l.Name == label }):
+		return repeated(name)
+	case len(labels) == adaptive.MaxLabels:
+		return fmt.Errorf("%.40s is one label too many: a call may have %d", name, adaptive.MaxLabels)
+	}
+	p.request.Labels = append(p.request.Labels, adaptive.Label{Name: label, Value: view(value)})
+	return checkLength(name, value, adaptive.MaxLabelBytes)
+}
+
+// doneParameters is one call to /done.
+type doneParameters struct {
+	lease   []byte
+	outcome adaptive.Outcome
+	given   struct{ lease, outcome bool }
+}
+
+const outcomeNames = "success, failure or ignored"
+
+func (p *doneParameters) read(c *fasthttp.RequestCtx) error {
+	switch err := eachParameter(c, p.set); {
+	case err != nil:
+		return err
+	case len(p.lease) == 0:
+		return errors.New("lease is missing: give the one that /allow?lease=true returned")
+	case !p.given.outcome:
+		return errors.New("outcome is missing: use " + outcomeNames)
+	}
+	return nil
+}
+
+func (p *doneParameters) set(name, value []byte) error {
+	switch string(name) {
+	case "lease":
+		p.lease = value
+		return once(&p.given.lease, name)
+	case "outcome":
+		switch outcome := view(value); {
+		case strings.EqualFold(outcome, "success"):
+			p.outcome = adaptive.Success
+		case strings.EqualFold(outcome, "failure"):
+			p.outcome = adaptive.Failure
+		case strings.EqualFold(outcome, "ignored"):
+			p.outcome = adaptive.Ignored
+		default:
+			return malformed(name, value, outcomeNames)
+		}
+		return once(&p.given.outcome, name)
+	}
+	return unknown(name, "lease and outcome")
+}

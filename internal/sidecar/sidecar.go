@@ -1,0 +1,169 @@
+// Package sidecar serves an [adaptive.Limiter] over HTTP, for services in any
+// language: decisions on one listener, and status and metrics on another.
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+const (
+	// maxHeadBytes holds the longest resource and key with every byte escaped.
+	maxHeadBytes = 32 << 10
+	maxBodyBytes = 256 << 10
+	// Past maxConnections a new connection gets 503 and is closed.
+	maxConnections = 16384
+
+	readTimeout  = 10 * time.Second
+	writeTimeout = 10 * time.Second
+	// idleTimeout outlasts the pools of common clients. If the server closed
+	// first, a call could race with the close and fail.
+	idleTimeout = 2 * time.Hour
+)
+
+// Config holds a Sidecar's settings. Every field is needed.
+type Config struct {
+	// LeaseTimeout is the life of a lease whose call chose none.
+	LeaseTimeout time.Duration
+	MaxLeases    int
+	// ShutdownTimeout is how long Serve waits for the calls in flight.
+	ShutdownTimeout time.Duration
+	Logger          *slog.Logger
+}
+
+// Validate names each setting that is wrong by its flag.
+func (c Config) Validate() error {
+	var errs []error
+	if !isLeaseTTL(c.LeaseTimeout) {
+		errs = append(errs, fmt.Errorf("lease-timeout is %v, and must be %s", c.LeaseTimeout, leaseTTLRange))
+	}
+	if c.MaxLeases < 1 || c.MaxLeases > mostLeases {
+		errs = append(errs, fmt.Errorf("max-leases is %d, and must be from 1 to %d", c.MaxLeases, mostLeases))
+	}
+	if c.ShutdownTimeout < 0 {
+		errs = append(errs, fmt.Errorf("shutdown-timeout is %v, and must not be negative", c.ShutdownTimeout))
+	}
+	return errors.Join(errs...)
+}
+
+// Sidecar is the daemon's two HTTP servers.
+type Sidecar struct {
+	limiter    *adaptive.Limiter
+	config     Config
+	leases     *leases
+	parameters sync.Pool
+
+	started time.Time
+	// nextFullWarning is a time since started.
+	nextFullWarning atomic.Int64
+}
+
+// New returns a Sidecar for l, which should have [MaxLeaseTTL] as its lease timeout.
+func New(l *adaptive.Limiter, config Config) (*Sidecar, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	return &Sidecar{
+		limiter:    l,
+		config:     config,
+		leases:     newLeases(config.MaxLeases),
+		parameters: sync.Pool{New: func() any { return new(allowParameters) }},
+		started:    time.Now(),
+	}, nil
+}
+
+// Serve answers on both listeners until ctx ends or one of them fails. Then it
+// closes them, finishes the calls in flight within the time limit, and ends the
+// leases still held. It returns an error only if a listener failed.
+func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) error {
+	// What the servers log is one client's mistake, which a busy client would repeat without end.
+	serverLog := slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug)
+	decisionServer := &fasthttp.Server{
+		Handler:                      s.route,
+		ErrorHandler:                 answerUnreadable,
+		Logger:                       serverLog,
+		SecureErrorLogMessage:        true,
+		Concurrency:                  maxConnections,
+		ReadBufferSize:               maxHeadBytes,
+		MaxRequestBodySize:           maxBodyBytes,
+		ReadTimeout:                  readTimeout,
+		WriteTimeout:                 writeTimeout,
+		IdleTimeout:                  idleTimeout,
+		DisablePreParseMultipartForm: true,
+		NoDefaultServerHeader:        true,
+		NoDefaultContentType:         true,
+		CloseOnShutdown:              true,
+	}
+	adminServer := &http.Server{
+		Handler:        s.adminHandler(),
+		ErrorLog:       slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),
+		MaxHeaderBytes: maxHeadBytes,
+		ReadTimeout:    readTimeout,
+		WriteTimeout:   writeTimeout,
+		IdleTimeout:    idleTimeout,
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var accepting sync.WaitGroup
+	var decisionsErr, adminErr error
+	accepting.Go(func() {
+		defer stop()
+		decisionsErr = decisionServer.Serve(patientListener{decisions, s.config.Logger})
+	})
+	accepting.Go(func() {
+		defer stop()
+		if err := adminServer.Serve(admin); !errors.Is(err, net.ErrClosed) {
+			adminErr = err
+		}
+	})
+	<-ctx.Done()
+
+	// fasthttp misses a shutdown that comes before its Serve has begun, so the
+	// listeners are closed here. The servers then report that they already were.
+	decisions.Close()
+	admin.Close()
+	accepting.Wait()
+
+	limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.ShutdownTimeout)
+	defer cancel()
+	if err := errors.Join(decisionServer.ShutdownWithContext(limit), adminServer.Shutdown(limit)); errors.Is(err, context.DeadlineExceeded) {
+		s.config.Logger.Warn("gave up on the calls still in flight", "shutdown_timeout", s.config.ShutdownTimeout)
+	}
+	adminServer.Close()
+	s.leases.close()
+	return errors.Join(decisionsErr, adminErr)
+}
+
+// patientListener waits out a lack of file descriptors, as net/http does.
+// fasthttp would stop serving for good.
+type patientListener struct {
+	net.Listener
+	logger *slog.Logger
+}
+
+func (l patientListener) Accept() (net.Conn, error) {
+	const pause = 50 * time.Millisecond
+	for attempt := 0; ; attempt++ {
+		conn, err := l.Listener.Accept()
+		if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
+			return conn, err
+		}
+		if attempt == 0 {
+			l.logger.Warn("new connections wait until others close", "error", err)
+		}
+		time.Sleep(pause)
+	}
+}
