@@ -99,7 +99,7 @@ func (g *Gate) apply(limits law.Limits) (next time.Duration) {
 	defer g.mu.Unlock()
 	now := g.config.Clock()
 	g.applyLocked(now, limits)
-	g.toTime.Store(timedPerTick)
+	g.toTime.Store(int32(limits.TimeCalls))
 	if now-g.loop.lastActive < restAfter || g.queue.length > 0 {
 		g.loop.asleep.Store(false)
 		return TickInterval

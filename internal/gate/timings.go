@@ -6,10 +6,6 @@ import (
 	"github.com/adaptived/adaptived/internal/law"
 )
 
-// timedPerTick bounds the calls that are timed, to 6,400 a second. More would
-// tell the law little, and cost each of them a lock and two clock readings.
-const timedPerTick = 64
-
 // timings collects the starts and ends of timed calls between ticks.
 type timings struct {
 	last    uint64

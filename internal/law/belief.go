@@ -2,22 +2,19 @@ package law
 
 import (
 	"math"
+	"slices"
 )
 
 // shapes are the ways that latency may climb above the knee, with how likely
 // each is beforehand. At a steepness of 1 the service is a plain queue, and
 // throughput is flat. Above 1 it thrashes: more calls get less done. Below 1
 // throughput still grows, because only some calls pass the bottleneck.
-var shapes = [...]struct {
-	steepness float64
-	// proportional says that each call is slowed in proportion to its own
-	// work, where a queue delays all alike.
-	proportional bool
-	prior        float64
-}{
-	{0.2, false, 0.02}, {0.45, false, 0.04}, {0.7, false, 0.12}, {1, false, 0.45}, {1.3, false, 0.05},
-	{1, true, 0.04}, {1.3, true, 0.06}, {1.65, true, 0.15}, {2.3, true, 0.07},
+var shapes = [...]shape{
+	{0.2, 0, 0.01}, {0.45, 0, 0.03}, {0.7, 0, 0.10}, {1, 0, 0.35}, {1.35, 0, 0.16}, {1.8, 0, 0.05},
+	{0, 1.2, 0.08}, {0, 1.5, 0.15}, {0, 2, 0.07},
 }
+
+type shape struct{ queued, power, prior float64 }
 
 // The share of the belief that is spread over other knees, because services change.
 var (
@@ -35,13 +32,21 @@ type hypothesis struct {
 	rung, shape int
 	knee        int
 	noLoad      float64
-	// slope is the delay, in seconds, that one more call in flight adds.
-	slope float64
 	// fit is the log-likelihood of the curve, and weight the probability.
 	fit, weight float64
 }
 
-func (h hypothesis) delay(level int) float64 { return h.slope * float64(max(0, level-h.knee)) }
+// growth is how many times its no-load latency a call takes at level. Near the
+// knee, where it matters, a power is close to its first two terms.
+func (h hypothesis) growth(level int) float64 {
+	s, excess := shapes[h.shape], max(0, float64(level)/float64(h.knee)-1)
+	if s.queued > 0 {
+		return 1 + min(1, s.queued)*excess
+	}
+	return 1 + s.power*excess*(1+(s.power-1)*excess/(2+excess/2))
+}
+
+func (h hypothesis) delay(level int) float64 { return h.noLoad * (h.growth(level) - 1) }
 
 // belief is a probability for every knee and shape.
 type belief struct {
@@ -58,52 +63,69 @@ type belief struct {
 
 func (b *belief) reset() { b.prior = nil }
 
+// start sets a loose prior around a first guess at the knee.
+func (b *belief) start(knee int) {
+	b.prior, b.median = make([][len(shapes)]float64, rungs), rungOf(knee)
+	b.spread(1, startWidth)
+}
+
+var startWidth = 24.0
+
 // weigh sets the weight of each hypothesis by how well it explains the curve.
-func (b *belief) weigh(c *curve, stretch float64) {
+// skew is how far the mean latency lies above the curve's.
+func (b *belief) weigh(c *curve, skew float64) {
+	var logs float64
 	b.occupied = b.occupied[:0]
 	for rung := c.low; rung <= c.high; rung++ {
 		if c.bins[rung].calls > 0 {
 			b.occupied = append(b.occupied, rung)
+			logs += c.bins[rung].logs[c.view]
 		}
 	}
 	low, high := max(0, c.low-reach), min(rungs-1, c.high+reach)
-	b.growth.cover(c.high-low, stretch)
+	lower, offset := c.lowerLatency(c.view), c.offsets[c.view]
+	b.growth.cover(c.high-low, (lower+skew)/(lower+offset), lower/(lower+offset))
 	b.hypotheses = b.hypotheses[:0]
-	spread, best := c.spread[c.view].atLeast(minSpread), math.Inf(-1)
-	flat, sloping := 0.0, b.occupied
+	mean, variance, best := logs/c.calls, c.variance(c.view), math.Inf(-1)
+	sloping := b.occupied
 	for rung := low; rung <= high; rung = nextRung(rung) {
 		for len(sloping) > 0 && sloping[0] <= rung {
-			flat += c.bins[sloping[0]].sum[c.view]
 			sloping = sloping[1:]
 		}
 		knee := levelOf(rung)
 		for shape := range shapes {
-			// Dividing each latency by its growth leaves an estimate of noLoad.
-			unloaded, logGrowth := flat, 0.0
+			// This is least squares, with the no-load latency left free.
+			var growths, squares, products float64
 			for _, r := range sloping {
-				g := b.growth.byShape[shape][r-rung]
-				unloaded += c.bins[r].sum[c.view] * g.inverse
-				logGrowth += c.bins[r].calls * g.log
+				bin, growth := &c.bins[r], b.growth.byShape[shape][r-rung]
+				growths += bin.calls * growth
+				squares += bin.calls * growth * growth
+				products += (bin.logs[c.view] - bin.calls*mean) * growth
 			}
-			h := hypothesis{rung: rung, shape: shape, knee: knee, noLoad: b.growth.stretch * unloaded / c.calls}
-			h.slope = h.noLoad * shapes[shape].steepness / float64(knee)
-			h.fit = c.flatFit(c.view, c.calls, unloaded) - logGrowth/spread
-			best = max(best, h.fit)
-			b.hypotheses = append(b.hypotheses, h)
+			fit := (products - (squares-growths*growths/c.calls)/2) / variance
+			if best = max(best, fit); fit > best-maxOdds {
+				b.hypotheses = append(b.hypotheses, hypothesis{
+					rung: rung, shape: shape, knee: knee, fit: fit,
+					noLoad: mean - growths/c.calls,
+				})
+			}
 		}
+	}
+	b.hypotheses = slices.DeleteFunc(b.hypotheses, func(h hypothesis) bool { return h.fit <= best-maxOdds })
+	for i := range b.hypotheses {
+		b.hypotheses[i].noLoad = c.latency(c.view, b.hypotheses[i].noLoad) + skew
 	}
 	b.applyFit(best, 1)
 }
+
+const maxOdds = 30
 
 // applyFit sets the weights to the prior times the likelihood raised to power.
 func (b *belief) applyFit(best, power float64) {
 	var total float64
 	for i := range b.hypotheses {
 		h := &b.hypotheses[i]
-		h.weight = 0
-		if odds := (h.fit - best) * power; odds > -40 {
-			h.weight = b.priorOf(h.rung, h.shape) * math.Exp(odds)
-		}
+		h.weight = b.priorOf(h.rung, h.shape) * math.Exp((h.fit-best)*power)
 		total += h.weight
 	}
 	var below float64
@@ -118,12 +140,10 @@ func (b *belief) applyFit(best, power float64) {
 }
 
 func (b *belief) priorOf(rung, shape int) float64 {
-	blank := float64(nextRung(rung)-rung) * shapes[shape].prior
 	if b.prior == nil {
-		return blank
+		return shapes[shape].prior
 	}
-	// No knee is ever ruled out for good.
-	return b.prior[rung][shape] + blank*1e-9
+	return b.prior[rung][shape]
 }
 
 func (b *belief) likeliest() hypothesis {
@@ -139,9 +159,6 @@ func (b *belief) likeliest() hypothesis {
 // remember moves into the prior the half of the curve that has just been forgotten.
 func (b *belief) remember() {
 	b.applyFit(b.likeliest().fit, 0.5)
-	if b.prior == nil {
-		b.prior = make([][len(shapes)]float64, rungs)
-	}
 	clear(b.prior)
 	for _, h := range b.hypotheses {
 		b.prior[h.rung][h.shape] = h.weight
@@ -150,13 +167,12 @@ func (b *belief) remember() {
 }
 
 // doubt spreads a share of the prior over all knees, near ones most.
-func (b *belief) doubt(share float64) {
-	if b.prior == nil {
-		return
-	}
+func (b *belief) doubt(share float64) { b.spread(share, doubtWidth) }
+
+func (b *belief) spread(share, width float64) {
 	for rung := 0; rung < rungs; rung = nextRung(rung) {
-		distance := float64(rung-b.median) / doubtWidth
-		cauchy := float64(nextRung(rung)-rung) / (math.Pi * doubtWidth * (1 + distance*distance))
+		distance := float64(rung-b.median) / width
+		cauchy := float64(nextRung(rung)-rung) / (math.Pi * width * (1 + distance*distance))
 		for shape := range shapes {
 			b.prior[rung][shape] += share * (cauchy*shapes[shape].prior - b.prior[rung][shape])
 		}
@@ -171,33 +187,29 @@ func nextRung(rung int) int {
 	return max(rung+1, rungOf(levelOf(rung)+1))
 }
 
-// growthTable holds, for each shape, how many times its no-load latency a call
-// takes at each number of rungs above the knee.
+// growthTable holds, for each shape, how much the curve has risen at each
+// number of rungs above the knee.
 type growthTable struct {
-	stretch float64
-	byShape [len(shapes)][]struct{ inverse, log float64 }
+	queueGain, powerGain float64
+	byShape              [len(shapes)][]float64
 }
 
-// cover fills the table up to distance. Latencies that are cut short grow
-// faster than true ones, by stretch, as a queue delays them no less.
-func (t *growthTable) cover(distance int, stretch float64) {
-	stale := math.Abs(stretch-t.stretch) > 0.05*stretch
+// cover fills the table up to distance. The gains say how much the curve's view
+// magnifies a delay that is the same for all calls, and one in proportion to each.
+func (t *growthTable) cover(distance int, queueGain, powerGain float64) {
+	stale := math.Abs(queueGain/t.queueGain-1) > 0.05 || math.Abs(powerGain/t.powerGain-1) > 0.05
 	if stale {
-		t.stretch = stretch
+		t.queueGain, t.powerGain = queueGain, powerGain
 	}
-	for shape := range shapes {
-		row := t.byShape[shape]
+	for i, shape := range shapes {
+		row := t.byShape[i]
 		if stale {
 			row = row[:0]
 		}
-		slope := shapes[shape].steepness
-		if !shapes[shape].proportional {
-			slope *= t.stretch
-		}
 		for d := len(row); d <= distance; d++ {
-			growth := 1 + slope*math.Expm1(float64(d)*rungStep)
-			row = append(row, struct{ inverse, log float64 }{1 / growth, math.Log(growth)})
+			logLoad := float64(d) * rungStep
+			row = append(row, math.Log1p(t.queueGain*shape.queued*math.Expm1(logLoad)+t.powerGain*math.Expm1(shape.power*logLoad)))
 		}
-		t.byShape[shape] = row
+		t.byShape[i] = row
 	}
 }

@@ -1,6 +1,7 @@
 package law
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -10,21 +11,19 @@ const (
 	rungStep = 0.03
 	rungs    = 464
 
-	// The curve's weights halve after this many calls, but no sooner than
-	// after this time and a few latencies.
-	halfLifeCalls = 400
-	halfLifeTime  = time.Second
+	// The curve's weights halve after halfLifeCalls, but no sooner than after
+	// this time and a few latencies.
+	halfLifeTime = time.Second
 
-	// A change is a run of calls whose latencies, in standard deviations and
-	// less the slack, add up to the alarm. One call counts for at most clip.
-	changeSlack = 0.35
-	changeAlarm = 12
-	changeClip  = 3
+	// One call counts for at most this many standard deviations of a change.
+	changeClip = 3
 
-	// Real latencies move together, so even a service that is perfectly
-	// regular is taken to vary by this much (a squared relative deviation).
-	minSpread = 0.04
+	// resolution is the least difference in latency that can matter.
+	resolution = 100 * time.Microsecond
 )
+
+var changeSlack, changeAlarm, halfLifeCalls = 0.5, 14.0, 400.0
+var minVariance = 0.04
 
 func rungOf(level int) int {
 	return min(rungs-1, int(math.Log(float64(max(1, level)))/rungStep+0.5))
@@ -32,17 +31,27 @@ func rungOf(level int) int {
 
 func levelOf(rung int) int { return int(math.Exp(float64(rung)*rungStep) + 0.5) }
 
-// bin sums the latencies, in seconds, of the calls admitted at one rung.
-type bin struct {
-	calls, sumLog float64
-	sum           [views]float64
-}
+// A view is a scale on which latencies are averaged: the logarithm of latency
+// plus an offset. Where long and short calls share a queue, the short ones show
+// it best and the long ones are noise. Where only the long ones queue, the
+// short ones hide it. The curve keeps a view for each case, and is read in the
+// one that shows more.
+const (
+	relative = iota // next to no offset, so each call counts by its own length
+	absolute        // an offset of the allowance, so each millisecond counts alike
+	views
+)
 
 // point is one call as the curve keeps it.
 type point struct {
-	rung    int
-	latency [views]float64
-	log     float64
+	rung int
+	logs [views]float64
+}
+
+// bin sums the calls admitted at one rung.
+type bin struct {
+	calls float64
+	logs  [views]float64
 }
 
 // curve is recent latency by level.
@@ -51,14 +60,12 @@ type curve struct {
 	low, high int
 	calls     float64
 
-	// spread is the squared relative deviation of latency within a rung, and
-	// logSpread the variance of its logarithm.
-	spread    [views]runningMean
-	logSpread runningMean
-
-	// view is the one that has lately shown more of a rise.
-	view  int
-	shown [views]float64
+	offsets [views]float64
+	// variances are those of single calls within a rung, and means follow all calls.
+	variances, means [views]average
+	view             int
+	share            float64
+	shown            [views]float64
 
 	slower, faster run
 	recent         [256]point
@@ -74,40 +81,43 @@ type run struct {
 	length int
 }
 
-func (r *run) extend(deviation float64) (alarm bool) {
+func (r *run) extend(deviation float64) {
 	r.sum += deviation - changeSlack
 	r.length++
 	if r.sum <= 0 {
 		*r = run{}
 	}
-	return r.sum > changeAlarm
 }
 
 // add records a call. If calls no longer take what they took at the same
 // level, the service has changed: the curve starts again from where the
-// change began, and add says so.
-func (c *curve) add(level int, latency [views]float64, steady bool) (changed bool) {
-	p := point{rung: rungOf(level), latency: latency, log: math.Log(latency[narrow])}
+// change began, and add says so. steady says that no backlog distorts the call.
+func (c *curve) add(config Config, level int, latency time.Duration, steady bool) (changed bool) {
+	c.offsets = [views]float64{relative: resolution.Seconds(), absolute: config.Allowance.Seconds()}
+	p := point{rung: rungOf(level)}
+	for view, offset := range c.offsets {
+		p.logs[view] = math.Log(latency.Seconds() + offset)
+	}
 	deviation := c.compare(p, steady)
+	c.slower.extend(deviation)
+	c.faster.extend(-deviation)
 	c.put(p)
 	c.recent[c.added%len(c.recent)] = p
 	c.added++
 	c.sinceNews++
 	c.sinceAged++
 
-	var since int
-	if c.slower.extend(deviation) {
-		since = c.slower.length
+	change := c.slower
+	if c.faster.sum > change.sum {
+		change = c.faster
 	}
-	if c.faster.extend(-deviation) {
-		since = c.faster.length
-	}
-	if since == 0 {
+	// The busier the service, the more runs there are to raise a false alarm.
+	if change.sum < changeAlarm || change.sum < changeAlarm+2*math.Log(c.calls/halfLifeCalls) {
 		return false
 	}
 	clear(c.bins[c.low : c.high+1])
 	c.calls, c.sinceAged, c.slower, c.faster = 0, 0, run{}, run{}
-	for i := c.added - min(since, len(c.recent)); i < c.added; i++ {
+	for i := c.added - min(change.length, len(c.recent)); i < c.added; i++ {
 		c.put(c.recent[i%len(c.recent)])
 	}
 	return true
@@ -116,22 +126,34 @@ func (c *curve) add(level int, latency [views]float64, steady bool) (changed boo
 // compare returns how far p lies from earlier calls at its level, in standard
 // deviations, or 0 if there are too few of them to tell.
 func (c *curve) compare(p point, steady bool) float64 {
-	b := c.bins[p.rung]
-	if b.calls < 4 {
-		return 0
-	}
-	inflation := 1 + 1/b.calls
-	logError := p.log - b.sumLog/b.calls
-	scale := math.Sqrt(inflation * c.logSpread.atLeast(minSpread))
-	logError = min(max(logError, -changeClip*scale), changeClip*scale)
-	if steady {
-		c.logSpread.add(logError * logError / inflation)
-		for view := range views {
-			relativeError := min(p.latency[view]*b.calls/b.sum[view]-1, 8)
-			c.spread[view].add(relativeError * relativeError / inflation)
+	b := &c.bins[p.rung]
+	var deviations [views]float64
+	for view := range views {
+		if steady {
+			c.means[view].add(p.logs[view], 1024)
+		}
+		if b.calls < 4 {
+			continue
+		}
+		difference := (p.logs[view] - b.logs[view]/b.calls) / math.Sqrt(1+1/b.calls)
+		variance := c.variance(view)
+		deviations[view] = difference / math.Sqrt(variance)
+		if steady {
+			c.variances[view].add(min(difference*difference, 36*variance), 256)
 		}
 	}
-	return logError / scale
+	return min(max(deviations[c.view], -changeClip), changeClip)
+}
+
+// variance is that of one call in a view. Until a few calls have been compared
+// it is a cautious guess. It has a floor, as real latencies move together.
+func (c *curve) variance(view int) float64 {
+	share := 1.0
+	if view == absolute {
+		share = cmp.Or(c.share, 1)
+	}
+	v := c.variances[view]
+	return max(minVariance*share*share, (v.mean*v.count+8*0.5*share*share)/(v.count+8))
 }
 
 func (c *curve) put(p point) {
@@ -141,9 +163,8 @@ func (c *curve) put(p point) {
 	c.low, c.high = min(c.low, p.rung), max(c.high, p.rung)
 	b := &c.bins[p.rung]
 	b.calls++
-	b.sum[wide] += p.latency[wide]
-	b.sum[narrow] += p.latency[narrow]
-	b.sumLog += p.log
+	b.logs[relative] += p.logs[relative]
+	b.logs[absolute] += p.logs[absolute]
 	c.calls++
 }
 
@@ -154,18 +175,21 @@ func (c *curve) takeNews(now time.Duration) bool {
 		return false
 	}
 	c.sinceNews, c.newsAt = 0, now
+	c.share = c.lowerLatency(absolute) / (c.lowerLatency(absolute) + c.offsets[absolute])
 	for view := range views {
 		c.shown[view] += (c.bestStep(view).gain - c.shown[view]) / 8
 	}
-	if c.view = wide; c.shown[narrow] > 1.5*c.shown[wide] {
-		c.view = narrow
+	if c.view = relative; c.shown[absolute] > viewBias*c.shown[relative]+3 {
+		c.view = absolute
 	}
 	return true
 }
 
+var viewBias = 1.5
+
 // age halves every weight when a half-life has passed, and says whether it did.
 func (c *curve) age(now time.Duration, noLoad float64) bool {
-	if c.sinceAged < halfLifeCalls || now-c.agedAt < max(halfLifeTime, seconds(4*noLoad)) {
+	if float64(c.sinceAged) < halfLifeCalls || now-c.agedAt < max(halfLifeTime, seconds(4*noLoad)) {
 		return false
 	}
 	c.sinceAged, c.agedAt = 0, now
@@ -177,32 +201,34 @@ func (c *curve) age(now time.Duration, noLoad float64) bool {
 			*b = bin{}
 			continue
 		}
-		*b = bin{b.calls / 2, b.sumLog / 2, [views]float64{b.sum[wide] / 2, b.sum[narrow] / 2}}
+		*b = bin{b.calls / 2, [views]float64{b.logs[relative] / 2, b.logs[absolute] / 2}}
 		c.low, c.high = min(c.low, rung), max(c.high, rung)
 		c.calls += b.calls
 	}
 	return true
 }
 
-// lowerMean is the mean latency of the half of the calls with the lowest levels.
-func (c *curve) lowerMean() float64 {
-	var calls, sum float64
+// dropAbove forgets the levels above level, unless it holds no others.
+func (c *curve) dropAbove(level int) {
+	for top := rungOf(level); c.low <= top && (c.high > top || c.bins[c.high].calls == 0); c.high-- {
+		c.calls -= c.bins[c.high].calls
+		c.bins[c.high] = bin{}
+	}
+}
+
+// latency turns a mean in a view back into seconds.
+func (c *curve) latency(view int, log float64) float64 {
+	return max(math.Exp(log)-c.offsets[view], resolution.Seconds())
+}
+
+// lowerLatency is the latency of the half of the calls with the lowest levels.
+func (c *curve) lowerLatency(view int) float64 {
+	var calls, logs float64
 	for rung := c.low; calls < c.calls/2; rung++ {
 		calls += c.bins[rung].calls
-		sum += c.bins[rung].sum[c.view]
+		logs += c.bins[rung].logs[view]
 	}
-	return sum / calls
+	return c.latency(view, logs/calls)
 }
 
 func (c *curve) topLevel() int { return levelOf(c.high) }
-
-// runningMean is the mean of the last few hundred values. It starts from a
-// guess of 0.5, worth a few of them.
-type runningMean struct{ offset, count float64 }
-
-func (m *runningMean) add(value float64) {
-	m.count = min(m.count+1, 256)
-	m.offset += (value - 0.5 - m.offset) / (m.count + 8)
-}
-
-func (m *runningMean) atLeast(floor float64) float64 { return max(floor, 0.5+m.offset) }

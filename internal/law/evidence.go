@@ -1,7 +1,5 @@
 package law
 
-import "math"
-
 // Both are logarithms of odds.
 const (
 	// riseOdds is what it takes to say that latency differs by level at all.
@@ -17,12 +15,16 @@ const (
 // more calls, but then latency is one step higher and flat again.
 func (l *Law) curveShowsQueueing(c Config, inFlight int) bool {
 	step := l.curve.bestStep(l.curve.view)
+	// Clients that give up put a ceiling on latency, which hides the climb.
+	if l.ledger.wasted.mean > 0.5 && l.ledger.wasted.count >= 16 && l.curve.lowerLatency(l.curve.view) > c.Allowance.Seconds() {
+		return true
+	}
 	if step.gain < riseOdds || step.height < c.Allowance.Seconds()/5 {
 		return false
 	}
 	l.weigh()
 	likeliest := l.belief.likeliest()
-	return likeliest.fit-step.fit > queueOdds &&
+	return likeliest.fit-step.gain > queueOdds &&
 		likeliest.knee >= levelOf(l.curve.low) &&
 		likeliest.delay(inFlight) > c.Allowance.Seconds()/2
 }
@@ -31,37 +33,26 @@ func (l *Law) curveShowsQueueing(c Config, inFlight int) bool {
 // and a higher one above it.
 type step struct {
 	height float64
-	// fit is its log-likelihood, and gain the part of that which one flat latency lacks.
-	fit, gain float64
+	// gain is its log-likelihood, less that of one flat latency.
+	gain float64
 }
 
 func (c *curve) bestStep(view int) step {
-	var sum, callsBelow, sumBelow float64
+	var logs, callsBelow, logsBelow float64
 	for _, b := range c.bins[c.low : c.high+1] {
-		sum += b.sum[view]
+		logs += b.logs[view]
 	}
-	flat := c.flatFit(view, c.calls, sum)
-	best := step{fit: flat}
+	var best, bestBelow, bestAbove float64
 	for _, b := range c.bins[c.low:c.high] {
 		if b.calls == 0 {
 			continue
 		}
-		callsBelow, sumBelow = callsBelow+b.calls, sumBelow+b.sum[view]
-		callsAbove, sumAbove := c.calls-callsBelow, sum-sumBelow
-		height := sumAbove/callsAbove - sumBelow/callsBelow
-		if height <= 0 {
-			continue
-		}
-		if fit := c.flatFit(view, callsBelow, sumBelow) + c.flatFit(view, callsAbove, sumAbove); fit > best.fit {
-			best = step{height, fit, fit - flat}
+		callsBelow, logsBelow = callsBelow+b.calls, logsBelow+b.logs[view]
+		callsAbove := c.calls - callsBelow
+		below, above := logsBelow/callsBelow, (logs-logsBelow)/callsAbove
+		if explained := (above - below) * (above - below) * callsBelow * callsAbove / c.calls; above > below && explained > best {
+			best, bestBelow, bestAbove = explained, below, above
 		}
 	}
-	return best
-}
-
-// flatFit is the log-likelihood, up to a constant, that calls which took sum
-// seconds together share one mean. Latencies are taken to be gamma
-// distributed: positive, skewed, and noisy in proportion to their mean.
-func (c *curve) flatFit(view int, calls, sum float64) float64 {
-	return -calls * math.Log(sum/calls) / c.spread[view].atLeast(minSpread)
+	return step{height: c.latency(view, bestAbove) - c.latency(view, bestBelow), gain: best / (2 * c.variance(view))}
 }

@@ -46,6 +46,7 @@ type Law struct {
 	// queueing is set while there is evidence of overload.
 	queueing bool
 	plan     plan
+	guess    int
 	lastStep time.Duration
 	lastFull time.Duration
 }
@@ -60,7 +61,7 @@ func (l *Law) Step(c Config, s Sample) Limits {
 		// Whatever holds those places may not be using the service at all.
 		l.lift()
 	}
-	limits := Limits{NoLoad: seconds(l.plan.noLoad), Brake: 1}
+	limits := Limits{NoLoad: seconds(l.plan.noLoad), Brake: 1, TimeCalls: l.ledger.room()}
 	if l.queueing {
 		l.holdAtKnee(c, s, elapsed, &limits)
 	}
@@ -83,13 +84,13 @@ func (l *Law) Step(c Config, s Sample) Limits {
 func (l *Law) learn(c Config, s Sample) {
 	// A backlog is far from any level that matters, and hides how calls vary.
 	backlog := l.queueing && s.InFlight > 2*l.plan.limit
-	l.ledger.record(c, s, !backlog)
-	l.ledger.release(c, s.Now, func(level int, latency [views]float64) {
+	l.ledger.record(s, !backlog)
+	l.ledger.release(c, s.Now, func(level int, latency time.Duration) {
 		if l.queueing && level > 3*l.plan.limit {
 			return
 		}
 		steady := l.queueing && level <= 2*l.plan.limit || !l.queueing && !l.surge.climbing()
-		if changed := l.curve.add(level, latency, steady); changed && l.queueing {
+		if changed := l.curve.add(c, level, latency, steady); changed && l.queueing {
 			l.belief.doubt(doubtAfterChange)
 		}
 	})
@@ -97,11 +98,13 @@ func (l *Law) learn(c Config, s Sample) {
 	if !l.queueing {
 		l.surge.record(s, l.ledger.typical)
 		if news {
-			l.plan.noLoad = l.curve.lowerMean() + l.ledger.lost[l.curve.view].mean
+			l.plan.noLoad = l.curve.lowerLatency(l.curve.view) + l.skew()
 		}
 		if len(s.Ended) > 0 && l.surge.queueing(c, s) || news && l.curveShowsQueueing(c, s.InFlight) {
 			l.queueing, l.lastFull = true, s.Now
-			l.plan.limit = max(MinConcurrency, int(l.surge.usual.mean))
+			l.plan.limit = l.surge.knee()
+			l.guess = l.plan.limit
+			l.belief.start(l.guess)
 			l.surge = surge{}
 			news = l.curve.calls > 0
 		}
@@ -110,16 +113,25 @@ func (l *Law) learn(c Config, s Sample) {
 		return
 	}
 	if l.queueing {
+		l.curve.dropAbove(3 * max(l.plan.limit, l.guess))
 		l.weigh()
-		l.plan = l.belief.plan(c, l.curve.topLevel())
+		l.plan = l.belief.plan(c, max(l.curve.topLevel(), l.guess), max(1, l.ledger.square.mean/(l.ledger.mean.mean*l.ledger.mean.mean+1e-18)))
 	}
 	if l.curve.age(s.Now, l.plan.noLoad) && l.queueing {
 		l.belief.remember()
+		l.guess = 0
 	}
 }
 
-func (l *Law) weigh() {
-	l.belief.weigh(&l.curve, 1+l.ledger.lost[l.curve.view].mean/l.curve.lowerMean())
+func (l *Law) weigh() { l.belief.weigh(&l.curve, l.skew()) }
+
+// skew is how far the mean latency lies above what the curve shows.
+func (l *Law) skew() float64 {
+	means := l.curve.means[l.curve.view]
+	if means.count == 0 {
+		return 0
+	}
+	return max(0, l.ledger.mean.mean-l.curve.latency(l.curve.view, means.mean))
 }
 
 // holdAtKnee sets the concurrency limit while there is evidence of overload.

@@ -6,20 +6,10 @@ import (
 )
 
 const (
-	// A straggler takes this many times the typical latency.
+	// A straggler takes this many times the typical latency, plus the allowance.
 	stragglerFactor = 4
-	// maxPending bounds the ledger. Past it the oldest calls are dropped.
-	maxPending = 1 << 16
-)
-
-// A view is a way of cutting stragglers short before latencies are averaged.
-// Where long and short calls share a queue, the short ones show it best and the
-// long ones are noise. Where only the long ones queue, cutting them hides it.
-// The curve keeps both views and uses the one that shows more.
-const (
-	wide   = iota // cut one allowance past where stragglers begin
-	narrow        // cut where stragglers begin
-	views
+	// maxPending bounds the ledger. As it fills, fewer calls are timed.
+	maxPending = 1 << 17
 )
 
 // entry is one timed call. Until it has ended, its latency is unset.
@@ -29,8 +19,10 @@ type entry struct {
 	ended, succeeded bool
 }
 
+func (e *entry) end(end End) { e.ended, e.succeeded, e.latency = true, end.Succeeded, end.Latency }
+
 // duration is the call's latency, or its age if it is still running.
-func (e entry) duration(now time.Duration) time.Duration {
+func (e *entry) duration(now time.Duration) time.Duration {
 	if e.ended {
 		return e.latency
 	}
@@ -48,11 +40,13 @@ type ledger struct {
 	// youngestEnded is the number of the last call to be admitted that has ended.
 	youngestEnded uint64
 
-	// typical is the geometric mean of recent latencies, which stragglers hardly move.
+	// typical is the geometric mean of recent successes, which stragglers hardly move.
 	typical    time.Duration
 	logTypical average
-	// lost is the mean latency, in seconds, that each view cuts off.
-	lost [views]average
+	// mean and square are the moments of their latency in seconds, stragglers included.
+	mean, square average
+	// wasted is the share of recent calls that took their time and did not succeed.
+	wasted average
 }
 
 // average is the mean of about the last so many values.
@@ -63,18 +57,17 @@ func (a *average) add(value, memory float64) {
 	a.mean += (value - a.mean) / a.count
 }
 
-func (g *ledger) cuts(c Config) [views]time.Duration {
-	return [views]time.Duration{wide: stragglerFactor*g.typical + c.Allowance, narrow: stragglerFactor * g.typical}
-}
-
 // counts reports whether an ended call says anything of latency. A timeout is
 // evidence of delay, but a quick failure is none of speed.
-func (g *ledger) counts(c Config, succeeded bool, latency time.Duration) bool {
-	return succeeded || latency > g.typical+c.Allowance
+func (g *ledger) counts(succeeded bool, latency time.Duration) bool {
+	return succeeded || latency > g.typical/2
 }
 
+// room is how many calls to time before the next step.
+func (g *ledger) room() int { return (maxPending - len(g.pending) + g.head) / 128 }
+
 // record enters a sample's timings. steady says that no backlog distorts them.
-func (g *ledger) record(c Config, s Sample, steady bool) {
+func (g *ledger) record(s Sample, steady bool) {
 	if g.head > len(g.pending)/2 {
 		g.pending, g.head = g.pending[:copy(g.pending, g.pending[g.head:])], 0
 	}
@@ -84,40 +77,47 @@ func (g *ledger) record(c Config, s Sample, steady bool) {
 	for _, start := range s.Started {
 		g.pending = append(g.pending, entry{Start: start})
 	}
+	// A change of limit changes which calls end, until all in flight are replaced.
+	memory := float64(32 + 4*s.InFlight)
 	for _, end := range s.Ended {
 		if end.Number >= g.first {
-			e := &g.pending[g.head+int(end.Number-g.first)]
-			e.ended, e.succeeded, e.latency = true, end.Succeeded, end.Latency
+			g.pending[g.head+int(end.Number-g.first)].end(end)
 		}
-		if !g.counts(c, end.Succeeded, end.Latency) {
+		if !g.counts(end.Succeeded, end.Latency) {
 			continue
 		}
 		g.youngestEnded = max(g.youngestEnded, end.Number)
-		g.logTypical.add(math.Log(float64(max(end.Latency, time.Microsecond))), 32)
-		g.typical = time.Duration(math.Exp(g.logTypical.mean))
-		if !steady {
+		if !end.Succeeded {
+			g.wasted.add(1, 32)
 			continue
 		}
-		for view, cut := range g.cuts(c) {
+		g.wasted.add(0, 32)
+		g.logTypical.add(math.Log(float64(end.Latency+resolution)), memory)
+		if steady && g.typical > 0 {
 			// A call far beyond all others, such as a long poll, is probably not using the service.
-			g.lost[view].add(min(max(0, end.Latency-cut), 100*g.typical).Seconds(), 1024)
+			latency := min(end.Latency, 200*g.typical).Seconds()
+			g.mean.add(latency, 1024+memory)
+			g.square.add(latency*latency, 1024+memory)
 		}
+	}
+	if len(s.Ended) > 0 && g.logTypical.count > 0 {
+		g.typical = time.Duration(math.Exp(g.logTypical.mean))
 	}
 }
 
 // release hands over the oldest calls whose latency is settled. A straggler is
-// settled at the cut, so that it holds up no others; but a call that nothing
-// has overtaken is not yet a straggler.
-func (g *ledger) release(c Config, now time.Duration, use func(level int, latency [views]float64)) {
-	cuts := g.cuts(c)
+// cut short, so that it holds up no others; but a call that nothing has
+// overtaken is not yet a straggler.
+func (g *ledger) release(c Config, now time.Duration, use func(level int, latency time.Duration)) {
+	cut := stragglerFactor*g.typical + c.Allowance
 	for ; g.head < len(g.pending); g.head, g.first = g.head+1, g.first+1 {
-		e := g.pending[g.head]
-		latency := max(e.duration(now), time.Microsecond)
+		e := &g.pending[g.head]
+		latency := e.duration(now)
 		switch {
-		case e.ended && g.counts(c, e.succeeded, latency),
-			!e.ended && latency >= cuts[wide] && g.youngestEnded > e.Number:
-			use(e.Level, [views]float64{min(latency, cuts[wide]).Seconds(), min(latency, cuts[narrow]).Seconds()})
-		case !e.ended && len(g.pending)-g.head <= maxPending:
+		case e.ended && g.counts(e.succeeded, latency),
+			!e.ended && latency >= cut && g.youngestEnded > e.Number:
+			use(e.Level, min(latency, cut))
+		case !e.ended && g.room() > 0:
 			return
 		}
 	}

@@ -29,25 +29,29 @@ type trial struct {
 
 // goodput is the share of capacity that is put to good use at a limit. Below
 // the knee places stand idle; above it throughput may fall and answers come late.
-func (h hypothesis) goodput(limit int, allowance float64) float64 {
+func (h hypothesis) goodput(limit int, allowance, longest float64) float64 {
 	load := float64(limit) / float64(h.knee)
 	if load <= 1 {
 		return load
 	}
-	late := h.delay(limit) / allowance
+	growth := h.growth(limit)
+	late := h.noLoad * (growth - 1) / allowance
+	if shapes[h.shape].power > 0 {
+		late *= longest
+	}
 	late *= late
-	return load / (1 + shapes[h.shape].steepness*(load-1)) * max(0, 1-late*late)
+	return load / growth * max(0, 1-late*late)
 }
 
 // plan chooses the limit with the highest expected goodput. It is at most β/α
 // times the knee, or times the highest level tried if no knee has shown yet.
-func (b *belief) plan(c Config, topLevel int) plan {
+func (b *belief) plan(c Config, topLevel int, longest float64) plan {
 	allowance := c.Allowance.Seconds()
 	likely := slices.DeleteFunc(append(b.likely[:0], b.hypotheses...), func(h hypothesis) bool { return h.weight < 1e-4 })
 	b.likely = likely
 	expected := func(limit int) (sum float64) {
 		for i := range likely {
-			sum += likely[i].weight * likely[i].goodput(limit, allowance)
+			sum += likely[i].weight * likely[i].goodput(limit, allowance, longest)
 		}
 		return sum
 	}
@@ -66,7 +70,7 @@ func (b *belief) plan(c Config, topLevel int) plan {
 	p.above.limit = max(p.limit+1, int(math.Ceil(float64(min(knee, p.limit))*c.headroom())))
 	for _, h := range likely {
 		p.noLoad += h.weight * h.noLoad
-		regret := h.weight * max(0, 1-h.goodput(p.limit, allowance))
+		regret := h.weight * max(0, 1-h.goodput(p.limit, allowance, longest))
 		if h.knee < p.limit {
 			p.below.regret += regret
 		} else {

@@ -46,7 +46,7 @@ func (u *surge) record(s Sample, typical time.Duration) {
 	}
 	for _, start := range s.Started {
 		if float64(start.Level) <= u.usual.mean+1.5*math.Sqrt(u.usual.mean) {
-			u.usual.add(float64(start.Level), 64)
+			u.usual.add(float64(start.Level), 64+4*u.usual.mean)
 			u.climb = u.climb[:0]
 		} else {
 			u.extend(start)
@@ -55,7 +55,7 @@ func (u *surge) record(s Sample, typical time.Duration) {
 	for _, end := range s.Ended {
 		i, found := slices.BinarySearchFunc(u.climb, end.Number, func(e entry, n uint64) int { return cmp.Compare(e.Number, n) })
 		if found {
-			u.climb[i].ended, u.climb[i].succeeded, u.climb[i].latency = true, end.Succeeded, end.Latency
+			u.climb[i].end(end)
 		}
 	}
 }
@@ -103,4 +103,16 @@ func (u *surge) queueing(c Config, s Sample) bool {
 		}
 	}
 	return variance > 0 && score > surgeScore*math.Sqrt(variance)
+}
+
+// knee is a first guess at the knee, for use until calls have settled. So far
+// only calls admitted up to about that level have had time to succeed.
+func (u *surge) knee() int {
+	levels := average{}
+	for _, e := range u.climb {
+		if e.succeeded {
+			levels.add(float64(e.Level), maxClimb)
+		}
+	}
+	return max(MinConcurrency, int(u.usual.mean), int(levels.mean))
 }

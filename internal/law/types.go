@@ -135,6 +135,8 @@ type Limits struct {
 	Concurrency int
 	// NoLoad is the latency of a call that does not queue, or 0 if none is known.
 	NoLoad time.Duration
+	// TimeCalls is how many calls to time before the next step.
+	TimeCalls int
 	// BindsAll is set when the rate also binds calls that never report back.
 	BindsAll bool
 }
