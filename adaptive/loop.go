@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+"math"
 	"sync/atomic"
 	"time"
 
@@ -92,9 +93,14 @@ func (p *loop) read(now time.Duration) *law.Load {
 		cpu.Value += reading.CPUWait.Value
 	}
 	cpu.Value = min(cpu.Value, 1)
-	return &law.Load{
-		law.CPU:        law.Reading(cpu),
-		law.Memory:     law.Reading(reading.Memory),
-		law.Goroutines: law.Reading(reading.Goroutines),
-	}
+	load := &law.Load{OwnCPU: reading.CPUWait.Known}
+	load.Readings[law.CPU] = usable(cpu)
+	load.Readings[law.Memory] = usable(reading.Memory)
+	load.Readings[law.Goroutines] = usable(reading.Goroutines)
+	return load
+}
+
+// usable guards the law against a user's own source.
+func usable(v signals.Value) law.Reading {
+	return law.Reading{Value: v.Value, Known: v.Known && v.Value >= 0 && !math.IsInf(v.Value, 0)}
 }

@@ -38,15 +38,13 @@ type hypothesis struct {
 
 // growth is how many times its no-load latency a call takes at level. Near the
 // knee, where it matters, a power is close to its first two terms.
-func (h hypothesis) growth(level int) float64 {
+func (h *hypothesis) growth(level int) float64 {
 	s, excess := shapes[h.shape], max(0, float64(level)/float64(h.knee)-1)
 	if s.queued > 0 {
 		return 1 + min(1, s.queued)*excess
 	}
 	return 1 + s.power*excess*(1+(s.power-1)*excess/(2+excess/2))
 }
-
-func (h hypothesis) delay(level int) float64 { return h.noLoad * (h.growth(level) - 1) }
 
 // belief is a probability for every knee and shape.
 type belief struct {
@@ -86,7 +84,7 @@ func (b *belief) weigh(c *curve, skew float64) {
 	lower, offset := c.lowerLatency(c.view), c.offsets[c.view]
 	b.growth.cover(c.high-low, (lower+skew)/(lower+offset), lower/(lower+offset))
 	b.hypotheses = b.hypotheses[:0]
-	mean, variance, best := logs/c.calls, c.variance(c.view), math.Inf(-1)
+	mean, variance, best := logs/c.calls, c.variance(c.view)*c.echo(), math.Inf(-1)
 	sloping := b.occupied
 	for rung := low; rung <= high; rung = nextRung(rung) {
 		for len(sloping) > 0 && sloping[0] <= rung {

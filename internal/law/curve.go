@@ -62,10 +62,11 @@ type curve struct {
 
 	offsets [views]float64
 	// variances are those of single calls within a rung, and means follow all calls.
-	variances, means [views]average
-	view             int
-	share            float64
-	shown            [views]float64
+	variances, means   [views]average
+	view               int
+	drift, driftSquare average
+	share              float64
+	shown              [views]float64
 
 	slower, faster run
 	recent         [256]point
@@ -112,7 +113,7 @@ func (c *curve) add(config Config, level int, latency time.Duration, steady bool
 		change = c.faster
 	}
 	// The busier the service, the more runs there are to raise a false alarm.
-	if change.sum < changeAlarm || change.sum < changeAlarm+2*math.Log(c.calls/halfLifeCalls) {
+	if change.sum < changeAlarm || change.sum < c.echo()*(changeAlarm+2*math.Log(max(1, c.calls/halfLifeCalls))) {
 		return false
 	}
 	clear(c.bins[c.low : c.high+1])
@@ -142,7 +143,20 @@ func (c *curve) compare(p point, steady bool) float64 {
 			c.variances[view].add(min(difference*difference, 36*variance), 256)
 		}
 	}
-	return min(max(deviations[c.view], -changeClip), changeClip)
+	deviation := min(max(deviations[c.view], -changeClip), changeClip)
+	if steady && b.calls >= 4 {
+		c.drift.mean += (deviation - c.drift.mean) / driftMemory
+		c.driftSquare.add(c.drift.mean*c.drift.mean*(2*driftMemory-1), 2048)
+	}
+	return deviation
+}
+
+var driftMemory, maxEcho = 16.0, 8.0
+
+// echo is how many calls it takes to say what one would if calls were
+// independent. Calls that wait in one queue, or meet one pause, are not.
+func (c *curve) echo() float64 {
+	return min(max(1, (c.driftSquare.mean*c.driftSquare.count+64)/(c.driftSquare.count+64)), maxEcho)
 }
 
 // variance is that of one call in a view. Until a few calls have been compared

@@ -19,14 +19,14 @@ func (l *Law) curveShowsQueueing(c Config, inFlight int) bool {
 	if l.ledger.wasted.mean > 0.5 && l.ledger.wasted.count >= 16 && l.curve.lowerLatency(l.curve.view) > c.Allowance.Seconds() {
 		return true
 	}
-	if step.gain < riseOdds || step.height < c.Allowance.Seconds()/5 {
+	if step.gain < riseOdds || step.height*l.stakes(c).longest < c.Allowance.Seconds()/5 {
 		return false
 	}
 	l.weigh()
 	likeliest := l.belief.likeliest()
 	return likeliest.fit-step.gain > queueOdds &&
 		likeliest.knee >= levelOf(l.curve.low) &&
-		likeliest.delay(inFlight) > c.Allowance.Seconds()/2
+		l.stakes(c).lateness(&likeliest, inFlight) > 0.5
 }
 
 // step is an account of the curve as two flat latencies: one up to some level,
@@ -54,5 +54,5 @@ func (c *curve) bestStep(view int) step {
 			best, bestBelow, bestAbove = explained, below, above
 		}
 	}
-	return step{height: c.latency(view, bestAbove) - c.latency(view, bestBelow), gain: best / (2 * c.variance(view))}
+	return step{height: c.latency(view, bestAbove) - c.latency(view, bestBelow), gain: best / (2 * c.variance(view) * c.echo())}
 }

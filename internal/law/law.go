@@ -41,7 +41,7 @@ type Law struct {
 	probe  probe
 	stall  stall
 	peak   peak
-	brakes [signalCount]brake
+	brakes brakes
 
 	// queueing is set while there is evidence of overload.
 	queueing bool
@@ -58,7 +58,7 @@ func (l *Law) Step(c Config, s Sample) Limits {
 
 	l.learn(c, s)
 	if l.stall.observe(s, l.plan.noLoad, l.queueing && s.InFlight >= l.plan.limit) {
-		// Whatever holds those places may not be using the service at all.
+		// Whatever holds those places is not using the service.
 		l.lift()
 	}
 	limits := Limits{NoLoad: seconds(l.plan.noLoad), Brake: 1, TimeCalls: l.ledger.room()}
@@ -71,7 +71,8 @@ func (l *Law) Step(c Config, s Sample) Limits {
 	// A service that is sent less than it can take says nothing of its capacity.
 	limits.MaxSuccessQPS = l.peak.observe(s, elapsed, l.stall.active || l.queueing && s.Now-l.lastFull > time.Second)
 	limits.Threshold = c.Threshold(limits.MaxSuccessQPS)
-	l.applyBrakes(c, s, &limits)
+	l.brakes.observe(c, s)
+	l.brakes.apply(c, &limits)
 	if c.Strict {
 		limits.bind(Strict, littlesLimit(limits))
 		limits.BindsAll = true
@@ -115,12 +116,26 @@ func (l *Law) learn(c Config, s Sample) {
 	if l.queueing {
 		l.curve.dropAbove(3 * max(l.plan.limit, l.guess))
 		l.weigh()
-		l.plan = l.belief.plan(c, max(l.curve.topLevel(), l.guess), max(1, l.ledger.square.mean/(l.ledger.mean.mean*l.ledger.mean.mean+1e-18)))
+		l.plan = l.belief.plan(l.stakes(c), c.headroom(), max(l.curve.topLevel(), l.guess), l.curve.variance(relative))
+		if l.ledger.wasted.mean > 0.5 {
+			// Clients that give up put a ceiling on latency, so the knee may be far below.
+			l.plan.trials[below].limit = max(MinConcurrency, l.plan.limit/4)
+			l.plan.trials[below].regret += l.ledger.wasted.mean / 10
+			l.plan.trials[below].cost = 0.75
+		}
 	}
 	if l.curve.age(s.Now, l.plan.noLoad) && l.queueing {
 		l.belief.remember()
 		l.guess = 0
 	}
+}
+
+func (l *Law) stakes(c Config) stakes {
+	k := stakes{allowance: c.Allowance.Seconds(), longest: 1}
+	if mean := l.ledger.mean.mean; mean > 0 {
+		k.longest = l.ledger.square.mean / (mean * mean)
+	}
+	return k
 }
 
 func (l *Law) weigh() { l.belief.weigh(&l.curve, l.skew()) }

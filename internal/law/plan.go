@@ -1,83 +1,128 @@
 package law
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 // indifference is the expected goodput given up for a higher limit, which
 // rides out bursts and notices sooner that capacity has grown.
 var indifference = 0.004
-var dipDepth = 0.85
+var dipDepth, dipMargin, trialZ, maxTrialCalls, lateScale = 0.88, 0.97, 6.0, 48.0, 1.0
+
+// The sides of the limit on which the knee may really lie.
+const (
+	below = iota
+	above
+	sides
+)
 
 // plan is what the belief advises.
 type plan struct {
 	limit  int
 	noLoad float64
-	// below and above are the trials that would show the knee to be lower or higher.
-	below, above trial
+	trials [sides]trial
 }
 
-// trial is a limit to try for a while. Both figures are shares of goodput.
+// trial is a limit to try, to see whether the knee lies on its side.
 type trial struct {
-	limit int
-	// cost is the expected loss while it runs.
-	cost float64
-	// regret is the expected loss from not knowing what it would show.
-	regret float64
+	limit, calls int
+	// cost is the share of goodput that it is expected to lose while it runs,
+	// and regret the share lost by not knowing what it would show.
+	cost, regret float64
+}
+
+// stakes turn delay into lost goodput.
+type stakes struct {
+	allowance float64
+	// longest is how much longer than the mean call the calls are that do most
+	// of the work. A slowdown in proportion makes those late first.
+	longest float64
+}
+
+// lateness is the added delay at level, as a share of the allowance.
+func (k stakes) lateness(h *hypothesis, level int) float64 {
+	late := h.noLoad * (h.growth(level) - 1) / k.allowance
+	if shapes[h.shape].power > 0 {
+		return late * k.longest
+	}
+	return late
 }
 
 // goodput is the share of capacity that is put to good use at a limit. Below
 // the knee places stand idle; above it throughput may fall and answers come late.
-func (h hypothesis) goodput(limit int, allowance, longest float64) float64 {
+func (k stakes) goodput(h *hypothesis, limit int) float64 {
 	load := float64(limit) / float64(h.knee)
 	if load <= 1 {
 		return load
 	}
-	growth := h.growth(limit)
-	late := h.noLoad * (growth - 1) / allowance
-	if shapes[h.shape].power > 0 {
-		late *= longest
-	}
+	late := k.lateness(h, limit) * lateScale
 	late *= late
-	return load / growth * max(0, 1-late*late)
+	return load / h.growth(limit) * max(0, 1-late*late)
 }
 
-// plan chooses the limit with the highest expected goodput. It is at most β/α
-// times the knee, or times the highest level tried if no knee has shown yet.
-func (b *belief) plan(c Config, topLevel int, longest float64) plan {
-	allowance := c.Allowance.Seconds()
-	likely := slices.DeleteFunc(append(b.likely[:0], b.hypotheses...), func(h hypothesis) bool { return h.weight < 1e-4 })
-	b.likely = likely
-	expected := func(limit int) (sum float64) {
-		for i := range likely {
-			sum += likely[i].weight * likely[i].goodput(limit, allowance, longest)
-		}
-		return sum
+func (k stakes) expected(hypotheses []hypothesis, limit int) (sum float64) {
+	for i := range hypotheses {
+		sum += hypotheses[i].weight * k.goodput(&hypotheses[i], limit)
 	}
-	knee := min(levelOf(b.median), topLevel)
-	ceiling := max(MinConcurrency, knee+1, int(float64(knee)*c.headroom()))
+	return sum
+}
 
+// plan chooses the limit with the highest expected goodput. It is at most
+// headroom times the knee, or times the highest level tried if no knee has shown.
+func (b *belief) plan(k stakes, headroom float64, topLevel int, variance float64) plan {
+	likely := b.likely[:0]
 	var p plan
+	for _, h := range b.hypotheses {
+		p.noLoad += h.weight * h.noLoad
+		if h.weight > 1e-4 {
+			likely = append(likely, h)
+		}
+	}
+	b.likely = likely
+	knee := min(levelOf(b.median), topLevel)
+	ceiling := max(MinConcurrency, knee+1, int(float64(knee)*headroom))
 	best := 0.0
 	for limit := max(MinConcurrency, min(likely[0].knee, knee)); limit <= ceiling; limit += 1 + limit/64 {
-		goodput := expected(limit)
+		goodput := k.expected(likely, limit)
 		if best = max(best, goodput); goodput >= best-indifference {
 			p.limit = limit
 		}
 	}
-	p.below.limit = max(MinConcurrency, int(dipDepth*float64(min(knee, p.limit))))
-	p.above.limit = max(p.limit+1, int(math.Ceil(float64(min(knee, p.limit))*c.headroom())))
-	for _, h := range likely {
-		p.noLoad += h.weight * h.noLoad
-		regret := h.weight * max(0, 1-h.goodput(p.limit, allowance, longest))
-		if h.knee < p.limit {
-			p.below.regret += regret
-		} else {
-			p.above.regret += regret
-		}
+
+	split := 0
+	for split < len(likely) && likely[split].knee < p.limit {
+		split++
 	}
-	p.below.cost = best - expected(p.below.limit)
-	p.above.cost = best - expected(p.above.limit)
+	lowKnee, lowRegret := k.costliestKnee(likely[:split], p.limit)
+	highKnee, highRegret := k.costliestKnee(likely[split:], p.limit)
+	knee = min(knee, p.limit)
+	low := min(int(dipMargin*float64(lowKnee)+0.5), int(dipDepth*float64(knee)))
+	high := min(highKnee, int(math.Ceil(float64(p.limit)*headroom)))
+	p.trials[below] = trial{limit: max(MinConcurrency, knee/2, low), regret: lowRegret + minRegret}
+	p.trials[above] = trial{limit: high, regret: highRegret}
+	for side := range p.trials {
+		t := &p.trials[side]
+		t.cost = best - k.expected(likely, t.limit)
+		// Enough calls to tell the two limits apart, once the level has got there.
+		gap := math.Log(float64(t.limit) / float64(p.limit))
+		t.calls = int(min(max(trialZ*variance/(gap*gap), 8), maxTrialCalls)) + max(0, t.limit-p.limit)
+	}
+	// Calls that share a processor feel a lower limit only if it lasts their lifetime.
+	p.trials[below].calls = max(p.trials[below].calls, p.trials[below].limit, int(minDip))
 	return p
+}
+
+var minDip = 32.0
+
+// costliestKnee returns the goodput that limit is expected to lose under the
+// hypotheses, and the knee that splits that loss in half.
+func (k stakes) costliestKnee(hypotheses []hypothesis, limit int) (knee int, regret float64) {
+	loss := func(h *hypothesis) float64 { return h.weight * max(0, 1-k.goodput(h, limit)) }
+	for i := range hypotheses {
+		regret += loss(&hypotheses[i])
+	}
+	knee = limit
+	for i, sum := 0, 0.0; i < len(hypotheses) && sum < regret/2; i++ {
+		knee = hypotheses[i].knee
+		sum += loss(&hypotheses[i])
+	}
+	return knee, regret
 }

@@ -3,15 +3,13 @@ package law
 import "time"
 
 var (
-	// Calls to admit during a trial of a lower and of a higher limit.
-	callsBelow = 32
-	callsAbove = 12
 	// minRegret keeps trials coming, rarely, when the belief is sure but wrong.
 	minRegret = 0.002
 	// minCost keeps trials that look free from running back to back.
 	minCost = 0.02
 	eagerB  = 1.0
 	eagerA  = 1.0
+	settle  = 4.0
 )
 
 // probe decides when to leave the planned limit for a trial. A service that is
@@ -19,48 +17,49 @@ var (
 // so does doubt: each side of the limit runs up a debt at the rate of its
 // regret, and its trial runs when the debt would pay for it.
 type probe struct {
-	debtBelow, debtAbove float64
+	// debts are in seconds of the service's capacity.
+	debts [sides]float64
 
-	// running is the limit on trial, or 0.
-	running   int
+	running   bool
+	side      int
+	trial     trial
 	callsLeft int
-	// notBefore is the earliest end of a running trial, and otherwise the
-	// earliest start of the next.
-	notBefore time.Duration
+	// until is the latest end of a running trial, and otherwise the earliest
+	// start of the next.
+	until time.Duration
 }
 
-// limit returns the concurrency limit for the next step.
+// limit returns the concurrency limit for the next step. full says that calls
+// have reached the limit.
 func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, full bool) int {
-	if p.running > 0 {
+	if p.running {
+		p.debts[p.side] -= p.trial.cost * elapsed.Seconds()
 		p.callsLeft -= s.Admitted - s.Unwatched
-		if p.callsLeft > 0 || s.Now < p.notBefore {
-			return p.running
+		if s.Now < p.until && (p.callsLeft > 0 || p.debts[p.side] > 0) {
+			return p.trial.limit
 		}
-		// The trial's calls have yet to finish and be weighed.
-		p.running, p.notBefore = 0, s.Now+seconds(3*plan.noLoad)
+		// The trial's calls have yet to settle and be weighed.
+		p.running, p.debts[p.side], p.until = false, 0, s.Now+seconds(settle*plan.noLoad)
 	}
 	if !full || s.InFlight > plan.limit {
 		return plan.limit
 	}
-	p.debtBelow += eagerB * (plan.below.regret + minRegret) * elapsed.Seconds()
-	p.debtAbove += eagerA * plan.above.regret * elapsed.Seconds()
-	if s.Now < p.notBefore {
+	for side, t := range plan.trials {
+		p.debts[side] += [2]float64{eagerB, eagerA}[side] * t.regret * elapsed.Seconds()
+	}
+	if s.Now < p.until {
 		return plan.limit
 	}
-	// Calls pass at about limit / noLoad a second.
-	lasts := func(calls int) float64 {
-		return max(float64(calls)*plan.noLoad/float64(plan.limit), elapsed.Seconds())
+	// The side that did not run last has the first turn.
+	for _, side := range [...]int{sides - 1 - p.side, p.side} {
+		t := plan.trials[side]
+		t.cost = max(t.cost, minCost)
+		lasts := max(float64(t.calls)*plan.noLoad/float64(plan.limit), elapsed.Seconds())
+		if t.limit != plan.limit && p.debts[side] > t.cost*lasts {
+			p.running, p.side, p.trial, p.callsLeft = true, side, t, t.calls
+			p.until = s.Now + seconds(max(4*lasts, 4*plan.noLoad))
+			return t.limit
+		}
 	}
-	// Calls that share a processor feel a lower limit only if it lasts their lifetime.
-	below := max(callsBelow, plan.below.limit)
-	above := callsAbove + plan.above.limit - plan.limit
-	switch {
-	case plan.below.limit < plan.limit && p.debtBelow > max(minCost, plan.below.cost)*lasts(below):
-		p.debtBelow, p.running, p.callsLeft = 0, plan.below.limit, below
-	case p.debtAbove > max(minCost, plan.above.cost)*lasts(above):
-		p.debtAbove, p.running, p.callsLeft = 0, plan.above.limit, above
-	default:
-		return plan.limit
-	}
-	return p.running
+	return plan.limit
 }

@@ -16,6 +16,8 @@ const (
 // learns from calls that end.
 type stall struct {
 	active bool
+	// pile is the number in flight when it began.
+	pile int
 	// admitted counts the calls since the last success, and since is when the
 	// first of them came.
 	admitted int
@@ -24,10 +26,11 @@ type stall struct {
 	nextTrial time.Duration
 }
 
-// observe follows the sample, and reports whether a stall has just begun. full
-// says that a limit already stops the pile from growing.
-func (t *stall) observe(s Sample, noLoad float64, full bool) (began bool) {
+// observe follows the sample, and reports whether a call has just succeeded
+// past all those that hang. full says that a limit already stops the pile from growing.
+func (t *stall) observe(s Sample, noLoad float64, full bool) (overtaken bool) {
 	if s.Succeeded > s.Unwatched {
+		overtaken = t.active && s.InFlight >= t.pile
 		*t = stall{}
 	}
 	if t.admitted == 0 {
@@ -48,7 +51,8 @@ func (t *stall) observe(s Sample, noLoad float64, full bool) (began bool) {
 	// Calls that fail quickly do not pile up; they are the breaker's business.
 	piling := min(s.InFlight, t.admitted) >= stallPile && 2*s.InFlight > t.admitted
 	t.active = (piling || full) && s.Now-t.since > patience
-	return t.active
+	t.pile = s.InFlight
+	return overtaken
 }
 
 // limit lets one call in now and then, on top of those that hang.

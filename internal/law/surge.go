@@ -108,11 +108,15 @@ func (u *surge) queueing(c Config, s Sample) bool {
 // knee is a first guess at the knee, for use until calls have settled. So far
 // only calls admitted up to about that level have had time to succeed.
 func (u *surge) knee() int {
-	levels := average{}
+	var levels, squares average
 	for _, e := range u.climb {
-		if e.succeeded {
-			levels.add(float64(e.Level), maxClimb)
+		if level := float64(e.Level); e.succeeded {
+			levels.add(level, maxClimb)
+			squares.add(level*level, maxClimb)
 		}
 	}
-	return max(MinConcurrency, int(u.usual.mean), int(levels.mean))
+	deviation := math.Sqrt(max(0, squares.mean-levels.mean*levels.mean))
+	return max(MinConcurrency, int(u.usual.mean), int(levels.mean+guessSD*deviation))
 }
+
+var guessSD = 0.5

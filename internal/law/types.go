@@ -68,8 +68,12 @@ type Reading struct {
 	Known bool
 }
 
-// Load is a Reading of each signal.
-type Load [signalCount]Reading
+// Load is a Reading of each signal. Known values are finite and not negative.
+type Load struct {
+	Readings [signalCount]Reading
+	// OwnCPU says that the CPU reading is the service's own, with no neighbours in it.
+	OwnCPU bool
+}
 
 // Start is the admission of a timed call.
 type Start struct {
