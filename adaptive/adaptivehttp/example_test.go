@@ -1,0 +1,58 @@
+package adaptivehttp_test
+
+import (
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/degrade"
+)
+
+func ExampleHandler() {
+	l, err := adaptive.New()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer l.Close()
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("/hello", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") })
+	handler := adaptivehttp.Handler(l, mux) // give this to http.ListenAndServe
+
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/hello", nil))
+	fmt.Println(w.Code, w.Body, l.Status().Calls.Succeeded)
+	// Output: 200 hello 1
+}
+
+// Paths that hold an id share one breaker when the route is the resource.
+func ExampleWithRequest() {
+	l, err := adaptive.New()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer l.Close()
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("/recommend/{user}", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "the model is down", http.StatusInternalServerError)
+	})
+	handler := adaptivehttp.Handler(l, mux,
+		adaptivehttp.WithRequest(func(r *http.Request) adaptive.Request {
+			request := adaptivehttp.DefaultRequest(r)
+			_, request.Resource = mux.Handler(r)
+			return request
+		}),
+		adaptivehttp.WithFallback(degrade.Response{ContentType: "application/json", Body: "[]"}))
+
+	var w *httptest.ResponseRecorder
+	for user := range 21 {
+		w = httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, fmt.Sprint("/recommend/", user), nil))
+	}
+	fmt.Println(w.Code, w.Body, w.Header().Get("Adaptived-Decision"), w.Header().Get("Adaptived-Reason"))
+	// Output: 200 [] degrade breaker
+}
