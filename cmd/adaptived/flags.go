@@ -46,10 +46,10 @@ func newSettings() *settings {
 	f.SetOutput(io.Discard)
 	s := &settings{flags: f}
 
-	f.StringVar(&s.listen, "listen", "127.0.0.1:7070", "`HOST:PORT` for /allow and /done")
-	f.StringVar(&s.adminListen, "admin-listen", "127.0.0.1:7071", "`HOST:PORT` for /status and /metrics")
+	f.StringVar(&s.listen, "listen", "127.0.0.1:7070", "the `address` for /allow and /done")
+	f.StringVar(&s.adminListen, "admin-listen", "127.0.0.1:7071", "the `address` for /status and /metrics")
 
-	f.TextVar(&s.mode, "mode", adaptive.Adaptive, "`MODE`: adaptive, strict, lenient or observe")
+	f.TextVar(&s.mode, "mode", adaptive.Adaptive, "the `mode`: adaptive, strict, lenient or observe")
 	f.Float64Var(&s.alpha, "alpha", adaptive.DefaultAlpha, "α, in (0, 1], in threshold = β × best success rate / α")
 	f.Float64Var(&s.beta, "beta", adaptive.DefaultBeta, "β, above 1; only the ratio β/α acts")
 	f.Float64Var(&s.minQPS, "min-qps", adaptive.DefaultMinQPS, "the threshold's floor")
@@ -59,17 +59,17 @@ func newSettings() *settings {
 	f.Float64Var(&s.maxMemory, "max-memory", adaptive.DefaultMaxMemory, "the fraction of memory above which the brake may act")
 	f.IntVar(&s.maxGoroutines, "max-goroutines", adaptive.DefaultMaxGoroutines, "the watched threads above which the brake may act")
 
-	f.IntVar(&s.watchPID, "watch-pid", 0, "read the load of process `PID` and its children")
-	f.StringVar(&s.watchProcess, "watch-process", "", "read the load of the processes called `NAME` and their children")
-	f.StringVar(&s.watchCgroup, "watch-cgroup", "", "read the load of the cgroup at `PATH`")
-	f.Float64Var(&s.cpuAllowance, "cpu-allowance", 0, "measure CPU against this many `CORES` (default detected)")
+	f.IntVar(&s.watchPID, "watch-pid", 0, "read the load of this `pid` and its children")
+	f.StringVar(&s.watchProcess, "watch-process", "", "read the load of the processes with this `name` and their children")
+	f.StringVar(&s.watchCgroup, "watch-cgroup", "", "read the load of the cgroup at this `path`")
+	f.Float64Var(&s.cpuAllowance, "cpu-allowance", 0, "measure CPU against this many `cores` (default detected)")
 
 	f.DurationVar(&s.sidecar.LeaseTimeout, "lease-timeout", adaptive.DefaultLeaseTimeout, "the life of a lease with no lease_ttl, at most 1h")
 	f.IntVar(&s.sidecar.MaxLeases, "max-leases", sidecar.DefaultMaxLeases, "the leases held at once; a call for one more is refused")
 	f.DurationVar(&s.sidecar.ShutdownTimeout, "shutdown-timeout", 10*time.Second, "how long calls in flight may take after SIGTERM")
 
-	f.StringVar(&s.logFormat, "log-format", "text", "`FORMAT`: text or json")
-	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "`LEVEL`: debug, info, warn or error")
+	f.StringVar(&s.logFormat, "log-format", "text", "the log's `format`: text or json")
+	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the lowest `level` logged: debug, info, warn or error")
 	return s
 }
 
@@ -110,8 +110,8 @@ func (s *settings) watchFlagsSet() []string {
 
 func (s *settings) source() (source signals.Source, err error) {
 	// Surroundings would report a bad allowance only as a missing signal.
-	if !(s.cpuAllowance >= 0) || math.IsInf(s.cpuAllowance, 0) {
-		return nil, fmt.Errorf("cpu-allowance is %v, and must be a number of cores, or 0 to detect it", s.cpuAllowance)
+	if cores := s.cpuAllowance; cores != 0 && (cores < 0.001 || math.IsNaN(cores) || math.IsInf(cores, 0)) {
+		return nil, fmt.Errorf("cpu-allowance is %v, and must be a number of cores from 0.001 up, or 0 to detect it", cores)
 	}
 	allowance, set := signals.WithCPUAllowance(s.cpuAllowance), s.watchFlagsSet()
 	switch {

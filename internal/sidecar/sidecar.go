@@ -140,7 +140,7 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 	limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.ShutdownTimeout)
 	defer cancel()
 	if err := errors.Join(decisionServer.ShutdownWithContext(limit), adminServer.Shutdown(limit)); errors.Is(err, context.DeadlineExceeded) {
-		s.config.Logger.Warn("gave up on the calls still in flight", "shutdown_timeout", s.config.ShutdownTimeout)
+		s.config.Logger.Warn("gave up on the calls still in flight", "shutdown_timeout", s.config.ShutdownTimeout.String())
 	}
 	adminServer.Close()
 	s.leases.close()
