@@ -72,13 +72,12 @@ func (l *Limiter) Admit(ctx context.Context, r Request) (d Decision, err error) 
 		} else if !admitted {
 			return d, l.shed(&d)
 		}
-	default:
-		// A service that is short of CPU queues in the scheduler, before any
-		// call reaches Admit. Letting those goroutines run first brings the
-		// queue in here, where it can be measured and shed.
-		if l.loop.crowded.Load() {
-			runtime.Gosched()
-		}
+	}
+	// A service that is short of CPU queues in the scheduler, before any call
+	// reaches Admit. Letting those goroutines run first brings the queue in
+	// here, where it can be measured and shed.
+	if l.loop.crowded.Load() {
+		runtime.Gosched()
 	}
 	return d, nil
 }
