@@ -14,6 +14,7 @@ type rateLimit struct {
 	bucket    *limiters.TokenBucket
 	window    *limiters.SlidingWindow
 	perSecond float64
+	extra     int
 }
 
 // The limiters refuse only settings out of range, and the law's rates are within it.
@@ -23,14 +24,14 @@ func newRateLimit() rateLimit {
 	return rateLimit{bucket: bucket, window: window}
 }
 
-func (r *rateLimit) tune(now time.Duration, perSecond float64) {
-	if perSecond == r.perSecond {
+func (r *rateLimit) tune(now time.Duration, perSecond float64, extra int) {
+	if perSecond == r.perSecond && extra == r.extra {
 		return
 	}
-	r.perSecond = perSecond
-	burst := max(min(perSecond, 10), perSecond/10)
-	_ = r.bucket.SetRateAt(instant(now), perSecond, int(math.Ceil(burst)))
-	_ = r.window.SetLimit(int(math.Ceil(perSecond)))
+	r.perSecond, r.extra = perSecond, extra
+	calls := func(n float64) int { return int(min(math.Ceil(n)+float64(extra), law.MaxRate)) }
+	_ = r.bucket.SetRateAt(instant(now), perSecond, calls(max(min(perSecond, 10), perSecond/10)))
+	_ = r.window.SetLimit(calls(perSecond))
 }
 
 func (r *rateLimit) take(now time.Duration) (wait time.Duration, ok bool) {

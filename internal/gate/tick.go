@@ -110,7 +110,7 @@ func (g *Gate) apply(limits law.Limits) (next time.Duration) {
 
 func (g *Gate) applyLocked(now time.Duration, limits law.Limits) {
 	g.limits = limits
-	g.rate.tune(now, limits.Rate())
+	g.rate.tune(now, limits.Rate(), limits.Burst)
 	// Half the allowance is for waiting here, and the rest for waiting in the
 	// service. The queue holds what the service gets through in that time.
 	g.queue.maxWait = time.Duration(float64(g.config.Law.Allowance) * waitShare)

@@ -6,9 +6,11 @@ import (
 )
 
 const (
-	// A brake lets go when it has taken back all growth for this long in vain,
-	// and is released when nothing has pressed against it for as long as calmTime.
+	// A brake lets go when it has taken back all growth for this long in vain.
 	letGoAfter = time.Second
+	// The calm is an average over this long, and a brake that has not been
+	// needed for as long is released.
+	calmMemory = 10 * time.Second
 	// A ceiling rises by at least the first and at most the second at a reading.
 	minEasing, maxEasing = 1.02, 1.5
 	// firstRetrial is the pause after a trial that did not lower the pressure. It then doubles.
@@ -90,7 +92,7 @@ func (b *brake) read(g gauge, p pressure, now, elapsed time.Duration) {
 	if p.value <= target || b.grown(p.work) && b.ceiling > b.floor {
 		b.helpedAt = now
 	}
-	if now-b.helpedAt > letGoAfter || now-b.neededAt > calmTime {
+	if now-b.helpedAt > letGoAfter || now-b.neededAt > calmMemory {
 		b.calm, b.ceiling, b.floor = p, 0, 0
 	}
 }
@@ -118,7 +120,7 @@ func (b *brake) engages(g gauge, p pressure, now time.Duration) bool {
 // follow lets the calm track a signal that is well under its maximum. Nearer
 // to it, the calm stays put while work grows, so that a slow climb is seen whole.
 func (b *brake) follow(g gauge, p pressure, elapsed time.Duration) {
-	step := smoothing(elapsed, calmTime)
+	step := smoothing(elapsed, calmMemory)
 	if p.value < 0.8*g.max {
 		b.calm.work += step * (p.work - b.calm.work)
 	} else if b.grown(p.work) {

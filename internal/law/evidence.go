@@ -1,11 +1,11 @@
 package law
 
 // Both are logarithms of odds.
-const (
+var (
 	// riseOdds is what it takes to say that latency differs by level at all.
-	riseOdds = 7
+	riseOdds = 7.0
 	// queueOdds is what it takes to say that the difference is a queue.
-	queueOdds = 3
+	queueOdds = 3.0
 )
 
 // curveShowsQueueing reports whether the curve is evidence of overload: latency

@@ -28,8 +28,8 @@ const (
 	MinConcurrency = 2
 	// A limit that nothing has reached for this long, and for this many
 	// no-load latencies, is lifted. Until then it meets the next pulse.
-	calmTime      = 10 * time.Second
-	calmLatencies = 50
+	calmTime      = 20 * time.Second
+	calmLatencies = 120
 )
 
 // Law is the state of one control loop. Its zero value is ready for use.
@@ -73,6 +73,10 @@ func (l *Law) Step(c Config, s Sample) Limits {
 	limits.Threshold = c.Threshold(limits.MaxSuccessQPS)
 	l.brakes.observe(c, s)
 	l.brakes.apply(c, &limits)
+	// Free places may be filled at once, unless the rate itself is the point.
+	if limits.Brake == 1 && !c.Strict {
+		limits.Burst = limits.Concurrency
+	}
 	if c.Strict {
 		limits.bind(Strict, littlesLimit(limits))
 		limits.BindsAll = true

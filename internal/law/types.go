@@ -137,6 +137,8 @@ type Limits struct {
 	Brake float64
 	// Concurrency is the most calls that may be in flight, or 0 for no limit.
 	Concurrency int
+	// Burst is how many calls may pass at once beyond what the rate allows.
+	Burst int
 	// NoLoad is the latency of a call that does not queue, or 0 if none is known.
 	NoLoad time.Duration
 	// TimeCalls is how many calls to time before the next step.
