@@ -16,6 +16,6 @@
 // Methods whose names end in At take the time from the caller. It may be any
 // time from 1970 to 2262, or one counted from the zero [time.Time]. A time
 // earlier than the latest that the limiter has seen counts as that latest
-// time. A limiter driven by simulated times must not also be used through
-// methods that read the clock.
+// time. Times from [time.Now] carry the monotonic clock and can be mixed with
+// the methods that read it; simulated times cannot.
 package limiters

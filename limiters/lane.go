@@ -61,6 +61,16 @@ func (l *lane) allow(c *clock) (ok, decided bool) {
 		if l.fullAt.CompareAndSwap(fullAt, next) {
 			return true, true
 		}
+		backOff(c)
+	}
+}
+
+// backOff idles for a moment after a lost race. The winner then gets a run of
+// calls with the word in its own cache, which serves both sooner than trading
+// it back and forth. Yielding instead could cost a whole time slice.
+func backOff(c *clock) {
+	for range 16 {
+		c.now()
 	}
 }
 

@@ -11,7 +11,7 @@ func (g *gate) wait(ctx context.Context, cost int) error {
 	}
 	deadline := endOfTime
 	if t, ok := ctx.Deadline(); ok {
-		deadline = g.clock.at(t)
+		deadline = g.clock.now().add(time.Until(t))
 	}
 	w, err := g.join(cost, deadline)
 	if w == nil {
@@ -32,7 +32,10 @@ func (g *gate) join(cost int, deadline instant) (*waiter, error) {
 	defer g.mu.Unlock()
 	now := g.clock.now()
 	r := g.takeLocked(now, cost)
-	if err := hopeless(r, now, deadline); r.OK || err != nil {
+	if r.OK {
+		return nil, nil
+	}
+	if err := hopeless(r, now, deadline); err != nil {
 		return nil, err
 	}
 	places := 1
