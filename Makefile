@@ -1,0 +1,50 @@
+# Needs only Go and make. `make help` lists the targets.
+
+LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+# The race detector needs cgo, which Go turns off where there is no C compiler.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+.DEFAULT_GOAL := help
+.PHONY: help build run test lint bench bench-surge bench-overload bench-pressure bench-random
+# Benchmarks that ran side by side would spoil each other's figures.
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@echo 'ARGS="..." passes flags to run and to the benchmarks.'
+
+build: ## Build the daemon into bin/
+	go build -o bin/ ./cmd/adaptived
+
+run: build ## Build the daemon and run it
+	bin/adaptived $(ARGS)
+
+# Under the race detector sync.Pool drops items, so allocations are counted without it.
+test: ## Test both modules, with the race detector if there is a C compiler
+	go test $(RACE) ./...
+	$(if $(RACE),go test -run Alloc ./...)
+	cd bench && go test $(RACE) ./...
+
+lint: $(LINT) ## Lint both modules; the first run builds golangci-lint into bin/
+	$(LINT) run ./...
+	cd bench && $(LINT) run ./...
+
+$(LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+bench: ## Time single calls, beside other limiters
+	cd bench && go run ./cmd/speed $(ARGS)
+
+bench-surge: ## Play a surge and healthy growth over HTTP, with adaptived and with no limiter
+	cd bench && go run ./cmd/overload -limiters none,ours -scenarios pool-surge,healthy-step -check $(ARGS)
+
+bench-overload: ## Play every scenario against every limiter, and redraw docs/figures (about an hour)
+	cd bench && go run ./cmd/overload -check -out ../docs/figures $(ARGS)
+
+bench-pressure: ## Put a real process under memory and goroutine pressure
+	cd bench && go run ./cmd/pressure -check $(ARGS)
+
+bench-random: ## Score the control law on random scenarios in the simulator
+	go run ./internal/sim/cmd/random $(ARGS)
