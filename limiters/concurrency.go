@@ -76,14 +76,10 @@ type slotMeter struct {
 
 func (m *slotMeter) decide(_ instant, cost int) Result {
 	left := max(m.limit-m.inFlight, 0)
-	switch {
-	case cost <= left:
-		return passed(left - cost)
-	case cost > m.limit:
-		return refusedForGood(costTooLarge, left)
-	default:
-		return Result{RetryAfter: Unknown, Remaining: left}
+	if result, ok := withoutWaiting(cost, left, m.limit); ok {
+		return result
 	}
+	return Result{RetryAfter: Unknown, Remaining: left}
 }
 
 func (m *slotMeter) charge(cost int)            { m.inFlight += cost }

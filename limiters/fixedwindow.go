@@ -42,14 +42,10 @@ func (r *fixedRule) decide(c *fixedCount, now instant, cost int) Result {
 		*c = fixedCount{start: now - now%instant(r.window)}
 	}
 	left := max(r.limit-c.used, 0)
-	switch {
-	case cost <= left:
-		return passed(left - cost)
-	case cost > r.limit:
-		return refusedForGood(costTooLarge, left)
-	default:
-		return refusedUntil(c.start.add(r.window), now, left)
+	if result, ok := withoutWaiting(cost, left, r.limit); ok {
+		return result
 	}
+	return refusedUntil(c.start.add(r.window), now, left)
 }
 
 // refund gives nothing to this window for a take that belongs to another.

@@ -92,6 +92,15 @@ func refusedUntil(due, now instant, remaining int) Result {
 	return Result{RetryAfter: time.Duration(due - now), Remaining: remaining}
 }
 
+// withoutWaiting answers a cost for which no wait applies: one that fits in
+// what is left, or one that exceeds the limit.
+func withoutWaiting(cost, left, limit int) (_ Result, ok bool) {
+	if cost <= left {
+		return passed(left - cost), true
+	}
+	return refusedForGood(costTooLarge, left), cost > limit
+}
+
 func checkCount(name string, value int) error {
 	if value < 0 {
 		return fmt.Errorf("%w: %s is %d; use 0 or more", ErrInvalidSetting, name, value)

@@ -81,14 +81,10 @@ func (r *slidingRule) decide(p *slidingPosition, counts []int, now instant, cost
 	overlap := r.start(p.index + 1).sub(r.scaled(p.at)).lo
 	leaving := int(mul(uint64(counts[0]), overlap).divUp(r.window))
 	left := max(r.limit-p.inside-leaving, 0)
-	switch {
-	case cost <= left:
-		return passed(left - cost)
-	case cost > r.limit:
-		return refusedForGood(costTooLarge, left)
-	default:
-		return refusedUntil(r.due(p, counts, cost), now, left)
+	if result, ok := withoutWaiting(cost, left, r.limit); ok {
+		return result
 	}
+	return refusedUntil(r.due(p, counts, cost), now, left)
 }
 
 // due is when a cost that is within the limit, but does not fit now, will fit.

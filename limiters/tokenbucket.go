@@ -81,14 +81,10 @@ func newTokenRule(perSecond float64, burst int) (tokenRule, error) {
 func (r *tokenRule) decide(l *level, now instant, cost int) Result {
 	l.advance(r.rate, now)
 	tokens := int(r.capacity.sub(l.spent).div(r.perToken))
-	switch {
-	case cost <= tokens:
-		return passed(tokens - cost)
-	case cost > r.burst:
-		return refusedForGood(costTooLarge, tokens)
-	default:
-		return refusedUntil(l.fallsTo(r.rate, r.grains(r.burst-cost)), now, tokens)
+	if result, ok := withoutWaiting(cost, tokens, r.burst); ok {
+		return result
 	}
+	return refusedUntil(l.fallsTo(r.rate, r.grains(r.burst-cost)), now, tokens)
 }
 
 // adopt takes over a level from another rule, keeping its unspent tokens.
