@@ -77,6 +77,8 @@ type Gate struct {
 	queue   queue
 	timings timings
 	loop    loop
+	// admitted is the highest total of admissions reported so far.
+	admitted uint64
 }
 
 // New returns a Gate. Its owner must call Tick.
@@ -178,9 +180,10 @@ func (g *Gate) takeRateLocked(t *ticket, now time.Duration) bool {
 
 func (g *Gate) admitLocked(t *ticket, now time.Duration, inFlight int) {
 	t.take()
+	t.since = now
 	if g.toTime.Load() > 0 {
 		g.toTime.Add(-1)
-		t.timing, t.since = g.timings.start(now, inFlight+1), now
+		t.timing = g.timings.start(now, inFlight+1)
 	}
 }
 

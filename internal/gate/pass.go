@@ -33,7 +33,7 @@ type ticket struct {
 	charged bool
 	// timing is the number of a timed call, or 0.
 	timing uint64
-	// since is when the call began to wait, or to be timed.
+	// since is when the call began to wait, and then when it was admitted.
 	since time.Duration
 
 	// These serve a call that waits.
@@ -85,7 +85,7 @@ func (g *Gate) doneLocked(t *ticket, outcome Outcome) {
 	// The threshold is built from successes. If failures were charged to it, a
 	// service that fails half its calls would be throttled down to the floor.
 	if t.charged && outcome != Success && !g.config.Law.Strict {
-		g.rate.refund(now)
+		g.rate.refund(t.since)
 	}
 	t.timing, t.charged = 0, false
 	g.serveQueueLocked(now)
@@ -98,8 +98,11 @@ func (p Pass) Wait(ctx context.Context) (admitted bool, err error) {
 	select {
 	case admitted = <-t.resolved:
 	case <-ctx.Done():
-		if err = ctx.Err(); !t.gate.leaveQueue(t) {
-			<-t.resolved
+		if t.gate.leaveQueue(t) {
+			err = ctx.Err()
+		} else {
+			// The verdict came first, and has been counted.
+			admitted = <-t.resolved
 		}
 	}
 	if !admitted {

@@ -42,7 +42,8 @@ func (p *places) free(s *stripe, era uint16, outcome Outcome) {
 	for {
 		word := s.word.Load()
 		age := uint16(word>>eraShift) - era
-		if age > 1 {
+		// An empty count means that the era's number has come round again.
+		if age > 1 || word>>(age*countBits)&countMask == 0 {
 			p.missing.Add(-1)
 			break
 		}

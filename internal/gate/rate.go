@@ -8,6 +8,9 @@ import (
 	"github.com/adaptived/adaptived/limiters"
 )
 
+// longestRateWait stands in for the wait at a rate too low ever to refill.
+const longestRateWait = 24 * time.Hour
+
 // rateLimit holds admissions to the law's rate. The bucket keeps them smooth
 // within a second; the window keeps the bucket's burst from adding to the total.
 type rateLimit struct {
@@ -36,19 +39,22 @@ func (r *rateLimit) tune(now time.Duration, perSecond float64, extra int) {
 
 func (r *rateLimit) take(now time.Duration) (wait time.Duration, ok bool) {
 	at := instant(now)
-	if result := r.bucket.TakeAt(at, 1); !result.OK {
-		return result.RetryAfter, false
-	}
-	result := r.window.TakeAt(at, 1)
-	if !result.OK {
+	bucket, window := r.bucket.TakeAt(at, 1), r.window.TakeAt(at, 1)
+	switch {
+	case bucket.OK && window.OK:
+		return 0, true
+	case bucket.OK:
 		r.bucket.RefundAt(at, 1)
+	case window.OK:
+		r.window.RefundAt(at, 1)
 	}
-	return result.RetryAfter, result.OK
+	// A retry must pass both.
+	return min(max(bucket.RetryAfter, window.RetryAfter), longestRateWait), false
 }
 
-func (r *rateLimit) refund(now time.Duration) {
-	r.bucket.RefundAt(instant(now), 1)
-	r.window.RefundAt(instant(now), 1)
+func (r *rateLimit) refund(takenAt time.Duration) {
+	r.bucket.RefundAt(instant(takenAt), 1)
+	r.window.RefundAt(instant(takenAt), 1)
 }
 
 func instant(now time.Duration) time.Time { return time.Unix(0, int64(now)) }

@@ -60,7 +60,8 @@ func (g *Gate) countsLocked() Counts {
 	}
 	// Admissions are not counted, to spare each call an atomic add. The sum can
 	// miss the calls that end while it is taken, but never goes back.
-	c.Admitted = max(g.loop.last.Admitted, c.Succeeded+c.Failed+c.Ignored+uint64(c.InFlight)+uint64(g.places.missing.Load()))
+	g.admitted = max(g.admitted, c.Succeeded+c.Failed+c.Ignored+uint64(c.InFlight)+uint64(g.places.missing.Load()))
+	c.Admitted = g.admitted
 	return c
 }
 
