@@ -124,8 +124,10 @@ func (g *Gate) applyLocked(now time.Duration, limits law.Limits) {
 	if limits.BindsAll {
 		state |= bindingAll
 	}
-	g.retryAfter.Store(int64(overloadRetryAfter))
-	g.state.Store(state)
+	// A call that the rate has just refused may not have read its wait yet.
+	if g.state.Swap(state)&rateSpent == 0 {
+		g.retryAfter.Store(int64(overloadRetryAfter))
+	}
 	g.serveQueueLocked(now)
 }
 

@@ -1,0 +1,98 @@
+package gate
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestPlacesMatchAListOfCalls(t *testing.T) {
+	type call struct {
+		stripe *stripe
+		tag    uint16
+		era    int
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		var (
+			p       places
+			running []call
+			ended   [outcomes]uint64
+		)
+		// Half the runs cross the point where the era's number starts again.
+		era := rapid.SampledFrom([]int{0, math.MaxUint16 - 1}).Draw(t, "first era")
+		for i := range p.stripes {
+			p.stripes[i].word.Store(uint64(era) << eraShift)
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"take": func(t *rapid.T) {
+				s := &p.stripes[rapid.IntRange(0, len(p.stripes)-1).Draw(t, "stripe")]
+				running = append(running, call{s, s.take(), era})
+			},
+			"free": func(t *rapid.T) {
+				if len(running) == 0 {
+					t.Skip("nothing runs")
+				}
+				i := rapid.IntRange(0, len(running)-1).Draw(t, "which")
+				outcome := rapid.SampledFrom([]Outcome{Success, Failure, Ignored}).Draw(t, "outcome")
+				p.free(running[i].stripe, running[i].tag, outcome)
+				running = slices.Delete(running, i, i+1)
+				ended[outcome]++
+			},
+			"next era": func(*rapid.T) {
+				p.nextEra()
+				era++
+			},
+			"": func(t *rapid.T) {
+				recent := 0
+				for _, c := range running {
+					if era-c.era <= 1 {
+						recent++
+					}
+				}
+				checkPlaces(t, &p, recent, len(running)-recent, ended)
+			},
+		})
+	})
+}
+
+func checkPlaces(t rapid.TB, p *places, inFlight, missing int, ended [outcomes]uint64) {
+	t.Helper()
+	if p.inFlight() != inFlight || p.missing.Load() != int64(missing) || p.ended() != ended {
+		t.Fatalf("in flight %d, missing %d, ended %v; want %d, %d, %v", p.inFlight(), p.missing.Load(), p.ended(), inFlight, missing, ended)
+	}
+}
+
+func TestACallThatEndsWhenItsEraHasComeRoundAgain(t *testing.T) {
+	var p places
+	s := p.nextStripe()
+	era := s.take()
+	for range math.MaxUint16 + 1 {
+		p.nextEra()
+	}
+	p.free(s, era, Success)
+	checkPlaces(t, &p, 0, 0, [outcomes]uint64{Success: 1})
+}
+
+func TestPlacesAddUpWhileErasChange(t *testing.T) {
+	const callers, calls = 4, 5000
+	var (
+		p   places
+		all sync.WaitGroup
+	)
+	s := p.nextStripe()
+	for range callers {
+		all.Go(func() {
+			for range calls {
+				p.free(s, s.take(), Success)
+			}
+		})
+	}
+	for range calls {
+		p.nextEra()
+	}
+	all.Wait()
+	checkPlaces(t, &p, 0, 0, [outcomes]uint64{Success: callers * calls})
+}
