@@ -42,6 +42,8 @@ type Decision struct {
 	// Degrade says that the call was turned away but may be given a fallback.
 	Degrade bool
 
+	// nested says that the call shares another's place.
+	nested bool
 	pass   gate.Pass
 	permit breaker.Permit
 }
@@ -53,11 +55,10 @@ type Decision struct {
 //
 // Under overload Admit may wait for a place, for about half the maximum delay.
 func (l *Limiter) Admit(ctx context.Context, r Request) (d Decision, err error) {
-	parent := l.parentIn(ctx)
-	if err = l.consultBreaker(ctx, &r, parent, &d); err != nil {
+	if err = l.screen(ctx, &r, &d); err != nil {
 		return d, err
 	}
-	if parent != nil {
+	if d.nested {
 		d.pass = l.gate.Nest()
 		return d, nil
 	}
@@ -86,39 +87,42 @@ func (l *Limiter) Admit(ctx context.Context, r Request) (d Decision, err error) 
 // success at once and tells the breaker and the latency measurements nothing,
 // so only the signals can show that such calls overload the service.
 func (l *Limiter) Allow(ctx context.Context, r Request) (d Decision, err error) {
-	parent := l.parentIn(ctx)
-	if err = l.consultBreaker(ctx, &r, parent, &d); err != nil {
+	if err = l.screen(ctx, &r, &d); err != nil {
 		return d, err
 	}
-	if parent == nil && l.gate.EnterUnwatched() == gate.Shed {
+	if !d.nested && l.gate.EnterUnwatched() == gate.Shed {
 		return d, l.shed(&d)
 	}
 	d.permit.Done(Ignored)
 	return d, nil
 }
 
-// consultBreaker makes the checks that come before the adaptive limit. The
-// breaker is among them so that no call waits for a place that it cannot use.
-func (l *Limiter) consultBreaker(ctx context.Context, r *Request, parent *parentCall, d *Decision) error {
+// screen makes the checks that come before the adaptive limit. The breaker is
+// among them so that no call waits for a place that it cannot use.
+func (l *Limiter) screen(ctx context.Context, r *Request, d *Decision) error {
 	if err := r.validate(); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if parent != nil && parent.resource == r.Resource {
-		return nil
+	if parent := l.parentIn(ctx); parent != nil {
+		var permitted bool
+		if d.nested, permitted = parent.shares(r.Resource); permitted {
+			return nil
+		}
 	}
 	permit, retryAfter, closed := l.breakers.Allow(r.Resource, r.Key)
 	if d.permit = permit; closed {
 		return nil
 	}
-	l.cutOff.Inc()
-	if l.settings.mode == Observe {
-		return nil
+	var err error
+	if l.settings.mode != Observe {
+		d.RetryAfter, d.Degrade, err = retryAfter, l.settings.mode != Strict, ErrBreakerOpen
 	}
-	d.RetryAfter, d.Degrade = retryAfter, l.settings.mode != Strict
-	return ErrBreakerOpen
+	// Counting last lets the writes to d land before d is copied, which is faster.
+	l.cutOff.Inc()
+	return err
 }
 
 func (l *Limiter) shed(d *Decision) error {

@@ -2,8 +2,8 @@ package adaptive
 
 import (
 	"context"
+	"errors"
 
-	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
 )
 
@@ -15,8 +15,9 @@ type NotFailure func(error) bool
 // its place if the call is turned away and the mode degrades it, or if work
 // fails. With no fallback, or too many running, Do returns the error itself.
 //
-// An error from work is a failure unless a NotFailure accepts it or it is
-// [context.Canceled]. A panic is a failure too, and goes on.
+// An error from work is a failure unless a NotFailure accepts it or the call
+// was canceled. A refusal that work passes on from a call of its own gets the
+// fallback, but is not held against the breaker. A panic is a failure, and goes on.
 func Do[T any](ctx context.Context, l *Limiter, r Request, work func(context.Context) (T, error),
 	fallback degrade.Func[T], notFailures ...NotFailure,
 ) (value T, err error) {
@@ -27,23 +28,32 @@ func Do[T any](ctx context.Context, l *Limiter, r Request, work func(context.Con
 		func() {
 			defer func() { d.Done(outcome) }()
 			value, err = work(l.Within(ctx, r, d))
-			outcome = judge(err, notFailures)
+			outcome, degradable = judge(ctx, err, notFailures)
 		}()
-		degradable = outcome == Failure && l.settings.mode != Observe
 	}
-	if !degradable || fallback == nil {
+	if !degradable || fallback == nil || l.settings.mode == Observe {
 		return value, err
 	}
 	return degrade.Run(ctx, l.fallbacks, fallback, err)
 }
 
-func judge(err error, notFailures []NotFailure) Outcome {
+func judge(ctx context.Context, err error, notFailures []NotFailure) (_ Outcome, degradable bool) {
+	if err == nil {
+		return Success, false
+	}
 	for _, accepts := range notFailures {
-		if err != nil && accepts != nil && accepts(err) {
-			return Success
+		if accepts != nil && accepts(err) {
+			return Success, false
 		}
 	}
-	return breaker.OutcomeOf(err)
+	switch {
+	// Many clients report a cancellation with an error of their own.
+	case errors.Is(err, context.Canceled), errors.Is(ctx.Err(), context.Canceled):
+		return Ignored, false
+	case errors.Is(err, ErrLimited), errors.Is(err, ErrOverloaded), errors.Is(err, ErrBreakerOpen):
+		return Ignored, true
+	}
+	return Failure, true
 }
 
 // Fallbacks returns the bound that the fallbacks of [Do] and of the middleware

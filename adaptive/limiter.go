@@ -8,6 +8,7 @@
 package adaptive
 
 import (
+	"hash/maphash"
 	"sync"
 	"time"
 
@@ -24,6 +25,7 @@ type Limiter struct {
 	gate      *gate.Gate
 	breakers  *breaker.Set
 	fallbacks *degrade.Bound
+	seed      maphash.Seed
 	// cutOff counts the calls that met an open breaker.
 	cutOff striped.Counter
 
@@ -38,7 +40,7 @@ func New(options ...Option) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Limiter{settings: s}
+	l := &Limiter{settings: s, seed: maphash.MakeSeed()}
 	if l.breakers, err = breaker.NewSet(loggingChanges(s.breaker, s.logger)); err != nil {
 		return nil, err
 	}
@@ -70,6 +72,7 @@ func New(options ...Option) (*Limiter, error) {
 		close(stop)
 		<-stopped
 		l.gate.Stop()
+		l.loop.shedding.Store(false)
 	})
 	return l, nil
 }

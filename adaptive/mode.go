@@ -10,7 +10,7 @@ import (
 type Mode uint8
 
 const (
-	// Adaptive, the default, limits only while there is evidence of overload.
+	// Adaptive is the default. It limits only while there is evidence of overload.
 	// A call that is shed or meets an open breaker may be degraded.
 	Adaptive Mode = iota
 	// Strict always limits: traffic can grow by β/α a sample window, starting

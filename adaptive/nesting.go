@@ -2,6 +2,7 @@ package adaptive
 
 import (
 	"context"
+	"hash/maphash"
 
 	"github.com/adaptived/adaptived/internal/gate"
 )
@@ -9,9 +10,12 @@ import (
 // parentCall is the context of an admitted call. Its key is the call's Limiter.
 type parentCall struct {
 	context.Context
-	limiter  *Limiter
-	pass     gate.Pass
-	resource string
+	limiter *Limiter
+	pass    gate.Pass
+	// resource is a hash, because keeping the name would move the caller's
+	// whole Request to the heap.
+	resource uint64
+	nested   bool
 }
 
 func (p *parentCall) Value(key any) any {
@@ -27,16 +31,28 @@ func (p *parentCall) Value(key any) any {
 //
 // [Do] and the middleware do this themselves.
 func (l *Limiter) Within(ctx context.Context, r Request, d Decision) context.Context {
-	return &parentCall{Context: ctx, limiter: l, pass: d.pass, resource: r.Resource}
+	return &parentCall{Context: ctx, limiter: l, pass: d.pass, resource: maphash.String(l.seed, r.Resource), nested: d.nested}
 }
 
-// parentIn returns the nearest call of l that ctx lies within and that is still running.
 func (l *Limiter) parentIn(ctx context.Context) *parentCall {
-	for {
-		parent, _ := ctx.Value(l).(*parentCall)
-		if parent == nil || parent.pass.Live() {
-			return parent
+	parent, _ := ctx.Value(l).(*parentCall)
+	return parent
+}
+
+// shares reports what a call inherits from p and the calls around p that are
+// still running: a place, and a permit for its resource. A nested call has no
+// place of its own to pass on.
+func (p *parentCall) shares(resource string) (place, permit bool) {
+	l := p.limiter
+	hash := maphash.String(l.seed, resource)
+	for ; p != nil; p = l.parentIn(p.Context) {
+		if p.pass.Live() {
+			place = place || !p.nested
+			permit = permit || p.resource == hash
 		}
-		ctx = parent.Context
+		if place && permit {
+			break
+		}
 	}
+	return place, permit
 }

@@ -26,7 +26,8 @@ type Status struct {
 	NoLoadLatency float64 `json:"no_load_latency_seconds"`
 
 	// Enforcing says that Rate and ConcurrencyLimit bind, and Cause says why:
-	// "queueing", "stalled", "cpu", "memory", "goroutines" or "strict".
+	// "queueing", "stalled", "cpu", "memory", "goroutines" or "strict". In
+	// [Observe] mode they never bind, and Cause says why they would.
 	Enforcing bool   `json:"enforcing"`
 	Cause     string `json:"cause,omitempty"`
 	// Shedding says that a call was shed in the last two seconds.
@@ -48,7 +49,8 @@ type Status struct {
 }
 
 // Calls counts calls since the Limiter was made. A nested call is counted only
-// if it meets an open breaker.
+// if it meets an open breaker, and one whose context ends before it is decided
+// is not counted.
 type Calls struct {
 	Admitted uint64 `json:"admitted"`
 	// Shed and CutOff count the calls turned away by the adaptive limit and by a
@@ -76,7 +78,7 @@ func (l *Limiter) Status() Status {
 		ConcurrencyLimit: limits.NominalConcurrency(),
 		InFlight:         counts.InFlight,
 		NoLoadLatency:    limits.NoLoad.Seconds(),
-		Enforcing:        limits.Cause != law.Open,
+		Enforcing:        limits.Cause != law.Open && l.settings.mode != Observe,
 		Cause:            limits.Cause.String(),
 		Shedding:         l.loop.shedding.Load(),
 		CPU:              reading.CPU,

@@ -87,7 +87,7 @@ func TestASlowFailureGivesItsRateBack(t *testing.T) {
 	r.limit(2, 0)
 	failing := r.enter(Admitted)
 	r.enter(Admitted).Done(Success)
-	r.now += 300 * time.Millisecond
+	r.now += 600 * time.Millisecond
 	r.enter(Shed)
 	failing.Done(Failure)
 	r.limit(2, 0)

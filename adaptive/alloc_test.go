@@ -1,0 +1,54 @@
+// Under the race detector sync.Pool drops items, which would count as allocations.
+//go:build !race
+
+package adaptive_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+func TestDecisionsDoNotAllocate(t *testing.T) {
+	ctx := context.Background()
+	check := func(t *testing.T, l *adaptive.Limiter, ctx context.Context, want error) {
+		equal(t, "allocations", testing.AllocsPerRun(200, func() {
+			r := adaptive.Request{Resource: "/search", Key: "user-42", Labels: []adaptive.Label{{Name: "region", Value: "eu"}}}
+			d, err := l.Admit(ctx, r)
+			is(t, err, want)
+			d.Done(adaptive.Success)
+			_, err = l.Allow(ctx, r)
+			is(t, err, want)
+		}), 0)
+	}
+	bubble(t, "admitted", func(t *testing.T) { check(t, newLimiter(t), ctx, nil) })
+	bubble(t, "admitted under a limit", func(t *testing.T) {
+		check(t, newLimiter(t, adaptive.WithMode(adaptive.Strict), adaptive.WithMinQPS(1e6)), ctx, nil)
+	})
+	bubble(t, "nested", func(t *testing.T) {
+		l := newLimiter(t)
+		check(t, l, l.Within(ctx, adaptive.Request{}, admit(ctx, t, l, adaptive.Request{})), nil)
+	})
+	bubble(t, "shed", func(t *testing.T) {
+		l := newLimiter(t, adaptive.WithMode(adaptive.Strict))
+		spendRate(t, l)
+		check(t, l, ctx, adaptive.ErrOverloaded)
+	})
+	bubble(t, "cut off", func(t *testing.T) {
+		l := newLimiter(t, fragile())
+		trip(t, l, "/search")
+		check(t, l, ctx, adaptive.ErrBreakerOpen)
+	})
+}
+
+func TestDoAllocatesOnlyTheContext(t *testing.T) {
+	bubble(t, "with labels", func(t *testing.T) {
+		l := newLimiter(t)
+		equal(t, "allocations", testing.AllocsPerRun(200, func() {
+			r := adaptive.Request{Resource: "/search", Labels: []adaptive.Label{{Name: "region", Value: "eu"}}}
+			_, err := adaptive.Do(context.Background(), l, r, succeed, cached)
+			is(t, err, nil)
+		}), 1)
+	})
+}
