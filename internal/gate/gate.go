@@ -183,7 +183,8 @@ func (g *Gate) admitLocked(t *ticket, now time.Duration, inFlight int) {
 	t.since = now
 	if g.toTime.Load() > 0 {
 		g.toTime.Add(-1)
-		t.timing = g.timings.start(now, inFlight+1)
+		t.level = inFlight + 1
+		t.timing = g.timings.start(now, t.level)
 	}
 }
 

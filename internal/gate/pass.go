@@ -33,6 +33,7 @@ type ticket struct {
 	charged bool
 	// timing is the number of a timed call, or 0.
 	timing uint64
+	level  int
 	// since is when the call began to wait, and then when it was admitted.
 	since time.Duration
 
@@ -80,7 +81,7 @@ func (g *Gate) doneLocked(t *ticket, outcome Outcome) {
 	g.wakeLocked()
 	now := g.config.Clock()
 	if t.timing != 0 {
-		g.timings.ended = append(g.timings.ended, law.End{Number: t.timing, Latency: now - t.since, Succeeded: outcome == Success})
+		g.timings.ended = append(g.timings.ended, law.End{Number: t.timing, Level: t.level, Latency: now - t.since, Succeeded: outcome == Success})
 	}
 	// The threshold is built from successes. If failures were charged to it, a
 	// service that fails half its calls would be throttled down to the floor.

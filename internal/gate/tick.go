@@ -18,8 +18,6 @@ const (
 	overloadRetryAfter = time.Second
 )
 
-var waitShare = 0.5
-
 // loop is what Tick keeps between steps of the law.
 type loop struct {
 	law        law.Law
@@ -112,9 +110,8 @@ func (g *Gate) apply(limits law.Limits) (next time.Duration) {
 func (g *Gate) applyLocked(now time.Duration, limits law.Limits) {
 	g.limits = limits
 	g.rate.tune(now, limits.Rate(), limits.Burst)
-	// Half the allowance is for waiting here, and the rest for waiting in the
-	// service. The queue holds what the service gets through in that time.
-	g.queue.maxWait = time.Duration(float64(g.config.Law.Allowance) * waitShare)
+	// The queue holds what the service gets through in the longest wait.
+	g.queue.maxWait = limits.MaxWait
 	g.queue.capacity = max(8, int(limits.MaxSuccessQPS*g.queue.maxWait.Seconds()))
 
 	var state uint32

@@ -10,7 +10,7 @@ import (
 // throughput is flat. Above 1 it thrashes: more calls get less done. Below 1
 // throughput still grows, because only some calls pass the bottleneck.
 var shapes = [...]shape{
-	{0.2, 0, 0.01}, {0.45, 0, 0.03}, {0.7, 0, 0.10}, {1, 0, 0.35}, {1.35, 0, 0.16}, {1.8, 0, 0.05},
+	{0.4, 0, 0.03}, {0.7, 0, 0.10}, {1, 0, 0.35}, {1.35, 0, 0.16}, {1.8, 0, 0.05},
 	{0, 1.2, 0.08}, {0, 1.5, 0.15}, {0, 2, 0.07},
 }
 
@@ -18,8 +18,8 @@ type shape struct{ queued, power, prior float64 }
 
 // The share of the belief that is spread over other knees, because services change.
 var (
-	doubtPerHalfLife = 0.02
-	doubtAfterChange = 0.5
+	doubtPerHalfLife = 0.015
+	doubtAfterChange = 0.4
 	doubtWidth       = 8.0
 )
 
@@ -64,14 +64,14 @@ func (b *belief) reset() { b.prior = nil }
 // start sets a loose prior around a first guess at the knee.
 func (b *belief) start(knee int) {
 	b.prior, b.median = make([][len(shapes)]float64, rungs), rungOf(knee)
-	b.spread(1, startWidth)
+	b.spread(1, b.median, startWidth)
 }
 
 var startWidth = 24.0
 
 // weigh sets the weight of each hypothesis by how well it explains the curve.
-// skew is how far the mean latency lies above the curve's.
-func (b *belief) weigh(c *curve, skew float64) {
+// stretch is the mean latency over the curve's.
+func (b *belief) weigh(c *curve, stretch float64) {
 	var logs float64
 	b.occupied = b.occupied[:0]
 	for rung := c.low; rung <= c.high; rung++ {
@@ -80,9 +80,9 @@ func (b *belief) weigh(c *curve, skew float64) {
 			logs += c.bins[rung].logs[c.view]
 		}
 	}
-	low, high := max(0, c.low-reach), min(rungs-1, c.high+reach)
-	lower, offset := c.lowerLatency(c.view), c.offsets[c.view]
-	b.growth.cover(c.high-low, (lower+skew)/(lower+offset), lower/(lower+offset))
+	low, high := max(0, c.low-reach), min(rungs-1, max(c.high, b.median)+reach)
+	lower, offset := c.lowerLatency(c.view), c.view.offset(c.config)
+	b.growth.cover(c.high-low, lower*stretch/(lower+offset), lower/(lower+offset))
 	b.hypotheses = b.hypotheses[:0]
 	mean, variance, best := logs/c.calls, c.variance(c.view)*c.echo(), math.Inf(-1)
 	sloping := b.occupied
@@ -111,7 +111,7 @@ func (b *belief) weigh(c *curve, skew float64) {
 	}
 	b.hypotheses = slices.DeleteFunc(b.hypotheses, func(h hypothesis) bool { return h.fit <= best-maxOdds })
 	for i := range b.hypotheses {
-		b.hypotheses[i].noLoad = c.latency(c.view, b.hypotheses[i].noLoad) + skew
+		b.hypotheses[i].noLoad = c.latency(c.view, b.hypotheses[i].noLoad) * stretch
 	}
 	b.applyFit(best, 1)
 }
@@ -165,11 +165,20 @@ func (b *belief) remember() {
 }
 
 // doubt spreads a share of the prior over all knees, near ones most.
-func (b *belief) doubt(share float64) { b.spread(share, doubtWidth) }
+func (b *belief) doubt(share float64) { b.spread(share, b.median, doubtWidth) }
 
-func (b *belief) spread(share, width float64) {
+// unsettle follows a change in the service. Either its calls now take longer or
+// shorter and the knee is where it was, or they are the same and the knee has moved.
+func (b *belief) unsettle(movedKnee int) {
+	b.doubt(doubtAfterChange)
+	b.spread(movedShare, rungOf(movedKnee), doubtWidth)
+}
+
+var movedShare = 0.25
+
+func (b *belief) spread(share float64, centre int, width float64) {
 	for rung := 0; rung < rungs; rung = nextRung(rung) {
-		distance := float64(rung-b.median) / width
+		distance := float64(rung-centre) / width
 		cauchy := float64(nextRung(rung)-rung) / (math.Pi * width * (1 + distance*distance))
 		for shape := range shapes {
 			b.prior[rung][shape] += share * (cauchy*shapes[shape].prior - b.prior[rung][shape])

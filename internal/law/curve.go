@@ -22,7 +22,7 @@ const (
 	resolution = 100 * time.Microsecond
 )
 
-var changeSlack, changeAlarm, halfLifeCalls = 0.5, 14.0, 400.0
+var changeSlack, changeAlarm, halfLifeCalls = 0.5, 14.0, 800.0
 var minVariance = 0.04
 
 func rungOf(level int) int {
@@ -36,11 +36,29 @@ func levelOf(rung int) int { return int(math.Exp(float64(rung)*rungStep) + 0.5) 
 // it best and the long ones are noise. Where only the long ones queue, the
 // short ones hide it. The curve keeps a view for each case, and is read in the
 // one that shows more.
+type view int
+
 const (
-	relative = iota // next to no offset, so each call counts by its own length
-	absolute        // an offset of the allowance, so each millisecond counts alike
+	relative view = iota // next to no offset, so each call counts by its own length
+	absolute             // an offset of the allowance, so each millisecond counts alike
 	views
 )
+
+func (v view) offset(c Config) float64 {
+	if v == absolute {
+		return c.Allowance.Seconds()
+	}
+	return resolution.Seconds()
+}
+
+func (v view) log(c Config, latency time.Duration) float64 {
+	return math.Log(latency.Seconds() + v.offset(c))
+}
+
+// latency turns a mean of logs back into seconds.
+func (v view) latency(c Config, log float64) float64 {
+	return max(math.Exp(log)-v.offset(c), resolution.Seconds()/100)
+}
 
 // point is one call as the curve keeps it.
 type point struct {
@@ -60,13 +78,13 @@ type curve struct {
 	low, high int
 	calls     float64
 
-	offsets [views]float64
+	config Config
 	// variances are those of single calls within a rung, and means follow all calls.
-	variances, means   [views]average
-	view               int
-	drift, driftSquare average
-	share              float64
-	shown              [views]float64
+	variances, anyVariances [views]average
+	view                    view
+	drift, driftSquare      average
+	share                   float64
+	shown                   [views]float64
 
 	slower, faster run
 	recent         [256]point
@@ -94,10 +112,10 @@ func (r *run) extend(deviation float64) {
 // level, the service has changed: the curve starts again from where the
 // change began, and add says so. steady says that no backlog distorts the call.
 func (c *curve) add(config Config, level int, latency time.Duration, steady bool) (changed bool) {
-	c.offsets = [views]float64{relative: resolution.Seconds(), absolute: config.Allowance.Seconds()}
+	c.config = config
 	p := point{rung: rungOf(level)}
-	for view, offset := range c.offsets {
-		p.logs[view] = math.Log(latency.Seconds() + offset)
+	for view := range views {
+		p.logs[view] = view.log(config, latency)
 	}
 	deviation := c.compare(p, steady)
 	c.slower.extend(deviation)
@@ -130,15 +148,13 @@ func (c *curve) compare(p point, steady bool) float64 {
 	b := &c.bins[p.rung]
 	var deviations [views]float64
 	for view := range views {
-		if steady {
-			c.means[view].add(p.logs[view], 1024)
-		}
 		if b.calls < 4 {
 			continue
 		}
 		difference := (p.logs[view] - b.logs[view]/b.calls) / math.Sqrt(1+1/b.calls)
 		variance := c.variance(view)
 		deviations[view] = difference / math.Sqrt(variance)
+		c.anyVariances[view].add(min(difference*difference, 36*variance), 256)
 		if steady {
 			c.variances[view].add(min(difference*difference, 36*variance), 256)
 		}
@@ -161,13 +177,13 @@ func (c *curve) echo() float64 {
 
 // variance is that of one call in a view. Until a few calls have been compared
 // it is a cautious guess. It has a floor, as real latencies move together.
-func (c *curve) variance(view int) float64 {
+func (c *curve) variance(view view) float64 {
 	share := 1.0
 	if view == absolute {
 		share = cmp.Or(c.share, 1)
 	}
 	v := c.variances[view]
-	return max(minVariance*share*share, (v.mean*v.count+8*0.5*share*share)/(v.count+8))
+	return max(minVariance*share*share, c.anyVariances[view].mean, (v.mean*v.count+8*0.5*share*share)/(v.count+8))
 }
 
 func (c *curve) put(p point) {
@@ -189,7 +205,7 @@ func (c *curve) takeNews(now time.Duration) bool {
 		return false
 	}
 	c.sinceNews, c.newsAt = 0, now
-	c.share = c.lowerLatency(absolute) / (c.lowerLatency(absolute) + c.offsets[absolute])
+	c.share = c.lowerLatency(absolute) / (c.lowerLatency(absolute) + absolute.offset(c.config))
 	for view := range views {
 		c.shown[view] += (c.bestStep(view).gain - c.shown[view]) / 8
 	}
@@ -199,7 +215,7 @@ func (c *curve) takeNews(now time.Duration) bool {
 	return true
 }
 
-var viewBias = 1.5
+var viewBias = 2.0
 
 // age halves every weight when a half-life has passed, and says whether it did.
 func (c *curve) age(now time.Duration, noLoad float64) bool {
@@ -231,12 +247,12 @@ func (c *curve) dropAbove(level int) {
 }
 
 // latency turns a mean in a view back into seconds.
-func (c *curve) latency(view int, log float64) float64 {
-	return max(math.Exp(log)-c.offsets[view], resolution.Seconds())
+func (c *curve) latency(view view, log float64) float64 {
+	return view.latency(c.config, log)
 }
 
 // lowerLatency is the latency of the half of the calls with the lowest levels.
-func (c *curve) lowerLatency(view int) float64 {
+func (c *curve) lowerLatency(view view) float64 {
 	var calls, logs float64
 	for rung := c.low; calls < c.calls/2; rung++ {
 		calls += c.bins[rung].calls

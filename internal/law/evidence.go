@@ -5,7 +5,7 @@ var (
 	// riseOdds is what it takes to say that latency differs by level at all.
 	riseOdds = 7.0
 	// queueOdds is what it takes to say that the difference is a queue.
-	queueOdds = 3.0
+	queueOdds = 2.0
 )
 
 // curveShowsQueueing reports whether the curve is evidence of overload: latency
@@ -22,7 +22,7 @@ func (l *Law) curveShowsQueueing(c Config, inFlight int) bool {
 	if step.gain < riseOdds || step.height*l.stakes(c).longest < c.Allowance.Seconds()/5 {
 		return false
 	}
-	l.weigh()
+	l.belief.weigh(&l.curve, l.stretch(c))
 	likeliest := l.belief.likeliest()
 	return likeliest.fit-step.gain > queueOdds &&
 		likeliest.knee >= levelOf(l.curve.low) &&
@@ -37,7 +37,7 @@ type step struct {
 	gain float64
 }
 
-func (c *curve) bestStep(view int) step {
+func (c *curve) bestStep(view view) step {
 	var logs, callsBelow, logsBelow float64
 	for _, b := range c.bins[c.low : c.high+1] {
 		logs += b.logs[view]

@@ -32,6 +32,8 @@ const (
 	calmLatencies = 120
 )
 
+var waitShare, innerShare = 0.75, 1.5
+
 // Law is the state of one control loop. Its zero value is ready for use.
 type Law struct {
 	ledger ledger
@@ -61,7 +63,7 @@ func (l *Law) Step(c Config, s Sample) Limits {
 		// Whatever holds those places is not using the service.
 		l.lift()
 	}
-	limits := Limits{NoLoad: seconds(l.plan.noLoad), Brake: 1, TimeCalls: l.ledger.room()}
+	limits := Limits{NoLoad: seconds(l.plan.noLoad), Brake: 1, MaxWait: seconds(waitShare * c.Allowance.Seconds()), TimeCalls: l.ledger.room()}
 	if l.queueing {
 		l.holdAtKnee(c, s, elapsed, &limits)
 	}
@@ -88,22 +90,27 @@ func (l *Law) Step(c Config, s Sample) Limits {
 // and plans afresh when enough is new.
 func (l *Law) learn(c Config, s Sample) {
 	// A backlog is far from any level that matters, and hides how calls vary.
-	backlog := l.queueing && s.InFlight > 2*l.plan.limit
-	l.ledger.record(s, !backlog)
+	unloaded := l.surge.usualTop()
+	if l.queueing {
+		unloaded = max(l.plan.knee, l.guess)
+	} else if l.curve.calls == 0 {
+		unloaded = math.MaxInt
+	}
+	l.ledger.record(c, s, unloaded)
 	l.ledger.release(c, s.Now, func(level int, latency time.Duration) {
-		if l.queueing && level > 3*l.plan.limit {
+		if l.queueing && level > 3*max(l.plan.limit, l.guess) {
 			return
 		}
 		steady := l.queueing && level <= 2*l.plan.limit || !l.queueing && !l.surge.climbing()
 		if changed := l.curve.add(c, level, latency, steady); changed && l.queueing {
-			l.belief.doubt(doubtAfterChange)
+			l.belief.unsettle(int(float64(level) * l.plan.noLoad / (l.curve.lowerLatency(l.curve.view) * l.stretch(c))))
 		}
 	})
 	news := l.curve.takeNews(s.Now)
 	if !l.queueing {
 		l.surge.record(s, l.ledger.typical)
 		if news {
-			l.plan.noLoad = l.curve.lowerLatency(l.curve.view) + l.skew()
+			l.plan.noLoad = l.curve.lowerLatency(l.curve.view) * l.stretch(c)
 		}
 		if len(s.Ended) > 0 && l.surge.queueing(c, s) || news && l.curveShowsQueueing(c, s.InFlight) {
 			l.queueing, l.lastFull = true, s.Now
@@ -119,7 +126,7 @@ func (l *Law) learn(c Config, s Sample) {
 	}
 	if l.queueing {
 		l.curve.dropAbove(3 * max(l.plan.limit, l.guess))
-		l.weigh()
+		l.belief.weigh(&l.curve, l.stretch(c))
 		l.plan = l.belief.plan(l.stakes(c), c.headroom(), max(l.curve.topLevel(), l.guess), l.curve.variance(relative))
 		if l.ledger.wasted.mean > 0.5 {
 			// Clients that give up put a ceiling on latency, so the knee may be far below.
@@ -135,23 +142,10 @@ func (l *Law) learn(c Config, s Sample) {
 }
 
 func (l *Law) stakes(c Config) stakes {
-	k := stakes{allowance: c.Allowance.Seconds(), longest: 1}
-	if mean := l.ledger.mean.mean; mean > 0 {
-		k.longest = l.ledger.square.mean / (mean * mean)
-	}
-	return k
+	return stakes{allowance: c.Allowance.Seconds(), longest: l.ledger.profile.longest()}
 }
 
-func (l *Law) weigh() { l.belief.weigh(&l.curve, l.skew()) }
-
-// skew is how far the mean latency lies above what the curve shows.
-func (l *Law) skew() float64 {
-	means := l.curve.means[l.curve.view]
-	if means.count == 0 {
-		return 0
-	}
-	return max(0, l.ledger.mean.mean-l.curve.latency(l.curve.view, means.mean))
-}
+func (l *Law) stretch(c Config) float64 { return l.ledger.profile.stretch(c, l.curve.view) }
 
 // holdAtKnee sets the concurrency limit while there is evidence of overload.
 func (l *Law) holdAtKnee(c Config, s Sample, elapsed time.Duration, limits *Limits) {
@@ -163,6 +157,7 @@ func (l *Law) holdAtKnee(c Config, s Sample, elapsed time.Duration, limits *Limi
 		l.lift()
 		return
 	}
+	limits.MaxWait -= min(seconds(innerShare*l.plan.delay), limits.MaxWait/2)
 	limits.bind(Queueing, l.probe.limit(l.plan, s, elapsed, full))
 }
 

@@ -43,8 +43,7 @@ type ledger struct {
 	// typical is the geometric mean of recent successes, which stragglers hardly move.
 	typical    time.Duration
 	logTypical average
-	// mean and square are the moments of their latency in seconds, stragglers included.
-	mean, square average
+	profile    profile
 	// wasted is the share of recent calls that took their time and did not succeed.
 	wasted average
 }
@@ -63,11 +62,15 @@ func (g *ledger) counts(succeeded bool, latency time.Duration) bool {
 	return succeeded || latency > g.typical/2
 }
 
+var profileMemory = 1024.0
+
+func (g *ledger) cut(c Config) time.Duration { return stragglerFactor*g.typical + c.Allowance }
+
 // room is how many calls to time before the next step.
 func (g *ledger) room() int { return (maxPending - len(g.pending) + g.head) / 128 }
 
-// record enters a sample's timings. steady says that no backlog distorts them.
-func (g *ledger) record(s Sample, steady bool) {
+// record enters a sample's timings. Calls up to level unloaded are taken not to have queued.
+func (g *ledger) record(c Config, s Sample, unloaded int) {
 	if g.head > len(g.pending)/2 {
 		g.pending, g.head = g.pending[:copy(g.pending, g.pending[g.head:])], 0
 	}
@@ -93,11 +96,9 @@ func (g *ledger) record(s Sample, steady bool) {
 		}
 		g.wasted.add(0, 32)
 		g.logTypical.add(math.Log(float64(end.Latency+resolution)), memory)
-		if steady && g.typical > 0 {
+		if end.Level <= unloaded && g.typical > 0 {
 			// A call far beyond all others, such as a long poll, is probably not using the service.
-			latency := min(end.Latency, 200*g.typical).Seconds()
-			g.mean.add(latency, 1024+memory)
-			g.square.add(latency*latency, 1024+memory)
+			g.profile.add(c, min(end.Latency, 200*g.typical), g.cut(c), profileMemory+memory)
 		}
 	}
 	if len(s.Ended) > 0 && g.logTypical.count > 0 {
@@ -109,7 +110,7 @@ func (g *ledger) record(s Sample, steady bool) {
 // cut short, so that it holds up no others; but a call that nothing has
 // overtaken is not yet a straggler.
 func (g *ledger) release(c Config, now time.Duration, use func(level int, latency time.Duration)) {
-	cut := stragglerFactor*g.typical + c.Allowance
+	cut := g.cut(c)
 	for ; g.head < len(g.pending); g.head, g.first = g.head+1, g.first+1 {
 		e := &g.pending[g.head]
 		latency := e.duration(now)

@@ -16,9 +16,10 @@ const (
 
 // plan is what the belief advises.
 type plan struct {
-	limit  int
-	noLoad float64
-	trials [sides]trial
+	limit, knee int
+	// noLoad is the latency below the knee, and delay what is added at the limit.
+	noLoad, delay float64
+	trials        [sides]trial
 }
 
 // trial is a limit to try, to see whether the knee lies on its side.
@@ -87,6 +88,10 @@ func (b *belief) plan(k stakes, headroom float64, topLevel int, variance float64
 		}
 	}
 
+	p.knee = knee
+	for i := range likely {
+		p.delay += likely[i].weight * likely[i].noLoad * (likely[i].growth(p.limit) - 1)
+	}
 	split := 0
 	for split < len(likely) && likely[split].knee < p.limit {
 		split++

@@ -7,9 +7,9 @@ var (
 	minRegret = 0.002
 	// minCost keeps trials that look free from running back to back.
 	minCost = 0.02
-	eagerB  = 1.0
-	eagerA  = 1.0
-	settle  = 4.0
+	eagerB  = 0.6
+	eagerA  = 1.3
+	settle  = 3.3
 )
 
 // probe decides when to leave the planned limit for a trial. A service that is

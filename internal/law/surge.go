@@ -16,7 +16,7 @@ const (
 )
 
 // surgeScore is the evidence, in standard deviations, that shows a surge to be queueing.
-var surgeScore = 4.0
+var surgeScore = 3.7
 
 // surge watches a sudden climb in the level. The curve waits for calls to
 // settle, and in that time a queue can grow by seconds; but calls that are
@@ -40,12 +40,14 @@ type rankedCall struct {
 
 func (u *surge) climbing() bool { return len(u.climb) > 0 }
 
+func (u *surge) usualTop() int { return int(u.usual.mean + 1.5*math.Sqrt(u.usual.mean)) }
+
 func (u *surge) record(s Sample, typical time.Duration) {
 	if u.climbing() && typical > 0 && s.Now-u.climb[0].At > max(climbTime, climbLatencies*typical) {
 		u.usual.mean, u.climb = float64(u.climb[len(u.climb)-1].Level), u.climb[:0]
 	}
 	for _, start := range s.Started {
-		if float64(start.Level) <= u.usual.mean+1.5*math.Sqrt(u.usual.mean) {
+		if start.Level <= u.usualTop() {
 			u.usual.add(float64(start.Level), 64+4*u.usual.mean)
 			u.climb = u.climb[:0]
 		} else {

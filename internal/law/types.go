@@ -87,6 +87,7 @@ type Start struct {
 // End is the end of a timed call.
 type End struct {
 	Number    uint64
+	Level     int
 	Latency   time.Duration
 	Succeeded bool
 }
@@ -139,6 +140,8 @@ type Limits struct {
 	Concurrency int
 	// Burst is how many calls may pass at once beyond what the rate allows.
 	Burst int
+	// MaxWait is how long a call may wait for a place.
+	MaxWait time.Duration
 	// NoLoad is the latency of a call that does not queue, or 0 if none is known.
 	NoLoad time.Duration
 	// TimeCalls is how many calls to time before the next step.
