@@ -215,6 +215,26 @@ func TestOtherMemoryLimits(t *testing.T) {
 	})
 }
 
+func TestMemoryAhead(t *testing.T) {
+	// The cgroup uses 3,600 of 4,000 MiB, of which the Go runtime holds 3,000.
+	for name, c := range map[string]struct {
+		goLimit, due uint64
+		want         float64
+	}{
+		"the heap will grow":       {math.MaxInt64, 4400 * mib, 1.25},
+		"most of the heap is free": {math.MaxInt64, 1400 * mib, 0.5},
+		"GOMEMLIMIT fits":          {3400 * mib, 3400 * mib, 0.4},
+		"GOMEMLIMIT is too high":   {3800 * mib, 3800 * mib, 1.1},
+	} {
+		m := newMachine(t, "v2")
+		m.runtime.limit, m.runtime.held, m.runtime.needed, m.runtime.due = c.goLimit, 3000*mib, 1000*mib, c.due
+		r := Self(m.option).Read()
+		wantValue(t, name, r.MemoryAhead, c.want)
+		wantValue(t, name+": memory", r.Memory, 0.9)
+		wantMissing(t, "another source's", m.must(Cgroup("/pod/app", m.option)).Read().MemoryAhead)
+	}
+}
+
 func TestCPUSetsBind(t *testing.T) {
 	m := newMachine(t, "v2")
 	m.write(v2App+"/cpu.max", "max 100000")

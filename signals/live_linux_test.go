@@ -162,6 +162,16 @@ func TestGarbageDoesNotCountAgainstGOMEMLIMIT(t *testing.T) {
 	wantAbout("nothing live", 0)
 }
 
+func TestTheHeapIsDueToDouble(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	live := make([]byte, 64*mib)
+	runtime.GC()
+	if due := newGoStatsReader()().due / mib; due < 128 || due > 192 {
+		t.Errorf("%d MiB are due with 64 live, want a little over 128", due)
+	}
+	runtime.KeepAlive(live)
+}
+
 func TestInsideASynctestBubble(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		byPID, err := Process(os.Getpid())

@@ -48,28 +48,36 @@ func (m memoryLimits) String() string {
 	return "memory against " + strings.Join(parts, " and ")
 }
 
-// fraction is the largest share in use of any limit, leaving out own bytes.
-func (m memoryLimits) fraction(sys *system, own uint64, ofGoLimit Value) (Value, error) {
+// fractions returns the largest share in use of any limit, leaving out own
+// bytes, and what that will be at the next collection of the Go heap.
+func (m memoryLimits) fractions(sys *system, own uint64, heap goStats) (now, ahead Value, err error) {
 	if m.err != nil {
-		return Value{}, m.err
+		return Value{}, Value{}, m.err
 	}
-	share := func(used, limit uint64) float64 { return float64(less(used, own)) / float64(max(limit, 1)) }
-	if len(m.cgroups) == 0 && m.goLimit == 0 {
+	count := func(used, usedAhead, limit uint64) {
+		share := func(used uint64) float64 { return float64(less(used, own)) / float64(max(limit, 1)) }
+		now = known(max(now.Value, share(used)))
+		if heap.held > 0 {
+			ahead = known(max(ahead.Value, share(usedAhead)))
+		}
+	}
+	if m.goLimit > 0 {
+		count(heap.needed, heap.needed, m.goLimit)
+	} else if len(m.cgroups) == 0 {
 		used, total, err := sys.hostMemory()
 		if err != nil {
-			return Value{}, err
+			return Value{}, Value{}, err
 		}
-		return known(share(used, total)), nil
+		count(used, heap.ahead(used, total), total)
 	}
-	largest := ofGoLimit.Value
 	for _, limit := range m.cgroups {
 		used, err := sys.workingSet(limit.holder)
 		if err != nil {
-			return Value{}, err
+			return Value{}, Value{}, err
 		}
-		largest = max(largest, share(used, limit.bytes))
+		count(used, heap.ahead(used, limit.bytes), limit.bytes)
 	}
-	return known(largest), nil
+	return now, ahead, nil
 }
 
 // less is a-b, or zero: figures read a moment apart need not agree.

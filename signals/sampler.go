@@ -33,8 +33,8 @@ type usage struct {
 	cpu        time.Duration
 	ownCPU     time.Duration // the watcher's part of cpu, to be left out
 	cpuErr     error
-	ownMemory  uint64 // the watcher's bytes, to be left out
-	goMemory   Value  // fraction of GOMEMLIMIT
+	ownMemory  uint64  // the watcher's bytes, to be left out
+	runtime    goStats // zero unless the target is this process
 	threads    Value
 	threadsErr error
 }
@@ -88,7 +88,7 @@ func (s *sampler) Read() Reading {
 	r := Reading{Scope: s.scope, Goroutines: u.threads}
 	var cpuErr, memoryErr error
 	r.CPU, r.CPUWait, cpuErr = s.readCPU(now, u)
-	r.Memory, memoryErr = s.layout.memory.fraction(s.sys, u.ownMemory, u.goMemory)
+	r.Memory, r.MemoryAhead, memoryErr = s.layout.memory.fractions(s.sys, u.ownMemory, u.runtime)
 	r.Err = errors.Join(about("CPU", cpuErr), about("memory", memoryErr), about("threads", u.threadsErr))
 	return r
 }

@@ -13,10 +13,7 @@ func Self(opts ...Option) Source {
 	return newSampler(c, &self{sys: c.sys})
 }
 
-type self struct {
-	sys     *system
-	goLimit uint64
-}
+type self struct{ sys *system }
 
 func (t *self) survey(time.Time) (layout, error) {
 	l := layout{subject: "this process"}
@@ -28,16 +25,13 @@ func (t *self) survey(time.Time) (layout, error) {
 	if t.sys.binds(stats.limit) {
 		l.memory.goLimit = max(stats.limit, 1)
 	}
-	t.goLimit = l.memory.goLimit
 	return l, nil
 }
 
 func (t *self) usage(time.Time) usage {
 	u := usage{threads: known(float64(runtime.NumGoroutine()))}
 	u.cpu, u.cpuErr = t.sys.ownCPU()
-	if t.goLimit > 0 {
-		u.goMemory = known(float64(t.sys.goStats().needed) / float64(t.goLimit))
-	}
+	u.runtime = t.sys.goStats()
 	return u
 }
 
@@ -53,6 +47,16 @@ type goStats struct {
 	limit    uint64 // GOMEMLIMIT
 	held     uint64 // bytes taken from the system and not given back
 	needed   uint64 // the part of held that a collection cannot free
+	due      uint64 // what it will take to hold the heap at the next collection
+}
+
+// ahead is what will count against limit at the next collection, of which used does now.
+func (g goStats) ahead(used, limit uint64) uint64 {
+	if less(used, g.held)+g.limit <= limit {
+		// GOMEMLIMIT has garbage collected before it can reach this limit.
+		return less(used+g.needed, g.held)
+	}
+	return less(used+g.due, g.held)
 }
 
 func newGoStatsReader() func() goStats {
@@ -65,18 +69,24 @@ func newGoStatsReader() func() goStats {
 		{Name: "/memory/classes/heap/free:bytes"},
 		{Name: "/memory/classes/heap/unused:bytes"},
 		{Name: "/memory/classes/heap/objects:bytes"},
+		{Name: "/gc/heap/goal:bytes"},
 	}
-	const maxProcs, limit, live, total, released, free, unused, objects = 0, 1, 2, 3, 4, 5, 6, 7
+	const maxProcs, limit, live, total, released, free, unused, objects, goal = 0, 1, 2, 3, 4, 5, 6, 7, 8
 	return func() goStats {
 		metrics.Read(samples)
 		get := func(i int) uint64 { return samples[i].Value.Uint64() }
 		held := less(get(total), get(released))
 		garbage := less(get(objects), get(live))
+		var growth uint64
+		if get(goal) < noLimit { // with GOGC=off and no GOMEMLIMIT, no collection is due
+			growth = less(get(goal), get(objects))
+		}
 		return goStats{
 			maxProcs: get(maxProcs),
 			limit:    get(limit),
 			held:     held,
 			needed:   less(held, get(free)+get(unused)+garbage),
+			due:      less(held, get(free)) + growth,
 		}
 	}
 }

@@ -65,12 +65,16 @@ type Reading struct {
 	// Memory is the fraction in use of the limit nearest to being reached: a
 	// cgroup's or GOMEMLIMIT, or host memory if there is neither.
 	Memory Value
+	// MemoryAhead is what Memory will be when the Go heap has grown as far as the
+	// collector lets it, which is about twice what is live. It is below Memory
+	// when free heap has not been given back yet. Only Self knows it.
+	MemoryAhead Value
 	// Goroutines counts goroutines for Self, and threads for other sources.
 	Goroutines Value
 	// Scope says what is watched and against which allowance.
 	Scope string
 	// Err says why a figure is missing. It is nil for figures that the system
-	// does not offer: CPUWait, and a host's threads outside Linux.
+	// does not offer: CPUWait, MemoryAhead, and a host's threads outside Linux.
 	Err error
 }
 
