@@ -1,7 +1,9 @@
 package adaptive
 
 import (
-"math"
+	"math"
+	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +28,7 @@ type loop struct {
 	clock     func() time.Duration
 	source    signals.Source
 	scheduler *scheduler
+	collector collector
 	journal   journal
 
 	readAt, breakersTickedAt time.Duration
@@ -50,8 +53,12 @@ func (p *loop) run(wake, stop <-chan struct{}) {
 		select {
 		case <-stop:
 			p.crowded.Store(false)
+			p.collector.running.Wait()
 			return
 		case <-wake:
+			// What is read before calls pile up cannot be blamed on them.
+			p.readAt -= readInterval
+			p.tick()
 			timer.Reset(gate.TickInterval)
 		case <-timer.C:
 			timer.Reset(p.tick())
@@ -64,7 +71,7 @@ func (p *loop) tick() (next time.Duration) {
 	var load *law.Load
 	// Calls that hold memory can fill it between two usual readings, so a
 	// growing pile is watched at every tick.
-	if now-p.readAt >= readInterval || l.gate.InFlight() > p.inFlightAtRead+p.inFlightAtRead/8+8 {
+	if now-p.readAt >= readInterval || l.gate.InFlight() > p.inFlightAtRead+p.inFlightAtRead/16+2 {
 		load = p.read(now)
 	}
 	next = l.gate.Tick(load)
@@ -76,6 +83,10 @@ func (p *loop) tick() (next time.Duration) {
 		l.breakers.Tick()
 	}
 	limits, counts := l.gate.Status()
+	if load != nil && limits.Cause == law.MemoryPressure && l.settings.mode != Observe &&
+		p.reading.Load().MemoryAhead.Value > l.settings.law.Max[law.Memory] {
+		p.collector.collect(p.clock)
+	}
 	p.shedding.Store(p.journal.noteShedding(now, limits, counts))
 	return next
 }
@@ -93,9 +104,14 @@ func (p *loop) read(now time.Duration) *law.Load {
 		cpu.Value += reading.CPUWait.Value
 	}
 	cpu.Value = min(cpu.Value, 1)
-	load := &law.Load{OwnCPU: reading.CPUWait.Known}
+	memory := reading.Memory
+	if reading.MemoryAhead.Known {
+		memory = reading.MemoryAhead
+	}
+	// The host's figures, which hold the neighbours' too, have no CPUWait.
+	load := &law.Load{OwnCPU: reading.CPUWait.Known && reading.CPU.Value > cpu.Value/2}
 	load.Readings[law.CPU] = usable(cpu)
-	load.Readings[law.Memory] = usable(reading.Memory)
+	load.Readings[law.Memory] = usable(memory)
 	load.Readings[law.Goroutines] = usable(reading.Goroutines)
 	return load
 }
@@ -103,4 +119,25 @@ func (p *loop) read(now time.Duration) *law.Load {
 // usable guards the law against a user's own source.
 func usable(v signals.Value) law.Reading {
 	return law.Reading{Value: v.Value, Known: v.Known && v.Value >= 0 && !math.IsInf(v.Value, 0)}
+}
+
+// collector runs the garbage collector ahead of its time. Go plans each
+// collection for when the heap has doubled, even if that is past a cgroup's
+// limit. Shedding frees memory, but only a collection changes that plan.
+type collector struct {
+	running sync.WaitGroup
+	// restUntil keeps these collections to a fifth of the time.
+	restUntil atomic.Int64
+}
+
+func (c *collector) collect(clock func() time.Duration) {
+	start := clock()
+	if start < time.Duration(c.restUntil.Load()) {
+		return
+	}
+	c.restUntil.Store(math.MaxInt64)
+	c.running.Go(func() {
+		runtime.GC()
+		c.restUntil.Store(int64(start + 5*(clock()-start)))
+	})
 }

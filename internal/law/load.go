@@ -8,8 +8,13 @@ import (
 const (
 	// CPU and rates are too noisy to read over less than this.
 	loadMemory = 300 * time.Millisecond
+	// CPU is spent soon after a call is admitted. Memory shows at a collection.
+	cpuLag, heldLag = 100 * time.Millisecond, 300 * time.Millisecond
+	// quietTime without a call means that the service is at rest.
+	quietTime = 50 * time.Millisecond
 	// minBrake leaves a trickle, whose outcome shows when to let go.
-	minBrake = 0.01
+	minBrake     = 0.01
+	saturatedCPU = 0.98
 )
 
 // brakes turn the signals into limits.
@@ -27,33 +32,41 @@ type brakes struct {
 	admitted, unwatched int
 	rate, unwatchedRate float64
 	level               float64
-	cpu                 Reading
+	// quiet is how long there has been no call, as of the step at steppedAt.
+	quiet, steppedAt time.Duration
+	cpu              Reading
 }
 
 func (b *brakes) observe(c Config, s Sample) {
+	b.level = float64(s.InFlight)
+	if b.quiet >= quietTime {
+		// The first calls have had no time to cause what is read with them.
+		b.level = 0
+	}
+	b.quiet, b.steppedAt = b.quiet+s.Now-b.steppedAt, s.Now
+	if s.InFlight > 0 || s.Admitted > 0 {
+		b.quiet = 0
+	}
 	b.admitted += s.Admitted
 	b.unwatched += s.Unwatched
 	elapsed := s.Now - b.readAt
-	if s.Load == nil || elapsed <= 0 && b.readAt > 0 {
+	if s.Load == nil {
 		return
 	}
-	step := smoothing(elapsed, loadMemory)
+	readings, step := s.Load.Readings, smoothing(elapsed, loadMemory)
 	if elapsed > 0 {
+		unwatchedRate := float64(b.unwatched) / elapsed.Seconds()
+		b.smoothCPU(c, readings[CPU], unwatchedRate, step)
 		b.rate += step * (float64(b.admitted)/elapsed.Seconds() - b.rate)
-		b.unwatchedRate += step * (float64(b.unwatched)/elapsed.Seconds() - b.unwatchedRate)
+		b.unwatchedRate += step * (unwatchedRate - b.unwatchedRate)
+		b.readAt, b.admitted, b.unwatched = s.Now, 0, 0
 	}
-	b.readAt, b.level, b.admitted, b.unwatched = s.Now, float64(s.InFlight), 0, 0
-
-	readings := s.Load.Readings
-	if readings[CPU].Known && b.cpu.Known {
-		readings[CPU].Value = b.cpu.Value + step*(readings[CPU].Value-b.cpu.Value)
-	}
-	b.cpu = readings[CPU]
+	readings[CPU] = b.cpu
 
 	gauges := [signalCount]gauge{
-		CPU:        {max: c.Max[CPU], full: 1, suspect: s.Load.OwnCPU},
-		Memory:     {max: c.Max[Memory], full: 1, early: true},
-		Goroutines: {max: c.Max[Goroutines], early: true},
+		CPU:        {max: c.Max[CPU], full: 1, lag: cpuLag, own: s.Load.OwnCPU},
+		Memory:     {max: c.Max[Memory], full: 1, lag: heldLag, fatal: true},
+		Goroutines: {max: c.Max[Goroutines], lag: heldLag, fatal: true},
 	}
 	for signal, r := range readings {
 		if !r.Known {
@@ -61,7 +74,7 @@ func (b *brakes) observe(c Config, s Sample) {
 			continue
 		}
 		if Signal(signal) != CPU {
-			b.onLevel[signal].read(gauges[signal], pressure{r.Value, float64(s.InFlight)}, s.Now, elapsed)
+			b.onLevel[signal].read(gauges[signal], pressure{r.Value, b.level}, s.Now, elapsed)
 		}
 		b.onRate[signal].read(gauges[signal], pressure{r.Value, b.unwatchedRate}, s.Now, elapsed)
 
@@ -74,21 +87,32 @@ func (b *brakes) observe(c Config, s Sample) {
 	}
 }
 
+func (b *brakes) smoothCPU(c Config, r Reading, unwatchedRate, step float64) {
+	if !r.Known || !b.cpu.Known {
+		b.cpu = r
+		return
+	}
+	// A CPU that has just filled up cannot show how much more is asked of it,
+	// but the rise in the rate can. Every moment of delay builds a backlog.
+	if r.Value > saturatedCPU && b.cpu.Value < c.Max[CPU] && b.unwatchedRate > DefaultMinQPS {
+		r.Value = max(r.Value, b.cpu.Value*unwatchedRate/b.unwatchedRate)
+	}
+	b.cpu.Value += step * (r.Value - b.cpu.Value)
+}
+
 // apply adds the brakes to limits, whose Threshold is set.
 func (b *brakes) apply(c Config, limits *Limits) {
 	slowTo := func(brake float64) { limits.Brake = min(limits.Brake, max(brake, minBrake)) }
 	for signal := range signalCount {
 		cause := CPUPressure + Cause(signal)
-		if ceiling := b.onLevel[signal].ceiling; ceiling > 0 {
-			limits.bind(cause, int(min(ceiling, math.MaxInt32)))
-			if float64(limits.Concurrency) <= 1.1*b.level {
-				slowTo(max(c.MinQPS, 1.25*b.rate) / limits.Threshold)
-			}
+		if on := &b.onLevel[signal]; on.binds {
+			limits.bind(cause, int(min(on.ceiling, math.MaxInt32)))
+			slowTo(on.ceiling / max(b.level, 1))
 		}
-		if ceiling := b.onRate[signal].ceiling; ceiling > 0 {
+		if on := &b.onRate[signal]; on.binds {
 			limits.bind(cause, 0)
 			limits.BindsAll = true
-			slowTo((ceiling + c.headroom()*(b.rate-b.unwatchedRate)) / limits.Threshold)
+			slowTo((on.ceiling + c.headroom()*max(0, b.rate-b.unwatchedRate)) / limits.Threshold)
 		}
 		if c.Strict && b.strict[signal] > 0 {
 			limits.bind(cause, 0)

@@ -1,0 +1,404 @@
+package law
+
+import (
+	"flag"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+const brakeTick = 10 * time.Millisecond
+
+// brakePlant is a service with no bottleneck, behind a gate with no queue. It
+// times no call, so that only the brakes can shed.
+type brakePlant struct {
+	law    Law
+	config Config
+	limits Limits
+	random *rand.Rand
+	now    time.Duration
+
+	// latency is how long a call takes, or 0 if calls do not report back.
+	latency time.Duration
+	// hangs is the share of calls that wait until it is 0 again.
+	hangs float64
+	// load is read every 100 ms, and at every tick while calls pile up.
+	load func() Load
+
+	ending         map[time.Duration]int
+	inFlight, hung int
+	tokens         float64
+	// admitted counts the calls since the last reading.
+	admitted, inFlightAtRead int
+	readAt                   time.Duration
+}
+
+// brakeTally is what happened in a stretch of time.
+type brakeTally struct {
+	admitted, shed, mostInFlight int
+	leastBrake                   float64
+	length                       time.Duration
+}
+
+func (t brakeTally) rate() float64 { return float64(t.admitted) / t.length.Seconds() }
+
+func newBrakePlant(latency time.Duration) *brakePlant {
+	return &brakePlant{config: DefaultConfig(), latency: latency, random: rand.New(rand.NewPCG(1, 2)), ending: map[time.Duration]int{}}
+}
+
+func brakeLoad(signal Signal, value float64) (load Load) {
+	load.Readings[signal] = Reading{Value: value, Known: true}
+	return load
+}
+
+// holdAt makes one signal read a fixed value.
+func (p *brakePlant) holdAt(signal Signal, value float64, ownCPU bool) {
+	load := brakeLoad(signal, value)
+	load.OwnCPU = ownCPU
+	p.load = func() Load { return load }
+}
+
+// offer sends Poisson traffic.
+func (p *brakePlant) offer(perSecond float64, length time.Duration) brakeTally {
+	tally := brakeTally{leastBrake: 1, length: length}
+	for end := p.now + length; p.now < end; {
+		p.now += brakeTick
+		s := Sample{Now: p.now, Succeeded: p.ending[p.now]}
+		delete(p.ending, p.now)
+		if p.hangs == 0 {
+			s.Succeeded, p.hung = s.Succeeded+p.hung, 0
+		}
+		p.inFlight -= s.Succeeded
+		p.tokens = min(p.tokens+p.limits.Rate()*brakeTick.Seconds(), max(10, p.limits.Rate()/10)+float64(p.limits.Burst))
+		for t := p.random.ExpFloat64(); t < perSecond*brakeTick.Seconds(); t += p.random.ExpFloat64() {
+			p.arrive(&s)
+		}
+		s.InFlight, p.admitted = p.inFlight, p.admitted+s.Admitted
+		if p.now-p.readAt >= 100*time.Millisecond || p.inFlight > p.inFlightAtRead*17/16+2 {
+			load := p.load()
+			s.Load, p.readAt, p.inFlightAtRead, p.admitted = &load, p.now, p.inFlight, 0
+		}
+		p.limits = p.law.Step(p.config, s)
+		tally.admitted, tally.shed = tally.admitted+s.Admitted, tally.shed+s.Held
+		tally.mostInFlight, tally.leastBrake = max(tally.mostInFlight, p.inFlight), min(tally.leastBrake, p.limits.Brake)
+	}
+	return tally
+}
+
+func (p *brakePlant) arrive(s *Sample) {
+	watched := p.latency > 0
+	if p.limits.BindsAll || watched && p.limits.Cause != Open {
+		if p.tokens < 1 || watched && p.limits.Concurrency > 0 && p.inFlight >= p.limits.Concurrency {
+			s.Held++
+			return
+		}
+		p.tokens--
+	}
+	s.Admitted++
+	if !watched {
+		s.Unwatched++
+		s.Succeeded++
+		return
+	}
+	p.inFlight++
+	if p.random.Float64() < p.hangs {
+		p.hung++
+		return
+	}
+	latency := time.Duration(float64(p.latency) * (0.5 + p.random.Float64()))
+	p.ending[p.now+max(brakeTick, latency.Round(brakeTick))]++
+}
+
+// brakeHeap is a Go heap, in shares of the limit. What is live is known only
+// at a collection, which comes when the heap has doubled or the brake asks.
+type brakeHeap struct {
+	base, perCall    float64
+	live, size, peak float64
+}
+
+func (p *brakePlant) useHeap(base, perCall float64) *brakeHeap {
+	h := &brakeHeap{base: base, perCall: perCall, live: base, size: base}
+	p.load = func() Load {
+		h.size += float64(p.admitted) * h.perCall
+		h.peak = max(h.peak, min(h.size, 2*h.live))
+		if h.size >= 2*h.live || p.limits.Cause == MemoryPressure && 2*h.live > p.config.Max[Memory] {
+			h.live = h.base + float64(p.inFlight)*h.perCall
+			h.size = h.live
+		}
+		return brakeLoad(Memory, 2*h.live)
+	}
+	return h
+}
+
+// brakeCPU computes each admitted call in turn, and keeps a backlog.
+type brakeCPU struct {
+	capacity, backlog float64
+	// onTime counts the calls that met a backlog of under 100 ms.
+	onTime int
+}
+
+func (p *brakePlant) useCPU(capacity float64, own bool) *brakeCPU {
+	c := &brakeCPU{capacity: capacity}
+	p.load = func() Load {
+		most := c.capacity * (p.now - p.readAt).Seconds()
+		c.backlog += float64(p.admitted) * (1 + 0.07*p.random.NormFloat64())
+		done := min(c.backlog, most)
+		if c.backlog -= done; c.backlog < c.capacity/10 {
+			c.onTime += p.admitted
+		}
+		load := brakeLoad(CPU, done/most)
+		load.OwnCPU = own
+		return load
+	}
+	return c
+}
+
+func brakeWantNoneShed(t *testing.T, when string, tally brakeTally) {
+	t.Helper()
+	if tally.shed > 0 || tally.admitted == 0 {
+		t.Errorf("%s: %d calls shed and %d admitted, want all admitted", when, tally.shed, tally.admitted)
+	}
+}
+
+func TestBrakeKeepsAHeapUnderItsLimit(t *testing.T) {
+	for name, c := range map[string]struct {
+		base, perCall  float64
+		latency        time.Duration
+		warmup, rampup time.Duration
+	}{
+		"step":           {0.01, 1.0 / 256, 500 * time.Millisecond, 5 * time.Second, 0},
+		"cold":           {0.01, 1.0 / 128, 200 * time.Millisecond, 0, 0},
+		"small calls":    {0.01, 1.0 / 1024, time.Second, 5 * time.Second, 0},
+		"beside a cache": {0.3, 1.0 / 512, 500 * time.Millisecond, 5 * time.Second, 0},
+		"ramp":           {0.01, 1.0 / 256, 500 * time.Millisecond, 0, 20 * time.Second},
+		"slow ramp":      {0.01, 1.0 / 256, 500 * time.Millisecond, 0, 20 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newBrakePlant(c.latency)
+			heap := p.useHeap(c.base, c.perCall)
+			capacity := (0.5 - c.base) / c.perCall / c.latency.Seconds()
+			p.offer(capacity/10, c.warmup)
+			for at := time.Duration(0); at < c.rampup; at += time.Second {
+				p.offer(4*capacity*float64(at)/float64(c.rampup), time.Second)
+			}
+			p.offer(4*capacity, 5*time.Second)
+			surge := p.offer(4*capacity, 5*time.Minute)
+			if heap.peak >= 1 || surge.rate() < 0.7*capacity || p.limits.Cause != MemoryPressure {
+				t.Errorf("memory peaked at %.2f, at %.0f of %.0f calls a second, for cause %q", heap.peak, surge.rate(), capacity, p.limits.Cause)
+			}
+			p.offer(capacity/4, time.Second)
+			brakeWantNoneShed(t, "after the surge", p.offer(capacity/4, 20*time.Second))
+			if p.limits.Cause != Open {
+				t.Errorf("the limits still bind, for cause %q", p.limits.Cause)
+			}
+		})
+	}
+}
+
+func TestBrakeCutsCallsThatHaveBecomeHeavier(t *testing.T) {
+	p := newBrakePlant(500 * time.Millisecond)
+	heap := p.useHeap(0.01, 0.001)
+	p.offer(200, 20*time.Second)
+	for range 100 {
+		heap.perCall += 0.0001
+		p.offer(200, time.Second)
+	}
+	if last := p.offer(200, 10*time.Second); heap.peak > 1.1 || last.rate() < 60 {
+		t.Errorf("memory peaked at %.2f, and %.0f calls a second pass where 89 fit", heap.peak, last.rate())
+	}
+}
+
+func TestBrakeBoundsGoroutinesWhileCallsHang(t *testing.T) {
+	for _, share := range []float64{0.1, 0.5, 1} {
+		p := newBrakePlant(20 * time.Millisecond)
+		p.load = func() Load { return brakeLoad(Goroutines, float64(50+2*p.inFlight)) }
+		p.offer(2000, 5*time.Second)
+		p.hangs = share
+		if most := p.offer(2000, 2*time.Minute).mostInFlight; 2*most > 1.1*DefaultMaxGoroutines {
+			t.Errorf("with a share of %v hanging, %d calls piled up", share, most)
+		}
+		p.hangs = 0
+		p.offer(2000, 2*time.Second)
+		brakeWantNoneShed(t, "after the hang", p.offer(2000, 10*time.Second))
+	}
+}
+
+func TestBrakeLeavesAFullCacheAlone(t *testing.T) {
+	// A heap that is over half of a cgroup's limit reads above 1.
+	for _, cache := range []float64{0.92, 1.84} {
+		for _, latency := range []time.Duration{0, 100 * time.Millisecond} {
+			p := newBrakePlant(latency)
+			p.holdAt(Memory, 0.02, false)
+			p.offer(0, time.Second)
+			p.load = func() Load { return brakeLoad(Memory, cache+0.0001*float64(p.inFlight)) }
+			p.offer(0, time.Second)
+			brakeWantNoneShed(t, "steady", p.offer(100, time.Minute))
+			brakeWantNoneShed(t, "a step up", p.offer(1500, time.Minute))
+		}
+	}
+}
+
+func TestBrakeDoesNotBlameTheFirstCallsForACache(t *testing.T) {
+	p := newBrakePlant(100 * time.Millisecond)
+	p.holdAt(Memory, 0.02, false)
+	p.offer(0, time.Second)
+	p.holdAt(Memory, 0.92, false)
+	brakeWantNoneShed(t, "a sudden start", p.offer(5000, 10*time.Second))
+}
+
+func TestBrakeLeavesACacheThatFillsUnderTrafficAlone(t *testing.T) {
+	p := newBrakePlant(100 * time.Millisecond)
+	p.load = func() Load { return brakeLoad(Memory, min(0.92, p.now.Minutes())) }
+	brakeWantNoneShed(t, "filling", p.offer(500, 3*time.Minute))
+}
+
+func TestBrakeLeavesHealthyGrowthInMemoryAlone(t *testing.T) {
+	p := newBrakePlant(500 * time.Millisecond)
+	heap := p.useHeap(0.01, 1.0/1024)
+	p.offer(20, 5*time.Second)
+	brakeWantNoneShed(t, "a step up", p.offer(620, time.Minute))
+	if heap.peak < 0.65 {
+		t.Errorf("memory peaked at only %.2f", heap.peak)
+	}
+}
+
+func TestBrakeLeavesANeighboursCPUAlone(t *testing.T) {
+	for _, latency := range []time.Duration{0, 20 * time.Millisecond} {
+		p := newBrakePlant(latency)
+		p.holdAt(CPU, 0.5, false)
+		p.offer(400, 8*time.Second)
+		p.holdAt(CPU, 1, false)
+		brakeWantNoneShed(t, "the neighbour starts", p.offer(400, time.Minute))
+		brakeWantNoneShed(t, "a step up beside it", p.offer(4000, time.Minute))
+	}
+}
+
+func TestBrakeLetsGoWhenItDoesNotHelp(t *testing.T) {
+	for _, signal := range []Signal{CPU, Memory} {
+		for _, latency := range []time.Duration{0, 100 * time.Millisecond} {
+			if signal == CPU && latency > 0 {
+				continue
+			}
+			for _, value := range []float64{0.91, 0.99} {
+				p := newBrakePlant(latency)
+				p.holdAt(signal, 0.3, false)
+				p.offer(100, 10*time.Second)
+				// By chance, something else uses it up just after traffic grows.
+				p.offer(1000, 300*time.Millisecond)
+				p.holdAt(signal, value, false)
+				if p.offer(1000, 10*time.Second).shed == 0 {
+					t.Errorf("signal %d at %v: the brake never tried", signal, value)
+				}
+				brakeWantNoneShed(t, "after the try", p.offer(1000, 5*time.Minute))
+			}
+		}
+	}
+}
+
+func TestBrakeTriesOwnCPUEverMoreRarely(t *testing.T) {
+	p := newBrakePlant(0)
+	p.holdAt(CPU, 1, true)
+	p.offer(400, 20*time.Minute)
+	if later := p.offer(400, time.Hour); later.shed == 0 || later.rate() < 0.98*400 {
+		t.Errorf("%d calls shed in an hour, want a few", later.shed)
+	}
+}
+
+func TestBrakeNeedsAReading(t *testing.T) {
+	for _, latency := range []time.Duration{0, 100 * time.Millisecond} {
+		p := newBrakePlant(latency)
+		known := true
+		p.load = func() Load {
+			share := 0.1 + float64(p.admitted)/100 + float64(p.inFlight)/100
+			return Load{Readings: [signalCount]Reading{{share, known}, {share, known}, {share * DefaultMaxGoroutines, known}}}
+		}
+		p.offer(100, 5*time.Second)
+		if p.offer(5000, 5*time.Second).shed == 0 {
+			t.Error("nothing was shed while the signals were known")
+		}
+		known = false
+		p.offer(5000, 100*time.Millisecond)
+		brakeWantNoneShed(t, "with no readings", p.offer(50_000, 5*time.Second))
+	}
+}
+
+func TestBrakeInStrictModeNeedsNoProof(t *testing.T) {
+	for signal := range signalCount {
+		p := newBrakePlant(20 * time.Millisecond)
+		p.config.Strict = true
+		p.holdAt(signal, 1.02*p.config.Max[signal], false)
+		p.offer(400, time.Second)
+		for range 60 {
+			if p.offer(400, time.Second); p.limits.Brake > 0.5 {
+				t.Fatalf("signal %d is over at %v, but the brake is %v", signal, p.now, p.limits.Brake)
+			}
+		}
+		p.holdAt(signal, p.config.Max[signal]/2, false)
+		if p.offer(400, 3*time.Second); p.limits.Brake != 1 {
+			t.Errorf("signal %d has been under for 3 s, but the brake is %v", signal, p.limits.Brake)
+		}
+		p.offer(400, 15*time.Second)
+		brakeWantNoneShed(t, "recovered", p.offer(400, 5*time.Second))
+	}
+}
+
+func TestBrakeSteersUnwatchedCallsByCPU(t *testing.T) {
+	p := newBrakePlant(0)
+	p.config.Max[CPU] = 0.95
+	p.holdAt(CPU, 0.25, true)
+	brakeWantNoneShed(t, "at 25%", p.offer(400, time.Minute))
+	// The smoothed value passes 95% after 1.01 s.
+	p.holdAt(CPU, 0.975, true)
+	brakeWantNoneShed(t, "before the smoothed value is over", p.offer(400, time.Second))
+	if over := p.offer(400, time.Second); over.shed == 0 || over.leastBrake == 1 || p.limits.Cause != CPUPressure {
+		t.Errorf("over the maximum: %+v, for cause %q", over, p.limits.Cause)
+	}
+}
+
+func TestBrakeKeepsUnwatchedCallsOnTimeInASurge(t *testing.T) {
+	for _, own := range []bool{true, false} {
+		for _, surge := range []float64{600, 1500, 5000} {
+			p := newBrakePlant(0)
+			cpu := p.useCPU(500, own)
+			p.offer(250, 8*time.Second)
+			cpu.onTime = 0
+			p.offer(surge, 30*time.Second)
+			if goodput := float64(cpu.onTime) / 30 / cpu.capacity; goodput < 0.75 {
+				t.Errorf("goodput is %.2f at %v calls a second", goodput, surge)
+			}
+			p.offer(250, time.Second)
+			brakeWantNoneShed(t, "after the surge", p.offer(250, 20*time.Second))
+		}
+	}
+}
+
+func TestBrakeStaysInRange(t *testing.T) {
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		if err := seed.Set("1"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	value := rapid.OneOf(rapid.Float64Range(0, 1.1), rapid.Float64Range(0, math.MaxFloat64))
+	count := rapid.OneOf(rapid.IntRange(0, 200), rapid.IntRange(0, 1<<24))
+	pause := rapid.SampledFrom([]time.Duration{0, 1, brakeTick, 100 * time.Millisecond, 2 * time.Second, 1000 * time.Hour})
+	rapid.Check(t, func(t *rapid.T) {
+		var l Law
+		c, s := DefaultConfig(), Sample{}
+		c.Strict = rapid.Bool().Draw(t, "strict")
+		for range 60 {
+			s.Now += pause.Draw(t, "pause")
+			s.InFlight, s.Unwatched = count.Draw(t, "in flight"), count.Draw(t, "unwatched")
+			s.Admitted, s.Succeeded = s.Unwatched+count.Draw(t, "watched"), s.Unwatched+count.Draw(t, "succeeded")
+			s.Load = &Load{OwnCPU: rapid.Bool().Draw(t, "own")}
+			for signal := range signalCount {
+				s.Load.Readings[signal] = Reading{value.Draw(t, "value"), rapid.IntRange(0, 19).Draw(t, "missing") != 19}
+			}
+			if limits := l.Step(c, s); !(limits.Brake > 0 && limits.Brake <= 1) || limits.Concurrency < 0 {
+				t.Fatalf("limits are %+v", limits)
+			}
+		}
+	})
+}
