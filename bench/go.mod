@@ -10,6 +10,7 @@ require (
 	github.com/juju/ratelimit v1.0.2
 	github.com/platinummonkey/go-concurrency-limits v1.0.2
 	github.com/adaptived/adaptived v0.0.0-00010101000000-000000000000
+	github.com/shirou/gopsutil/v3 v3.24.5
 	github.com/valyala/fasthttp v1.80.0
 	github.com/zeromicro/go-zero v1.11.0
 	golang.org/x/sync v0.22.0
@@ -30,8 +31,8 @@ require (
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/molecule-man/go-brrr v1.3.1 // indirect
 	github.com/power-devops/perfstat v0.0.0-20221212215047-62379fc7944b // indirect
-	github.com/shirou/gopsutil/v3 v3.24.5 // indirect
 	github.com/shoenig/go-m1cpu v0.1.6 // indirect
+	github.com/sony/gobreaker/v2 v2.4.0 // indirect
 	github.com/spaolacci/murmur3 v1.1.0 // indirect
 	github.com/tklauser/go-sysconf v0.3.12 // indirect
 	github.com/tklauser/numcpus v0.6.1 // indirect

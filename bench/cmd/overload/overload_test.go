@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/adaptived/adaptived/bench/internal/crew"
 	"github.com/adaptived/adaptived/bench/internal/roster"
 	"github.com/adaptived/adaptived/internal/loadgen"
 	"github.com/adaptived/adaptived/internal/scenario"
@@ -59,14 +60,14 @@ func TestEveryLimiterServes(t *testing.T) {
 }
 
 func TestProcessesEndTogether(t *testing.T) {
-	c := newCrew(t.Context())
+	c := crew.New(t.Context())
 	for _, script := range []string{"exec sleep 3600", "echo broken >&2; exit 3"} {
-		if _, err := c.start(serviceNiceness, nil, io.Discard, "sh", "-c", script); err != nil {
+		if _, err := c.Start(serviceNiceness, nil, io.Discard, "sh", "-c", script); err != nil {
 			t.Fatal(err)
 		}
 	}
-	c.members.Wait()
-	wantError(t, context.Cause(c.ctx), "exit status 3", "broken")
+	c.Members.Wait()
+	wantError(t, context.Cause(c.Ctx), "exit status 3", "broken")
 }
 
 func TestPlan(t *testing.T) {

@@ -1,17 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 )
 
 const module = "github.com/adaptived/adaptived"
@@ -52,39 +48,4 @@ func goTool(ctx context.Context, args ...string) (string, error) {
 		return "", fmt.Errorf("go %s, which must run in the bench folder: %w", strings.Join(args, " "), err)
 	}
 	return strings.TrimSpace(string(out)), nil
-}
-
-// crew is the processes and goroutines of one trial. Its context ends, and all
-// of them with it, as soon as one process exits.
-type crew struct {
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	members sync.WaitGroup
-}
-
-func newCrew(ctx context.Context) *crew {
-	ctx, cancel := context.WithCancelCause(ctx)
-	return &crew{ctx: ctx, cancel: cancel}
-}
-
-// start runs a command at a lower priority and returns its pid. Niceness is set
-// before the program starts, so every thread inherits it. Its log goes to stderr,
-// and into the error if it exits by itself.
-func (c *crew) start(niceness int, stdout, stderr io.Writer, command ...string) (int, error) {
-	var log bytes.Buffer
-	cmd := exec.CommandContext(c.ctx, "nice", append([]string{"-n", strconv.Itoa(niceness)}, command...)...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, io.MultiWriter(stderr, &log), dieWithParent()
-	if err := cmd.Start(); err != nil {
-		return 0, err
-	}
-	c.members.Go(func() {
-		_ = cmd.Wait() // any exit before the trial's end is a failure
-		c.cancel(fmt.Errorf("%s ended early, %v: %s", filepath.Base(command[0]), cmd.ProcessState, &log))
-	})
-	return cmd.Process.Pid, nil
-}
-
-func (c *crew) stop() {
-	c.cancel(nil)
-	c.members.Wait()
 }

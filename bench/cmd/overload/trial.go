@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/adaptived/adaptived/bench/internal/crew"
 	"github.com/adaptived/adaptived/bench/internal/roster"
 	"github.com/adaptived/adaptived/internal/loadgen"
 	"github.com/adaptived/adaptived/internal/scenario"
@@ -40,23 +41,23 @@ func (t trial) fillsCPU() bool { return t.scenario.Service == scenario.CPU || t.
 // play returns once every process that it started has ended.
 func (t trial) play(ctx context.Context, p programs) (loadgen.Run, *statusLog, error) {
 	calls := t.scenario.Calls(t.seed)
-	c := newCrew(ctx)
-	defer c.stop()
+	c := crew.New(ctx)
+	defer c.Stop()
 	statuses := new(statusLog)
 	address, err := t.setUp(c, p, statuses)
 	if err != nil {
-		return nil, nil, cmp.Or(context.Cause(c.ctx), err)
+		return nil, nil, cmp.Or(context.Cause(c.Ctx), err)
 	}
 	statuses.start = time.Now()
-	run, err := loadgen.Play(c.ctx, "http://"+address+"/work", calls)
-	return run, statuses, cmp.Or(context.Cause(c.ctx), err)
+	run, err := loadgen.Play(c.Ctx, "http://"+address+"/work", calls)
+	return run, statuses, cmp.Or(context.Cause(c.Ctx), err)
 }
 
 // setUp starts the trial's processes and returns the service's address.
-func (t trial) setUp(c *crew, p programs, statuses *statusLog) (string, error) {
+func (t trial) setUp(c *crew.Crew, p programs, statuses *statusLog) (string, error) {
 	if t.scenario.Neighbour {
 		for range runtime.NumCPU() {
-			if _, err := c.start(neighbourNiceness, nil, io.Discard, "sh", "-c", "while :; do :; done"); err != nil {
+			if _, err := c.Start(neighbourNiceness, nil, io.Discard, "sh", "-c", "while :; do :; done"); err != nil {
 				return "", err
 			}
 		}
@@ -74,24 +75,24 @@ func (t trial) setUp(c *crew, p programs, statuses *statusLog) (string, error) {
 	if t.limiter == roster.DaemonWatch {
 		daemon = append(daemon, "--watch-pid", strconv.Itoa(pid))
 	}
-	if _, err := c.start(serviceNiceness, nil, io.Discard, daemon...); err != nil {
+	if _, err := c.Start(serviceNiceness, nil, io.Discard, daemon...); err != nil {
 		return "", err
 	}
-	if err := awaitHealthy(c.ctx, decisions); err != nil {
+	if err := awaitHealthy(c.Ctx, decisions); err != nil {
 		return "", err
 	}
 	if t.statusEvery > 0 {
-		c.members.Go(func() { pollStatus(c.ctx, admin, t.statusEvery, statuses) })
+		c.Members.Go(func() { pollStatus(c.Ctx, admin, t.statusEvery, statuses) })
 	}
 	return address, nil
 }
 
 // startService reads the service's address from its first line of output, and
 // our limiter's status from the others.
-func (t trial) startService(c *crew, p programs, daemon string, statuses *statusLog) (address string, pid int, err error) {
+func (t trial) startService(c *crew.Crew, p programs, daemon string, statuses *statusLog) (address string, pid int, err error) {
 	output, stdout := io.Pipe()
-	context.AfterFunc(c.ctx, func() { output.Close() })
-	pid, err = c.start(serviceNiceness, stdout, os.Stderr, p.service(),
+	context.AfterFunc(c.Ctx, func() { output.Close() })
+	pid, err = c.Start(serviceNiceness, stdout, os.Stderr, p.service(),
 		"-scenario", t.scenario.Name, "-limiter", string(t.limiter), "-daemon", daemon, "-status-every", t.statusEvery.String())
 	if err != nil {
 		return "", 0, err
@@ -104,7 +105,7 @@ func (t trial) startService(c *crew, p programs, daemon string, statuses *status
 		}
 		address = lines.Text()
 	}
-	c.members.Go(func() {
+	c.Members.Go(func() {
 		for lines.Scan() {
 			statuses.add(lines.Text())
 		}

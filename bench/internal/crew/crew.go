@@ -1,0 +1,50 @@
+// Package crew runs the processes of a benchmark's trial, and ends them all.
+package crew
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync"
+)
+
+// Crew is the processes and goroutines of one trial. Its context ends, and all
+// of them with it, as soon as one process exits.
+type Crew struct {
+	Ctx     context.Context
+	Members sync.WaitGroup
+	cancel  context.CancelCauseFunc
+}
+
+// New returns an empty Crew. The caller must Stop it.
+func New(ctx context.Context) *Crew {
+	ctx, cancel := context.WithCancelCause(ctx)
+	return &Crew{Ctx: ctx, cancel: cancel}
+}
+
+// Start runs a command at a lower priority and returns its pid. Niceness is set
+// before the program starts, so every thread inherits it. Its log goes to stderr,
+// and into the error if it exits by itself.
+func (c *Crew) Start(niceness int, stdout, stderr io.Writer, command ...string) (int, error) {
+	var log bytes.Buffer
+	cmd := exec.CommandContext(c.Ctx, "nice", append([]string{"-n", strconv.Itoa(niceness)}, command...)...)
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, io.MultiWriter(stderr, &log), dieWithParent()
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	c.Members.Go(func() {
+		_ = cmd.Wait() // any exit before the trial's end is a failure
+		c.cancel(fmt.Errorf("%s ended early, %v: %s", filepath.Base(command[0]), cmd.ProcessState, &log))
+	})
+	return cmd.Process.Pid, nil
+}
+
+// Stop ends every process and waits for all members.
+func (c *Crew) Stop() {
+	c.cancel(nil)
+	c.Members.Wait()
+}
