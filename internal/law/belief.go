@@ -10,7 +10,7 @@ import (
 // throughput is flat. Above 1 it thrashes: more calls get less done. Below 1
 // throughput still grows, because only some calls pass the bottleneck.
 var shapes = [...]shape{
-	{0.4, 0, 0.03}, {0.7, 0, 0.10}, {1, 0, 0.35}, {1.35, 0, 0.16}, {1.8, 0, 0.05},
+	{0.4, 0, 0.03}, {0.7, 0, 0.12}, {1, 0, 0.48}, {1.25, 0, 0.07},
 	{0, 1.2, 0.08}, {0, 1.5, 0.15}, {0, 2, 0.07},
 }
 
@@ -18,7 +18,7 @@ type shape struct{ queued, power, prior float64 }
 
 // The share of the belief that is spread over other knees, because services change.
 var (
-	doubtPerHalfLife = 0.015
+	doubtPerHalfLife = 0.012
 	doubtAfterChange = 0.4
 	doubtWidth       = 8.0
 )
@@ -57,6 +57,7 @@ type belief struct {
 	growth     growthTable
 	occupied   []int
 	likely     []hypothesis
+	doubts     []doubt
 }
 
 func (b *belief) reset() { b.prior = nil }
@@ -64,6 +65,7 @@ func (b *belief) reset() { b.prior = nil }
 // start sets a loose prior around a first guess at the knee.
 func (b *belief) start(knee int) {
 	b.prior, b.median = make([][len(shapes)]float64, rungs), rungOf(knee)
+	b.hypotheses = b.hypotheses[:0]
 	b.spread(1, b.median, startWidth)
 }
 
@@ -71,7 +73,7 @@ var startWidth = 24.0
 
 // weigh sets the weight of each hypothesis by how well it explains the curve.
 // stretch is the mean latency over the curve's.
-func (b *belief) weigh(c *curve, stretch float64) {
+func (b *belief) weigh(c *curve, stretch, unevenness float64) {
 	var logs float64
 	b.occupied = b.occupied[:0]
 	for rung := c.low; rung <= c.high; rung++ {
@@ -82,7 +84,7 @@ func (b *belief) weigh(c *curve, stretch float64) {
 	}
 	low, high := max(0, c.low-reach), min(rungs-1, max(c.high, b.median)+reach)
 	lower, offset := c.lowerLatency(c.view), c.view.offset(c.config)
-	b.growth.cover(c.high-low, lower*stretch/(lower+offset), lower/(lower+offset))
+	b.growth.cover(c.high-low, lower*stretch/(lower+offset), lower/(lower+offset), unevenness)
 	b.hypotheses = b.hypotheses[:0]
 	mean, variance, best := logs/c.calls, c.variance(c.view)*c.echo(), math.Inf(-1)
 	sloping := b.occupied
@@ -157,11 +159,22 @@ func (b *belief) likeliest() hypothesis {
 // remember moves into the prior the half of the curve that has just been forgotten.
 func (b *belief) remember() {
 	b.applyFit(b.likeliest().fit, 0.5)
+	b.adopt()
+	b.doubt(doubtPerHalfLife)
+}
+
+var shapeLeak = 0.2
+
+// adopt makes the present weights the prior. The shape is kept less firmly than
+// the knee: it shows only in fine detail, where the model is least exact.
+func (b *belief) adopt() {
 	clear(b.prior)
 	for _, h := range b.hypotheses {
-		b.prior[h.rung][h.shape] = h.weight
+		b.prior[h.rung][h.shape] += (1 - shapeLeak) * h.weight
+		for i, shape := range shapes {
+			b.prior[h.rung][i] += shapeLeak * h.weight * shape.prior
+		}
 	}
-	b.doubt(doubtPerHalfLife)
 }
 
 // doubt spreads a share of the prior over all knees, near ones most.
@@ -170,8 +183,12 @@ func (b *belief) doubt(share float64) { b.spread(share, b.median, doubtWidth) }
 // unsettle follows a change in the service. Either its calls now take longer or
 // shorter and the knee is where it was, or they are the same and the knee has moved.
 func (b *belief) unsettle(movedKnee int) {
+	if len(b.hypotheses) > 0 {
+		b.adopt()
+	}
 	b.doubt(doubtAfterChange)
 	b.spread(movedShare, rungOf(movedKnee), doubtWidth)
+	b.hypotheses = b.hypotheses[:0]
 }
 
 var movedShare = 0.25
@@ -197,16 +214,16 @@ func nextRung(rung int) int {
 // growthTable holds, for each shape, how much the curve has risen at each
 // number of rungs above the knee.
 type growthTable struct {
-	queueGain, powerGain float64
-	byShape              [len(shapes)][]float64
+	queueGain, powerGain, unevenness float64
+	byShape                          [len(shapes)][]float64
 }
 
 // cover fills the table up to distance. The gains say how much the curve's view
 // magnifies a delay that is the same for all calls, and one in proportion to each.
-func (t *growthTable) cover(distance int, queueGain, powerGain float64) {
-	stale := math.Abs(queueGain/t.queueGain-1) > 0.05 || math.Abs(powerGain/t.powerGain-1) > 0.05
+func (t *growthTable) cover(distance int, queueGain, powerGain, unevenness float64) {
+	stale := math.Abs(queueGain/t.queueGain-1) > 0.05 || math.Abs(powerGain/t.powerGain-1) > 0.05 || math.Abs(unevenness/t.unevenness-1) > 0.05
 	if stale {
-		t.queueGain, t.powerGain = queueGain, powerGain
+		t.queueGain, t.powerGain, t.unevenness = queueGain, powerGain, unevenness
 	}
 	for i, shape := range shapes {
 		row := t.byShape[i]
@@ -215,7 +232,9 @@ func (t *growthTable) cover(distance int, queueGain, powerGain float64) {
 		}
 		for d := len(row); d <= distance; d++ {
 			logLoad := float64(d) * rungStep
-			row = append(row, math.Log1p(t.queueGain*shape.queued*math.Expm1(logLoad)+t.powerGain*math.Expm1(shape.power*logLoad)))
+			delay := t.queueGain * shape.queued * math.Expm1(logLoad)
+			slowdown := t.powerGain * math.Expm1(shape.power*logLoad)
+			row = append(row, math.Log((1+slowdown+delay*t.unevenness)*(1+slowdown+delay/t.unevenness))/2)
 		}
 		t.byShape[i] = row
 	}

@@ -22,7 +22,7 @@ const (
 	resolution = 100 * time.Microsecond
 )
 
-var changeSlack, changeAlarm, halfLifeCalls = 0.5, 14.0, 800.0
+var changeSlack, changeAlarm, halfLifeCalls = 0.5, 12.0, 1000.0
 var minVariance = 0.04
 
 func rungOf(level int) int {
@@ -86,9 +86,9 @@ type curve struct {
 	share                   float64
 	shown                   [views]float64
 
-	slower, faster run
-	recent         [256]point
-	added          int
+	runs   [4]run
+	recent [256]point
+	added  int
 
 	sinceNews, sinceAged int
 	newsAt, agedAt       time.Duration
@@ -100,12 +100,23 @@ type run struct {
 	length int
 }
 
-func (r *run) extend(deviation float64) {
-	r.sum += deviation - changeSlack
-	r.length++
-	if r.sum <= 0 {
-		*r = run{}
+var slack2 = 0.2
+
+// changeRun follows runs of calls that are slower or faster than before. A wide
+// slack finds a large change soon, and a narrow one a small change in the end.
+// It returns the run that is least likely to be chance, scored in log odds.
+func (c *curve) changeRun(deviation float64) (strongest run) {
+	for i, slack := range [...]float64{changeSlack, -changeSlack, slack2, -slack2} {
+		r := &c.runs[i]
+		r.sum += 2 * slack * (deviation - slack)
+		if r.length++; r.sum <= 0 {
+			*r = run{}
+		}
+		if r.sum > strongest.sum {
+			strongest = *r
+		}
 	}
+	return strongest
 }
 
 // add records a call. If calls no longer take what they took at the same
@@ -117,25 +128,19 @@ func (c *curve) add(config Config, level int, latency time.Duration, steady bool
 	for view := range views {
 		p.logs[view] = view.log(config, latency)
 	}
-	deviation := c.compare(p, steady)
-	c.slower.extend(deviation)
-	c.faster.extend(-deviation)
+	change := c.changeRun(c.compare(p, steady))
 	c.put(p)
 	c.recent[c.added%len(c.recent)] = p
 	c.added++
 	c.sinceNews++
 	c.sinceAged++
 
-	change := c.slower
-	if c.faster.sum > change.sum {
-		change = c.faster
-	}
 	// The busier the service, the more runs there are to raise a false alarm.
 	if change.sum < changeAlarm || change.sum < c.echo()*(changeAlarm+2*math.Log(max(1, c.calls/halfLifeCalls))) {
 		return false
 	}
 	clear(c.bins[c.low : c.high+1])
-	c.calls, c.sinceAged, c.slower, c.faster = 0, 0, run{}, run{}
+	c.calls, c.sinceAged, c.runs = 0, 0, [4]run{}
 	for i := c.added - min(change.length, len(c.recent)); i < c.added; i++ {
 		c.put(c.recent[i%len(c.recent)])
 	}

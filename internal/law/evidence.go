@@ -5,7 +5,7 @@ var (
 	// riseOdds is what it takes to say that latency differs by level at all.
 	riseOdds = 7.0
 	// queueOdds is what it takes to say that the difference is a queue.
-	queueOdds = 2.0
+	queueOdds = 1.5
 )
 
 // curveShowsQueueing reports whether the curve is evidence of overload: latency
@@ -22,7 +22,7 @@ func (l *Law) curveShowsQueueing(c Config, inFlight int) bool {
 	if step.gain < riseOdds || step.height*l.stakes(c).longest < c.Allowance.Seconds()/5 {
 		return false
 	}
-	l.belief.weigh(&l.curve, l.stretch(c))
+	l.belief.weigh(&l.curve, l.stretch(c), l.ledger.profile.unevenness(l.curve.view))
 	likeliest := l.belief.likeliest()
 	return likeliest.fit-step.gain > queueOdds &&
 		likeliest.knee >= levelOf(l.curve.low) &&

@@ -32,7 +32,9 @@ const (
 	calmLatencies = 120
 )
 
-var waitShare, innerShare = 0.75, 1.5
+var waitShare, innerShare = 0.8, 1.5
+
+var keepAbove, far = 1.6, 2.5
 
 // Law is the state of one control loop. Its zero value is ready for use.
 type Law struct {
@@ -98,7 +100,7 @@ func (l *Law) learn(c Config, s Sample) {
 	}
 	l.ledger.record(c, s, unloaded)
 	l.ledger.release(c, s.Now, func(level int, latency time.Duration) {
-		if l.queueing && level > 3*max(l.plan.limit, l.guess) {
+		if l.queueing && level > int(far*float64(max(l.plan.limit, l.guess))) {
 			return
 		}
 		steady := l.queueing && level <= 2*l.plan.limit || !l.queueing && !l.surge.climbing()
@@ -125,8 +127,8 @@ func (l *Law) learn(c Config, s Sample) {
 		return
 	}
 	if l.queueing {
-		l.curve.dropAbove(3 * max(l.plan.limit, l.guess))
-		l.belief.weigh(&l.curve, l.stretch(c))
+		l.curve.dropAbove(int(far * float64(max(l.plan.limit, l.guess))))
+		l.belief.weigh(&l.curve, l.stretch(c), l.ledger.profile.unevenness(l.curve.view))
 		l.plan = l.belief.plan(l.stakes(c), c.headroom(), max(l.curve.topLevel(), l.guess), l.curve.variance(relative))
 		if l.ledger.wasted.mean > 0.5 {
 			// Clients that give up put a ceiling on latency, so the knee may be far below.
@@ -138,6 +140,7 @@ func (l *Law) learn(c Config, s Sample) {
 	if l.curve.age(s.Now, l.plan.noLoad) && l.queueing {
 		l.belief.remember()
 		l.guess = 0
+		l.curve.dropAbove(int(keepAbove * float64(l.plan.limit)))
 	}
 }
 

@@ -5,7 +5,7 @@ import "math"
 // indifference is the expected goodput given up for a higher limit, which
 // rides out bursts and notices sooner that capacity has grown.
 var indifference = 0.004
-var dipDepth, dipMargin, trialZ, maxTrialCalls, lateScale = 0.88, 0.97, 6.0, 48.0, 1.0
+var dipDepth, dipMargin, trialZ, maxTrialCalls, lateScale = 0.85, 0.92, 8.0, 32.0, 1.1
 
 // The sides of the limit on which the knee may really lie.
 const (
@@ -96,38 +96,62 @@ func (b *belief) plan(k stakes, headroom float64, topLevel int, variance float64
 	for split < len(likely) && likely[split].knee < p.limit {
 		split++
 	}
-	lowKnee, lowRegret := k.costliestKnee(likely[:split], p.limit)
-	highKnee, highRegret := k.costliestKnee(likely[split:], p.limit)
-	knee = min(knee, p.limit)
-	low := min(int(dipMargin*float64(lowKnee)+0.5), int(dipDepth*float64(knee)))
-	high := min(highKnee, int(math.Ceil(float64(p.limit)*headroom)))
-	p.trials[below] = trial{limit: max(MinConcurrency, knee/2, low), regret: lowRegret + minRegret}
-	p.trials[above] = trial{limit: high, regret: highRegret}
-	for side := range p.trials {
-		t := &p.trials[side]
-		t.cost = best - k.expected(likely, t.limit)
+	pivot := min(knee, p.limit)
+	lowest, highest := max(MinConcurrency, pivot/2), int(math.Ceil(float64(p.limit)*headroom))
+	// However sure the belief, the service may have changed where it cannot see.
+	unseen := [sides]doubt{below: {math.Floor(dipDepth * float64(pivot)), minRegret}, above: {float64(highest), minRegretAbove}}
+	for side, hypotheses := range [sides][]hypothesis{likely[:split], likely[split:]} {
+		doubts := append(b.doubts[:0], unseen[side])
+		for i := range hypotheses {
+			h := &hypotheses[i]
+			loss := h.weight * max(0, 1-k.goodput(h, p.limit))
+			if last := &doubts[len(doubts)-1]; last.knee == float64(h.knee) {
+				last.regret += loss
+			} else {
+				doubts = append(doubts, doubt{float64(h.knee), loss})
+			}
+		}
+		b.doubts = doubts
+		nearest, farthest := p.limit+1, highest
+		if side == below {
+			nearest, farthest = max(lowest, min(pivot-1, int(dipMargin*float64(pivot)))), lowest
+		}
+		t := bestTrial(doubts, pivot, nearest, farthest, func(limit int) float64 { return best - k.expected(likely, limit) })
 		// Enough calls to tell the two limits apart, once the level has got there.
 		gap := math.Log(float64(t.limit) / float64(p.limit))
 		t.calls = int(min(max(trialZ*variance/(gap*gap), 8), maxTrialCalls)) + max(0, t.limit-p.limit)
+		p.trials[side] = t
 	}
 	// Calls that share a processor feel a lower limit only if it lasts their lifetime.
 	p.trials[below].calls = max(p.trials[below].calls, p.trials[below].limit, int(minDip))
 	return p
 }
 
-var minDip = 32.0
+var minDip, minRegretAbove, costFloor, gapScale = 32.0, 0.002, 0.05, 0.07
 
-// costliestKnee returns the goodput that limit is expected to lose under the
-// hypotheses, and the knee that splits that loss in half.
-func (k stakes) costliestKnee(hypotheses []hypothesis, limit int) (knee int, regret float64) {
-	loss := func(h *hypothesis) float64 { return h.weight * max(0, 1-k.goodput(h, limit)) }
-	for i := range hypotheses {
-		regret += loss(&hypotheses[i])
+// doubt is a knee that may be the true one, and the goodput lost on that account.
+type doubt struct{ knee, regret float64 }
+
+// bestTrial picks, from nearest to farthest, the limit that settles the most
+// doubt for its cost. A trial tells knees apart by how far it reaches toward
+// them from the pivot, and gains nothing by going past them.
+func bestTrial(doubts []doubt, pivot, nearest, farthest int, cost func(limit int) float64) (best trial) {
+	const steps = 4
+	bestYield := -1.0
+	for step := range steps + 1 {
+		t := trial{limit: nearest + (farthest-nearest)*step/steps}
+		low, high := float64(min(t.limit, pivot)), float64(max(t.limit, pivot))
+		var settled float64
+		for _, d := range doubts {
+			reached := min(max(d.knee, low), high)
+			gap := (reached - float64(pivot)) / (reached + float64(pivot))
+			settled += d.regret * gap * gap
+			t.regret += d.regret * min(1, gap*gap/(gapScale*gapScale))
+		}
+		t.cost = cost(t.limit)
+		if yield := settled / (max(0, t.cost) + costFloor); yield > bestYield {
+			best, bestYield = t, yield
+		}
 	}
-	knee = limit
-	for i, sum := 0, 0.0; i < len(hypotheses) && sum < regret/2; i++ {
-		knee = hypotheses[i].knee
-		sum += loss(&hypotheses[i])
-	}
-	return knee, regret
+	return best
 }

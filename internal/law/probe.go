@@ -8,7 +8,7 @@ var (
 	// minCost keeps trials that look free from running back to back.
 	minCost = 0.02
 	eagerB  = 0.6
-	eagerA  = 1.3
+	eagerA  = 0.8
 	settle  = 3.3
 )
 
