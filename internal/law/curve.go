@@ -1,269 +1,109 @@
 package law
 
-import (
-	"cmp"
-	"math"
-	"time"
+import "time"
+
+// A round lasts at least this many calls, this long, and this many latencies.
+var (
+	roundCalls     = 250.0
+	roundLatencies = 3.0
+	roundKeeps     = 0.84
 )
 
-const (
-	// Levels are grouped into rungs 3% apart, up to about a million.
-	rungStep = 0.03
-	rungs    = 464
-
-	// The curve's weights halve after halfLifeCalls, but no sooner than after
-	// this time and a few latencies.
-	halfLifeTime = time.Second
-
-	// One call counts for at most this many standard deviations of a change.
-	changeClip = 3
-
-	// resolution is the least difference in latency that can matter.
-	resolution = 100 * time.Microsecond
-)
-
-var changeSlack, changeAlarm, halfLifeCalls = 0.5, 12.0, 1000.0
-var minVariance = 0.04
-
-func rungOf(level int) int {
-	return min(rungs-1, int(math.Log(float64(max(1, level)))/rungStep+0.5))
-}
-
-func levelOf(rung int) int { return int(math.Exp(float64(rung)*rungStep) + 0.5) }
-
-// A view is a scale on which latencies are averaged: the logarithm of latency
-// plus an offset. Where long and short calls share a queue, the short ones show
-// it best and the long ones are noise. Where only the long ones queue, the
-// short ones hide it. The curve keeps a view for each case, and is read in the
-// one that shows more.
-type view int
-
-const (
-	relative view = iota // next to no offset, so each call counts by its own length
-	absolute             // an offset of the allowance, so each millisecond counts alike
-	views
-)
-
-func (v view) offset(c Config) float64 {
-	if v == absolute {
-		return c.Allowance.Seconds()
-	}
-	return resolution.Seconds()
-}
-
-func (v view) log(c Config, latency time.Duration) float64 {
-	return math.Log(latency.Seconds() + v.offset(c))
-}
-
-// latency turns a mean of logs back into seconds.
-func (v view) latency(c Config, log float64) float64 {
-	return max(math.Exp(log)-v.offset(c), resolution.Seconds()/100)
-}
-
-// point is one call as the curve keeps it.
-type point struct {
-	rung int
-	logs [views]float64
-}
-
-// bin sums the calls admitted at one rung.
-type bin struct {
-	calls float64
-	logs  [views]float64
-}
+const roundTime = 250 * time.Millisecond
 
 // curve is recent latency by level.
+//
+// A service that slows down also holds more calls, so over any length of time
+// latency seems to rise with the level. Only calls that are close in time can
+// be compared, and so the curve is kept in short rounds.
 type curve struct {
-	bins      [rungs]bin
-	low, high int
-	calls     float64
+	round, lastRound histogram
+	// recent holds the last few rounds, the older ones fading, since the service last changed.
+	recent histogram
 
-	config Config
-	// variances are those of single calls within a rung, and means follow all calls.
-	variances, anyVariances [views]average
-	view                    view
-	drift, driftSquare      average
-	share                   float64
-	shown                   [views]float64
+	noise  noise
+	change change
+	view   view
+	// shown is how much of a rise each view has lately shown.
+	shown [views]float64
 
-	runs   [4]run
-	recent [256]point
-	added  int
-
-	sinceNews, sinceAged int
-	newsAt, agedAt       time.Duration
+	news            int
+	newsAt, roundAt time.Duration
 }
 
-// run is a one-sided cumulative sum, and the number of calls it has lasted.
-type run struct {
-	sum    float64
-	length int
-}
-
-var slack2 = 0.2
-
-// changeRun follows runs of calls that are slower or faster than before. A wide
-// slack finds a large change soon, and a narrow one a small change in the end.
-// It returns the run that is least likely to be chance, scored in log odds.
-func (c *curve) changeRun(deviation float64) (strongest run) {
-	for i, slack := range [...]float64{changeSlack, -changeSlack, slack2, -slack2} {
-		r := &c.runs[i]
-		r.sum += 2 * slack * (deviation - slack)
-		if r.length++; r.sum <= 0 {
-			*r = run{}
-		}
-		if r.sum > strongest.sum {
-			strongest = *r
-		}
-	}
-	return strongest
-}
-
-// add records a call. If calls no longer take what they took at the same
-// level, the service has changed: the curve starts again from where the
-// change began, and add says so. steady says that no backlog distorts the call.
-func (c *curve) add(config Config, level int, latency time.Duration, steady bool) (changed bool) {
-	c.config = config
+// add records a call. If the service has changed, it returns how many of the
+// latest calls came since, and has taken those out of the round: the caller
+// closes the round and calls restart. steady says that no backlog held the call up.
+func (c *curve) add(config Config, level int, latency time.Duration, steady bool) (changedSince int) {
 	p := point{rung: rungOf(level)}
 	for view := range views {
 		p.logs[view] = view.log(config, latency)
 	}
-	change := c.changeRun(c.compare(p, steady))
-	c.put(p)
-	c.recent[c.added%len(c.recent)] = p
-	c.added++
-	c.sinceNews++
-	c.sinceAged++
-
-	// The busier the service, the more runs there are to raise a false alarm.
-	if change.sum < changeAlarm || change.sum < c.echo()*(changeAlarm+2*math.Log(max(1, c.calls/halfLifeCalls))) {
-		return false
-	}
-	clear(c.bins[c.low : c.high+1])
-	c.calls, c.sinceAged, c.runs = 0, 0, [4]run{}
-	for i := c.added - min(change.length, len(c.recent)); i < c.added; i++ {
-		c.put(c.recent[i%len(c.recent)])
-	}
-	return true
-}
-
-// compare returns how far p lies from earlier calls at its level, in standard
-// deviations, or 0 if there are too few of them to tell.
-func (c *curve) compare(p point, steady bool) float64 {
-	b := &c.bins[p.rung]
-	var deviations [views]float64
-	for view := range views {
-		if b.calls < 4 {
-			continue
+	deviation := c.noise.compare(p, c.recent.at(p.rung), c.view, steady)
+	c.round.add(p)
+	c.recent.add(p)
+	c.news++
+	changedSince = c.change.add(p, deviation, c.noise.echo(), c.recent.all.calls)
+	if changedSince > 0 {
+		for n := range min(changedSince, int(c.round.all.calls)) {
+			c.round.remove(c.change.back(n))
 		}
-		difference := (p.logs[view] - b.logs[view]/b.calls) / math.Sqrt(1+1/b.calls)
-		variance := c.variance(view)
-		deviations[view] = difference / math.Sqrt(variance)
-		c.anyVariances[view].add(min(difference*difference, 36*variance), 256)
-		if steady {
-			c.variances[view].add(min(difference*difference, 36*variance), 256)
-		}
+		c.round.keep(1, rungs)
 	}
-	deviation := min(max(deviations[c.view], -changeClip), changeClip)
-	if steady && b.calls >= 4 {
-		c.drift.mean += (deviation - c.drift.mean) / driftMemory
-		c.driftSquare.add(c.drift.mean*c.drift.mean*(2*driftMemory-1), 2048)
-	}
-	return deviation
+	return changedSince
 }
 
-var driftMemory, maxEcho = 16.0, 8.0
-
-// echo is how many calls it takes to say what one would if calls were
-// independent. Calls that wait in one queue, or meet one pause, are not.
-func (c *curve) echo() float64 {
-	return min(max(1, (c.driftSquare.mean*c.driftSquare.count+64)/(c.driftSquare.count+64)), maxEcho)
-}
-
-// variance is that of one call in a view. Until a few calls have been compared
-// it is a cautious guess. It has a floor, as real latencies move together.
-func (c *curve) variance(view view) float64 {
-	share := 1.0
-	if view == absolute {
-		share = cmp.Or(c.share, 1)
+// restart forgets all but the latest calls.
+func (c *curve) restart(latest int) {
+	c.round.clear()
+	c.lastRound.clear()
+	c.recent.clear()
+	for n := range latest {
+		c.round.add(c.change.back(n))
+		c.recent.add(c.change.back(n))
 	}
-	v := c.variances[view]
-	return max(minVariance*share*share, c.anyVariances[view].mean, (v.mean*v.count+8*0.5*share*share)/(v.count+8))
-}
-
-func (c *curve) put(p point) {
-	if c.calls == 0 {
-		c.low, c.high = p.rung, p.rung
-	}
-	c.low, c.high = min(c.low, p.rung), max(c.high, p.rung)
-	b := &c.bins[p.rung]
-	b.calls++
-	b.logs[relative] += p.logs[relative]
-	b.logs[absolute] += p.logs[absolute]
-	c.calls++
 }
 
 // takeNews reports, once, that enough has been added to look at the curve again.
-func (c *curve) takeNews(now time.Duration) bool {
-	if c.sinceNews == 0 || c.calls < 8 ||
-		float64(c.sinceNews) < c.calls/16 && (c.sinceNews < 4 || now-c.newsAt < halfLifeTime/25) {
+func (c *curve) takeNews(config Config, now time.Duration) bool {
+	calls := c.recent.all.calls
+	if c.news == 0 || calls < 8 || float64(c.news) < calls/16 && (c.news < 4 || now-c.newsAt < roundTime/6) {
 		return false
 	}
-	c.sinceNews, c.newsAt = 0, now
-	c.share = c.lowerLatency(absolute) / (c.lowerLatency(absolute) + absolute.offset(c.config))
+	c.news, c.newsAt = 0, now
 	for view := range views {
-		c.shown[view] += (c.bestStep(view).gain - c.shown[view]) / 8
+		lower := c.lowerLatency(config, view)
+		c.noise.gains[view] = lower / (lower + view.offset(config))
+		_, _, explained := c.recent.bestStep(view)
+		c.shown[view] += (explained/c.noise.ofMany(view) - c.shown[view]) / 8
 	}
-	if c.view = relative; c.shown[absolute] > viewBias*c.shown[relative]+3 {
+	// The relative view is the sharper one, unless it is clearly blind.
+	if c.view = relative; c.shown[absolute] > 2*c.shown[relative]+6 {
 		c.view = absolute
 	}
 	return true
 }
 
-var viewBias = 2.0
-
-// age halves every weight when a half-life has passed, and says whether it did.
-func (c *curve) age(now time.Duration, noLoad float64) bool {
-	if float64(c.sinceAged) < halfLifeCalls || now-c.agedAt < max(halfLifeTime, seconds(4*noLoad)) {
-		return false
-	}
-	c.sinceAged, c.agedAt = 0, now
-	low, high := c.low, c.high
-	c.low, c.high, c.calls = high, low, 0
-	for rung := low; rung <= high; rung++ {
-		b := &c.bins[rung]
-		if b.calls < 0.5 {
-			*b = bin{}
-			continue
-		}
-		*b = bin{b.calls / 2, [views]float64{b.logs[relative] / 2, b.logs[absolute] / 2}}
-		c.low, c.high = min(c.low, rung), max(c.high, rung)
-		c.calls += b.calls
-	}
-	return true
+func (c *curve) roundIsOver(now time.Duration, noLoad float64) bool {
+	return c.round.all.calls >= roundCalls && now-c.roundAt >= max(roundTime, seconds(roundLatencies*noLoad))
 }
 
-// dropAbove forgets the levels above level, unless it holds no others.
+func (c *curve) nextRound(now time.Duration) {
+	c.round, c.lastRound, c.roundAt = c.lastRound, c.round, now
+	c.round.clear()
+	c.recent.keep(roundKeeps, rungs)
+}
+
+// dropAbove forgets the levels above level, unless they are all that it has.
 func (c *curve) dropAbove(level int) {
-	for top := rungOf(level); c.low <= top && (c.high > top || c.bins[c.high].calls == 0); c.high-- {
-		c.calls -= c.bins[c.high].calls
-		c.bins[c.high] = bin{}
+	if top := rungOf(level); c.recent.topRung() > top && c.recent.bins[0].rung <= top {
+		for _, h := range [...]*histogram{&c.round, &c.lastRound, &c.recent} {
+			h.keep(1, top)
+		}
 	}
 }
 
-// latency turns a mean in a view back into seconds.
-func (c *curve) latency(view view, log float64) float64 {
-	return view.latency(c.config, log)
+// lowerLatency is the latency, in seconds, at the lower half of recent levels.
+func (c *curve) lowerLatency(config Config, v view) float64 {
+	return v.latency(config, c.recent.lowerMean(v))
 }
-
-// lowerLatency is the latency of the half of the calls with the lowest levels.
-func (c *curve) lowerLatency(view view) float64 {
-	var calls, logs float64
-	for rung := c.low; calls < c.calls/2; rung++ {
-		calls += c.bins[rung].calls
-		logs += c.bins[rung].logs[view]
-	}
-	return c.latency(view, logs/calls)
-}
-
-func (c *curve) topLevel() int { return levelOf(c.high) }

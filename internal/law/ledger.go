@@ -8,6 +8,8 @@ import (
 const (
 	// A straggler takes this many times the typical latency, plus the allowance.
 	stragglerFactor = 4
+	// neighbours is how many later calls it is compared with.
+	neighbours = 16
 	// maxPending bounds the ledger. As it fills, fewer calls are timed.
 	maxPending = 1 << 17
 )
@@ -37,8 +39,6 @@ type ledger struct {
 	pending []entry
 	head    int
 	first   uint64
-	// youngestEnded is the number of the last call to be admitted that has ended.
-	youngestEnded uint64
 
 	// typical is the geometric mean of recent successes, which stragglers hardly move.
 	typical    time.Duration
@@ -46,14 +46,6 @@ type ledger struct {
 	profile    profile
 	// wasted is the share of recent calls that took their time and did not succeed.
 	wasted average
-}
-
-// average is the mean of about the last so many values.
-type average struct{ mean, count float64 }
-
-func (a *average) add(value, memory float64) {
-	a.count = min(a.count+1, memory)
-	a.mean += (value - a.mean) / a.count
 }
 
 // counts reports whether an ended call says anything of latency. A timeout is
@@ -89,7 +81,6 @@ func (g *ledger) record(c Config, s Sample, unloaded int) {
 		if !g.counts(end.Succeeded, end.Latency) {
 			continue
 		}
-		g.youngestEnded = max(g.youngestEnded, end.Number)
 		if !end.Succeeded {
 			g.wasted.add(1, 32)
 			continue
@@ -106,20 +97,34 @@ func (g *ledger) record(c Config, s Sample, unloaded int) {
 	}
 }
 
+func (g *ledger) mostlyWasted() bool { return g.wasted.count >= 16 && g.wasted.mean > 0.5 }
+
 // release hands over the oldest calls whose latency is settled. A straggler is
-// cut short, so that it holds up no others; but a call that nothing has
-// overtaken is not yet a straggler.
+// settled at its age, so that it holds up no others.
 func (g *ledger) release(c Config, now time.Duration, use func(level int, latency time.Duration)) {
-	cut := g.cut(c)
 	for ; g.head < len(g.pending); g.head, g.first = g.head+1, g.first+1 {
 		e := &g.pending[g.head]
 		latency := e.duration(now)
 		switch {
-		case e.ended && g.counts(e.succeeded, latency),
-			!e.ended && latency >= cut && g.youngestEnded > e.Number:
-			use(e.Level, min(latency, cut))
+		case e.ended && g.counts(e.succeeded, latency), !e.ended && g.straggles(latency, g.cut(c)):
+			use(e.Level, latency)
 		case !e.ended && g.room() > 0:
 			return
 		}
 	}
+}
+
+// straggles reports whether the oldest call, at this age, has been left behind.
+// If the calls that came with it are running too, the whole service is slower.
+func (g *ledger) straggles(age, cut time.Duration) bool {
+	if age < cut {
+		return false
+	}
+	next, ended := g.pending[g.head+1:min(g.head+1+neighbours, len(g.pending))], 0
+	for i := range next {
+		if next[i].ended {
+			ended++
+		}
+	}
+	return ended > 0 && (2*ended >= len(next) || age > neighbours*cut)
 }

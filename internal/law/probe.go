@@ -3,13 +3,10 @@ package law
 import "time"
 
 var (
-	// minRegret keeps trials coming, rarely, when the belief is sure but wrong.
-	minRegret = 0.002
-	// minCost keeps trials that look free from running back to back.
-	minCost = 0.02
-	eagerB  = 0.6
-	eagerA  = 0.8
-	settle  = 3.3
+	eagerB = 0.6
+	eagerA = 0.8
+	// settle is the pause after a trial, in latencies, while its calls end and are weighed.
+	settle = 3.3
 )
 
 // probe decides when to leave the planned limit for a trial. A service that is
@@ -38,7 +35,6 @@ func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, full bool) int
 		if s.Now < p.until && (p.callsLeft > 0 || p.debts[p.side] > 0) {
 			return p.trial.limit
 		}
-		// The trial's calls have yet to settle and be weighed.
 		p.running, p.debts[p.side], p.until = false, 0, s.Now+seconds(settle*plan.noLoad)
 	}
 	if !full || s.InFlight > plan.limit {
@@ -53,7 +49,6 @@ func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, full bool) int
 	// The side that did not run last has the first turn.
 	for _, side := range [...]int{sides - 1 - p.side, p.side} {
 		t := plan.trials[side]
-		t.cost = max(t.cost, minCost)
 		lasts := max(float64(t.calls)*plan.noLoad/float64(plan.limit), elapsed.Seconds())
 		if t.limit != plan.limit && p.debts[side] > t.cost*lasts {
 			p.running, p.side, p.trial, p.callsLeft = true, side, t, t.calls

@@ -78,12 +78,12 @@ func (u *surge) extend(start Start) {
 	u.seen++
 }
 
-// queueing reports whether latency rises along the climb so fast that a call
+// showsQueueing reports whether latency rises along the climb so fast that a call
 // admitted now would use up half its allowance. That much rise is taken off
 // each call, and what is left is put to a log-rank test for trend, which needs
 // no assumption about latencies and makes use of calls that have not ended.
-func (u *surge) queueing(c Config, s Sample) bool {
-	if len(u.climb) < 8 || s.InFlight <= u.climb[0].Level {
+func (u *surge) showsQueueing(c Config, s Sample) bool {
+	if len(s.Ended) == 0 || len(u.climb) < 8 || s.InFlight <= u.climb[0].Level {
 		return false
 	}
 	tolerated := c.Allowance.Seconds() / 2 / float64(s.InFlight-u.climb[0].Level)

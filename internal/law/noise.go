@@ -1,0 +1,69 @@
+package law
+
+import "math"
+
+const (
+	// Until calls have been compared, the variance of their logarithm is taken
+	// to be firstVariance. It is never taken to be under minVariance, because
+	// the small differences of a very regular service are not chance.
+	firstVariance = 0.5
+	minVariance   = 0.04
+	// One call counts for at most this many standard deviations.
+	maxDeviation = 3
+
+	// echoCalls is the span over which calls are checked for moving together.
+	echoCalls = 16
+	maxEcho   = 8
+)
+
+// noise learns how much calls at one level differ by chance.
+type noise struct {
+	// A backlog adds the same delay to all its calls, which hides how they
+	// differ. So the variance is the larger of steady calls' and all calls'.
+	steady, all [views]average
+	// gains say how much each view shrinks differences, as the relative one does not.
+	gains [views]float64
+
+	drift       float64
+	driftSquare average
+}
+
+// compare returns how far p lies from the earlier calls at its level, in
+// standard deviations of view in, or 0 if there are too few of them to tell.
+func (n *noise) compare(p point, earlier bin, in view, steady bool) float64 {
+	if earlier.calls < 4 {
+		return 0
+	}
+	var deviation float64
+	for view := range views {
+		difference, variance := (p.logs[view]-earlier.mean(view))/math.Sqrt(1+1/earlier.calls), n.variance(view)
+		if view == in {
+			deviation = min(max(difference/math.Sqrt(variance), -maxDeviation), maxDeviation)
+		}
+		square := min(difference*difference, 4*maxDeviation*maxDeviation*variance)
+		if n.all[view].add(square, 256); steady {
+			n.steady[view].add(square, 256)
+		}
+	}
+	if steady {
+		n.drift += (deviation - n.drift) / echoCalls
+		n.driftSquare.add(n.drift*n.drift*(2*echoCalls-1), 2048)
+	}
+	return deviation
+}
+
+// variance is that of one call.
+func (n *noise) variance(v view) float64 {
+	scale := 1.0
+	if gain := n.gains[v]; gain > 0 {
+		scale = gain * gain
+	}
+	return max(minVariance*scale, n.all[v].mean, n.steady[v].after(firstVariance*scale, 8))
+}
+
+// echo is how many calls it takes to say what one would if calls were
+// independent. Calls that wait in one queue, or meet one pause, are not.
+func (n *noise) echo() float64 { return min(max(1, n.driftSquare.after(1, 64)), maxEcho) }
+
+// ofMany is the variance to use for each of many calls that are averaged.
+func (n *noise) ofMany(v view) float64 { return n.variance(v) * n.echo() }
