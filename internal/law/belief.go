@@ -5,16 +5,17 @@ import "math"
 var (
 	// These shares of the belief are spread over other knees, because services
 	// change: after each round, and after a change has been seen.
-	doubtPerRound    = 0.004
+	doubtPerRound    = 0.003
 	doubtAfterChange = 0.4
 	movedShare       = 0.25
 	// doubtWidth is how far, in rungs, half of that doubt reaches.
 	doubtWidth = 8.0
-	guessWidth = 24.0
-	guessShare = 0.5
+	guessWidth = 14.0
+	guessShare = 0.9
 	// The shape is kept less firmly than the knee. It shows only in fine
 	// detail, where the model is least exact.
 	shapeDoubt = 0.05
+	blur       = 0.008
 	// roundDrift is how much latency may drift from one round to the next.
 	roundDrift = 0.05
 )
@@ -72,7 +73,7 @@ func (b *belief) weigh(config Config, c *curve, l lens, stretch float64, tried i
 	}
 	top := max(c.round.topRung(), c.lastRound.topRung(), c.recent.topRung())
 	b.rises.cover(top, l)
-	variance, best := c.noise.ofMany(c.view), 0.0
+	variance, best := c.variance(config, c.view), 0.0
 	var meanRises odds
 
 	// The two rounds are compared as well, allowing for drift between them.
@@ -140,20 +141,34 @@ func (b *belief) carryOn(doubt float64) {
 			b.prior[rung][i] = (1-shapeDoubt)*b.posterior[rung][i] + shapeDoubt*knee*shape.prior
 		}
 	}
+	// Each knee trades a little with the next, as none is known exactly.
+	for rung, next := 0, int(b.widths[0]); next < rungs; rung, next = next, next+int(b.widths[next]) {
+		for i := range shapes {
+			trade := blur * (b.prior[rung][i] - b.prior[next][i])
+			b.prior[rung][i] -= trade
+			b.prior[next][i] += trade
+		}
+	}
 	b.spread(doubt, b.median, doubtWidth)
 }
 
 // spread moves a share of the prior to the knees around centre. The tails are
-// long, so that no knee is ever ruled out.
+// long, so that no knee is ever ruled out. The odds of each shape stay.
 func (b *belief) spread(share float64, centre int, width float64) {
 	if b.widths[0] == 0 {
 		b.reset()
 	}
+	var byShape [len(shapes)]float64
+	for rung := range b.prior {
+		for i, weight := range b.prior[rung] {
+			byShape[i] += weight
+		}
+	}
 	for rung := 0; rung < rungs; rung += int(b.widths[rung]) {
 		distance := float64(rung-centre) / width
 		cauchy := float64(b.widths[rung]) / (math.Pi * width * (1 + distance*distance))
-		for i, shape := range shapes {
-			b.prior[rung][i] += share * (cauchy*shape.prior - b.prior[rung][i])
+		for i := range shapes {
+			b.prior[rung][i] += share * (cauchy*byShape[i] - b.prior[rung][i])
 		}
 	}
 }

@@ -4,9 +4,9 @@ import "time"
 
 // A round lasts at least this many calls, this long, and this many latencies.
 var (
-	roundCalls     = 250.0
-	roundLatencies = 3.0
-	roundKeeps     = 0.84
+	roundCalls     = 400.0
+	roundLatencies = 4.0
+	roundKeeps     = 0.75
 )
 
 const roundTime = 250 * time.Millisecond
@@ -39,7 +39,7 @@ func (c *curve) add(config Config, level int, latency time.Duration, steady bool
 	for view := range views {
 		p.logs[view] = view.log(config, latency)
 	}
-	deviation := c.noise.compare(p, c.recent.at(p.rung), c.view, steady)
+	deviation := c.noise.compare(config, p, c.recent.at(p.rung), c.view, steady)
 	c.round.add(p)
 	c.recent.add(p)
 	c.news++
@@ -72,10 +72,8 @@ func (c *curve) takeNews(config Config, now time.Duration) bool {
 	}
 	c.news, c.newsAt = 0, now
 	for view := range views {
-		lower := c.lowerLatency(config, view)
-		c.noise.gains[view] = lower / (lower + view.offset(config))
 		_, _, explained := c.recent.bestStep(view)
-		c.shown[view] += (explained/c.noise.ofMany(view) - c.shown[view]) / 8
+		c.shown[view] += (explained/c.variance(config, view) - c.shown[view]) / 8
 	}
 	// The relative view is the sharper one, unless it is clearly blind.
 	if c.view = relative; c.shown[absolute] > 2*c.shown[relative]+6 {
@@ -106,4 +104,14 @@ func (c *curve) dropAbove(level int) {
 // lowerLatency is the latency, in seconds, at the lower half of recent levels.
 func (c *curve) lowerLatency(config Config, v view) float64 {
 	return v.latency(config, c.recent.lowerMean(v))
+}
+
+// variance is the one to use, in a view, for each of many calls that are averaged.
+func (c *curve) variance(config Config, v view) float64 {
+	variance := c.noise.variance(v) * c.noise.echo()
+	if v == absolute {
+		gain := v.gain(config, v.latency(config, c.recent.all.mean(v)))
+		variance *= gain * gain
+	}
+	return variance
 }

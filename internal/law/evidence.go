@@ -21,7 +21,7 @@ func (k *knee) showsQueueing(c Config, inFlight int) bool {
 	// This much is cheap to see, and spares a healthy service the rest.
 	lower, upper, step := curve.recent.bestStep(curve.view)
 	rise := curve.view.latency(c, upper) - curve.view.latency(c, lower)
-	variance := curve.noise.ofMany(curve.view)
+	variance := curve.variance(c, curve.view)
 	if step < 2*riseOdds*variance || rise*stakes.longest < stakes.allowance/5 {
 		return false
 	}

@@ -15,6 +15,7 @@ const (
 // Levels above this many times the limit are a backlog from before it was set.
 // Clients that give up distort them, and they are far from any level that matters.
 var backlogLevel = 2.5
+var unrestDoubt, unrestKeeps = 0.03, 0.8
 
 // knee finds the level at which calls begin to queue, and holds the service there.
 type knee struct {
@@ -29,6 +30,9 @@ type knee struct {
 	queueing bool
 	// guess stands in for the knee until the first calls of a surge have settled.
 	guess int
+	// unrest is 1 when the service has just changed or been overloaded, and
+	// fades by the round. A service that has just changed is likely to again.
+	unrest float64
 	// fullAt is when calls last reached the limit.
 	fullAt time.Duration
 }
@@ -66,7 +70,8 @@ func (k *knee) learn(c Config, s Sample) {
 		k.replan(c)
 	}
 	if roundIsOver {
-		k.belief.carryOn(doubtPerRound)
+		k.belief.carryOn(doubtPerRound + unrestDoubt*k.unrest)
+		k.unrest *= unrestKeeps
 		k.curve.nextRound(s.Now)
 		if k.curve.recent.topRung() >= rungOf(k.guess) {
 			k.guess = 0
@@ -76,6 +81,8 @@ func (k *knee) learn(c Config, s Sample) {
 
 func (k *knee) hold(now time.Duration, limit int) {
 	k.queueing, k.fullAt, k.plan.limit, k.surge = true, now, max(MinConcurrency, limit), surge{}
+	k.unrest = 1
+	k.probe.pause(now, max(k.plan.noLoad, k.ledger.typical.Seconds()))
 }
 
 func (k *knee) lift() {
@@ -100,6 +107,7 @@ func (k *knee) add(c Config, level int, latency time.Duration) {
 	k.weigh(c)
 	k.belief.carryOn(doubtAfterChange)
 	k.curve.restart(since)
+	k.unrest = 1
 	k.belief.spread(movedShare, rungOf(int(float64(level)*k.plan.noLoad/k.lowerMean(c))), doubtWidth)
 }
 
@@ -110,7 +118,7 @@ func (k *knee) weigh(c Config) {
 	}
 	v, profile := k.curve.view, &k.ledger.profile
 	lower, stretch := k.curve.lowerLatency(c, v), profile.stretch(c, v)
-	gain := lower / (lower + v.offset(c))
+	gain := v.gain(c, lower)
 	k.belief.weigh(c, &k.curve, lens{delay: gain * stretch, slowdown: gain, unevenness: profile.unevenness(v)}, stretch, k.guess)
 }
 
@@ -118,7 +126,7 @@ func (k *knee) replan(c Config) {
 	if len(k.belief.likely) == 0 {
 		return
 	}
-	k.plan = newPlan(k.belief.likely, levelOf(k.belief.median), k.stakes(c), c.headroom(), k.curve.noise.variance(relative))
+	k.plan = newPlan(k.belief.likely, levelOf(k.belief.median), k.stakes(c), c.headroom(), k.curve.noise.variance(relative), k.unrest)
 	if k.ledger.mostlyWasted() {
 		// Under the ceiling that clients put on latency, the knee may be far below.
 		k.plan.trials[below] = trial{limit: max(MinConcurrency, k.plan.limit/4), calls: k.plan.trials[below].calls, cost: 0.75, regret: 0.1}
@@ -138,7 +146,7 @@ func (k *knee) limit(s Sample, elapsed time.Duration) int {
 		k.lift()
 		return 0
 	}
-	return k.probe.limit(k.plan, s, elapsed, full)
+	return k.probe.limit(k.plan, s, elapsed, full && k.curve.recent.topRung() >= rungOf(k.guess))
 }
 
 func (k *knee) highestLevel() int { return int(backlogLevel * float64(max(k.plan.limit, k.guess))) }

@@ -45,7 +45,7 @@ func (l *Law) Step(c Config, s Sample) Limits {
 	l.lastStep = s.Now
 
 	k.learn(c, s)
-	if overtaken := l.stall.observe(s, k.plan.noLoad, k.queueing && s.InFlight >= k.plan.limit); overtaken {
+	if overtaken := l.stall.observe(s, k.plan.noLoad, k.ledger.profile.longest(), k.queueing && s.InFlight >= k.plan.limit); overtaken {
 		// Whatever holds those places is not using the service.
 		k.lift()
 	}

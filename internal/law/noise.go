@@ -21,8 +21,6 @@ type noise struct {
 	// A backlog adds the same delay to all its calls, which hides how they
 	// differ. So the variance is the larger of steady calls' and all calls'.
 	steady, all [views]average
-	// gains say how much each view shrinks differences, as the relative one does not.
-	gains [views]float64
 
 	drift       float64
 	driftSquare average
@@ -30,13 +28,17 @@ type noise struct {
 
 // compare returns how far p lies from the earlier calls at its level, in
 // standard deviations of view in, or 0 if there are too few of them to tell.
-func (n *noise) compare(p point, earlier bin, in view, steady bool) float64 {
+func (n *noise) compare(c Config, p point, earlier bin, in view, steady bool) float64 {
 	if earlier.calls < 4 {
 		return 0
 	}
 	var deviation float64
 	for view := range views {
-		difference, variance := (p.logs[view]-earlier.mean(view))/math.Sqrt(1+1/earlier.calls), n.variance(view)
+		mean, variance := earlier.mean(view), n.variance(view)
+		difference := (p.logs[view] - mean) / math.Sqrt(1+1/earlier.calls)
+		if view == absolute {
+			difference /= view.gain(c, view.latency(c, mean))
+		}
 		if view == in {
 			deviation = min(max(difference/math.Sqrt(variance), -maxDeviation), maxDeviation)
 		}
@@ -52,18 +54,11 @@ func (n *noise) compare(p point, earlier bin, in view, steady bool) float64 {
 	return deviation
 }
 
-// variance is that of one call.
+// variance is that of one call, relative to its length.
 func (n *noise) variance(v view) float64 {
-	scale := 1.0
-	if gain := n.gains[v]; gain > 0 {
-		scale = gain * gain
-	}
-	return max(minVariance*scale, n.all[v].mean, n.steady[v].after(firstVariance*scale, 8))
+	return max(minVariance, n.all[v].mean, n.steady[v].after(firstVariance, 8))
 }
 
 // echo is how many calls it takes to say what one would if calls were
 // independent. Calls that wait in one queue, or meet one pause, are not.
 func (n *noise) echo() float64 { return min(max(1, n.driftSquare.after(1, 64)), maxEcho) }
-
-// ofMany is the variance to use for each of many calls that are averaged.
-func (n *noise) ofMany(v view) float64 { return n.variance(v) * n.echo() }

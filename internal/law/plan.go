@@ -54,7 +54,7 @@ func (k stakes) expected(hypotheses []hypothesis, limit int) (sum float64) {
 
 // newPlan chooses the limit with the highest expected goodput, up to headroom
 // times the knee. variance is that of one call's relative latency.
-func newPlan(likely []hypothesis, knee int, k stakes, headroom, variance float64) plan {
+func newPlan(likely []hypothesis, knee int, k stakes, headroom, variance, unrest float64) plan {
 	p := plan{knee: knee}
 	highest := max(MinConcurrency, knee+1, int(float64(knee)*headroom))
 	k.ceiling = highest
@@ -70,6 +70,6 @@ func newPlan(likely []hypothesis, knee int, k stakes, headroom, variance float64
 		p.noLoad += h.weight * h.noLoad
 		p.delay += h.weight * h.noLoad * (h.growth(p.limit) - 1)
 	}
-	p.chooseTrials(likely, k, headroom, variance)
+	p.chooseTrials(likely, k, headroom, variance, unrest)
 	return p
 }

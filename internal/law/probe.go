@@ -4,7 +4,7 @@ import "time"
 
 var (
 	eagerB = 0.6
-	eagerA = 0.8
+	eagerA = 0.6
 	// settle is the pause after a trial, in latencies, while its calls end and are weighed.
 	settle = 3.3
 )
@@ -17,10 +17,10 @@ type probe struct {
 	// debts are in seconds of the service's capacity.
 	debts [sides]float64
 
-	running   bool
-	side      int
-	trial     trial
-	callsLeft int
+	running         bool
+	side            int
+	trial           trial
+	from, callsLeft int
 	// until is the latest end of a running trial, and otherwise the earliest
 	// start of the next.
 	until time.Duration
@@ -32,10 +32,13 @@ func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, full bool) int
 	if p.running {
 		p.debts[p.side] -= p.trial.cost * elapsed.Seconds()
 		p.callsLeft -= s.Admitted - s.Unwatched
-		if s.Now < p.until && (p.callsLeft > 0 || p.debts[p.side] > 0) {
+		// A trial is off if the plan has since moved far the other way.
+		overtaken := p.side == above && 8*plan.limit < 7*p.from || p.side == below && 7*plan.limit > 8*p.from
+		if !overtaken && s.Now < p.until && (p.callsLeft > 0 || p.debts[p.side] > 0) {
 			return p.trial.limit
 		}
-		p.running, p.debts[p.side], p.until = false, 0, s.Now+seconds(settle*plan.noLoad)
+		p.running, p.debts[p.side] = false, 0
+		p.pause(s.Now, plan.noLoad)
 	}
 	if !full || s.InFlight > plan.limit {
 		return plan.limit
@@ -51,10 +54,13 @@ func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, full bool) int
 		t := plan.trials[side]
 		lasts := max(float64(t.calls)*plan.noLoad/float64(plan.limit), elapsed.Seconds())
 		if t.limit != plan.limit && p.debts[side] > t.cost*lasts {
-			p.running, p.side, p.trial, p.callsLeft = true, side, t, t.calls
-			p.until = s.Now + seconds(max(4*lasts, 4*plan.noLoad))
+			p.running, p.side, p.trial, p.from, p.callsLeft = true, side, t, plan.limit, t.calls
+			p.until = s.Now + seconds(max(2*lasts, 3*plan.noLoad))
 			return t.limit
 		}
 	}
 	return plan.limit
 }
+
+// pause puts off the next trial until the calls now in flight have been weighed.
+func (p *probe) pause(now time.Duration, latency float64) { p.until = now + seconds(settle*latency) }

@@ -58,6 +58,9 @@ func (v view) log(c Config, latency time.Duration) float64 {
 	return math.Log(latency.Seconds() + v.offset(c))
 }
 
+// gain is how much of a small relative change in latency shows in the view.
+func (v view) gain(c Config, latency float64) float64 { return latency / (latency + v.offset(c)) }
+
 // latency turns a mean of logs back into seconds.
 func (v view) latency(c Config, log float64) float64 {
 	return max(math.Exp(log)-v.offset(c), time.Microsecond.Seconds())

@@ -28,7 +28,7 @@ type stall struct {
 
 // observe follows the sample, and reports whether a call has just succeeded
 // past all those that hang. full says that a limit already stops the pile from growing.
-func (t *stall) observe(s Sample, noLoad float64, full bool) (overtaken bool) {
+func (t *stall) observe(s Sample, noLoad, longest float64, full bool) (overtaken bool) {
 	if s.Succeeded > s.Unwatched {
 		overtaken = t.active && s.InFlight >= t.pile
 		*t = stall{}
@@ -50,7 +50,9 @@ func (t *stall) observe(s Sample, noLoad float64, full bool) (overtaken bool) {
 	}
 	// Calls that fail quickly do not pile up; they are the breaker's business.
 	piling := min(s.InFlight, t.admitted) >= stallPile && 2*s.InFlight > t.admitted
-	t.active = (piling || full) && s.Now-t.since > patience
+	// A few places can all be held by long calls for a while.
+	blocked := full && s.Now-t.since > seconds(4*longest*noLoad)
+	t.active = (piling || blocked) && s.Now-t.since > patience
 	t.pile = s.InFlight
 	return overtaken
 }

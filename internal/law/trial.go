@@ -15,13 +15,14 @@ const (
 var (
 	// However sure the belief, the service may have changed where it cannot be
 	// seen. This is the goodput taken to be lost that way, on each side.
-	unseenBelow, unseenAbove = 0.002, 0.006
+	unseenBelow, unseenAbove = 0.002, 0.004
 	// A trial below goes at least this far under the knee, and at most to half.
 	leastDip = 0.08
 	// Knees closer to the limit than this are too close for a trial to tell.
 	fineGap = 0.07
 	// minCost keeps trials that look free from running back to back.
 	minCost    = 0.04
+	unrestGain = 4.0
 	trialScore = 8.0
 	trialCalls = 32.0
 )
@@ -35,7 +36,7 @@ type trial struct {
 }
 
 // chooseTrials picks, for each side, the limit that settles the most regret for its cost.
-func (p *plan) chooseTrials(likely []hypothesis, k stakes, headroom, variance float64) {
+func (p *plan) chooseTrials(likely []hypothesis, k stakes, headroom, variance, unrest float64) {
 	pivot := min(p.knee, p.limit)
 	lowest, highest := max(MinConcurrency, pivot/2), int(math.Ceil(float64(p.limit)*headroom))
 	k.ceiling = highest
@@ -43,22 +44,22 @@ func (p *plan) chooseTrials(likely []hypothesis, k stakes, headroom, variance fl
 	split := slices.IndexFunc(likely, func(h hypothesis) bool { return h.knee >= p.limit })
 
 	for side, span := range [sides]struct {
-		hypotheses                []hypothesis
-		nearest, farthest, unseen int
-		unseenRegret              float64
+		hypotheses                       []hypothesis
+		pivot, nearest, farthest, unseen int
+		unseenRegret                     float64
 	}{
-		below: {likely[:split], max(lowest, int((1-leastDip)*float64(pivot))), lowest, int((1 - 2*leastDip) * float64(pivot)), unseenBelow},
-		above: {likely[split:], p.limit + 1, highest, highest, unseenAbove},
+		below: {likely[:split], pivot, max(lowest, int((1-leastDip)*float64(pivot))), lowest, int((1 - 2*leastDip) * float64(pivot)), unseenBelow},
+		above: {likely[split:], p.limit, p.limit + 1, highest, highest, unseenAbove * (1 + unrestGain*unrest)},
 	} {
 		const steps = 4
 		bestYield := -1.0
 		for step := range steps + 1 {
 			t := trial{limit: span.nearest + (span.farthest-span.nearest)*step/steps}
 			t.cost = max(minCost, planned-k.expected(likely, t.limit))
-			settled := t.settle(pivot, span.unseen, span.unseenRegret)
+			settled := t.settle(span.pivot, span.unseen, span.unseenRegret)
 			for i := range span.hypotheses {
 				h := &span.hypotheses[i]
-				settled += t.settle(pivot, h.knee, h.weight*max(0, 1-k.goodput(h, p.limit)))
+				settled += t.settle(span.pivot, h.knee, h.weight*max(0, 1-k.goodput(h, p.limit)))
 			}
 			if yield := settled / t.cost; yield > bestYield {
 				p.trials[side], bestYield = t, yield
