@@ -12,26 +12,32 @@ var (
 
 // showsQueueing reports whether the curve is evidence of overload: latency
 // climbs with the level, and a call admitted now would use up half its allowance.
-func (k *knee) showsQueueing(c Config, inFlight int) bool {
-	curve, stakes := &k.curve, k.stakes(c)
+func (k *knee) showsQueueing(c Config, s Sample) bool {
 	// Clients that give up put a ceiling on latency, which hides the climb.
-	if k.ledger.mostlyWasted() && k.plan.noLoad > stakes.allowance {
+	if k.ledger.mostlyWasted() && k.plan.noLoad > c.Allowance.Seconds() {
 		return true
 	}
+	// A queue that has crept up shows no great rise, only a steady slope within each round.
+	return k.climbs(c, &k.curve.recent, s.InFlight, c.Allowance.Seconds()/5) ||
+		k.curve.roundIsOver(s.Now, k.plan.noLoad) && k.climbs(c, &k.curve.round, s.InFlight, 0)
+}
+
+// climbs puts the calls of h to that test. They must show a rise of leastRise seconds.
+func (k *knee) climbs(c Config, h *histogram, inFlight int, leastRise float64) bool {
+	v, stakes := k.curve.view, k.stakes(c)
 	// This much is cheap to see, and spares a healthy service the rest.
-	lower, upper, step := curve.recent.bestStep(curve.view)
-	rise := curve.view.latency(c, upper) - curve.view.latency(c, lower)
-	variance := curve.variance(c, curve.view)
-	if step < 2*riseOdds*variance || rise*stakes.longest < stakes.allowance/5 {
+	lower, upper, step := h.bestStep(v)
+	variance := k.curve.variance(c, v)
+	if step < 2*riseOdds*variance || (v.latency(c, upper)-v.latency(c, lower))*stakes.longest < leastRise {
 		return false
 	}
 
 	k.weigh(c)
 	var late, climb float64
 	for i := range k.belief.likely {
-		if h := &k.belief.likely[i]; stakes.lateness(h, inFlight) > 0.5 {
-			late += h.weight
-			explained, _ := k.belief.rises.fit(&curve.recent, curve.view, h.rung, h.shape)
+		if likely := &k.belief.likely[i]; stakes.lateness(likely, inFlight) > 0.5 {
+			late += likely.weight
+			explained, _ := k.belief.rises.fit(h, v, likely.rung, likely.shape)
 			climb = max(climb, explained)
 		}
 	}

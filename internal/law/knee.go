@@ -47,11 +47,11 @@ func (k *knee) learn(c Config, s Sample) {
 		if news {
 			k.plan.noLoad = k.lowerMean(c)
 		}
-		if k.surge.record(s, k.ledger.typical); k.surge.showsQueueing(c, s) {
+		if k.surge.record(s, k.ledger.typical); k.surge.showsQueueing(c, s, k.ledger.typical) {
 			k.guess = k.surge.knee()
 			k.belief.spread(guessShare, rungOf(k.guess), guessWidth)
 			k.hold(s.Now, k.guess)
-		} else if news && k.showsQueueing(c, s.InFlight) {
+		} else if news && k.showsQueueing(c, s) {
 			k.hold(s.Now, s.InFlight)
 		}
 		news = news || k.queueing && k.curve.recent.all.calls > 0

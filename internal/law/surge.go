@@ -16,7 +16,8 @@ const (
 )
 
 // surgeScore is the evidence, in standard deviations, that shows a surge to be queueing.
-var surgeScore = 3.7
+var surgeScore = 3.1
+var surgeShare = 0.5
 
 // surge watches a sudden climb in the level. The curve waits for calls to
 // settle, and in that time a queue can grow by seconds; but calls that are
@@ -79,14 +80,14 @@ func (u *surge) extend(start Start) {
 }
 
 // showsQueueing reports whether latency rises along the climb so fast that a call
-// admitted now would use up half its allowance. That much rise is taken off
-// each call, and what is left is put to a log-rank test for trend, which needs
+// admitted now would use up half its allowance, and be a quarter slower. That
+// much rise is taken off each call, and what is left is put to a log-rank test for trend, which needs
 // no assumption about latencies and makes use of calls that have not ended.
-func (u *surge) showsQueueing(c Config, s Sample) bool {
+func (u *surge) showsQueueing(c Config, s Sample, typical time.Duration) bool {
 	if len(s.Ended) == 0 || len(u.climb) < 8 || s.InFlight <= u.climb[0].Level {
 		return false
 	}
-	tolerated := c.Allowance.Seconds() / 2 / float64(s.InFlight-u.climb[0].Level)
+	tolerated := max(c.Allowance.Seconds()*surgeShare, typical.Seconds()/4) / float64(s.InFlight-u.climb[0].Level)
 	u.ranked = u.ranked[:0]
 	for _, e := range u.climb {
 		level := float64(e.Level)
