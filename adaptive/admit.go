@@ -53,7 +53,7 @@ type Decision struct {
 // [ErrOverloaded], [ErrBreakerOpen], the context's error, or one that matches
 // [ErrInvalidRequest], and the call was charged to nothing.
 //
-// Under overload Admit may wait for a place, for about half the maximum delay.
+// Under overload Admit may wait for a place, for less than the maximum delay.
 func (l *Limiter) Admit(ctx context.Context, r Request) (d Decision, err error) {
 	if err = l.screen(ctx, &r, &d); err != nil {
 		return d, err

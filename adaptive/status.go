@@ -38,6 +38,9 @@ type Status struct {
 	CPU        signals.Value `json:"cpu"`
 	Memory     signals.Value `json:"memory"`
 	Goroutines signals.Value `json:"goroutines"`
+	// MemoryAhead is what Memory will be when this process next collects its
+	// garbage. Where it is known, it is what the brake goes by.
+	MemoryAhead signals.Value `json:"memory_ahead"`
 	// Watching says whose load that is, and SignalError why any is missing.
 	Watching    string `json:"watching"`
 	SignalError string `json:"signal_error,omitempty"`
@@ -84,6 +87,7 @@ func (l *Limiter) Status() Status {
 		CPU:              reading.CPU,
 		Memory:           reading.Memory,
 		Goroutines:       reading.Goroutines,
+		MemoryAhead:      reading.MemoryAhead,
 		Watching:         reading.Scope,
 		Calls: Calls{
 			Admitted:  counts.Admitted,

@@ -8,6 +8,7 @@
 package gate
 
 import (
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,6 +65,7 @@ type Gate struct {
 	// toTime is how many more calls to time before the next Tick.
 	toTime     atomic.Int32
 	retryAfter atomic.Int64
+	tickDue    atomic.Int64
 	tickets    sync.Pool
 	config     Config
 
@@ -91,7 +93,7 @@ func New(config Config) *Gate {
 
 // Enter decides on a call that will report back through its Pass.
 func (g *Gate) Enter() (Pass, Verdict) {
-	state := g.state.Load()
+	state := g.loadState()
 	if state&(queueFull|rateSpent) != 0 && !g.config.Observe {
 		g.shed.Inc()
 		return Pass{}, Shed
@@ -102,6 +104,21 @@ func (g *Gate) Enter() (Pass, Verdict) {
 		return t.pass(), Admitted
 	}
 	return g.enterLocked(t)
+}
+
+// loadState returns the state. Only a Tick clears rateSpent, so now and then it
+// checks that ticks still come: a loop held up by a log or a signal must not
+// turn every call away.
+func (g *Gate) loadState() uint32 {
+	state := g.state.Load()
+	if state&rateSpent != 0 && rand.Uint32()%16 == 0 && g.tickIsLate(g.config.Clock()) {
+		return g.state.And(^uint32(rateSpent)) &^ rateSpent
+	}
+	return state
+}
+
+func (g *Gate) tickIsLate(now time.Duration) bool {
+	return now > time.Duration(g.tickDue.Load())+restAfter
 }
 
 func (g *Gate) enterLocked(t *ticket) (Pass, Verdict) {
@@ -131,7 +148,7 @@ func (g *Gate) enterLocked(t *ticket) (Pass, Verdict) {
 // place, counts as a success at once, and is bound only by the brake or by
 // strict mode.
 func (g *Gate) EnterUnwatched() Verdict {
-	state := g.state.Load()
+	state := g.loadState()
 	refused := state&bindingAll != 0 && state&rateSpent != 0
 	if !refused && (state&bindingAll != 0 || g.loop.asleep.Load()) {
 		g.mu.Lock()
@@ -171,7 +188,9 @@ func (g *Gate) takeRateLocked(t *ticket, now time.Duration) bool {
 	if !ok {
 		// Tokens that arrive meanwhile are kept for after the next Tick.
 		g.retryAfter.Store(int64(wait + TickInterval))
-		g.state.Or(rateSpent)
+		if !g.tickIsLate(now) {
+			g.state.Or(rateSpent)
+		}
 	} else if t != nil {
 		t.charged = true
 	}

@@ -137,3 +137,22 @@ func TestAdmittedNeverFalls(t *testing.T) {
 		t.Errorf("admitted = %d, want 1", counts.Admitted)
 	}
 }
+
+func TestALoopThatIsHeldUpDoesNotCloseTheGate(t *testing.T) {
+	r := newRig(t)
+	r.limit(100, 0)
+	for verdict := Admitted; verdict == Admitted; {
+		_, verdict = r.Enter()
+	}
+	r.now += 2 * restInterval
+	admitted := 0
+	for range 1000 {
+		r.now += 20 * time.Millisecond
+		if _, verdict := r.Enter(); verdict == Admitted {
+			admitted++
+		}
+	}
+	if admitted < 500 {
+		t.Errorf("%d of 1,000 calls within the rate were admitted with no Tick", admitted)
+	}
+}

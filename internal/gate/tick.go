@@ -82,6 +82,7 @@ func (g *Gate) takeSample(load *law.Load) {
 	}
 	counts := g.countsLocked()
 	s.Now, s.InFlight, s.Load = now, counts.InFlight, load
+	s.Missing = int(g.places.missing.Load())
 	s.Admitted = int(counts.Admitted - l.last.Admitted)
 	s.Succeeded = int(counts.Succeeded - l.last.Succeeded)
 	s.Unwatched = int(counts.Unwatched - l.last.Unwatched)
@@ -99,12 +100,13 @@ func (g *Gate) apply(limits law.Limits) (next time.Duration) {
 	now := g.config.Clock()
 	g.applyLocked(now, limits)
 	g.toTime.Store(int32(limits.TimeCalls))
-	if now-g.loop.lastActive < restAfter || g.queue.length > 0 {
-		g.loop.asleep.Store(false)
-		return TickInterval
+	rests := now-g.loop.lastActive >= restAfter && g.queue.length == 0
+	if next = TickInterval; rests {
+		next = restInterval
 	}
-	g.loop.asleep.Store(true)
-	return restInterval
+	g.loop.asleep.Store(rests)
+	g.tickDue.Store(int64(now + next))
+	return next
 }
 
 func (g *Gate) applyLocked(now time.Duration, limits law.Limits) {

@@ -3,7 +3,7 @@ package law
 import "math"
 
 // changeOdds is the logarithm of the odds against chance that show a change.
-var changeOdds = 14.0
+const changeOdds = 14
 
 // change notices that calls no longer take what they took at the same level.
 // It follows runs of slower and of faster calls, by cumulative sums.

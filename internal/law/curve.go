@@ -1,15 +1,18 @@
 package law
 
-import "time"
-
-// A round lasts at least this many calls, this long, and this many latencies.
-var (
-	roundCalls     = 400.0
-	roundLatencies = 4.0
-	roundKeeps     = 0.75
+import (
+	"math"
+	"time"
 )
 
-const roundTime = 250 * time.Millisecond
+const (
+	// A round lasts at least this many calls, this long, and this many latencies.
+	roundCalls     = 400
+	roundTime      = 250 * time.Millisecond
+	roundLatencies = 4
+	// roundKeeps is the weight that older calls keep from one round to the next.
+	roundKeeps = 0.75
+)
 
 // curve is recent latency by level.
 //
@@ -21,11 +24,9 @@ type curve struct {
 	// recent holds the last few rounds, the older ones fading, since the service last changed.
 	recent histogram
 
-	noise  noise
-	change change
-	view   view
-	// shown is how much of a rise each view has lately shown.
-	shown [views]float64
+	noise   noise
+	change  change
+	profile profile
 
 	news            int
 	newsAt, roundAt time.Duration
@@ -34,12 +35,9 @@ type curve struct {
 // add records a call. If the service has changed, it returns how many of the
 // latest calls came since, and has taken those out of the round: the caller
 // closes the round and calls restart. steady says that no backlog held the call up.
-func (c *curve) add(config Config, level int, latency time.Duration, steady bool) (changedSince int) {
-	p := point{rung: rungOf(level)}
-	for view := range views {
-		p.logs[view] = view.log(config, latency)
-	}
-	deviation := c.noise.compare(config, p, c.recent.at(p.rung), c.view, steady)
+func (c *curve) add(level int, latency time.Duration, steady bool) (changedSince int) {
+	p := point{rungOf(level), logOf(latency)}
+	deviation := c.noise.compare(p, c.recent.at(p.rung), steady)
 	c.round.add(p)
 	c.recent.add(p)
 	c.news++
@@ -65,20 +63,12 @@ func (c *curve) restart(latest int) {
 }
 
 // takeNews reports, once, that enough has been added to look at the curve again.
-func (c *curve) takeNews(config Config, now time.Duration) bool {
+func (c *curve) takeNews(now time.Duration) bool {
 	calls := c.recent.all.calls
 	if c.news == 0 || calls < 8 || float64(c.news) < calls/16 && (c.news < 4 || now-c.newsAt < roundTime/6) {
 		return false
 	}
 	c.news, c.newsAt = 0, now
-	for view := range views {
-		_, _, explained := c.recent.bestStep(view)
-		c.shown[view] += (explained/c.variance(config, view) - c.shown[view]) / 8
-	}
-	// The relative view is the sharper one, unless it is clearly blind.
-	if c.view = relative; c.shown[absolute] > 2*c.shown[relative]+6 {
-		c.view = absolute
-	}
 	return true
 }
 
@@ -101,17 +91,12 @@ func (c *curve) dropAbove(level int) {
 	}
 }
 
-// lowerLatency is the latency, in seconds, at the lower half of recent levels.
-func (c *curve) lowerLatency(config Config, v view) float64 {
-	return v.latency(config, c.recent.lowerMean(v))
-}
+// lowerMean is the mean latency, in seconds, at the lower half of recent levels.
+func (c *curve) lowerMean() float64 { return latencyOf(c.recent.lowerMean()) * c.profile.stretch() }
 
-// variance is the one to use, in a view, for each of many calls that are averaged.
-func (c *curve) variance(config Config, v view) float64 {
-	variance := c.noise.variance(v) * c.noise.echo()
-	if v == absolute {
-		gain := v.gain(config, v.latency(config, c.recent.all.mean(v)))
-		variance *= gain * gain
-	}
-	return variance
+// lens is how a rise in latency would show on this curve.
+func (c *curve) lens() lens {
+	// The resolution that is added to each latency dulls a rise in the quickest.
+	gain := 1 - resolution.Seconds()/math.Exp(c.recent.lowerMean())
+	return lens{delay: gain * c.profile.stretch(), slowdown: gain, unevenness: c.profile.unevenness()}
 }

@@ -1,9 +1,9 @@
 package law
 
 // The first two are logarithms of odds.
-var (
+const (
 	// riseOdds is what it takes to say that latency differs by level at all.
-	riseOdds = 7.0
+	riseOdds = 7
 	// queueOdds is what it takes to say that the difference is a climb and not a step.
 	queueOdds = 1.5
 	// sureEnough is the probability of a queue that it takes to act.
@@ -14,30 +14,31 @@ var (
 // climbs with the level, and a call admitted now would use up half its allowance.
 func (k *knee) showsQueueing(c Config, s Sample) bool {
 	// Clients that give up put a ceiling on latency, which hides the climb.
-	if k.ledger.mostlyWasted() && k.plan.noLoad > c.Allowance.Seconds() {
+	if k.ledger.wastes(0.5) && k.plan.noLoad > c.Allowance.Seconds() {
 		return true
 	}
 	// A queue that has crept up shows no great rise, only a steady slope within each round.
-	return k.climbs(c, &k.curve.recent, s.InFlight, c.Allowance.Seconds()/5) ||
-		k.curve.roundIsOver(s.Now, k.plan.noLoad) && k.climbs(c, &k.curve.round, s.InFlight, 0)
+	curve := k.views.curve()
+	return k.climbs(c, &curve.recent, s.InFlight, c.Allowance.Seconds()/5) ||
+		curve.roundIsOver(s.Now, k.plan.noLoad) && k.climbs(c, &curve.round, s.InFlight, 0)
 }
 
 // climbs puts the calls of h to that test. They must show a rise of leastRise seconds.
 func (k *knee) climbs(c Config, h *histogram, inFlight int, leastRise float64) bool {
-	v, stakes := k.curve.view, k.stakes(c)
+	stakes := k.stakes(c)
 	// This much is cheap to see, and spares a healthy service the rest.
-	lower, upper, step := h.bestStep(v)
-	variance := k.curve.variance(c, v)
-	if step < 2*riseOdds*variance || (v.latency(c, upper)-v.latency(c, lower))*stakes.longest < leastRise {
+	lower, upper, step := h.bestStep()
+	variance := k.views.curve().noise.ofMany()
+	if step < 2*riseOdds*variance || (latencyOf(upper)-latencyOf(lower))*stakes.longest < leastRise {
 		return false
 	}
 
-	k.weigh(c)
+	k.weigh()
 	var late, climb float64
 	for i := range k.belief.likely {
 		if likely := &k.belief.likely[i]; stakes.lateness(likely, inFlight) > 0.5 {
 			late += likely.weight
-			explained, _ := k.belief.rises.fit(h, v, likely.rung, likely.shape)
+			explained, _ := k.belief.rises.fit(h, likely.rung, likely.shape)
 			climb = max(climb, explained)
 		}
 	}

@@ -2,27 +2,24 @@ package law
 
 import "slices"
 
-// point is one settled call: its rung, and its latency in each view.
+// point is one settled call: its rung, and the log of its latency.
 type point struct {
 	rung int
-	logs [views]float64
+	log  float64
 }
 
 // bin sums the calls admitted at one rung, or at all of them.
 type bin struct {
-	rung  int
-	calls float64
-	logs  [views]float64
+	rung        int
+	calls, logs float64
 }
 
 func (b *bin) add(other bin, weight float64) {
 	b.calls += weight * other.calls
-	for view := range views {
-		b.logs[view] += weight * other.logs[view]
-	}
+	b.logs += weight * other.logs
 }
 
-func (b *bin) mean(v view) float64 { return b.logs[v] / b.calls }
+func (b *bin) mean() float64 { return b.logs / b.calls }
 
 // histogram is latency by level.
 type histogram struct {
@@ -48,7 +45,7 @@ func (h *histogram) add(p point) {
 	if !found {
 		h.bins = slices.Insert(h.bins, i, bin{rung: p.rung})
 	}
-	call := bin{calls: 1, logs: p.logs}
+	call := bin{calls: 1, logs: p.log}
 	h.bins[i].add(call, 1)
 	h.all.add(call, 1)
 }
@@ -56,7 +53,7 @@ func (h *histogram) add(p point) {
 // remove takes back a point that was added, if its rung is still there.
 func (h *histogram) remove(p point) {
 	if i, found := h.find(p.rung); found {
-		h.bins[i].add(bin{calls: 1, logs: p.logs}, -1)
+		h.bins[i].add(bin{calls: 1, logs: p.log}, -1)
 	}
 }
 
@@ -84,28 +81,28 @@ func (h *histogram) topRung() int {
 }
 
 // lowerMean is the mean of the half of the calls with the lowest levels.
-func (h *histogram) lowerMean(v view) float64 {
+func (h *histogram) lowerMean() float64 {
 	var lower bin
 	for _, b := range h.bins {
 		if lower.add(b, 1); lower.calls >= h.all.calls/2 {
 			break
 		}
 	}
-	return lower.mean(v)
+	return lower.mean()
 }
 
 // bestStep splits the calls at the level that best explains them as two flat
 // latencies, the upper one higher. It returns both means, and the sum of
 // squares that the step explains, which is 0 if there is no such step.
-func (h *histogram) bestStep(v view) (lower, upper, explained float64) {
+func (h *histogram) bestStep() (lower, upper, explained float64) {
 	var below bin
 	for _, b := range h.bins[:max(0, len(h.bins)-1)] {
 		below.add(b, 1)
 		above := h.all
 		above.add(below, -1)
-		rise := above.mean(v) - below.mean(v)
+		rise := above.mean() - below.mean()
 		if squares := rise * rise * below.calls * above.calls / h.all.calls; rise > 0 && squares > explained {
-			lower, upper, explained = below.mean(v), above.mean(v), squares
+			lower, upper, explained = below.mean(), above.mean(), squares
 		}
 	}
 	return lower, upper, explained

@@ -10,22 +10,36 @@ const (
 	// no-load latencies, is lifted. Until then it meets the next pulse.
 	calmTime      = 20 * time.Second
 	calmLatencies = 120
+
+	// Levels above this many times the limit are a backlog from before it was set.
+	// Clients that give up distort them, and they are far from any level that matters.
+	backlogLevel = 2.5
 )
 
-// Levels above this many times the limit are a backlog from before it was set.
-// Clients that give up distort them, and they are far from any level that matters.
-var backlogLevel = 2.5
-var unrestDoubt, unrestKeeps = 0.03, 0.8
+// Services change, so these shares of the belief are spread over other knees.
+const (
+	doubtPerRound = 0.003
+	// doubtInUnrest is added at full unrest, which keeps unrestKeeps each round.
+	doubtInUnrest, unrestKeeps = 0.03, 0.8
+	// After a change, some doubt goes around the old knee, and some around the
+	// knee that would explain the new latency.
+	doubtAfterChange, doubtOfMove = 0.4, 0.25
+	// A surge that queues shows the knee to be near its guess, give or take guessWidth rungs.
+	guessShare, guessWidth = 0.9, 14
+)
 
 // knee finds the level at which calls begin to queue, and holds the service there.
 type knee struct {
 	ledger ledger
 	surge  surge
-	curve  curve
+	views  views
 	belief belief
 	probe  probe
 	plan   plan
 
+	started bool
+	// news is set when the curves have changed enough to be weighed again.
+	news bool
 	// queueing is set while there is evidence of overload.
 	queueing bool
 	// guess stands in for the knee until the first calls of a surge have settled.
@@ -40,44 +54,69 @@ type knee struct {
 // learn feeds the sample's calls to the curve, looks for evidence of overload,
 // and plans afresh when enough is new.
 func (k *knee) learn(c Config, s Sample) {
-	k.ledger.record(c, s, k.unloadedLevel())
-	k.ledger.release(c, s.Now, func(level int, latency time.Duration) { k.add(c, level, latency) })
-	news := k.curve.takeNews(c, s.Now)
-	if !k.queueing {
-		if news {
-			k.plan.noLoad = k.lowerMean(c)
-		}
-		if k.surge.record(s, k.ledger.typical); k.surge.showsQueueing(c, s, k.ledger.typical) {
-			k.guess = k.surge.knee()
-			k.belief.spread(guessShare, rungOf(k.guess), guessWidth)
-			k.hold(s.Now, k.guess)
-		} else if news && k.showsQueueing(c, s) {
-			k.hold(s.Now, s.InFlight)
-		}
-		news = news || k.queueing && k.curve.recent.all.calls > 0
+	if !k.started {
+		k.started = true
+		k.belief.reset()
 	}
-	if !news {
+	k.ledger.record(s)
+	k.addToProfiles(c, s)
+	k.ledger.release(c, s.Now, k.addToCurves)
+	if k.views.curves[allCalls].takeNews(s.Now) {
+		k.views.choose()
+		k.news = true
+	}
+	if !k.queueing {
+		k.lookForEvidence(c, s)
+	}
+	curve := k.views.curve()
+	if !k.news || curve.recent.all.calls == 0 {
 		return
 	}
-	roundIsOver := k.curve.roundIsOver(s.Now, k.plan.noLoad)
+	k.news = false
+
+	roundIsOver := curve.roundIsOver(s.Now, k.plan.noLoad)
 	if k.queueing {
-		k.curve.dropAbove(k.highestLevel())
-	}
-	if k.queueing || roundIsOver {
-		k.weigh(c)
-	}
-	if k.queueing {
+		for i := range k.views.curves {
+			k.views.curves[i].dropAbove(k.highestLevel())
+		}
+		k.weigh()
 		k.replan(c)
+	} else if roundIsOver {
+		k.weigh()
 	}
 	if roundIsOver {
-		k.belief.carryOn(doubtPerRound + unrestDoubt*k.unrest)
-		k.unrest *= unrestKeeps
-		k.curve.nextRound(s.Now)
-		if k.curve.recent.topRung() >= rungOf(k.guess) {
-			k.guess = 0
-		}
+		k.nextRound(s.Now)
 	}
 }
+
+func (k *knee) lookForEvidence(c Config, s Sample) {
+	hasNews := k.news && k.views.curve().recent.all.calls > 0
+	if hasNews {
+		k.plan.noLoad = k.views.curve().lowerMean()
+	}
+	k.surge.record(s, k.ledger.typical)
+	if view, shows := k.surge.showsQueueing(c, s, k.ledger.typical, k.views.twoKinds()); shows {
+		k.guess, k.views.inUse, k.news = k.surge.knee(), view, true
+		k.belief.spread(guessShare, rungOf(k.guess), guessWidth)
+		k.hold(s.Now, k.guess)
+	} else if hasNews && k.showsQueueing(c, s) {
+		k.hold(s.Now, s.InFlight)
+	}
+}
+
+func (k *knee) nextRound(now time.Duration) {
+	k.belief.carryOn(doubtPerRound + doubtInUnrest*k.unrest)
+	k.unrest *= unrestKeeps
+	if !k.guessing() {
+		k.guess = 0
+	}
+	for i := range k.views.curves {
+		k.views.curves[i].nextRound(now)
+	}
+}
+
+// guessing reports whether the curve has yet to reach the guess.
+func (k *knee) guessing() bool { return k.views.curve().recent.topRung() < rungOf(k.guess) }
 
 func (k *knee) hold(now time.Duration, limit int) {
 	k.queueing, k.fullAt, k.plan.limit, k.surge = true, now, max(MinConcurrency, limit), surge{}
@@ -87,10 +126,26 @@ func (k *knee) hold(now time.Duration, limit int) {
 
 func (k *knee) lift() {
 	k.queueing, k.guess, k.probe = false, 0, probe{}
+	k.views.inUse = allCalls
 	k.belief.reset()
 }
 
-func (k *knee) add(c Config, level int, latency time.Duration) {
+// addToProfiles takes the successes of calls that are unlikely to have queued.
+func (k *knee) addToProfiles(c Config, s Sample) {
+	unloaded, typical := k.unloadedLevel(), k.ledger.typical
+	for _, end := range s.Ended {
+		if !end.Succeeded || end.Level > unloaded {
+			continue
+		}
+		curves := k.views.of(end.Latency, typical)
+		for i := range curves {
+			// A call far beyond all others, such as a long poll, is probably not using the service.
+			curves[i].profile.add(min(end.Latency, 200*typical), k.ledger.cut(c), s.InFlight)
+		}
+	}
+}
+
+func (k *knee) addToCurves(level int, latency time.Duration) {
 	steady := !k.surge.climbing()
 	if k.queueing {
 		if level > k.highestLevel() {
@@ -98,38 +153,52 @@ func (k *knee) add(c Config, level int, latency time.Duration) {
 		}
 		steady = level <= 2*k.plan.limit
 	}
-	since := k.curve.add(c, level, latency, steady)
-	if since == 0 {
-		return
+	curves := k.views.of(latency, k.ledger.typical)
+	k.views.longShare.add(float64(len(curves)-1), 256)
+	for i := range curves {
+		since := curves[i].add(level, latency, steady)
+		switch {
+		case since > 0 && view(i) == k.views.inUse:
+			k.startAgain(level, since)
+		case since > 0:
+			curves[i].restart(since)
+		}
 	}
-	// Either calls now take more or less time and the knee is where it was, or
-	// they take the same and the knee has moved.
-	k.weigh(c)
-	k.belief.carryOn(doubtAfterChange)
-	k.curve.restart(since)
-	k.unrest = 1
-	k.belief.spread(movedShare, rungOf(int(float64(level)*k.plan.noLoad/k.lowerMean(c))), doubtWidth)
 }
 
-func (k *knee) weigh(c Config) {
-	if k.curve.round.all.calls+k.curve.lastRound.all.calls == 0 {
+// startAgain follows a change that was noticed at level, so many calls after it began.
+func (k *knee) startAgain(level, since int) {
+	// Either calls now take more or less time and the knee is where it was, or
+	// they take the same and the knee has moved.
+	k.weigh()
+	k.belief.carryOn(doubtAfterChange)
+	curve := k.views.curve()
+	curve.restart(since)
+	k.belief.spread(doubtOfMove, rungOf(int(float64(level)*k.plan.noLoad/curve.lowerMean())), doubtWidth)
+	k.unrest = 1
+}
+
+func (k *knee) weigh() {
+	if curve := k.views.curve(); curve.round.all.calls+curve.lastRound.all.calls > 0 {
+		k.belief.weigh(curve, k.guess)
+	} else {
 		k.belief.posterior = k.belief.prior
-		return
 	}
-	v, profile := k.curve.view, &k.ledger.profile
-	lower, stretch := k.curve.lowerLatency(c, v), profile.stretch(c, v)
-	gain := v.gain(c, lower)
-	k.belief.weigh(c, &k.curve, lens{delay: gain * stretch, slowdown: gain, unevenness: profile.unevenness(v)}, stretch, k.guess)
 }
 
 func (k *knee) replan(c Config) {
 	if len(k.belief.likely) == 0 {
 		return
 	}
-	k.plan = newPlan(k.belief.likely, levelOf(k.belief.median), k.stakes(c), c.headroom(), k.curve.noise.variance(relative), k.unrest)
-	if k.ledger.mostlyWasted() {
-		// Under the ceiling that clients put on latency, the knee may be far below.
+	before := k.plan.limit
+	k.plan = newPlan(k.belief.likely, levelOf(k.belief.median), k.stakes(c), c.headroom(), k.views.curve().noise.variance(), k.unrest)
+	// Timeouts put a ceiling on latency. The curve is flat under it however
+	// high the level, and the knee may be far below.
+	if k.ledger.wastes(0.5) {
 		k.plan.trials[below] = trial{limit: max(MinConcurrency, k.plan.limit/4), calls: k.plan.trials[below].calls, cost: 0.75, regret: 0.1}
+	}
+	if k.ledger.wastes(0.8) {
+		k.plan.limit, k.plan.trials[above].regret = min(k.plan.limit, before), 0
 	}
 }
 
@@ -146,7 +215,8 @@ func (k *knee) limit(s Sample, elapsed time.Duration) int {
 		k.lift()
 		return 0
 	}
-	return k.probe.limit(k.plan, s, elapsed, full && k.curve.recent.topRung() >= rungOf(k.guess))
+	// No trial is worth running on a guess.
+	return k.probe.limit(k.plan, s, elapsed, k.views.share(), full && !k.guessing())
 }
 
 func (k *knee) highestLevel() int { return int(backlogLevel * float64(max(k.plan.limit, k.guess))) }
@@ -156,17 +226,12 @@ func (k *knee) unloadedLevel() int {
 	switch {
 	case k.queueing:
 		return max(k.plan.knee, k.guess)
-	case k.curve.recent.all.calls == 0:
+	case k.views.curves[allCalls].recent.all.calls == 0:
 		return math.MaxInt
 	}
 	return k.surge.usualTop()
 }
 
-// lowerMean is the mean latency, in seconds, at the lower half of recent levels.
-func (k *knee) lowerMean(c Config) float64 {
-	return k.curve.lowerLatency(c, k.curve.view) * k.ledger.profile.stretch(c, k.curve.view)
-}
-
 func (k *knee) stakes(c Config) stakes {
-	return stakes{allowance: c.Allowance.Seconds(), longest: k.ledger.profile.longest()}
+	return stakes{allowance: c.Allowance.Seconds(), longest: k.views.curve().profile.longest()}
 }

@@ -4,18 +4,23 @@
 //
 // A call's level is the number of calls in flight once it is admitted. Up to
 // some level, the knee, a service answers at its no-load latency; above it,
-// calls only wait. The law is seven ideas, one to a file:
+// calls only wait. The law finds the knee and holds the service there:
 //
-//   - curve.go: record latency by level, and forget it when the service changes.
-//   - evidence.go: limit nothing until latency is seen to rise with the level.
-//   - belief.go: weigh every knee that could explain the curve, and choose the
-//     limit that does best over all of them.
-//   - probe.go: try a lower or a higher limit once doubt has cost as much as
-//     the trial would.
-//   - stall.go: stop feeding a service that has stopped answering.
-//   - peak.go: follow maxSuccessQPS, which sets the threshold.
-//   - brake.go: take back the growth that drives CPU, memory or goroutines
-//     over their maximum.
+//  1. Measure latency by level, comparing only calls that are close in time,
+//     and start again when the service changes (ledger, curve, change, views).
+//  2. Limit nothing until latency is seen to climb with the level (evidence, surge).
+//  3. Weigh every knee that could explain the curve, and choose the limit that
+//     does best over all of them (belief, shape, plan).
+//  4. Try a lower or a higher limit once doubt has cost about as much as the
+//     trial would (trial, probe).
+//
+// knee.go ties those four together. Beside them it does three things that need
+// no curve:
+//
+//  5. Stop feeding a service that has stopped answering (stall).
+//  6. Follow maxSuccessQPS, which sets the threshold (peak).
+//  7. Take back the growth that drives CPU, memory or goroutines over their
+//     maximum (load, brake).
 package law
 
 import (
@@ -24,10 +29,15 @@ import (
 	"time"
 )
 
-// MinConcurrency is the floor of the concurrency limit.
-const MinConcurrency = 2
+const (
+	// MinConcurrency is the floor of the concurrency limit.
+	MinConcurrency = 2
 
-var waitShare, innerShare = 0.8, 1.5
+	// A call may wait for a place for this share of its allowance, less the
+	// delay expected inside the service and a margin on that.
+	waitShare   = 0.8
+	delayMargin = 1.5
+)
 
 // Law is the state of one control loop. Its zero value is ready for use.
 type Law struct {
@@ -45,7 +55,7 @@ func (l *Law) Step(c Config, s Sample) Limits {
 	l.lastStep = s.Now
 
 	k.learn(c, s)
-	if overtaken := l.stall.observe(s, k.plan.noLoad, k.ledger.profile.longest(), k.queueing && s.InFlight >= k.plan.limit); overtaken {
+	if overtaken := l.stall.observe(c, s, k.plan.noLoad, k.views.curve().profile.longest(), k.queueing && s.InFlight >= k.plan.limit); overtaken {
 		// Whatever holds those places is not using the service.
 		k.lift()
 	}
@@ -55,13 +65,11 @@ func (l *Law) Step(c Config, s Sample) Limits {
 		MaxWait:   seconds(waitShare * c.Allowance.Seconds()),
 		TimeCalls: k.ledger.room(),
 	}
-	if limit := k.limit(s, elapsed); limit > 0 {
-		limits.bind(Queueing, limit)
-		// A call's allowance covers its wait inside the service too.
-		limits.MaxWait -= min(seconds(innerShare*k.plan.delay), limits.MaxWait/2)
-	}
-	if l.stall.active {
+	if limit := k.limit(s, elapsed); l.stall.active {
 		limits.bind(Stalled, l.stall.limit(s))
+	} else if limit > 0 {
+		limits.bind(Queueing, limit)
+		limits.MaxWait -= min(seconds(delayMargin*k.plan.delay), limits.MaxWait/2)
 	}
 
 	// A service that is sent less than it can take says nothing of its capacity.

@@ -6,8 +6,9 @@ import (
 )
 
 const (
-	// A straggler takes this many times the typical latency, plus the allowance.
-	stragglerFactor = 4
+	// A straggler takes this many times the typical latency, plus a few
+	// allowances, so that a queue which only some calls meet is not cut off.
+	stragglerFactor, stragglerAllowances = 4, 3
 	// neighbours is how many later calls it is compared with.
 	neighbours = 16
 	// maxPending bounds the ledger. As it fills, fewer calls are timed.
@@ -43,7 +44,6 @@ type ledger struct {
 	// typical is the geometric mean of recent successes, which stragglers hardly move.
 	typical    time.Duration
 	logTypical average
-	profile    profile
 	// wasted is the share of recent calls that took their time and did not succeed.
 	wasted average
 }
@@ -54,15 +54,16 @@ func (g *ledger) counts(succeeded bool, latency time.Duration) bool {
 	return succeeded || latency > g.typical/2
 }
 
-var profileMemory = 1024.0
-
-func (g *ledger) cut(c Config) time.Duration { return stragglerFactor*g.typical + c.Allowance }
+// cut is the age at which a call is a straggler.
+func (g *ledger) cut(c Config) time.Duration {
+	return stragglerFactor*g.typical + stragglerAllowances*c.Allowance
+}
 
 // room is how many calls to time before the next step.
 func (g *ledger) room() int { return (maxPending - len(g.pending) + g.head) / 128 }
 
-// record enters a sample's timings. Calls up to level unloaded are taken not to have queued.
-func (g *ledger) record(c Config, s Sample, unloaded int) {
+// record enters a sample's timings.
+func (g *ledger) record(s Sample) {
 	if g.head > len(g.pending)/2 {
 		g.pending, g.head = g.pending[:copy(g.pending, g.pending[g.head:])], 0
 	}
@@ -87,17 +88,14 @@ func (g *ledger) record(c Config, s Sample, unloaded int) {
 		}
 		g.wasted.add(0, 32)
 		g.logTypical.add(math.Log(float64(end.Latency+resolution)), memory)
-		if end.Level <= unloaded && g.typical > 0 {
-			// A call far beyond all others, such as a long poll, is probably not using the service.
-			g.profile.add(c, min(end.Latency, 200*g.typical), g.cut(c), profileMemory+memory)
-		}
 	}
 	if len(s.Ended) > 0 && g.logTypical.count > 0 {
 		g.typical = time.Duration(math.Exp(g.logTypical.mean))
 	}
 }
 
-func (g *ledger) mostlyWasted() bool { return g.wasted.count >= 16 && g.wasted.mean > 0.5 }
+// wastes reports whether more than share of recent calls took their time in vain.
+func (g *ledger) wastes(share float64) bool { return g.wasted.count >= 16 && g.wasted.mean > share }
 
 // release hands over the oldest calls whose latency is settled. A straggler is
 // settled at its age, so that it holds up no others.

@@ -32,13 +32,14 @@ type brakes struct {
 	admitted, unwatched int
 	rate, unwatchedRate float64
 	level               float64
+	missing             int
 	// quiet is how long there has been no call, as of the step at steppedAt.
 	quiet, steppedAt time.Duration
 	cpu              Reading
 }
 
 func (b *brakes) observe(c Config, s Sample) {
-	b.level = float64(s.InFlight)
+	b.level, b.missing = float64(s.InFlight+s.Missing), s.Missing
 	if b.quiet >= quietTime {
 		// The first calls have had no time to cause what is read with them.
 		b.level = 0
@@ -106,7 +107,7 @@ func (b *brakes) apply(c Config, limits *Limits) {
 	for signal := range signalCount {
 		cause := CPUPressure + Cause(signal)
 		if on := &b.onLevel[signal]; on.binds {
-			limits.bind(cause, int(min(on.ceiling, math.MaxInt32)))
+			limits.bind(cause, max(1, int(min(on.ceiling, math.MaxInt32))-b.missing))
 			slowTo(on.ceiling / max(b.level, 1))
 		}
 		if on := &b.onRate[signal]; on.binds {

@@ -20,45 +20,37 @@ const (
 type noise struct {
 	// A backlog adds the same delay to all its calls, which hides how they
 	// differ. So the variance is the larger of steady calls' and all calls'.
-	steady, all [views]average
+	steady, all average
 
 	drift       float64
 	driftSquare average
 }
 
 // compare returns how far p lies from the earlier calls at its level, in
-// standard deviations of view in, or 0 if there are too few of them to tell.
-func (n *noise) compare(c Config, p point, earlier bin, in view, steady bool) float64 {
+// standard deviations, or 0 if there are too few of them to tell.
+func (n *noise) compare(p point, earlier bin, steady bool) float64 {
 	if earlier.calls < 4 {
 		return 0
 	}
-	var deviation float64
-	for view := range views {
-		mean, variance := earlier.mean(view), n.variance(view)
-		difference := (p.logs[view] - mean) / math.Sqrt(1+1/earlier.calls)
-		if view == absolute {
-			difference /= view.gain(c, view.latency(c, mean))
-		}
-		if view == in {
-			deviation = min(max(difference/math.Sqrt(variance), -maxDeviation), maxDeviation)
-		}
-		square := min(difference*difference, 4*maxDeviation*maxDeviation*variance)
-		if n.all[view].add(square, 256); steady {
-			n.steady[view].add(square, 256)
-		}
-	}
-	if steady {
+	difference, variance := (p.log-earlier.mean())/math.Sqrt(1+1/earlier.calls), n.variance()
+	deviation := min(max(difference/math.Sqrt(variance), -maxDeviation), maxDeviation)
+	square := min(difference*difference, 4*maxDeviation*maxDeviation*variance)
+	if n.all.add(square, 256); steady {
+		n.steady.add(square, 256)
 		n.drift += (deviation - n.drift) / echoCalls
 		n.driftSquare.add(n.drift*n.drift*(2*echoCalls-1), 2048)
 	}
 	return deviation
 }
 
-// variance is that of one call, relative to its length.
-func (n *noise) variance(v view) float64 {
-	return max(minVariance, n.all[v].mean, n.steady[v].after(firstVariance, 8))
+// variance is that of one call.
+func (n *noise) variance() float64 {
+	return max(minVariance, n.all.mean, n.steady.after(firstVariance, 8))
 }
 
 // echo is how many calls it takes to say what one would if calls were
 // independent. Calls that wait in one queue, or meet one pause, are not.
 func (n *noise) echo() float64 { return min(max(1, n.driftSquare.after(1, 64)), maxEcho) }
+
+// ofMany is the variance to use for each of many calls that are averaged.
+func (n *noise) ofMany() float64 { return n.variance() * n.echo() }

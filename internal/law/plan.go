@@ -1,9 +1,13 @@
 package law
 
-// indifference is the expected goodput given up for a higher limit, which
-// rides out bursts and notices sooner that capacity has grown.
-var indifference = 0.004
-var lateScale = 1.1
+const (
+	// indifference is the expected goodput given up for a higher limit, which
+	// rides out bursts and notices sooner that capacity has grown.
+	indifference = 0.004
+	// Delays vary, so answers begin to be late before the mean one is, and all
+	// are taken to be at this share of the allowance.
+	allLateAt = 0.9
+)
 
 // plan is what the belief advises.
 type plan struct {
@@ -39,8 +43,7 @@ func (k stakes) goodput(h *hypothesis, limit int) float64 {
 	if limit <= h.knee {
 		return load
 	}
-	// Delays vary, so a few answers are late well before the mean one is.
-	late := k.lateness(h, limit) * lateScale
+	late := k.lateness(h, limit) / allLateAt
 	late *= late
 	return load / h.growth(limit) * max(0, 1-late*late)
 }
@@ -53,7 +56,7 @@ func (k stakes) expected(hypotheses []hypothesis, limit int) (sum float64) {
 }
 
 // newPlan chooses the limit with the highest expected goodput, up to headroom
-// times the knee. variance is that of one call's relative latency.
+// times the knee. variance is that of one call, and unrest the knee's.
 func newPlan(likely []hypothesis, knee int, k stakes, headroom, variance, unrest float64) plan {
 	p := plan{knee: knee}
 	highest := max(MinConcurrency, knee+1, int(float64(knee)*headroom))

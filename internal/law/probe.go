@@ -2,10 +2,10 @@ package law
 
 import "time"
 
-var (
-	eagerB = 0.6
-	eagerA = 0.6
-	// settle is the pause after a trial, in latencies, while its calls end and are weighed.
+const (
+	// A trial settles only part of a doubt, so only this share of regret is debt.
+	eagerness = 0.6
+	// settle is the pause after a trial, in latencies.
 	settle = 3.3
 )
 
@@ -17,18 +17,19 @@ type probe struct {
 	// debts are in seconds of the service's capacity.
 	debts [sides]float64
 
-	running         bool
-	side            int
-	trial           trial
+	running bool
+	side    int
+	trial   trial
+	// from is the planned limit when the trial began.
 	from, callsLeft int
 	// until is the latest end of a running trial, and otherwise the earliest
 	// start of the next.
 	until time.Duration
 }
 
-// limit returns the concurrency limit for the next step. full says that calls
-// have reached the limit.
-func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, full bool) int {
+// limit returns the concurrency limit for the next step. share is the share of
+// calls that are in view, and full says that calls have reached the limit.
+func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, share float64, full bool) int {
 	if p.running {
 		p.debts[p.side] -= p.trial.cost * elapsed.Seconds()
 		p.callsLeft -= s.Admitted - s.Unwatched
@@ -44,7 +45,7 @@ func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, full bool) int
 		return plan.limit
 	}
 	for side, t := range plan.trials {
-		p.debts[side] += [2]float64{eagerB, eagerA}[side] * t.regret * elapsed.Seconds()
+		p.debts[side] += eagerness * t.regret * elapsed.Seconds()
 	}
 	if s.Now < p.until {
 		return plan.limit
@@ -54,7 +55,7 @@ func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, full bool) int
 		t := plan.trials[side]
 		lasts := max(float64(t.calls)*plan.noLoad/float64(plan.limit), elapsed.Seconds())
 		if t.limit != plan.limit && p.debts[side] > t.cost*lasts {
-			p.running, p.side, p.trial, p.from, p.callsLeft = true, side, t, plan.limit, t.calls
+			p.running, p.side, p.trial, p.from, p.callsLeft = true, side, t, plan.limit, int(float64(t.calls)/share)
 			p.until = s.Now + seconds(max(2*lasts, 3*plan.noLoad))
 			return t.limit
 		}

@@ -1,6 +1,7 @@
 package law
 
 import (
+	"iter"
 	"math"
 	"time"
 )
@@ -22,48 +23,32 @@ func rungOf(level int) int {
 
 func levelOf(rung int) int { return int(math.Exp(float64(rung)*rungStep) + 0.5) }
 
-// rungWidths holds, for each rung, how many rungs it stands for: 0 if no whole
-// level falls on it, and otherwise the distance to the next that one does.
-type rungWidths [rungs]uint8
-
-func (w *rungWidths) fill() {
-	for rung := 0; rung < rungs; rung += int(w[rung]) {
-		if w[rung] = 1; rung < denseRungs {
-			w[rung] = uint8(max(1, rungOf(levelOf(rung)+1)-rung))
+// knees yields the rungs under top on which a whole level falls, each with the
+// distance to the next.
+func knees(top int) iter.Seq2[int, int] {
+	return func(yield func(rung, width int) bool) {
+		for rung, level := 0, 1; rung < top; level++ {
+			next := rung + 1
+			if rung < denseRungs {
+				if next = rungOf(level + 1); next == rung {
+					continue
+				}
+			}
+			if !yield(rung, next-rung) {
+				return
+			}
+			rung = next
 		}
 	}
 }
 
-// A view is a scale on which latencies are averaged: the logarithm of latency
-// plus an offset. Where long and short calls share a queue, the short ones show
-// it best and the long ones are noise. Where only the long ones queue, the
-// short ones hide it. There is a view for each case, and the curve is read in
-// the one that shows more.
-type view int
+// logOf puts a latency on the curve's scale. On it each call counts by its own
+// length, so a few long ones do not drown the rest.
+func logOf(latency time.Duration) float64 { return math.Log((latency + resolution).Seconds()) }
 
-const (
-	relative view = iota // next to no offset, so each call counts by its own length
-	absolute             // an offset of the allowance, so each millisecond counts alike
-	views
-)
-
-func (v view) offset(c Config) float64 {
-	if v == absolute {
-		return c.Allowance.Seconds()
-	}
-	return resolution.Seconds()
-}
-
-func (v view) log(c Config, latency time.Duration) float64 {
-	return math.Log(latency.Seconds() + v.offset(c))
-}
-
-// gain is how much of a small relative change in latency shows in the view.
-func (v view) gain(c Config, latency float64) float64 { return latency / (latency + v.offset(c)) }
-
-// latency turns a mean of logs back into seconds.
-func (v view) latency(c Config, log float64) float64 {
-	return max(math.Exp(log)-v.offset(c), time.Microsecond.Seconds())
+// latencyOf turns a mean of logs back into seconds.
+func latencyOf(log float64) float64 {
+	return max(math.Exp(log)-resolution.Seconds(), time.Microsecond.Seconds())
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -22,13 +22,13 @@ var shapes = [...]shape{
 // knee. Near the knee, where it matters, a power is close to this cheaper form.
 func (s shape) growth(load float64) float64 {
 	excess := max(0, load-1)
-	// No queue loses throughput: a steeper one is the curve's view misjudged.
+	// No queue loses throughput: a steeper one is the lens misjudged.
 	return 1 + min(1, s.queued)*excess + s.power*excess*(1+(s.power-1)*excess/(2+excess/2))
 }
 
 // lens says how a rise in latency shows on the curve.
 type lens struct {
-	// delay and slowdown are how much the view magnifies a wait that is the
+	// delay and slowdown are how much the curve magnifies a wait that is the
 	// same for all calls, and one that is in proportion to each.
 	delay, slowdown float64
 	// unevenness is that of the profile.
@@ -71,18 +71,18 @@ func (r *rises) cover(distance int, l lens) {
 // fit sets the rise that a knee and a shape predict against the calls of h, by
 // least squares with the no-load latency left free. It returns the sum of
 // squares that they explain beyond a flat line, and the mean rise.
-func (r *rises) fit(h *histogram, v view, kneeRung, shape int) (explained, meanRise float64) {
+func (r *rises) fit(h *histogram, kneeRung, shape int) (explained, meanRise float64) {
 	if kneeRung >= h.topRung() {
 		return 0, 0
 	}
 	var rises, squares, products float64
-	mean, row := h.all.mean(v), r.byShape[shape]
+	mean, row := h.all.mean(), r.byShape[shape]
 	for i := len(h.bins) - 1; i >= 0 && h.bins[i].rung > kneeRung; i-- {
 		b := &h.bins[i]
 		rise := row[b.rung-kneeRung]
 		rises += b.calls * rise
 		squares += b.calls * rise * rise
-		products += (b.logs[v] - b.calls*mean) * rise
+		products += (b.logs - b.calls*mean) * rise
 	}
 	meanRise = rises / h.all.calls
 	return 2*products - squares + rises*meanRise, meanRise

@@ -16,10 +16,12 @@ const (
 // learns from calls that end.
 type stall struct {
 	active bool
+	// noLoad is as of the last success, before timeouts could distort it.
+	noLoad float64
 	// pile is the number in flight when it began.
 	pile int
 	// admitted counts the calls since the last success, and since is when the
-	// first of them came.
+	// service last had a success or nothing to do.
 	admitted int
 	since    time.Duration
 	// nextTrial is when one more call may find out whether the service is back.
@@ -27,13 +29,14 @@ type stall struct {
 }
 
 // observe follows the sample, and reports whether a call has just succeeded
-// past all those that hang. full says that a limit already stops the pile from growing.
-func (t *stall) observe(s Sample, noLoad, longest float64, full bool) (overtaken bool) {
+// past all those that hang. longest is the profile's, and full says that a
+// limit already stops the pile from growing.
+func (t *stall) observe(c Config, s Sample, noLoad, longest float64, full bool) (overtaken bool) {
 	if s.Succeeded > s.Unwatched {
 		overtaken = t.active && s.InFlight >= t.pile
-		*t = stall{}
+		*t = stall{noLoad: noLoad, since: s.Now}
 	}
-	if t.admitted == 0 {
+	if t.admitted == 0 && !full {
 		t.since = s.Now
 	}
 	t.admitted += s.Admitted - s.Unwatched
@@ -44,15 +47,16 @@ func (t *stall) observe(s Sample, noLoad, longest float64, full bool) (overtaken
 		}
 		return false
 	}
-	patience := max(stallTime, seconds(stallLatencies*noLoad))
-	if noLoad == 0 {
+	patience, silence := max(stallTime, seconds(stallLatencies*t.noLoad)), s.Now-t.since
+	if t.noLoad == 0 {
 		patience = coldStallTime
 	}
 	// Calls that fail quickly do not pile up; they are the breaker's business.
-	piling := min(s.InFlight, t.admitted) >= stallPile && 2*s.InFlight > t.admitted
+	piling := min(s.InFlight, t.admitted) >= stallPile &&
+		silence.Seconds()*float64(s.InFlight) > c.Allowance.Seconds()*float64(t.admitted)
 	// A few places can all be held by long calls for a while.
-	blocked := full && s.Now-t.since > seconds(4*longest*noLoad)
-	t.active = (piling || blocked) && s.Now-t.since > patience
+	blocked := full && silence > seconds(4*longest*t.noLoad)
+	t.active = (piling || blocked) && silence > patience
 	t.pile = s.InFlight
 	return overtaken
 }

@@ -13,11 +13,9 @@ const (
 	// A level that has lasted this long, and this many latencies, is the usual one.
 	climbTime      = time.Second
 	climbLatencies = 6
+	// surgeScore is the evidence, in standard deviations, that shows a surge to be queueing.
+	surgeScore = 3.1
 )
-
-// surgeScore is the evidence, in standard deviations, that shows a surge to be queueing.
-var surgeScore = 3.1
-var surgeShare = 0.5
 
 // surge watches a sudden climb in the level. The curve waits for calls to
 // settle, and in that time a queue can grow by seconds; but calls that are
@@ -31,7 +29,8 @@ type surge struct {
 	climb []entry
 	// Of the calls of this climb, one in every stride is kept.
 	seen, stride int
-	ranked       []rankedCall
+	// ranked holds the calls of the last test.
+	ranked []rankedCall
 }
 
 type rankedCall struct {
@@ -41,6 +40,7 @@ type rankedCall struct {
 
 func (u *surge) climbing() bool { return len(u.climb) > 0 }
 
+// usualTop is the highest level that chance alone often reaches.
 func (u *surge) usualTop() int { return int(u.usual.mean + 1.5*math.Sqrt(u.usual.mean)) }
 
 func (u *surge) record(s Sample, typical time.Duration) {
@@ -49,6 +49,7 @@ func (u *surge) record(s Sample, typical time.Duration) {
 	}
 	for _, start := range s.Started {
 		if start.Level <= u.usualTop() {
+			// It follows slowly, over some rounds of calls, or it would follow a surge.
 			u.usual.add(float64(start.Level), 64+4*u.usual.mean)
 			u.climb = u.climb[:0]
 		} else {
@@ -80,18 +81,28 @@ func (u *surge) extend(start Start) {
 }
 
 // showsQueueing reports whether latency rises along the climb so fast that a call
-// admitted now would use up half its allowance, and be a quarter slower. That
-// much rise is taken off each call, and what is left is put to a log-rank test for trend, which needs
-// no assumption about latencies and makes use of calls that have not ended.
-func (u *surge) showsQueueing(c Config, s Sample, typical time.Duration) bool {
+// admitted now would use up half its allowance, and be a quarter slower. It
+// also says in which view it saw that.
+func (u *surge) showsQueueing(c Config, s Sample, typical time.Duration, twoKinds bool) (in view, shows bool) {
 	if len(s.Ended) == 0 || len(u.climb) < 8 || s.InFlight <= u.climb[0].Level {
-		return false
+		return 0, false
 	}
-	tolerated := max(c.Allowance.Seconds()*surgeShare, typical.Seconds()/4) / float64(s.InFlight-u.climb[0].Level)
+	tolerated := max(c.Allowance/2, typical/4).Seconds() / float64(s.InFlight-u.climb[0].Level)
+	if u.rises(s.Now, tolerated, func(time.Duration) bool { return true }) {
+		return allCalls, true
+	}
+	return longCalls, twoKinds && u.rises(s.Now, tolerated, func(d time.Duration) bool { return isLong(d, typical) })
+}
+
+// rises takes the calls that are in view, and takes the
+// tolerated seconds a level off each. What is left is put to a log-rank test for
+// trend, which assumes nothing of latencies and uses calls that have not ended.
+func (u *surge) rises(now time.Duration, tolerated float64, inView func(time.Duration) bool) bool {
 	u.ranked = u.ranked[:0]
 	for _, e := range u.climb {
-		level := float64(e.Level)
-		u.ranked = append(u.ranked, rankedCall{e.duration(s.Now).Seconds() - tolerated*level, level, e.succeeded})
+		if duration, level := e.duration(now), float64(e.Level); inView(duration) {
+			u.ranked = append(u.ranked, rankedCall{duration.Seconds() - tolerated*level, level, e.succeeded})
+		}
 	}
 	slices.SortFunc(u.ranked, func(a, b rankedCall) int { return cmp.Compare(b.duration, a.duration) })
 
@@ -112,14 +123,12 @@ func (u *surge) showsQueueing(c Config, s Sample, typical time.Duration) bool {
 // only calls admitted up to about that level have had time to succeed.
 func (u *surge) knee() int {
 	var levels, squares average
-	for _, e := range u.climb {
-		if level := float64(e.Level); e.succeeded {
-			levels.add(level, maxClimb)
-			squares.add(level*level, maxClimb)
+	for _, call := range u.ranked {
+		if call.succeeded {
+			levels.add(call.level, maxClimb)
+			squares.add(call.level*call.level, maxClimb)
 		}
 	}
 	deviation := math.Sqrt(max(0, squares.mean-levels.mean*levels.mean))
-	return max(MinConcurrency, int(u.usual.mean), int(levels.mean+guessSD*deviation))
+	return max(MinConcurrency, int(u.usual.mean), int(levels.mean+deviation/2))
 }
-
-var guessSD = 0.5

@@ -12,19 +12,21 @@ const (
 	sides
 )
 
-var (
+const (
 	// However sure the belief, the service may have changed where it cannot be
 	// seen. This is the goodput taken to be lost that way, on each side.
 	unseenBelow, unseenAbove = 0.002, 0.004
+	// unrestGain is how many times more is taken to be lost above, at full unrest.
+	unrestGain = 4
 	// A trial below goes at least this far under the knee, and at most to half.
 	leastDip = 0.08
 	// Knees closer to the limit than this are too close for a trial to tell.
 	fineGap = 0.07
 	// minCost keeps trials that look free from running back to back.
-	minCost    = 0.04
-	unrestGain = 4.0
-	trialScore = 8.0
-	trialCalls = 32.0
+	minCost = 0.04
+	// A trial admits about trialCalls calls, or fewer if their signal is
+	// trialSignal times their noise by then.
+	trialCalls, trialSignal = 32, 8
 )
 
 // trial is a limit to try, to see whether the knee lies on its side.
@@ -72,8 +74,8 @@ func (p *plan) chooseTrials(likely []hypothesis, k stakes, headroom, variance, u
 	// one only if it lasts their lifetime.
 	up, down := &p.trials[above], &p.trials[below]
 	gap := math.Log(float64(up.limit) / float64(p.limit))
-	up.calls = int(min(max(trialScore*variance/(gap*gap), trialCalls/4), trialCalls)) + up.limit - p.limit
-	down.calls = max(int(trialCalls), down.limit)
+	up.calls = int(min(max(trialSignal*variance/(gap*gap), trialCalls/4), trialCalls)) + up.limit - p.limit
+	down.calls = max(trialCalls, down.limit)
 }
 
 // settle adds the regret of one knee to t, as far as t can tell that knee from

@@ -97,6 +97,9 @@ type Sample struct {
 	// Now is the time since the loop started.
 	Now      time.Duration
 	InFlight int
+	// Missing counts the calls that have lost their place by never reporting
+	// back. They are not in InFlight, but may still be running.
+	Missing int
 	// Admitted and Succeeded count calls, those in Unwatched included.
 	Admitted, Succeeded int
 	// Unwatched counts the admitted calls that will never report back.

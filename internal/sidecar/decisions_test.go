@@ -124,8 +124,8 @@ func TestOverload(t *testing.T) {
 			s.post("/allow")
 		}
 		r := s.post("/allow").want(t, http.StatusTooManyRequests, `{"decision":"refuse","reason":"overload"`)
-		if got := r.header.Get("Retry-After"); got != "1" {
-			t.Errorf("Retry-After is %q, want 1", got)
+		if got := r.header.Get("Retry-After"); got != "2" {
+			t.Errorf("Retry-After is %q, want 2", got)
 		}
 	})
 }

@@ -28,7 +28,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	m.gauge("in_flight", "Admitted calls that have yet to report back.", float64(s.InFlight))
 	m.gauge("enforcing", "1 while the rate and concurrency limits bind.", oneIf(s.Enforcing))
 	m.gauge("shedding", "1 if a call was shed in the last two seconds.", oneIf(s.Shedding))
-	if s.Enforcing {
+	if s.Cause != "" {
 		m.gauges("enforcing_cause", "Why the limits bind, as 1.", "cause", series{s.Cause: 1})
 	}
 	m.gaugeIfKnown("no_load_latency_seconds", "How long a call takes when none queues.",

@@ -1,0 +1,65 @@
+package law
+
+import "time"
+
+// A view is a choice of calls. Where long and short calls share a queue, the
+// short ones show it best. Where only the long ones queue, as when the rest
+// come from a cache, the short ones hide it.
+type view int
+
+const (
+	allCalls view = iota
+	longCalls
+)
+
+// isLong reports whether a call is among the longCalls.
+func isLong(latency, typical time.Duration) bool { return latency >= 2*typical }
+
+// views keeps a curve for each view, and reads the one that shows more.
+type views struct {
+	curves [2]curve
+	inUse  view
+	// shown is how much of a rise each has lately shown.
+	shown [2]float64
+	// longShare is the share of calls that are long.
+	longShare average
+}
+
+func (v *views) curve() *curve { return &v.curves[v.inUse] }
+
+// of returns the curves that a call belongs on.
+func (v *views) of(latency, typical time.Duration) []curve {
+	if isLong(latency, typical) {
+		return v.curves[:]
+	}
+	return v.curves[:longCalls]
+}
+
+// share is the share of calls that the curve in use holds.
+func (v *views) share() float64 {
+	if v.inUse == allCalls {
+		return 1
+	}
+	return max(v.longShare.mean, 0.01)
+}
+
+// choose changes to the other view if that clearly shows more.
+func (v *views) choose() {
+	for i := range v.curves {
+		_, _, explained := v.curves[i].recent.bestStep()
+		v.shown[i] += (explained/v.curves[i].noise.ofMany() - v.shown[i]) / 8
+	}
+	if other := longCalls - v.inUse; !v.twoKinds() {
+		v.inUse = allCalls
+	} else if v.shown[other] > 2*v.shown[v.inUse]+6 {
+		v.inUse = other
+	}
+}
+
+// twoKinds reports whether the long calls are a kind of their own, far more
+// alike than calls in general. If they are only the tail of one kind, which of
+// them count as long shifts with the latency, and their curve misleads.
+func (v *views) twoKinds() bool {
+	all := v.curves[allCalls].noise.variance()
+	return all > 1 && v.curves[longCalls].noise.variance() < all/4
+}

@@ -1,0 +1,236 @@
+package sim_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/gate"
+	"github.com/adaptived/adaptived/internal/law"
+	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/sim"
+)
+
+const (
+	ms      = time.Millisecond
+	forever = 24 * time.Hour
+)
+
+// rig plays services that no scenario describes, a millisecond at a time.
+type rig struct {
+	*gate.Gate
+	now time.Duration
+	// serve says how a call that is admitted now will end.
+	serve   func() (time.Duration, gate.Outcome)
+	running []runningCall
+	ready   []gate.Pass
+	waiting int
+
+	succeeded, shed int
+}
+
+type runningCall struct {
+	pass    gate.Pass
+	ends    time.Duration
+	outcome gate.Outcome
+}
+
+func newRig() *rig {
+	r := &rig{}
+	r.Gate = gate.New(gate.Config{
+		Law:    law.DefaultConfig(),
+		Forget: gate.DefaultForget,
+		Clock:  func() time.Duration { return r.now },
+		Wake:   func() {},
+		Resolved: func(p gate.Pass, admitted bool) {
+			if r.waiting--; admitted {
+				r.ready = append(r.ready, p)
+			} else {
+				r.shed++
+			}
+		},
+	})
+	return r
+}
+
+func (r *rig) takes(latency time.Duration, outcome gate.Outcome) {
+	r.serve = func() (time.Duration, gate.Outcome) { return latency, outcome }
+}
+
+// run sends as many calls in each millisecond as arrivals says. It starts the counts afresh.
+func (r *rig) run(length time.Duration, arrivals func() int) {
+	r.succeeded, r.shed = 0, 0
+	for end := r.now + length; r.now < end; r.now += ms {
+		r.running = slices.DeleteFunc(r.running, func(c runningCall) bool {
+			if c.ends <= r.now && c.pass.Done(c.outcome) && c.outcome == gate.Success {
+				r.succeeded++
+			}
+			return c.ends <= r.now
+		})
+		if r.now%gate.TickInterval == 0 {
+			r.Tick(nil)
+		}
+		for range arrivals() {
+			switch pass, verdict := r.Enter(); verdict {
+			case gate.Admitted:
+				r.ready = append(r.ready, pass)
+			case gate.Queued:
+				r.waiting++
+			default:
+				r.shed++
+			}
+		}
+		for _, pass := range r.ready {
+			latency, outcome := r.serve()
+			r.running = append(r.running, runningCall{pass, r.now + latency, outcome})
+		}
+		r.ready = r.ready[:0]
+	}
+}
+
+func (r *rig) every(interval time.Duration) func() int {
+	return func() int { return int((r.now+ms)/interval - r.now/interval) }
+}
+
+func (r *rig) keep(calls int) func() int {
+	return func() int { return max(0, calls-len(r.running)-len(r.ready)-r.waiting) }
+}
+
+// pool returns a queue in front of slots workers, for a rig's serve.
+func (r *rig) pool(slots int, work time.Duration) func() (time.Duration, gate.Outcome) {
+	freeAt := make([]time.Duration, slots)
+	return func() (time.Duration, gate.Outcome) {
+		next := slices.Index(freeAt, slices.Min(freeAt))
+		freeAt[next] = max(freeAt[next], r.now) + work
+		return freeAt[next] - r.now, gate.Success
+	}
+}
+
+func (r *rig) limit() int {
+	limits, _ := r.Status()
+	return limits.Concurrency
+}
+
+func TestTimeoutsThatLookSteadyDriveTheLimitToItsFloor(t *testing.T) {
+	for name, history := range map[string]time.Duration{"from the start": 0, "after good service": 10 * time.Second} {
+		r := newRig()
+		r.takes(50*ms, gate.Success)
+		r.run(history, r.keep(100))
+		r.takes(5*time.Second, gate.Failure)
+		for window := range 100 {
+			r.run(5*time.Second, r.keep(100))
+			// One more is the call that finds out whether the service is back.
+			if r.limit() > 101 {
+				t.Fatalf("%s: the limit is %d in window %d", name, r.limit(), window)
+			}
+		}
+		if len(r.running) > 8 {
+			t.Errorf("%s: %d calls are in flight at the end, want only the floor and a trial a second", name, len(r.running))
+		}
+	}
+}
+
+func TestCallsFromBeforeATrialDoNotRaiseTheBaseline(t *testing.T) {
+	s := scenario.Scenario{Phases: []scenario.Phase{phase(60, 25, 10, 5000)}}
+	var trials, last int
+	var baselines []time.Duration
+	sim.Adaptive(s, s.Calls(1), sim.Watcher{Ticked: func(_ time.Duration, g *gate.Gate) {
+		limits, _ := g.Status()
+		if limits.Concurrency < 25 && last >= 25 {
+			trials++
+			baselines = append(baselines, limits.NoLoad)
+		}
+		last = limits.Concurrency
+	}})
+	if trials < 10 {
+		t.Fatalf("only %d trials below the knee ran", trials)
+	}
+	latest := baselines[trials-5:]
+	slices.Sort(latest)
+	if latest[2] < 9*ms || latest[2] > 11*ms {
+		t.Errorf("after %d trials the no-load latency is %v, want 10ms", trials, latest[2])
+	}
+}
+
+func TestHealthChecksAreNoBaselineForRealCalls(t *testing.T) {
+	for _, latency := range []time.Duration{50 * ms, 400 * ms} {
+		r := newRig()
+		r.takes(200*time.Microsecond, gate.Success)
+		r.run(10*time.Minute, r.every(5*time.Second))
+		r.takes(latency, gate.Success)
+		r.run(time.Minute, r.keep(20))
+		if limit := r.limit(); r.shed > 0 || limit > 0 && limit < 20 {
+			t.Errorf("calls of %v: %d were shed and the limit is %d", latency, r.shed, limit)
+		}
+	}
+}
+
+func TestAHangStaysBoundedAndServiceResumes(t *testing.T) {
+	for name, interval := range map[string]time.Duration{"at half load": 4 * ms, "in a surge": ms} {
+		r := newRig()
+		r.serve = r.pool(10, 20*ms)
+		r.run(10*time.Second, r.every(interval))
+		r.takes(forever, gate.Success)
+		r.run(2*time.Minute, r.every(interval))
+		if hanging := len(r.running); hanging > 450 {
+			t.Errorf("%s: %d calls hang after two minutes", name, hanging)
+		}
+
+		// The calls that hang never return, as on connections that have gone dead.
+		r.serve = r.pool(10, 20*ms)
+		r.run(2*time.Second, r.every(4*ms))
+		r.run(time.Second, r.every(4*ms))
+		if r.shed > 0 || r.succeeded < 240 {
+			t.Errorf("%s: in the third second after the hang, %d calls succeeded and %d were shed", name, r.succeeded, r.shed)
+		}
+	}
+}
+
+func TestLongPollsDoNotCloseTheService(t *testing.T) {
+	r := newRig()
+	r.serve = r.pool(10, 20*ms)
+	r.run(10*time.Second, r.every(ms))
+	if r.limit() == 0 {
+		t.Fatal("no limit is in force")
+	}
+	r.takes(forever, gate.Success)
+	r.run(200*ms, r.every(ms))
+	r.serve = r.pool(10, 20*ms)
+	r.run(2*time.Second, r.every(4*ms))
+	if r.run(5*time.Second, r.every(4*ms)); r.shed > 0 {
+		t.Errorf("%d calls were shed beside %d long polls", r.shed, len(r.running))
+	}
+}
+
+func TestAQueueIsSeenThoughMostCallsPassItBy(t *testing.T) {
+	r := newRig()
+	database, random := r.pool(5, 50*ms), rand.New(rand.NewPCG(1, 1))
+	var queued, late int
+	r.serve = func() (time.Duration, gate.Outcome) {
+		if random.IntN(5) > 0 {
+			return ms, gate.Success
+		}
+		latency, outcome := database()
+		if queued++; latency > 50*ms+scenario.Allowance {
+			late++
+		}
+		return latency, outcome
+	}
+	r.run(10*time.Second, r.every(4*ms))
+	r.run(10*time.Second, r.every(ms))
+	queued, late = 0, 0
+	r.run(30*time.Second, r.every(ms))
+	if onTime := queued - late; onTime < 2700 {
+		t.Errorf("the database answered %d calls on time and %d late, and can answer 3,000", onTime, late)
+	}
+}
+
+func TestClientsThatWaitTheirTurnAreStillKeptOnTime(t *testing.T) {
+	r := newRig()
+	r.serve = r.pool(10, 20*ms)
+	r.run(10*time.Second, r.keep(300))
+	if r.run(10*time.Second, r.keep(300)); r.succeeded < 4800 || r.limit() == 0 || r.limit() > 50 {
+		t.Errorf("%d of a possible 5,000 calls succeeded, under a limit of %d", r.succeeded, r.limit())
+	}
+}
