@@ -34,9 +34,11 @@ func (k *knee) climbs(c Config, h *histogram, inFlight int, leastRise float64) b
 	}
 
 	k.weigh()
+	// Under a knee that lies below all these calls, any part of their latency may be delay.
+	slow := k.plan.noLoad > stakes.allowance
 	var late, climb float64
 	for i := range k.belief.likely {
-		if likely := &k.belief.likely[i]; stakes.lateness(likely, inFlight) > 0.5 {
+		if likely := &k.belief.likely[i]; stakes.lateness(likely, inFlight) > 0.5 || slow && likely.rung < h.bins[0].rung {
 			late += likely.weight
 			explained, _ := k.belief.rises.fit(h, likely.rung, likely.shape)
 			climb = max(climb, explained)

@@ -10,10 +10,6 @@ const (
 	// no-load latencies, is lifted. Until then it meets the next pulse.
 	calmTime      = 20 * time.Second
 	calmLatencies = 120
-
-	// Levels above this many times the limit are a backlog from before it was set.
-	// Clients that give up distort them, and they are far from any level that matters.
-	backlogLevel = 2.5
 )
 
 // Services change, so these shares of the belief are spread over other knees.
@@ -60,7 +56,7 @@ func (k *knee) learn(c Config, s Sample) {
 	}
 	k.ledger.record(s)
 	k.addToProfiles(c, s)
-	k.ledger.release(c, s.Now, k.addToCurves)
+	k.ledger.release(c, s.Now, func(level int, latency time.Duration) { k.addToCurves(c, level, latency) })
 	if k.views.curves[allCalls].takeNews(s.Now) {
 		k.views.choose()
 		k.news = true
@@ -77,7 +73,7 @@ func (k *knee) learn(c Config, s Sample) {
 	roundIsOver := curve.roundIsOver(s.Now, k.plan.noLoad)
 	if k.queueing {
 		for i := range k.views.curves {
-			k.views.curves[i].dropAbove(k.highestLevel())
+			k.views.curves[i].dropAbove(k.highestLevel(c))
 		}
 		k.weigh()
 		k.replan(c)
@@ -124,9 +120,13 @@ func (k *knee) hold(now time.Duration, limit int) {
 	k.probe.pause(now, max(k.plan.noLoad, k.ledger.typical.Seconds()))
 }
 
+// lift ends the limit, and forgets what led to it.
 func (k *knee) lift() {
 	k.queueing, k.guess, k.probe = false, 0, probe{}
 	k.views.inUse = allCalls
+	for i := range k.views.curves {
+		k.views.curves[i].restart(0)
+	}
 	k.belief.reset()
 }
 
@@ -145,10 +145,10 @@ func (k *knee) addToProfiles(c Config, s Sample) {
 	}
 }
 
-func (k *knee) addToCurves(level int, latency time.Duration) {
+func (k *knee) addToCurves(c Config, level int, latency time.Duration) {
 	steady := !k.surge.climbing()
 	if k.queueing {
-		if level > k.highestLevel() {
+		if level > k.highestLevel(c) {
 			return
 		}
 		steady = level <= 2*k.plan.limit
@@ -219,7 +219,12 @@ func (k *knee) limit(s Sample, elapsed time.Duration) int {
 	return k.probe.limit(k.plan, s, elapsed, k.views.share(), full && !k.guessing())
 }
 
-func (k *knee) highestLevel() int { return int(backlogLevel * float64(max(k.plan.limit, k.guess))) }
+// highestLevel is the highest worth learning from. Above it is a backlog from
+// before the limit was set, where clients that give up distort the curve.
+func (k *knee) highestLevel(c Config) int {
+	times := min(max(1+2*c.Allowance.Seconds()/k.plan.noLoad, 2.5), 6)
+	return int(times * float64(max(k.plan.limit, k.guess)))
+}
 
 // unloadedLevel is the highest level at which calls are taken not to queue.
 func (k *knee) unloadedLevel() int {

@@ -18,8 +18,9 @@ type stall struct {
 	active bool
 	// noLoad is as of the last success, before timeouts could distort it.
 	noLoad float64
-	// pile is the number in flight when it began.
-	pile int
+	// stuck says that calls are not even failing, and endedAt is when one last did.
+	stuck   bool
+	endedAt time.Duration
 	// admitted counts the calls since the last success, and since is when the
 	// service last had a success or nothing to do.
 	admitted int
@@ -33,13 +34,17 @@ type stall struct {
 // limit already stops the pile from growing.
 func (t *stall) observe(c Config, s Sample, noLoad, longest float64, full bool) (overtaken bool) {
 	if s.Succeeded > s.Unwatched {
-		overtaken = t.active && s.InFlight >= t.pile
+		overtaken = t.active && t.stuck
 		*t = stall{noLoad: noLoad, since: s.Now}
 	}
 	if t.admitted == 0 && !full {
 		t.since = s.Now
 	}
 	t.admitted += s.Admitted - s.Unwatched
+	if len(s.Ended) > 0 {
+		t.endedAt = s.Now
+	}
+	t.stuck = s.Now-t.endedAt >= stallTime
 	if t.active {
 		if s.Admitted > s.Unwatched {
 			// Trials thin out as the stall lasts, down to one a second.
@@ -57,13 +62,13 @@ func (t *stall) observe(c Config, s Sample, noLoad, longest float64, full bool) 
 	// A few places can all be held by long calls for a while.
 	blocked := full && silence > seconds(4*longest*t.noLoad)
 	t.active = (piling || blocked) && silence > patience
-	t.pile = s.InFlight
 	return overtaken
 }
 
-// limit lets one call in now and then, on top of those that hang.
+// limit is the floor. If calls that hang hold those places too, it lets one
+// more in now and then.
 func (t *stall) limit(s Sample) int {
-	if s.Now >= t.nextTrial {
+	if t.stuck && s.Now >= t.nextTrial {
 		return s.InFlight + 1
 	}
 	return MinConcurrency

@@ -60,6 +60,12 @@ func (v *views) choose() {
 // alike than calls in general. If they are only the tail of one kind, which of
 // them count as long shifts with the latency, and their curve misleads.
 func (v *views) twoKinds() bool {
-	all := v.curves[allCalls].noise.variance()
-	return all > 1 && v.curves[longCalls].noise.variance() < all/4
+	all, long := &v.curves[allCalls], &v.curves[longCalls]
+	share, variance := v.longShare.mean, all.noise.variance()
+	if variance < 1 || long.noise.variance() > variance/4 || long.recent.all.calls == 0 {
+		return false
+	}
+	// Splitting one bell curve explains at most 64% of its variance.
+	gap := long.recent.all.mean() - all.recent.all.mean()
+	return gap*gap*share > 0.7*variance*(1-share)
 }
