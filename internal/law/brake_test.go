@@ -282,7 +282,7 @@ func TestBrakeLetsGoWhenItDoesNotHelp(t *testing.T) {
 			if signal == CPU && latency > 0 {
 				continue
 			}
-			for _, value := range []float64{0.91, 0.99} {
+			for _, value := range []float64{0.96, 0.99} {
 				p := newBrakePlant(latency)
 				p.holdAt(signal, 0.3, false)
 				p.offer(100, 10*time.Second)

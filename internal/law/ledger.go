@@ -44,6 +44,9 @@ type ledger struct {
 	// typical is the geometric mean of recent successes, which stragglers hardly move.
 	typical    time.Duration
 	logTypical average
+	// logLatest follows only the last few successes, the youngest admitted at latestAt.
+	logLatest average
+	latestAt  time.Duration
 	// wasted is the share of recent calls that took their time and did not succeed.
 	wasted average
 }
@@ -87,7 +90,10 @@ func (g *ledger) record(s Sample) {
 			continue
 		}
 		g.wasted.add(0, 32)
-		g.logTypical.add(math.Log(float64(end.Latency+resolution)), memory)
+		log := math.Log(float64(end.Latency + resolution))
+		g.logTypical.add(log, memory)
+		g.logLatest.add(log, 4)
+		g.latestAt = max(g.latestAt, s.Now-end.Latency)
 	}
 	if len(s.Ended) > 0 && g.logTypical.count > 0 {
 		g.typical = time.Duration(math.Exp(g.logTypical.mean))
@@ -124,5 +130,9 @@ func (g *ledger) straggles(age, cut time.Duration) bool {
 			ended++
 		}
 	}
-	return ended > 0 && (2*ended >= len(next) || age > neighbours*cut)
+	if ended > 0 && 2*ended >= len(next) {
+		return true
+	}
+	// Or they were left behind together, by calls that are as quick as ever.
+	return g.latestAt > g.pending[g.head].At && age > 2*cut && math.Log(float64(age/neighbours)) > g.logLatest.mean
 }

@@ -24,7 +24,7 @@ const (
 	DefaultBeta          = 1.2
 	DefaultMinQPS        = 10
 	DefaultAllowance     = 100 * time.Millisecond
-	DefaultMaxCPU        = 0.9
+	DefaultMaxCPU        = 0.95
 	DefaultMaxMemory     = 0.9
 	DefaultMaxGoroutines = 10_000
 )
