@@ -21,10 +21,11 @@ build: ## Build the daemon into bin/
 run: build ## Build the daemon and run it
 	bin/adaptived $(ARGS)
 
-# Under the race detector sync.Pool drops items, so allocations are counted without it.
+# Under the race detector sync.Pool drops items and long simulations crawl, so
+# those tests run without it.
 test: ## Test both modules, with the race detector if there is a C compiler
 	go test $(RACE) ./...
-	$(if $(RACE),go test -run Alloc ./...)
+	$(if $(RACE),go test -run 'Alloc|HalfAnHour|Hindsight' ./...)
 	cd bench && go test $(RACE) ./...
 
 lint: $(LINT) ## Lint both modules; the first run builds golangci-lint into bin/

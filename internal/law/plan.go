@@ -59,7 +59,7 @@ func (k stakes) expected(hypotheses []hypothesis, limit int) (sum float64) {
 // times the knee. variance is that of one call, and unrest the knee's.
 func newPlan(likely []hypothesis, knee int, k stakes, headroom, variance, unrest float64) plan {
 	p := plan{knee: knee}
-	highest := max(MinConcurrency, knee+1, int(float64(knee)*headroom))
+	highest := max(MinConcurrency, min(knee+1, maxLevel), min(int(float64(knee)*headroom), maxLevel))
 	k.ceiling = highest
 	best := 0.0
 	for limit := max(MinConcurrency, min(likely[0].knee, knee)); limit <= highest; limit += 1 + limit/64 {

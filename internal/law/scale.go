@@ -10,6 +10,8 @@ const (
 	// Levels are grouped into rungs 3% apart, up to about a million.
 	rungStep = 0.03
 	rungs    = 464
+	// maxLevel is the highest limit that the curve can call for.
+	maxLevel = 1_000_000
 	// Below this rung there are more rungs than whole levels.
 	denseRungs = 120
 
@@ -51,7 +53,8 @@ func latencyOf(log float64) float64 {
 	return max(math.Exp(log)-resolution.Seconds(), time.Microsecond.Seconds())
 }
 
-func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+// seconds stops at about three years, so that sums of its results cannot overflow.
+func seconds(s float64) time.Duration { return time.Duration(min(s, 1e8) * float64(time.Second)) }
 
 // average is the mean of about the last so many values.
 type average struct{ mean, count float64 }
