@@ -45,6 +45,8 @@ type knee struct {
 	unrest float64
 	// fullAt is when calls last reached the limit.
 	fullAt time.Duration
+	// halveAt is the earliest that timeouts may halve the limit.
+	halveAt time.Duration
 }
 
 // learn feeds the sample's calls to the curve, looks for evidence of overload,
@@ -76,7 +78,7 @@ func (k *knee) learn(c Config, s Sample) {
 			k.views.curves[i].dropAbove(k.highestLevel(c))
 		}
 		k.weigh()
-		k.replan(c)
+		k.replan(c, s.Now)
 	} else if roundIsOver {
 		k.weigh()
 	}
@@ -118,6 +120,7 @@ func (k *knee) hold(now time.Duration, limit int) {
 	k.queueing, k.fullAt, k.plan.limit, k.surge = true, now, max(MinConcurrency, limit), surge{}
 	k.unrest = 1
 	k.probe.pause(now, max(k.plan.noLoad, k.ledger.typical.Seconds()))
+	k.halveAt = k.probe.until
 }
 
 // lift ends the limit, and forgets what led to it.
@@ -186,7 +189,7 @@ func (k *knee) weigh() {
 	}
 }
 
-func (k *knee) replan(c Config) {
+func (k *knee) replan(c Config, now time.Duration) {
 	if len(k.belief.likely) == 0 {
 		return
 	}
@@ -198,7 +201,13 @@ func (k *knee) replan(c Config) {
 		k.plan.trials[below] = trial{limit: max(MinConcurrency, k.plan.limit/4), calls: k.plan.trials[below].calls, cost: 0.75, regret: 0.1}
 	}
 	if k.ledger.wastes(0.8) {
-		k.plan.limit, k.plan.trials[above].regret = min(k.plan.limit, before), 0
+		// With next to nothing left to lose, halve as often as the effect can be seen.
+		if now > k.halveAt {
+			before, k.guess = max(MinConcurrency, before/2), 0
+			k.halveAt = now + seconds(2*latencyOf(k.views.curve().recent.all.mean()))
+			k.belief.spread(doubtAfterChange, rungOf(before), guessWidth)
+		}
+		k.plan.limit, k.plan.trials = min(k.plan.limit, before), [sides]trial{}
 	}
 }
 

@@ -51,10 +51,11 @@ type ledger struct {
 	wasted average
 }
 
-// counts reports whether an ended call says anything of latency. A timeout is
-// evidence of delay, but a quick failure is none of speed.
+// counts reports whether an ended call belongs on the curve. A timeout is
+// evidence of delay. A failure that comes sooner is none of speed, even if it
+// had to queue first.
 func (g *ledger) counts(succeeded bool, latency time.Duration) bool {
-	return succeeded || latency > g.typical/2
+	return succeeded || latency > 2*g.typical
 }
 
 // cut is the age at which a call is a straggler.
@@ -82,11 +83,10 @@ func (g *ledger) record(s Sample) {
 		if end.Number >= g.first {
 			g.pending[g.head+int(end.Number-g.first)].end(end)
 		}
-		if !g.counts(end.Succeeded, end.Latency) {
-			continue
-		}
 		if !end.Succeeded {
-			g.wasted.add(1, 32)
+			if end.Latency > g.typical {
+				g.wasted.add(1, 32)
+			}
 			continue
 		}
 		g.wasted.add(0, 32)

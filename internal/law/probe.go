@@ -54,7 +54,7 @@ func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, share float64,
 	for _, side := range [...]int{sides - 1 - p.side, p.side} {
 		t := plan.trials[side]
 		lasts := max(float64(t.calls)*plan.noLoad/float64(plan.limit), elapsed.Seconds())
-		if t.limit != plan.limit && p.debts[side] > t.cost*lasts {
+		if t.limit > 0 && t.limit != plan.limit && p.debts[side] > t.cost*lasts {
 			p.running, p.side, p.trial, p.from, p.callsLeft = true, side, t, plan.limit, int(float64(t.calls)/share)
 			p.until = s.Now + seconds(max(2*lasts, 3*plan.noLoad))
 			return t.limit

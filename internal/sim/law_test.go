@@ -73,6 +73,8 @@ func TestOtherServices(t *testing.T) {
 		{Name: "healthy step with a heavy tail", Target: 0.999, Mix: scenario.HeavyTail, Phases: phases{warmup(2000, 100, 100), phase(10, 2000, 100, 1500)}},
 		{Name: "healthy with 30-second calls", Target: 0.999, Mix: scenario.Stragglers, Phases: phases{warmup(2000, 50, 1000), phase(40, 2000, 50, 1000)}},
 		{Name: "surge with quick failures", Target: 0.97, QuickFailures: 0.4, Phases: phases{warmup(10, 20, 250), phase(20, 10, 20, 2000)}},
+		{Name: "failures that queue first", Target: 0.95, QuickFailures: 0.4, Phases: phases{phase(15, 50, 80, 3300)}},
+		{Name: "clients give up before anything is learned", Target: 0.75, Mix: scenario.Mixed, Phases: phases{phase(500, 9, 1400, 37)}},
 		{Name: "surge with retries", Target: 0.97, Retries: 2, Phases: phases{warmup(10, 20, 250), phase(20, 10, 20, 1000)}},
 		{Name: "surge on slow work", Target: 0.93, Phases: phases{warmup(60, 300, 100), phase(30, 60, 300, 600)}},
 		{Name: "queue that creeps up", Target: 0.97, Phases: phases{warmup(10, 20, 250), phase(60, 10, 20, 510)}},
