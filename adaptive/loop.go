@@ -38,10 +38,13 @@ func (p *loop) prepare(l *Limiter, clock func() time.Duration) {
 	p.journal = journal{logger: l.settings.logger, observing: l.settings.mode == Observe}
 	if p.source == nil {
 		p.source = signals.Self()
-		p.scheduler = newScheduler()
 	}
 	l.breakers.Tick()
 	l.gate.Tick(p.read(0))
+	// Only a reading of this process has MemoryAhead.
+	if l.settings.source == nil || p.reading.Load().MemoryAhead.Known {
+		p.scheduler = newScheduler()
+	}
 }
 
 func (p *loop) run(wake, stop <-chan struct{}) {

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -15,8 +16,9 @@ import (
 func search() adaptive.Request { return adaptive.Request{Resource: "/search", Key: "user-42"} }
 
 func newLimiter(b *testing.B, options ...adaptive.Option) *adaptive.Limiter {
-	l := must(adaptive.New(options...))
-	b.Cleanup(func() { l.Close() })
+	// A log line would land in the middle of a result line.
+	l := must(adaptive.New(append(options, adaptive.WithLogger(slog.New(slog.DiscardHandler)))...))
+	b.Cleanup(l.Close)
 	return l
 }
 

@@ -51,7 +51,11 @@ type knee struct {
 
 // learn feeds the sample's calls to the curve, looks for evidence of overload,
 // and plans afresh when enough is new.
-func (k *knee) learn(c Config, s Sample) {
+func (k *knee) learn(c Config, s Sample, stalled bool) {
+	if stalled {
+		// A stall holds the level down by itself, and lets go at the first success.
+		k.halveAt = s.Now + stallTime
+	}
 	if !k.started {
 		k.started = true
 		k.belief.reset()
@@ -120,7 +124,7 @@ func (k *knee) hold(now time.Duration, limit int) {
 	k.queueing, k.fullAt, k.plan.limit, k.surge = true, now, max(MinConcurrency, limit), surge{}
 	k.unrest = 1
 	k.probe.pause(now, max(k.plan.noLoad, k.ledger.typical.Seconds()))
-	k.halveAt = k.probe.until
+	k.halveAt = max(k.halveAt, k.probe.until)
 }
 
 // lift ends the limit, and forgets what led to it.

@@ -54,7 +54,7 @@ func (l *Law) Step(c Config, s Sample) Limits {
 	k, elapsed := &l.knee, s.Now-l.lastStep
 	l.lastStep = s.Now
 
-	k.learn(c, s)
+	k.learn(c, s, l.stall.active)
 	if overtaken := l.stall.observe(c, s, k.plan.noLoad, k.views.curve().profile.longest(), k.queueing && s.InFlight >= k.plan.limit); overtaken {
 		// Whatever holds those places is not using the service.
 		k.lift()

@@ -187,6 +187,22 @@ func TestAHangStaysBoundedAndServiceResumes(t *testing.T) {
 	}
 }
 
+func TestServiceResumesAtOnceAfterMinutesOfTimeouts(t *testing.T) {
+	r := newRig()
+	r.takes(100*ms, gate.Success)
+	r.run(10*time.Second, r.every(ms))
+	r.takes(time.Second, gate.Ignored)
+	r.run(3*time.Minute, r.every(ms))
+	if len(r.running) > 8 {
+		t.Errorf("%d calls are waiting to time out", len(r.running))
+	}
+	r.takes(100*ms, gate.Success)
+	r.run(2*time.Second, r.every(ms))
+	if r.run(time.Second, r.every(ms)); r.shed > 0 {
+		t.Errorf("in the third second after the timeouts, %d calls succeeded and %d were shed", r.succeeded, r.shed)
+	}
+}
+
 func TestLongPollsDoNotCloseTheService(t *testing.T) {
 	r := newRig()
 	r.serve = r.pool(10, 20*ms)
