@@ -33,7 +33,12 @@ func (r *rateLimit) tune(now time.Duration, perSecond float64, extra int) {
 	}
 	r.perSecond, r.extra = perSecond, extra
 	calls := func(n float64) int { return int(min(math.Ceil(n)+float64(extra), law.MaxRate)) }
-	_ = r.bucket.SetRateAt(instant(now), perSecond, calls(max(min(perSecond, 10), perSecond/10)))
+	saved := perSecond / 10
+	if extra == 0 {
+		// Only the rate protects the service, and a burst is that much queue.
+		saved = perSecond / 25
+	}
+	_ = r.bucket.SetRateAt(instant(now), perSecond, calls(max(min(perSecond, 10), saved)))
 	_ = r.window.SetLimit(calls(perSecond))
 }
 

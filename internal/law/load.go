@@ -14,7 +14,7 @@ const (
 	quietTime = 50 * time.Millisecond
 	// minBrake leaves a trickle, whose outcome shows when to let go.
 	minBrake     = 0.01
-	saturatedCPU = 0.98
+	saturatedCPU = 0.95
 )
 
 // brakes turn the signals into limits.
