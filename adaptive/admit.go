@@ -63,7 +63,7 @@ func (l *Limiter) Admit(ctx context.Context, r Request) (d Decision, err error) 
 		return d, nil
 	}
 	var verdict gate.Verdict
-	switch d.pass, verdict = l.gate.Enter(); verdict {
+	switch d.pass, verdict = l.gate.Enter(gate.Call{Observe: l.settings.mode == Observe}); verdict {
 	case gate.Shed:
 		return d, l.shed(&d)
 	case gate.Queued:
@@ -90,7 +90,7 @@ func (l *Limiter) Allow(ctx context.Context, r Request) (d Decision, err error) 
 	if err = l.screen(ctx, &r, &d); err != nil {
 		return d, err
 	}
-	if !d.nested && l.gate.EnterUnwatched() == gate.Shed {
+	if !d.nested && l.gate.EnterUnwatched(gate.Call{Observe: l.settings.mode == Observe}) == gate.Shed {
 		return d, l.shed(&d)
 	}
 	d.permit.Done(Ignored)

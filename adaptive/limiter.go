@@ -52,10 +52,9 @@ func New(options ...Option) (*Limiter, error) {
 	clock := func() time.Duration { return time.Since(start) }
 	wake, stop, stopped := make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
 	l.gate = gate.New(gate.Config{
-		Law:     s.law,
-		Observe: s.mode == Observe,
-		Forget:  s.leaseTimeout,
-		Clock:   clock,
+		Law:    s.law,
+		Forget: s.leaseTimeout,
+		Clock:  clock,
 		Wake: func() {
 			select {
 			case wake <- struct{}{}:

@@ -20,7 +20,7 @@ func BenchmarkCall(b *testing.B) {
 				Wake:   func() {},
 			})
 			for calls := 1; b.Loop(); calls++ {
-				pass, verdict := g.Enter()
+				pass, verdict := g.Enter(Call{})
 				if verdict != Admitted {
 					b.Fatal("a call was not admitted")
 				}

@@ -23,8 +23,6 @@ const DefaultForget = 30 * time.Second
 // Config sets up a Gate.
 type Config struct {
 	Law law.Config
-	// Observe admits every call, and only reports which would have been shed.
-	Observe bool
 	// Forget is how long a call may hold its place without reporting back.
 	// The place is freed after between once and twice that time.
 	Forget time.Duration
@@ -36,6 +34,17 @@ type Config struct {
 	// Resolved, if set, hears how each wait ends, in place of Pass.Wait. It is
 	// called with the Gate locked.
 	Resolved func(p Pass, admitted bool)
+}
+
+// Call is what the Gate knows of a call. It keeps no reference to Key.
+type Call struct {
+	Key string
+	// Priority is from -1, which is shed first, to 2.
+	Priority int8
+	// Observe admits the call, and only reports whether it would have been shed.
+	Observe bool
+	// Strict holds the call to the limits with no evidence of overload.
+	Strict bool
 }
 
 // Verdict is the answer to a call.
@@ -92,9 +101,9 @@ func New(config Config) *Gate {
 }
 
 // Enter decides on a call that will report back through its Pass.
-func (g *Gate) Enter() (Pass, Verdict) {
+func (g *Gate) Enter(c Call) (Pass, Verdict) {
 	state := g.loadState()
-	if state&(queueFull|rateSpent) != 0 && !g.config.Observe {
+	if state&(queueFull|rateSpent) != 0 && !c.Observe {
 		g.shed.Inc()
 		return Pass{}, Shed
 	}
@@ -103,7 +112,7 @@ func (g *Gate) Enter() (Pass, Verdict) {
 		t.take()
 		return t.pass(), Admitted
 	}
-	return g.enterLocked(t)
+	return g.enterLocked(t, c)
 }
 
 // loadState returns the state. Only a Tick clears rateSpent, so now and then it
@@ -121,7 +130,7 @@ func (g *Gate) tickIsLate(now time.Duration) bool {
 	return now > time.Duration(g.tickDue.Load())+restAfter
 }
 
-func (g *Gate) enterLocked(t *ticket) (Pass, Verdict) {
+func (g *Gate) enterLocked(t *ticket, c Call) (Pass, Verdict) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()
@@ -131,7 +140,7 @@ func (g *Gate) enterLocked(t *ticket) (Pass, Verdict) {
 	case room && g.takeRateLocked(t, now):
 		g.admitLocked(t, now, inFlight)
 		return t.pass(), Admitted
-	case g.config.Observe:
+	case c.Observe:
 		g.shed.Inc()
 		g.admitLocked(t, now, inFlight)
 		return t.pass(), WouldShed
@@ -147,7 +156,7 @@ func (g *Gate) enterLocked(t *ticket) (Pass, Verdict) {
 // EnterUnwatched decides on a call that will not report back. It takes no
 // place, counts as a success at once, and is bound only by the brake or by
 // strict mode.
-func (g *Gate) EnterUnwatched() Verdict {
+func (g *Gate) EnterUnwatched(c Call) Verdict {
 	state := g.loadState()
 	refused := state&bindingAll != 0 && state&rateSpent != 0
 	if !refused && (state&bindingAll != 0 || g.loop.asleep.Load()) {
@@ -159,7 +168,7 @@ func (g *Gate) EnterUnwatched() Verdict {
 	verdict := Admitted
 	if refused {
 		g.shed.Inc()
-		if !g.config.Observe {
+		if !c.Observe {
 			return Shed
 		}
 		verdict = WouldShed

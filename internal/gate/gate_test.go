@@ -43,7 +43,7 @@ func (r *rig) limit(perSecond float64, concurrency int) {
 
 func (r *rig) enter(want Verdict) Pass {
 	r.t.Helper()
-	pass, got := r.Enter()
+	pass, got := r.Enter(Call{})
 	if got != want {
 		r.t.Fatalf("verdict = %v, want %v", got, want)
 	}
@@ -108,8 +108,8 @@ func TestRetryAfterOutlastsATickThatFollowsTheRefusal(t *testing.T) {
 
 func TestARestingGateIsWokenOnceByAnyCall(t *testing.T) {
 	for name, call := range map[string]func(r *rig, running Pass){
-		"Enter":          func(r *rig, _ Pass) { r.Enter() },
-		"EnterUnwatched": func(r *rig, _ Pass) { r.EnterUnwatched() },
+		"Enter":          func(r *rig, _ Pass) { r.Enter(Call{}) },
+		"EnterUnwatched": func(r *rig, _ Pass) { r.EnterUnwatched(Call{}) },
 		"Done":           func(_ *rig, running Pass) { running.Done(Success) },
 	} {
 		r := newRig(t)
@@ -142,13 +142,13 @@ func TestALoopThatIsHeldUpDoesNotCloseTheGate(t *testing.T) {
 	r := newRig(t)
 	r.limit(100, 0)
 	for verdict := Admitted; verdict == Admitted; {
-		_, verdict = r.Enter()
+		_, verdict = r.Enter(Call{})
 	}
 	r.now += 2 * restInterval
 	admitted := 0
 	for range 1000 {
 		r.now += 20 * time.Millisecond
-		if _, verdict := r.Enter(); verdict == Admitted {
+		if _, verdict := r.Enter(Call{}); verdict == Admitted {
 			admitted++
 		}
 	}

@@ -56,6 +56,9 @@ type Pass struct {
 // Live reports whether the call has yet to be done.
 func (p Pass) Live() bool { return p.ticket != nil && p.ticket.generation.Load() == p.generation }
 
+// In reports whether g issued p.
+func (p Pass) In(g *Gate) bool { return p.ticket != nil && p.ticket.gate == g }
+
 // Done frees the call's place. Only the first Done, on any copy of p, has an
 // effect and returns true.
 func (p Pass) Done(outcome Outcome) bool {

@@ -43,6 +43,14 @@ func (g *Gate) Status() (law.Limits, Counts) {
 	return g.limits, g.countsLocked()
 }
 
+// SetLaw changes the law's settings from the next Tick on.
+func (g *Gate) SetLaw(config law.Config) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.config.Law = config
+	g.wakeLocked()
+}
+
 // InFlight is the number of calls that hold a place.
 func (g *Gate) InFlight() int { return g.places.inFlight() }
 
@@ -67,12 +75,12 @@ func (g *Gate) countsLocked() Counts {
 // unless the signals have just been read. It returns the time until the next
 // Tick is due. Only one goroutine may call it.
 func (g *Gate) Tick(load *law.Load) time.Duration {
-	g.takeSample(load)
+	config := g.takeSample(load)
 	// The law may take a fraction of a millisecond, so calls go on meanwhile.
-	return g.apply(g.loop.law.Step(g.config.Law, g.loop.sample))
+	return g.apply(g.loop.law.Step(config, g.loop.sample))
 }
 
-func (g *Gate) takeSample(load *law.Load) {
+func (g *Gate) takeSample(load *law.Load) law.Config {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now, l, s := g.config.Clock(), &g.loop, &g.loop.sample
@@ -92,6 +100,7 @@ func (g *Gate) takeSample(load *law.Load) {
 		l.lastActive = now
 	}
 	l.last, l.waited = counts, g.queue.pushed
+	return g.config.Law
 }
 
 func (g *Gate) apply(limits law.Limits) (next time.Duration) {

@@ -33,7 +33,7 @@ type adaptive struct {
 
 func (a *adaptive) arrive(r *request) {
 	var verdict gate.Verdict
-	switch r.pass, verdict = a.gate.Enter(); verdict {
+	switch r.pass, verdict = a.gate.Enter(gate.Call{}); verdict {
 	case gate.Queued:
 		a.queued[r.pass] = r
 	case gate.Shed:

@@ -72,7 +72,7 @@ func (r *rig) run(length time.Duration, arrivals func() int) {
 			r.Tick(nil)
 		}
 		for range arrivals() {
-			switch pass, verdict := r.Enter(); verdict {
+			switch pass, verdict := r.Enter(gate.Call{}); verdict {
 			case gate.Admitted:
 				r.ready = append(r.ready, pass)
 			case gate.Queued:

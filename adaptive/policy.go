@@ -1,0 +1,75 @@
+package adaptive
+
+import (
+	"net/netip"
+
+	"github.com/adaptived/adaptived/breaker"
+	"github.com/adaptived/adaptived/degrade"
+)
+
+// The limits of a Policy.
+const (
+	MaxRules     = 10_000
+	MaxResources = 10_000
+	// MaxIsolated bounds the resources that have a control loop of their own.
+	MaxIsolated = 256
+	// MaxOverrides bounds the overrides of all rules together.
+	MaxOverrides = 100_000
+	// MaxPeriods bounds the different periods among a window's limit and its overrides.
+	MaxPeriods = 8
+	// MaxNameBytes bounds a rule's name.
+	MaxNameBytes = 256
+)
+
+// Policy is what a person decides: quotas, how resources are treated, and how
+// a request is read. Package policy reads one from a file. The zero Policy is valid.
+type Policy struct {
+	// Adaptive sets what no [Option] has set.
+	Adaptive Tuning
+	Identify Identify
+	// Rules are quotas. Every rule that matches a call applies, all or nothing.
+	Rules     []Rule
+	Resources []Resource
+}
+
+// Tuning holds settings of the control loop. A nil field sets nothing.
+type Tuning struct {
+	Mode   *Mode    `json:"mode,omitempty"`
+	Alpha  *float64 `json:"alpha,omitempty"`
+	Beta   *float64 `json:"beta,omitempty"`
+	MinQPS *float64 `json:"min_qps,omitempty"`
+	MaxQPS *float64 `json:"max_qps,omitempty"`
+}
+
+// Identify says how an HTTP request is read. An empty name reads no header.
+type Identify struct {
+	// TrustedProxies are the peers, besides loopback, whose X-Forwarded-For and
+	// priority header count.
+	TrustedProxies []netip.Prefix
+	// KeyHeader holds the caller's key. Without it the key is the client's address.
+	KeyHeader      string
+	PriorityHeader string
+	// LabelHeaders maps a label's name to the header that holds its value.
+	LabelHeaders map[string]string
+}
+
+// Resource says how the calls to some resources are treated. They share one
+// breaker. Where several entries match a call, the one whose pattern spells out
+// the most characters applies, and among equals the first.
+type Resource struct {
+	// Match holds patterns, in which * is any run of characters.
+	Match []string
+	// Isolate gives these resources a control loop and a capacity of their own.
+	Isolate bool
+	// Mode replaces the Limiter's mode, unless that is [Observe].
+	Mode *Mode
+	// Priority is for the calls whose own priority is [Normal].
+	Priority Priority
+	// Breaker's zero fields are those of [WithBreaker].
+	Breaker   breaker.Settings
+	NoBreaker bool
+	// Fallback answers the HTTP calls that are degraded.
+	Fallback *degrade.Response
+	// Exempt calls are never refused, counted or sampled.
+	Exempt bool
+}

@@ -1,0 +1,29 @@
+package limiters
+
+import "fmt"
+
+// Algorithm names the way in which a [Quota] counts.
+type Algorithm uint8
+
+// The algorithms. Each counts as the limiter of the same name does.
+const (
+	TokenBucketAlgorithm Algorithm = iota + 1
+	LeakyBucketAlgorithm
+	FixedWindowAlgorithm
+	SlidingWindowAlgorithm
+	ConcurrencyAlgorithm
+)
+
+// String returns the name that a policy file uses, such as "token_bucket".
+func (a Algorithm) String() string {
+	if a < TokenBucketAlgorithm || a > ConcurrencyAlgorithm {
+		return fmt.Sprintf("Algorithm(%d)", uint8(a))
+	}
+	return [...]string{"token_bucket", "leaky_bucket", "fixed_window", "sliding_window", "concurrency"}[a-1]
+}
+
+// IsBucket reports whether a is the token or the leaky bucket.
+func (a Algorithm) IsBucket() bool { return a == TokenBucketAlgorithm || a == LeakyBucketAlgorithm }
+
+// IsWindow reports whether a is the fixed or the sliding window.
+func (a Algorithm) IsWindow() bool { return a == FixedWindowAlgorithm || a == SlidingWindowAlgorithm }

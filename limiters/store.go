@@ -1,0 +1,112 @@
+package limiters
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Charge is one quota's part in a call.
+type Charge struct {
+	Quota *Quota
+	// ID says whose quota it is. The charges of one call have different IDs.
+	ID   ID
+	Cost int
+	// Ahead is the cost of the calls that queue for this quota before this one.
+	// If there is any the charge is refused, with a RetryAfter that allows for them.
+	Ahead    int
+	Role     Role
+	OnOutage OnOutage
+
+	// The rest is set by Take.
+
+	// Result is the quota's own answer. If the call as a whole is refused, OK
+	// means only that the charge had room, and Remaining is as if it were made.
+	Result Result
+	// Reset is the time until the whole quota is back, if nothing more is
+	// taken. It is Unknown for concurrency, and Never if nothing refills.
+	Reset time.Duration
+	// Made says that the cost was taken, and so can be refunded.
+	Made bool
+	// Receipt is what the store that made the charge needs in order to refund it.
+	Receipt Receipt
+}
+
+// ID is a hash that names one holder's use of one quota. It stays the same when
+// the quota is changed, so that what was spent stays spent.
+type ID struct {
+	// Family is the same for all the holders of a quota.
+	Family uint64
+	// Holder tells them apart, and is zero if the quota has only one. A [Table]
+	// reads only its first word.
+	Holder [2]uint64
+}
+
+// Receipt is a store's note of a charge.
+type Receipt struct {
+	// At is the time of the charge, on the store's clock.
+	At int64
+	// Token is for the store's own use.
+	Token uint64
+}
+
+// Role is what a charge can do to its call.
+type Role uint8
+
+const (
+	// Enforced refuses the call if the charge has no room.
+	Enforced Role = iota
+	// Optional is made only if it has room, and never refuses the call.
+	Optional
+	// Counted is made whether or not it has room. It keeps a window's count
+	// true while another window holds the limit.
+	Counted
+)
+
+// OnOutage is what a [Store] answers while it is out of reach.
+type OnOutage uint8
+
+// The answers.
+const (
+	EnforceShare OnOutage = iota // this node's share of the quota
+	AllowAll
+	RefuseAll
+)
+
+// String returns the name that a policy file uses.
+func (o OnOutage) String() string {
+	if o > RefuseAll {
+		return fmt.Sprintf("OnOutage(%d)", uint8(o))
+	}
+	return [...]string{"share", "allow", "refuse"}[o]
+}
+
+// Store counts quotas for several processes, as a [Table] does for one. It
+// always answers: what it cannot reach it decides by each charge's OnOutage.
+// It keeps no reference to the charges.
+type Store interface {
+	// Take makes all the charges, or none if an Enforced one has no room. It
+	// stops waiting for its server when ctx ends.
+	Take(ctx context.Context, charges []Charge) (ok bool)
+	// Peek answers as Take would, and makes no charge.
+	Peek(ctx context.Context, charges []Charge) (ok bool)
+	// Refund gives back the charges that are Made, and clears that mark. For
+	// concurrency this is how a call ends. It does not wait for the server.
+	Refund(charges []Charge)
+	Status() StoreStatus
+}
+
+// StoreStatus is a [Store]'s state at one moment.
+type StoreStatus struct {
+	// Address names the server, with no password.
+	Address string `json:"address"`
+	// Up says that quotas are being shared. Otherwise Error says why not.
+	Up    bool   `json:"up"`
+	Error string `json:"error,omitempty"`
+	// Nodes is the number of live processes, as last known.
+	Nodes int `json:"nodes"`
+	// Outages counts the times that the server was lost, and DecidedAlone the
+	// calls that were decided without it.
+	Outages      uint64 `json:"outages"`
+	DecidedAlone uint64 `json:"decided_alone"`
+}
