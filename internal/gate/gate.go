@@ -45,6 +45,8 @@ type Call struct {
 	Observe bool
 	// Strict holds the call to the limits with no evidence of overload.
 	Strict bool
+	// Lax frees the call from limits that bind only because the law is strict.
+	Lax bool
 }
 
 // Verdict is the answer to a call.

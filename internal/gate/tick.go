@@ -34,6 +34,8 @@ type Counts struct {
 	InFlight                   int
 	Admitted, Unwatched, Shed  uint64
 	Succeeded, Failed, Ignored uint64
+	// These split Admitted and Shed. The index is the priority plus one.
+	AdmittedByPriority, ShedByPriority [4]uint64
 }
 
 // Status returns the limits in force and the totals so far.
