@@ -1,4 +1,9 @@
-// Package match finds the selectors that fit a call.
+// Package match finds the selectors that fit a call, without trying each of them.
+//
+// An index is a tree of nodes. A node files each of its selectors under the
+// condition that the fewest others share, in one trie of patterns for each field.
+// A pattern that fits leads to a node that does the same with the remaining
+// conditions, until so few selectors are left that they are checked one by one.
 package match
 
 import (
@@ -6,55 +11,198 @@ import (
 	"strings"
 )
 
-// A Selector fits a call if every non-empty field does, and a field fits if any of its patterns does.
+// A Selector fits a call if every non-empty field does, and a field fits if any
+// of its patterns does, as [Fits] tells.
 type Selector struct {
 	Resource, Key []string
 	// Priorities has bit priority+1 set for each priority from -1 to 2 that fits; 0 means any.
 	Priorities uint8
-	// Labels holds patterns by label name. A label that the call lacks fits nothing, not even *.
+	// Labels holds patterns by label name; a name with no patterns asks nothing. A label
+	// that the call lacks fits nothing, not even *. If a call repeats a name, the first counts.
 	Labels map[string][]string
 }
 
 // An Index is immutable and safe for concurrent use.
-type Index struct{ selectors []Selector }
+type Index struct {
+	root  node
+	nodes []node
+}
 
-// NewIndex indexes selectors by their position.
-func NewIndex(selectors []Selector) *Index { return &Index{slices.Clone(selectors)} }
+type node struct {
+	entries []entry // checked one by one
+	tables  []table
+	byLabel map[string]*trie // takes the labels' tables when there are many
+}
 
-// All appends to dst, ascending and without repeats, the positions of the selectors that fit.
+type table struct {
+	field
+	trie *trie
+}
+
+// An entry is what remains to be checked of a selector.
+type entry struct {
+	conditions []*condition
+	position   int32
+	priorities uint8
+	spread     uint8 // in how many ways one call might reach the entry
+}
+
+type source uint8
+
+const (
+	fromResource source = iota
+	fromKey
+	fromLabel
+)
+
+type field struct {
+	source source
+	label  string
+}
+
+type condition struct {
+	field
+	patterns []string
+	// A lone pattern that is exact, or a prefix and a star, is compared with literal.
+	exact, prefix bool
+	literal       string
+	list          *trie // of the patterns, if they are many and an entry checks them
+}
+
+type label = struct{ Name, Value string }
+
+type call[L ~label] struct {
+	index         *Index
+	resource, key string
+	labels        []L
+	priority      uint8 // as a bit of Selector.Priorities
+}
+
+// results is apart from call so that the call's strings do not escape to wherever dst goes.
+type results struct {
+	dst  []int32
+	kept int // how much of dst is the caller's
+	// When probing, a walk follows no targets and only notes that it found one.
+	probing, found bool
+}
+
+// All appends to dst, ascending and without repeats, the positions of the
+// selectors that fit. It allocates only if dst lacks room for them.
 func All[L ~struct{ Name, Value string }](ix *Index, dst []int32, resource, key string, priority int8, labels []L) []int32 {
-next:
-	for i, s := range ix.selectors {
-		if s.Priorities != 0 && s.Priorities&(1<<uint8(priority+1)) == 0 || !anyFits(s.Resource, resource) || !anyFits(s.Key, key) {
+	var c call[L] // filled in place: copying a literal would cost as much as a small lookup
+	c.index, c.resource, c.key, c.labels, c.priority = ix, resource, key, labels, 1<<uint8(priority+1)
+	r := results{dst: dst, kept: len(dst)}
+	c.visit(&r, &ix.root)
+	return r.dst
+}
+
+func (c *call[L]) visit(r *results, n *node) {
+entries:
+	for i := range n.entries {
+		e := &n.entries[i]
+		if e.priorities != 0 && e.priorities&c.priority == 0 {
 			continue
 		}
-		for name, patterns := range s.Labels {
-			at := slices.IndexFunc(labels, func(l L) bool { return struct{ Name, Value string }(l).Name == name })
-			if len(patterns) > 0 && (at < 0 || !anyFits(patterns, struct{ Name, Value string }(labels[at]).Value)) {
-				continue next
+		for _, cond := range e.conditions {
+			text, ok := c.text(&cond.field)
+			switch {
+			case !ok:
+			case cond.exact:
+				ok = text == cond.literal
+			case cond.prefix:
+				ok = strings.HasPrefix(text, cond.literal)
+			default:
+				ok = cond.fits(text)
+			}
+			if !ok {
+				continue entries
 			}
 		}
-		dst = append(dst, int32(i))
+		r.add(e.position)
 	}
-	return dst
-}
-
-func anyFits(patterns []string, text string) bool {
-	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(p string) bool { return Fits(p, text) })
-}
-
-// Fits reports whether pattern fits text. A * is any run of bytes; nothing else is special.
-func Fits(pattern, text string) bool {
-	part, pattern, more := strings.Cut(pattern, "*")
-	text, ok := strings.CutPrefix(text, part)
-	if !more {
-		return ok && text == ""
-	}
-	for ok {
-		if part, pattern, more = strings.Cut(pattern, "*"); !more {
-			return strings.HasSuffix(text, part)
+	for i := range n.tables {
+		if text, ok := c.text(&n.tables[i].field); ok {
+			c.walk(r, n.tables[i].trie, 0, text, 0)
 		}
-		_, text, ok = strings.Cut(text, part)
+	}
+	if n.byLabel != nil {
+		for i := range c.labels {
+			l := label(c.labels[i])
+			if t := n.byLabel[l.Name]; t != nil && c.find(l.Name) == i {
+				c.walk(r, t, 0, l.Value, 0)
+			}
+		}
+	}
+}
+
+func (c *call[L]) follow(r *results, t *trie, targets span) {
+	for _, target := range t.targets[targets.from:targets.to] {
+		switch {
+		case r.probing:
+			r.found = true
+		case target < 0:
+			c.visit(r, &c.index.nodes[^target])
+		default:
+			r.add(target)
+		}
+	}
+}
+
+// add keeps the results sorted as it goes, so that repeats take no room in dst.
+func (r *results) add(position int32) {
+	n := len(r.dst)
+	at := n
+	if n > r.kept && r.dst[n-1] >= position {
+		i, found := slices.BinarySearch(r.dst[r.kept:], position)
+		if found {
+			return
+		}
+		at = r.kept + i
+	}
+	if n == cap(r.dst) { // append would make the caller's dst escape
+		grown := make([]int32, n, 2*n+few)
+		copy(grown, r.dst)
+		r.dst = grown
+	}
+	r.dst = r.dst[:n+1]
+	if at < n {
+		copy(r.dst[at+1:], r.dst[at:])
+	}
+	r.dst[at] = position
+}
+
+func (c *call[L]) text(f *field) (string, bool) {
+	switch f.source {
+	case fromResource:
+		return c.resource, true
+	case fromKey:
+		return c.key, true
+	}
+	if i := c.find(f.label); i >= 0 {
+		return label(c.labels[i]).Value, true
+	}
+	return "", false
+}
+
+func (c *call[L]) find(name string) int {
+	for i := range c.labels {
+		if label(c.labels[i]).Name == name {
+			return i
+		}
+	}
+	return -1
+}
+
+func (cond *condition) fits(text string) bool {
+	if cond.list != nil {
+		r := results{probing: true}
+		new(call[label]).walk(&r, cond.list, 0, text, 0)
+		return r.found
+	}
+	for _, pattern := range cond.patterns {
+		if Fits(pattern, text) {
+			return true
+		}
 	}
 	return false
 }

@@ -1,0 +1,209 @@
+package match
+
+import (
+	"cmp"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Past the last three bounds, selectors are filed more coarsely or checked one by one.
+const (
+	few       = 4  // entries, patterns or tables that are quicker to try in turn than to look up
+	maxDepth  = 8  // conditions that one selector is filed under
+	maxCopies = 32 // patterns of one selector that are filed again for each item of a list
+	maxSpread = 64 // ways to reach an entry that is filed further
+)
+
+// NewIndex indexes selectors by their position. It keeps none of their slices or maps.
+func NewIndex(selectors []Selector) *Index {
+	entries := make([]entry, len(selectors))
+	for i, s := range selectors {
+		e := entry{position: int32(i), priorities: s.Priorities, spread: 1}
+		e.require(field{source: fromResource}, s.Resource)
+		e.require(field{source: fromKey}, s.Key)
+		for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
+			e.require(field{fromLabel, name}, s.Labels[name])
+		}
+		entries[i] = e
+	}
+	ix := new(Index)
+	ix.root = ix.build(entries, 0)
+	return ix
+}
+
+func (e *entry) require(f field, given []string) {
+	if len(given) == 0 {
+		return
+	}
+	patterns := make([]string, len(given))
+	for i, pattern := range given {
+		patterns[i] = singleStars(pattern)
+	}
+	slices.Sort(patterns)
+	cond := &condition{field: f, patterns: slices.Compact(patterns)}
+	if len(cond.patterns) == 1 {
+		literal, rest, starred := strings.Cut(patterns[0], "*")
+		cond.literal, cond.exact, cond.prefix = literal, !starred, starred && rest == ""
+	}
+	e.conditions = append(e.conditions, cond)
+}
+
+// A group is the entries that are filed under the same patterns of one field.
+type group struct {
+	patterns []string
+	entries  []entry
+}
+
+func (ix *Index) build(entries []entry, depth int) node {
+	if len(entries) <= few || depth == maxDepth {
+		return leaf(entries)
+	}
+	var unfiled []entry
+	groups := map[field]map[string]*group{}
+	file := func(f field, patterns []string, e entry) {
+		if groups[f] == nil {
+			groups[f] = map[string]*group{}
+		}
+		id := strings.Join(patterns, " ** ") // no pattern has two stars in a row
+		if groups[f][id] == nil {
+			groups[f][id] = &group{patterns: patterns}
+		}
+		g := groups[f][id]
+		g.entries = append(g.entries, e)
+	}
+	uses := countUses(entries)
+	for _, e := range entries {
+		if len(e.conditions) == 0 || e.spread > maxSpread {
+			unfiled = append(unfiled, e)
+			continue
+		}
+		i, sharers := uses.rarest(e.conditions)
+		cond := e.conditions[i]
+		e.conditions = slices.Concat(e.conditions[:i], e.conditions[i+1:])
+		// Lists that overlap are only told apart further if each pattern has its own group.
+		// That copies the entry, so long lists stay whole.
+		copies := int(e.spread) * len(cond.patterns)
+		if rest := e.size(); sharers > few && rest > 0 && rest <= maxCopies/copies {
+			e.spread = uint8(copies)
+			for p := range cond.patterns {
+				file(cond.field, cond.patterns[p:p+1], e)
+			}
+		} else {
+			e.spread = uint8(min(int(e.spread)*cond.mostFitting(), maxSpread+1))
+			file(cond.field, cond.patterns, e)
+		}
+	}
+
+	n := leaf(unfiled)
+	if len(groups) > few {
+		n.byLabel = map[string]*trie{}
+	}
+	for f, byPatterns := range groups {
+		if t := ix.buildTrie(byPatterns, depth); f.source == fromLabel && n.byLabel != nil {
+			n.byLabel[f.label] = t
+		} else {
+			n.tables = append(n.tables, table{f, t})
+		}
+	}
+	return n
+}
+
+func (ix *Index) buildTrie(groups map[string]*group, depth int) *trie {
+	size := 0
+	for _, g := range groups {
+		size += len(g.patterns)
+	}
+	filings := make([]filing, 0, size)
+	for _, g := range groups {
+		e := g.entries[0]
+		target := e.position
+		if len(g.entries) > 1 || len(e.conditions) > 0 || e.priorities != 0 {
+			child := ix.build(g.entries, depth+1)
+			target = ^int32(len(ix.nodes))
+			ix.nodes = append(ix.nodes, child)
+		}
+		filings = appendFilings(filings, g.patterns, target)
+	}
+	return newTrie(filings)
+}
+
+func appendFilings(filings []filing, patterns []string, target int32) []filing {
+	filings = slices.Grow(filings, len(patterns))
+	for _, pattern := range patterns {
+		filings = append(filings, filing{pattern, target})
+	}
+	return filings
+}
+
+func leaf(entries []entry) node {
+	for _, e := range entries {
+		for _, cond := range e.conditions {
+			if len(cond.patterns) > few && cond.list == nil {
+				cond.list = newTrie(appendFilings(nil, cond.patterns, 0))
+			}
+		}
+	}
+	return node{entries: entries}
+}
+
+// size returns the number of patterns that remain.
+func (e *entry) size() (n int) {
+	for _, cond := range e.conditions {
+		n += len(cond.patterns)
+	}
+	return n
+}
+
+// mostFitting returns a bound on how many of the patterns can fit one text.
+func (cond *condition) mostFitting() int {
+	starred := 0
+	for _, pattern := range cond.patterns {
+		if strings.Contains(pattern, "*") {
+			starred++
+		}
+	}
+	return min(starred+1, len(cond.patterns))
+}
+
+// A census counts the uses of each pattern of a field. Its keys are hashes, to
+// save memory: a collision only makes for a poorer choice of condition.
+type census struct {
+	seed   maphash.Seed
+	counts map[uint32]int32
+}
+
+func countUses(entries []entry) census {
+	c := census{maphash.MakeSeed(), map[uint32]int32{}}
+	if !slices.ContainsFunc(entries, func(e entry) bool { return len(e.conditions) > 1 }) {
+		return c // there is nothing to choose
+	}
+	for _, e := range entries {
+		for _, cond := range e.conditions {
+			for _, pattern := range cond.patterns {
+				c.counts[c.key(cond.field, pattern)]++
+			}
+		}
+	}
+	return c
+}
+
+func (c census) key(f field, pattern string) uint32 {
+	return uint32(maphash.String(c.seed, f.label)*3+maphash.String(c.seed, pattern)) + uint32(f.source)
+}
+
+// rarest returns the condition whose most used pattern is used least, and how
+// often that is. Of equals it takes the shortest list, and then the first.
+func (c census) rarest(conditions []*condition) (best int, uses int32) {
+	for i, cond := range conditions {
+		var most int32
+		for _, pattern := range cond.patterns {
+			most = max(most, c.counts[c.key(cond.field, pattern)])
+		}
+		if i == 0 || cmp.Or(cmp.Compare(most, uses), len(cond.patterns)-len(conditions[best].patterns)) < 0 {
+			best, uses = i, most
+		}
+	}
+	return best, uses
+}
