@@ -1,0 +1,104 @@
+package identify
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+const (
+	// ipv6ClientBits is the smallest network that one subscriber is given.
+	ipv6ClientBits = 64
+	// noAddress is the one key of all the peers that have no IP address.
+	noAddress = "@"
+)
+
+// hop is a peer, or an entry of X-Forwarded-For. It is zero if it has no IP address.
+type hop struct {
+	address netip.Addr
+	// text is the address as it was written, with no port, brackets or zone.
+	text string
+}
+
+// AddressKey returns the key of a peer: its address, or its /64 network for IPv6.
+func AddressKey(peer string) string { return parseHop(peer).key() }
+
+func parseHop(text string) hop {
+	// A failed parse would allocate its error.
+	if isUnixSocket(text) {
+		return hop{}
+	}
+	text, _, _ = strings.Cut(withoutPort(text), "%")
+	address, err := netip.ParseAddr(text)
+	if err != nil {
+		return hop{}
+	}
+	return hop{address.Unmap(), text}
+}
+
+// withoutPort also takes the brackets off an IPv6 address.
+func withoutPort(text string) string {
+	if inside, bracketed := strings.CutPrefix(text, "["); bracketed {
+		if host, _, closed := strings.Cut(inside, "]"); closed {
+			return host
+		}
+	} else if host, port, _ := strings.Cut(text, ":"); !strings.Contains(port, ":") {
+		return host
+	}
+	return text
+}
+
+// isUnixSocket knows a socket by its name. One with none is "@" on Linux and "" elsewhere.
+func isUnixSocket(peer string) bool { return peer == "" || peer[0] == '@' || peer[0] == '/' }
+
+func (h hop) isTrusted(how *adaptive.Identify) bool {
+	return h.address.IsLoopback() ||
+		slices.ContainsFunc(how.TrustedProxies, func(network netip.Prefix) bool { return network.Contains(h.address) })
+}
+
+func (h hop) key() string {
+	switch {
+	case !h.address.IsValid():
+		return noAddress
+	case h.address.Is6():
+		var text [len("ffff:ffff:ffff:ffff::/64")]byte
+		return string(netip.PrefixFrom(h.address, ipv6ClientBits).Masked().AppendTo(text[:0]))
+	case strings.Contains(h.text, ":"):
+		return h.address.String()
+	}
+	// An IPv4 address parses in only one spelling.
+	return h.text
+}
+
+// client follows X-Forwarded-For back from a trusted peer to the first hop that
+// is not trusted; anything before that is the client's own word. An entry that is
+// not an address ends the search at the proxy that wrote it.
+func client(how *adaptive.Identify, nearest hop, lines []string) hop {
+	for _, line := range slices.Backward(lines) {
+		for comma := len(line); comma >= 0; {
+			line = line[:comma]
+			comma = strings.LastIndexByte(line, ',')
+			next := parseHop(trim(line[comma+1:]))
+			if !next.address.IsValid() {
+				return nearest
+			}
+			if nearest = next; !nearest.isTrusted(how) {
+				return nearest
+			}
+		}
+	}
+	return nearest
+}
+
+// beginsLikeAddress reports whether value could equal an address's key, or match
+// a pattern for such keys, as 10.0.* and 2001:db8:* are.
+func beginsLikeAddress(value string) bool {
+	return value == noAddress || beginsWithGroup(value, "0123456789", 3, '.') || beginsWithGroup(value, "0123456789abcdef", 4, ':')
+}
+
+func beginsWithGroup(value, digits string, most int, separator byte) bool {
+	length := strings.IndexByte(value[:min(len(value), most+1)], separator)
+	return length >= 0 && strings.Trim(value[:length], digits) == ""
+}

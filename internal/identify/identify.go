@@ -1,0 +1,129 @@
+// Package identify describes an incoming request to the limiter, as a policy's
+// identify section says. It knows no server's types, so that every interface
+// gives one caller the same key.
+package identify
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// headerKeyPrefix sets apart a key from a header that could pass for an address.
+const headerKeyPrefix = "header:"
+
+// Call is what a server knows of a request besides its headers.
+type Call struct {
+	// Peer is the other end of the connection, as a [net.Addr] prints it.
+	Peer string
+	// Host stands in for the header of that name, which servers keep apart.
+	Host string
+	// Path is decoded, and has no query.
+	Path string
+}
+
+// Headers returns the lines of the header with a canonical name, in order. The
+// slice need only last until the next call.
+type Headers func(name string) []string
+
+// Request describes a call, and is valid whatever the client sent. Its labels
+// are appended to room, in no set order. It allocates only for an IPv6 address, a
+// value that has to be changed, or labels that do not fit.
+func Request(how *adaptive.Identify, call Call, headers Headers, room []adaptive.Label) adaptive.Request {
+	r := adaptive.Request{Resource: Resource(call.Path), Labels: room}
+	peer := parseHop(call.Peer)
+	trusted := isUnixSocket(call.Peer) || peer.isTrusted(how)
+
+	if key, agreed := call.header(headers, how.KeyHeader); key != "" && agreed {
+		r.Key = headerKey(key)
+	} else if trusted {
+		r.Key = client(how, peer, headers("X-Forwarded-For")).key()
+	} else {
+		r.Key = peer.key()
+	}
+	if trusted {
+		name, _ := call.header(headers, how.PriorityHeader)
+		r.Priority = priorityNamed(name)
+	}
+	for name, header := range how.LabelHeaders {
+		if value, _ := call.header(headers, header); value != "" {
+			r.Labels = append(r.Labels, adaptive.Label{Name: name, Value: shorten(value, adaptive.MaxLabelBytes)})
+		}
+	}
+	return r
+}
+
+// Resource returns a path as [path.Clean] leaves it, cut to fit a Request.
+func Resource(decodedPath string) string {
+	if !strings.HasPrefix(decodedPath, "/") {
+		decodedPath = "/" + decodedPath
+	}
+	return cutResource(path.Clean(decodedPath))
+}
+
+// Spellings returns the names other than its [Resource] under which a router may
+// look up a path: as decoded, and as sent. A name that adds nothing is "". A call
+// is exempt only if they are all exempt, or /work/../ping would be free work.
+func Spellings(decodedPath, sentPath string) (names [2]string) {
+	if decodedPath != Resource(decodedPath) {
+		names[0] = cutResource(decodedPath)
+	}
+	if sentPath != decodedPath {
+		names[1] = cutResource(sentPath)
+	}
+	return names
+}
+
+func cutResource(s string) string { return s[:min(len(s), adaptive.MaxResourceBytes)] }
+
+// header returns a header's last line, which the nearest proxy wrote if any did,
+// and whether all its lines agree. Lines of a key that differ name no one:
+// whichever was chosen, the service might read another.
+func (c Call) header(headers Headers, name string) (value string, agreed bool) {
+	switch name {
+	case "":
+		return "", true
+	case "Host":
+		// Routers ignore a port, a final dot and letter case, so a quota must too.
+		return strings.ToLower(strings.TrimSuffix(withoutPort(c.Host), ".")), true
+	}
+	lines := headers(name)
+	if len(lines) == 0 {
+		return "", true
+	}
+	value = trim(lines[len(lines)-1])
+	return value, !slices.ContainsFunc(lines, func(line string) bool { return trim(line) != value })
+}
+
+func trim(s string) string { return strings.Trim(s, " \t") }
+
+func headerKey(value string) string {
+	if beginsLikeAddress(value) || strings.HasPrefix(value, headerKeyPrefix) {
+		value = headerKeyPrefix + value
+	}
+	return shorten(value, adaptive.MaxKeyBytes)
+}
+
+// shorten keeps the start of a long value, so that patterns still match it, and
+// ends it with a hash, so that long tokens with the same start stay apart.
+func shorten(value string, limit int) string {
+	if len(value) <= limit {
+		return value
+	}
+	sum := sha256.Sum256([]byte(value))
+	return value[:limit-hex.EncodedLen(len(sum))] + hex.EncodeToString(sum[:])
+}
+
+// priorityNamed takes an unknown name as Normal.
+func priorityNamed(name string) adaptive.Priority {
+	for p := adaptive.Low; name != "" && p <= adaptive.Critical; p++ {
+		if strings.EqualFold(name, p.String()) {
+			return p
+		}
+	}
+	return adaptive.Normal
+}
