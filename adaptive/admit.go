@@ -1,141 +1,171 @@
 package adaptive
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"runtime"
-	"time"
 
-	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/internal/gate"
 )
-
-// The reasons for turning a call away.
-var (
-	ErrLimited     = errors.New("adaptive: a rule's limit is reached")
-	ErrOverloaded  = errors.New("adaptive: the service is overloaded")
-	ErrBreakerOpen = errors.New("adaptive: the resource's circuit breaker is open")
-)
-
-// Outcome is how an admitted call ended.
-type Outcome = breaker.Outcome
-
-const (
-	// Success is a call that the service answered, even if only to say that
-	// the caller made a mistake.
-	Success = breaker.Success
-	// Failure is a call that the service failed. It counts against the resource's breaker.
-	Failure = breaker.Failure
-	// Ignored is a call that says nothing of the resource's health, such as
-	// one that its caller gave up on.
-	Ignored = breaker.Ignored
-)
-
-// Decision is the answer to one call. It may be copied.
-type Decision struct {
-	// RetryAfter is how long a call that was turned away should stay away.
-	RetryAfter time.Duration
-	// Rule names the rule that refused the call, if one did.
-	Rule string
-	// Remaining is what is left of the tightest rule that matched, if one did.
-	Remaining int
-	// Degrade says that the call was turned away but may be given a fallback.
-	Degrade bool
-
-	// nested says that the call shares another's place.
-	nested bool
-	pass   gate.Pass
-	permit breaker.Permit
-}
 
 // Admit decides whether a call may go ahead. If the error is nil, do the work
 // and then call [Decision.Done]. Otherwise the error is [ErrLimited],
 // [ErrOverloaded], [ErrBreakerOpen], the context's error, or one that matches
 // [ErrInvalidRequest], and the call was charged to nothing.
 //
-// Under overload Admit may wait for a place, for less than the maximum delay.
+// Admit may wait: for a rule that says so, and under overload for a place, for
+// less than the maximum delay.
 func (l *Limiter) Admit(ctx context.Context, r Request) (d Decision, err error) {
-	if err = l.screen(ctx, &r, &d); err != nil {
-		return d, err
-	}
-	if d.nested {
-		d.pass = l.gate.Nest()
-		return d, nil
-	}
-	var verdict gate.Verdict
-	switch d.pass, verdict = l.gate.Enter(gate.Call{Observe: l.settings.mode == Observe}); verdict {
-	case gate.Shed:
-		return d, l.shed(&d)
-	case gate.Queued:
-		if admitted, err := d.pass.Wait(ctx); err != nil {
-			d.permit.Done(Ignored)
-			return d, err
-		} else if !admitted {
-			return d, l.shed(&d)
-		}
-	}
-	// A service that is short of CPU queues in the scheduler, before any call
-	// reaches Admit. Letting those goroutines run first brings the queue in
-	// here, where it can be measured and shed.
-	if l.loop.crowded.Load() {
-		runtime.Gosched()
-	}
-	return d, nil
+	err = l.decide(ctx, &r, &d, route{})
+	return d, err
+}
+
+// AdmitTo is Admit for a call that leaves this process. Each destination has a
+// control loop of its own, which this process's load does not brake. Past
+// [MaxDestinations] in use, the others share one.
+func (l *Limiter) AdmitTo(ctx context.Context, destination string, r Request) (d Decision, err error) {
+	err = l.decide(ctx, &r, &d, route{pool: l.pools.destination(destination)})
+	return d, err
 }
 
 // Allow is Admit for a caller that will not report back. The call counts as a
 // success at once and tells the breaker and the latency measurements nothing,
-// so only the signals can show that such calls overload the service.
+// so only the signals can show that such calls overload the service. A
+// concurrency rule must have room for it, but it holds no place there.
 func (l *Limiter) Allow(ctx context.Context, r Request) (d Decision, err error) {
-	if err = l.screen(ctx, &r, &d); err != nil {
-		return d, err
-	}
-	if !d.nested && l.gate.EnterUnwatched(gate.Call{Observe: l.settings.mode == Observe}) == gate.Shed {
-		return d, l.shed(&d)
-	}
-	d.permit.Done(Ignored)
-	return d, nil
+	err = l.decide(ctx, &r, &d, route{unwatched: true})
+	return d, err
 }
 
-// screen makes the checks that come before the adaptive limit. The breaker is
-// among them so that no call waits for a place that it cannot use.
-func (l *Limiter) screen(ctx context.Context, r *Request, d *Decision) error {
+// route is what sets the ways in apart.
+type route struct {
+	// unwatched says that the caller will not report back.
+	unwatched bool
+	// pool, if set, stands in for the main one.
+	pool *pool
+}
+
+// decide is the one way through the stack.
+func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, way route) error {
 	if err := r.validate(); err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if parent := l.parentIn(ctx); parent != nil {
-		var permitted bool
-		if d.nested, permitted = parent.shares(r.Resource); permitted {
-			return nil
-		}
-	}
-	permit, retryAfter, closed := l.breakers.Allow(r.Resource, r.Key)
-	if d.permit = permit; closed {
+	c := l.config.Load()
+	if l.classify(c, r, d); d.entry.exempt {
 		return nil
 	}
-	var err error
-	if l.settings.mode != Observe {
-		d.RetryAfter, d.Degrade, err = retryAfter, l.settings.mode != Strict, ErrBreakerOpen
+	parent := l.parentIn(ctx)
+	if len(c.rules) == 0 {
+		return l.enter(ctx, c, r, parent, d, way)
 	}
-	// Counting last lets the writes to d land before d is copied, which is faster.
-	l.cutOff.Inc()
+	b := l.bills.Get().(*bill)
+	requests := [1]Request{*r}
+	err := l.chargeAndEnter(ctx, c, b, requests[:], parent, d, way)
+	if err == nil && !way.unwatched && len(b.met) > 0 {
+		d.bill = b.lend()
+	} else {
+		l.bills.Put(b)
+	}
 	return err
 }
 
-func (l *Limiter) shed(d *Decision) error {
-	d.permit.Done(Ignored)
-	d.RetryAfter, d.Degrade = l.gate.RetryAfter(), l.settings.mode != Strict
-	return ErrOverloaded
+// classify finds the call's entry among the resources, and with it its mode and priority.
+func (l *Limiter) classify(c *config, r *Request, d *Decision) {
+	if d.entry, d.mode = &l.unlisted, c.mode; len(c.entryOfPattern) > 0 {
+		d.entry = c.entryFor(r.Resource, &l.unlisted)
+		d.mode, r.Priority = c.modeOf(d.entry), cmp.Or(r.Priority, d.entry.priority)
+	}
 }
 
-// Done reports how an admitted call ended and frees its place. A second Done,
-// on d or on a copy of it, does nothing; nor does one after a refusal.
-func (d Decision) Done(outcome Outcome) {
-	outcome = min(outcome, Ignored)
-	if d.pass.Done(outcome) {
-		d.permit.Done(outcome)
+// chargeAndEnter takes a call through the rules and then the other layers, as its
+// first request. If one of those refuses it, the rules get their charges back.
+func (l *Limiter) chargeAndEnter(ctx context.Context, c *config, b *bill, requests []Request, parent *parentCall, d *Decision, way route) error {
+	if b.draw(c.plan, requests, parent); len(b.items) == 0 {
+		return l.enter(ctx, c, &requests[0], parent, d, way)
 	}
+	if err := l.applyRules(ctx, b, requests, parent, d); err != nil {
+		return err
+	}
+	err := l.enter(ctx, c, &requests[0], parent, d, way)
+	if err != nil {
+		b.refund(d)
+	} else if way.unwatched && b.holds {
+		b.giveBack(true)
+	}
+	return err
+}
+
+// enter takes a call through its breaker and the adaptive limit. The breaker
+// comes first, so that no call waits for a place that it cannot use.
+func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *parentCall, d *Decision, way route) error {
+	e := d.entry
+	call := gate.Call{Key: r.Key, Priority: int8(r.Priority), Observe: d.mode == Observe}
+	p := e.pool
+	if p == l.pools.main {
+		p = cmp.Or(way.pool, p)
+		call.Strict, call.Lax = d.mode == Strict && c.mode != Strict, d.mode != Strict && c.mode == Strict
+	}
+	permitted := e.breakers == nil
+	if parent != nil {
+		var inherited bool
+		d.nested, inherited = parent.shares(p.gate, e.breakerName(r))
+		permitted = permitted || inherited
+	}
+	if !permitted {
+		permit, retryAfter, closed := e.breakers.Allow(e.breakerName(r), r.Key)
+		if d.permit = permit; !closed {
+			l.cutOff.Inc()
+			if !call.Observe {
+				d.turnAway(retryAfter)
+				return ErrBreakerOpen
+			}
+		}
+	}
+	switch {
+	case way.unwatched:
+		d.permit.Done(Ignored)
+		if !d.nested && p.gate.EnterUnwatched(call) == gate.Shed {
+			return d.shed(p)
+		}
+		return nil
+	case d.nested:
+		d.pass = p.gate.Nest()
+		return nil
+	}
+	var verdict gate.Verdict
+	switch d.pass, verdict = p.gate.Enter(call); verdict {
+	case gate.Shed:
+		return d.shed(p)
+	case gate.Queued:
+		if admitted, err := d.pass.Wait(ctx); err != nil {
+			d.permit.Done(Ignored)
+			return err
+		} else if !admitted {
+			return d.shed(p)
+		}
+	}
+	// A service that is short of CPU queues in the scheduler, before any call
+	// reaches Admit. Letting those goroutines run first brings the queue in
+	// here, where it can be measured and shed.
+	if l.loop.crowded.Load() && !p.outgoing {
+		runtime.Gosched()
+	}
+	return nil
+}
+
+// breakerName is the entry's own, since its resources share a breaker.
+func (e *resourceEntry) breakerName(r *Request) string {
+	if e.name != "" {
+		return e.name
+	}
+	return r.Resource
+}
+
+func (d *Decision) shed(p *pool) error {
+	d.permit.Done(Ignored)
+	d.turnAway(p.gate.RetryAfter())
+	return ErrOverloaded
 }

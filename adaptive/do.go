@@ -24,6 +24,7 @@ func Do[T any](ctx context.Context, l *Limiter, r Request, work func(context.Con
 	d, err := l.Admit(ctx, r)
 	degradable := d.Degrade
 	if err == nil {
+		d.Keep()
 		outcome := Failure
 		func() {
 			defer func() { d.Done(outcome) }()
@@ -31,7 +32,7 @@ func Do[T any](ctx context.Context, l *Limiter, r Request, work func(context.Con
 			outcome, degradable = judge(ctx, err, notFailures)
 		}()
 	}
-	if !degradable || fallback == nil || l.settings.mode == Observe {
+	if !degradable || fallback == nil || d.mode == Observe {
 		return value, err
 	}
 	return degrade.Run(ctx, l.fallbacks, fallback, err)

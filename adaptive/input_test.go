@@ -82,7 +82,7 @@ func TestBadRequestsAreNamedAndChargedNothing(t *testing.T) {
 			"cost is 1000000001":           {Cost: adaptive.MaxCost + 1},
 			"priority is -2":               {Priority: adaptive.Low - 1},
 			"priority is 3":                {Priority: adaptive.Critical + 1},
-			"65 labels":                    {Labels: slices.Repeat([]adaptive.Label{{Name: "a"}}, adaptive.MaxLabels+1)},
+			"33 labels":                    {Labels: slices.Repeat([]adaptive.Label{{Name: "a"}}, adaptive.MaxLabels+1)},
 			"a label has no name":          {Labels: []adaptive.Label{{Value: "eu"}}},
 			"a label's name is 1025 bytes": {Labels: []adaptive.Label{{Name: long(adaptive.MaxLabelBytes)}}},
 			`label "a\n" is 1025 bytes`:    {Labels: []adaptive.Label{{Name: "a\n", Value: long(adaptive.MaxLabelBytes)}}},

@@ -16,21 +16,18 @@ import (
 // sheddingEndsAfter keeps a load that hovers at capacity from filling the log.
 const sheddingEndsAfter = 2 * time.Second
 
-// journal logs each change of state once.
+// journal logs once when a pool starts to shed, and once when it stops.
 type journal struct {
-	logger    *slog.Logger
-	observing bool
+	logger *slog.Logger
 
 	shedding          bool
 	cause             law.Cause
 	startAt, lastAt   time.Duration
 	shedAtStart, shed uint64
-
-	signalLost bool
 }
 
 // noteShedding follows the gate's counts, and reports whether it is shedding.
-func (j *journal) noteShedding(now time.Duration, limits law.Limits, counts gate.Counts) bool {
+func (j *journal) noteShedding(now time.Duration, limits law.Limits, counts gate.Counts, observing bool) bool {
 	// A call may be shed just before the limits are lifted.
 	if limits.Cause != law.Open {
 		j.cause = limits.Cause
@@ -39,7 +36,7 @@ func (j *journal) noteShedding(now time.Duration, limits law.Limits, counts gate
 	case counts.Shed > j.shed:
 		if !j.shedding {
 			j.shedding, j.startAt, j.shedAtStart = true, now, j.shed
-			j.logger.Warn(j.wording("shedding started", "shedding would have started"),
+			j.logger.Warn(wording(observing, "shedding started", "shedding would have started"),
 				"cause", j.cause.String(),
 				"rate", math.Round(limits.Rate()),
 				"concurrency_limit", limits.NominalConcurrency(),
@@ -49,21 +46,27 @@ func (j *journal) noteShedding(now time.Duration, limits law.Limits, counts gate
 		j.shed, j.lastAt = counts.Shed, now
 	case j.shedding && now-j.lastAt >= sheddingEndsAfter:
 		j.shedding = false
-		j.logger.Info(j.wording("shedding stopped", "shedding would have stopped"),
+		j.logger.Info(wording(observing, "shedding stopped", "shedding would have stopped"),
 			"calls", j.shed-j.shedAtStart,
 			"lasted", (j.lastAt - j.startAt).Round(time.Millisecond))
 	}
 	return j.shedding
 }
 
-func (j *journal) wording(enforcing, observing string) string {
-	if j.observing {
-		return observing
+func wording(observing bool, enforced, observed string) string {
+	if observing {
+		return observed
 	}
-	return enforcing
+	return enforced
 }
 
-func (j *journal) noteSignals(reading signals.Reading) {
+// signalJournal logs once when a signal is lost, and once when all are back.
+type signalJournal struct {
+	logger     *slog.Logger
+	signalLost bool
+}
+
+func (j *signalJournal) note(reading signals.Reading) {
 	lost := reading.Err != nil && !errors.Is(reading.Err, signals.ErrTooSoon)
 	switch {
 	case lost && !j.signalLost:

@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -81,10 +82,8 @@ func (l Limit) whole() (count int, period time.Duration) {
 func (l Limit) spec(algorithm Algorithm, burst int) limiters.Spec {
 	s := limiters.Spec{Algorithm: algorithm}
 	s.Limit, s.Period = l.whole()
-	if algorithm.IsBucket() {
-		if s.Burst = burst; burst == 0 {
-			s.Burst = s.Limit
-		}
+	if algorithm.IsBucket() && s.Limit > 0 {
+		s.Burst = cmp.Or(burst, s.Limit)
 	}
 	return s
 }

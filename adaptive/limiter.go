@@ -1,33 +1,51 @@
 // Package adaptive keeps a service doing useful work at its full capacity when
 // it is overloaded, and stays out of the way when it is not.
 //
-// A [Limiter] is a stack of an adaptive limit, a circuit breaker for each
-// resource, and fallbacks. A control loop measures the service's capacity, so
-// no option is needed. Wrap an HTTP handler with adaptivehttp.Handler, wrap any
-// call with [Do], or use [Limiter.Admit] and [Decision.Done] yourself.
+// A [Limiter] is a stack of the quotas in a [Policy], an adaptive limit, a
+// circuit breaker for each resource, and fallbacks. A control loop measures the
+// service's capacity, so no option is needed. Wrap an HTTP handler with
+// adaptivehttp.Handler, wrap any call with [Do], or use [Limiter.Admit] and
+// [Decision.Done] yourself.
 package adaptive
 
 import (
 	"hash/maphash"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
-	"github.com/adaptived/adaptived/internal/gate"
 	"github.com/adaptived/adaptived/internal/striped"
+	"github.com/adaptived/adaptived/limiters"
 )
 
-// Limiter guards one pool of capacity, usually a whole process. It is safe for
-// concurrent use.
+// Limiter guards a process, and the resources that its policy isolates. It is
+// safe for concurrent use.
 type Limiter struct {
-	settings  settings
-	gate      *gate.Gate
-	breakers  *breaker.Set
-	fallbacks *degrade.Bound
-	seed      maphash.Seed
-	// cutOff counts the calls that met an open breaker.
-	cutOff striped.Counter
+	config atomic.Pointer[config]
+	// unlisted is the entry of the resources that the policy has none for.
+	unlisted resourceEntry
+	pools    pools
+	keys     *limiters.Table
+	bills    sync.Pool
+	seed     maphash.Seed
+
+	// settings has what only an option can set. The law and the mode are in config.
+	settings        settings
+	options         []Option
+	breakerSettings breaker.Settings
+	fallbacks       *degrade.Bound
+
+	// limited and cutOff count the calls turned away by a rule and by a breaker.
+	limited, cutOff striped.Counter
+	queues          queues
+
+	// changing is held to replace config.
+	changing     sync.Mutex
+	tuningTimer  *time.Timer
+	policyStatus atomic.Pointer[PolicyStatus]
 
 	loop  loop
 	close func()
@@ -36,46 +54,48 @@ type Limiter struct {
 // New returns a Limiter and starts its control loop, which runs until
 // [Limiter.Close]. An error names the option that is wrong.
 func New(options ...Option) (*Limiter, error) {
-	s, err := newSettings(options)
+	l := &Limiter{settings: newSettings(options...), options: slices.Clone(options), seed: maphash.MakeSeed()}
+	s := &l.settings
+	if err := s.policy.validate(s.store != nil); err != nil {
+		return nil, err
+	}
+	c, err := l.configure(&plan{tuning: s.policy.Adaptive.option()}, LiveTuning{})
 	if err != nil {
 		return nil, err
 	}
-	l := &Limiter{settings: s, seed: maphash.MakeSeed()}
-	if l.breakers, err = breaker.NewSet(loggingChanges(s.breaker, s.logger)); err != nil {
+	l.breakerSettings = loggingChanges(s.breaker, s.logger)
+	if l.unlisted.breakers, err = breaker.NewSet(l.breakerSettings); err != nil {
 		return nil, err
 	}
 	if l.fallbacks, err = degrade.NewBound(s.maxFallbacks); err != nil {
 		return nil, err
 	}
+	if l.keys, err = limiters.NewTable(s.maxKeys); err != nil {
+		return nil, err
+	}
+	var bills atomic.Uint32
+	l.bills.New = func() any { return &bill{limiter: l, stripe: bills.Add(1)} }
+	l.pools.prepare(s, c)
+	l.unlisted.pool = l.pools.main
+	c.fill(l, s.policy, new(plan))
+	l.config.Store(c)
+	l.policyStatus.Store(&PolicyStatus{Rules: len(c.rules)})
 
-	start := time.Now()
-	clock := func() time.Duration { return time.Since(start) }
-	wake, stop, stopped := make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
-	l.gate = gate.New(gate.Config{
-		Law:    s.law,
-		Forget: s.leaseTimeout,
-		Clock:  clock,
-		Wake: func() {
-			select {
-			case wake <- struct{}{}:
-			default:
-			}
-		},
-	})
-	l.loop.prepare(l, clock)
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	l.loop.prepare(l)
 	go func() {
 		defer close(stopped)
-		l.loop.run(wake, stop)
+		l.loop.run(stop)
 	}()
 	l.close = sync.OnceFunc(func() {
 		close(stop)
 		<-stopped
-		l.gate.Stop()
-		l.loop.shedding.Store(false)
+		l.pools.stop()
 	})
 	return l, nil
 }
 
 // Close stops the control loop. From then on the adaptive limit admits every
-// call, those that are waiting too. Close may be called more than once.
+// call, those that are waiting too; rules and breakers still apply. Close may be
+// called more than once.
 func (l *Limiter) Close() { l.close() }

@@ -2,9 +2,11 @@ package adaptive
 
 import (
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/internal/gate"
 	"github.com/adaptived/adaptived/internal/law"
 	"github.com/adaptived/adaptived/signals"
@@ -14,40 +16,48 @@ import (
 // counted too coarsely for a shorter one.
 const readInterval = 100 * time.Millisecond
 
-// loop is the control loop: it reads the signals and ticks the gate.
+// sweepParts is how many seconds it takes to sweep all the keys.
+const sweepParts = 16
+
+// loop is the control loop: it reads the signals and ticks each pool's gate.
 type loop struct {
 	// crowded is set while goroutines queue for a processor.
-	crowded  atomic.Bool
-	shedding atomic.Bool
-	reading  atomic.Pointer[signals.Reading]
+	crowded atomic.Bool
+	reading atomic.Pointer[signals.Reading]
 
 	// The rest belongs to the loop's goroutine.
 	limiter   *Limiter
-	clock     func() time.Duration
+	start     time.Time
 	source    signals.Source
 	scheduler *scheduler
 	collector collector
-	journal   journal
+	journal   signalJournal
 
-	readAt, breakersTickedAt time.Duration
-	inFlightAtRead           int
+	load           *law.Load
+	readAt         time.Duration
+	inFlightAtRead int
 }
 
-func (p *loop) prepare(l *Limiter, clock func() time.Duration) {
-	p.limiter, p.clock, p.source = l, clock, l.settings.source
-	p.journal = journal{logger: l.settings.logger, observing: l.settings.mode == Observe}
+func (p *loop) clock() time.Duration { return time.Since(p.start) }
+
+func (p *loop) prepare(l *Limiter) {
+	p.limiter, p.start, p.source = l, time.Now(), l.settings.source
+	p.journal.logger = l.settings.logger
 	if p.source == nil {
 		p.source = signals.Self()
 	}
-	l.breakers.Tick()
-	l.gate.Tick(p.read(0))
+	l.unlisted.breakers.Tick()
+	l.pools.main.gate.Tick(p.read(0))
 	// Only a reading of this process has MemoryAhead.
 	if l.settings.source == nil || p.reading.Load().MemoryAhead.Known {
 		p.scheduler = newScheduler()
 	}
 }
 
-func (p *loop) run(wake, stop <-chan struct{}) {
+func (p *loop) run(stop <-chan struct{}) {
+	var upkeep sync.WaitGroup
+	defer upkeep.Wait()
+	upkeep.Go(func() { p.limiter.keepUp(stop) })
 	timer := time.NewTimer(gate.TickInterval)
 	defer timer.Stop()
 	for {
@@ -56,47 +66,93 @@ func (p *loop) run(wake, stop <-chan struct{}) {
 			p.crowded.Store(false)
 			p.collector.running.Wait()
 			return
-		case <-wake:
-			// What is read before calls pile up cannot be blamed on them.
-			p.readAt -= readInterval
-			p.tick()
-			timer.Reset(gate.TickInterval)
+		case <-p.limiter.pools.wake:
+			timer.Reset(p.tick(true))
 		case <-timer.C:
-			timer.Reset(p.tick())
+			timer.Reset(p.tick(false))
 		}
 	}
 }
 
-func (p *loop) tick() (next time.Duration) {
-	l, now := p.limiter, p.clock()
-	var load *law.Load
-	// Calls that hold memory can fill it between two usual readings, so a
-	// growing pile is watched at every tick.
-	if now-p.readAt >= readInterval || l.gate.InFlight() > p.inFlightAtRead+p.inFlightAtRead/16+2 {
-		load = p.read(now)
+// keepUp does what may take milliseconds, which would delay a tick.
+func (l *Limiter) keepUp(stop <-chan struct{}) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-stop:
+			return
+		case <-ticker.C:
+			l.eachBreakerSet((*breaker.Set).Tick)
+			l.keys.Sweep(sweepParts)
+		}
 	}
-	next = l.gate.Tick(load)
+}
+
+func (p *loop) tick(woken bool) (next time.Duration) {
+	now := p.clock()
+	// What is read before calls pile up cannot be blamed on them. And calls that
+	// hold memory can fill it between two usual readings, so a growing pile is
+	// watched at every tick.
+	if woken || now-p.readAt >= readInterval || p.inFlight() > p.inFlightAtRead+p.inFlightAtRead/16+2 {
+		p.load = p.read(now)
+	}
+	next, busy := time.Duration(math.MaxInt64), false
+	for _, pool := range *p.limiter.pools.all.Load() {
+		p.tickPool(pool, now)
+		next = min(next, pool.dueAt-now)
+		busy = busy || pool.dueAt-now <= gate.TickInterval && !pool.outgoing
+	}
 	if p.scheduler != nil {
-		p.crowded.Store(p.scheduler.crowded(now) && next == gate.TickInterval)
+		p.crowded.Store(p.scheduler.crowded(now) && busy)
 	}
-	if now-p.breakersTickedAt >= time.Second {
-		p.breakersTickedAt = now
-		l.breakers.Tick()
+	return next
+}
+
+func (p *loop) tickPool(pool *pool, now time.Duration) {
+	woken := pool.woken.Swap(false)
+	// A pool that is nearly due goes now, so that pools come to share their ticks.
+	if !woken && now < pool.dueAt-gate.TickInterval/2 {
+		return
 	}
-	limits, counts := l.gate.Status()
-	if load != nil && limits.Cause == law.MemoryPressure && l.settings.mode != Observe &&
-		p.reading.Load().MemoryAhead.Value > l.settings.law.Max[law.Memory] {
+	var load *law.Load
+	if !pool.outgoing && pool.loadSeen != p.load {
+		load, pool.loadSeen = p.load, p.load
+	}
+	next := pool.gate.Tick(load)
+	if woken {
+		// The call that woke the gate may not have been counted yet.
+		next = gate.TickInterval
+	}
+	pool.dueAt = now + next
+
+	limits, counts := pool.gate.Status()
+	observing := pool.observing.Load()
+	if load != nil && limits.Cause == law.MemoryPressure && !observing &&
+		p.reading.Load().MemoryAhead.Value > p.limiter.settings.law.Max[law.Memory] {
 		p.collector.collect(p.clock)
 	}
-	p.shedding.Store(p.journal.noteShedding(now, limits, counts))
-	return next
+	pool.shedding.Store(pool.journal.noteShedding(now, limits, counts, observing))
+	if pool.retired.Load() || pool.abandoned(now, counts) {
+		p.limiter.pools.remove(pool)
+	}
+}
+
+// inFlight counts the calls that this process is working on.
+func (p *loop) inFlight() (total int) {
+	for _, pool := range *p.limiter.pools.all.Load() {
+		if !pool.outgoing {
+			total += pool.gate.InFlight()
+		}
+	}
+	return total
 }
 
 func (p *loop) read(now time.Duration) *law.Load {
 	reading := p.source.Read()
-	p.readAt, p.inFlightAtRead = now, p.limiter.gate.InFlight()
+	p.readAt, p.inFlightAtRead = now, p.inFlight()
 	p.reading.Store(&reading)
-	p.journal.noteSignals(reading)
+	p.journal.note(reading)
 
 	// Time spent waiting for a core counts as demand for CPU, so a service
 	// that neighbours squeeze still shows as saturated.

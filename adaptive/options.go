@@ -11,6 +11,7 @@ import (
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/internal/gate"
 	"github.com/adaptived/adaptived/internal/law"
+	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/signals"
 )
 
@@ -25,6 +26,7 @@ const (
 	DefaultMaxGoroutines = law.DefaultMaxGoroutines
 	DefaultLeaseTimeout  = gate.DefaultForget
 	DefaultMaxFallbacks  = 256
+	DefaultMaxKeys       = 1_000_000
 )
 
 // Option changes one setting of a [Limiter].
@@ -38,7 +40,20 @@ type settings struct {
 	maxFallbacks int
 	leaseTimeout time.Duration
 	logger       *slog.Logger
+	policy       Policy
+	maxKeys      int
+	store        limiters.Store
 }
+
+// WithPolicy sets the first policy. See [Limiter.SetPolicy].
+func WithPolicy(p Policy) Option { return func(s *settings) { s.policy = p } }
+
+// WithMaxKeys bounds the keys that all rules together hold in this process.
+func WithMaxKeys(count int) Option { return func(s *settings) { s.maxKeys = count } }
+
+// WithStore sets where shared rules count; see package redisstore. The Limiter
+// does not close it.
+func WithStore(store limiters.Store) Option { return func(s *settings) { s.store = store } }
 
 // WithAlpha sets α, in (0, 1], in threshold = β × maxSuccessQPS / α. Only the
 // ratio β/α acts: it is the headroom above the best rate seen.
@@ -86,7 +101,8 @@ func WithMaxFallbacks(count int) Option { return func(s *settings) { s.maxFallba
 
 // WithLeaseTimeout sets how long a call that never reports back may hold its
 // place. The place is freed after between once and twice that time, or later
-// in a service whose calls usually take more than a tenth of it.
+// in a service whose calls usually take more than a tenth of it. A place in a
+// concurrency rule is freed at that time exactly.
 func WithLeaseTimeout(timeout time.Duration) Option {
 	return func(s *settings) { s.leaseTimeout = timeout }
 }
@@ -95,16 +111,20 @@ func WithLeaseTimeout(timeout time.Duration) Option {
 // breaker changes state, or that a signal is lost. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
 
-func newSettings(options []Option) (settings, error) {
-	s := settings{law: law.DefaultConfig(), maxFallbacks: DefaultMaxFallbacks, leaseTimeout: DefaultLeaseTimeout}
+// newSettings applies the options in order to the defaults.
+func newSettings(options ...Option) settings {
+	s := settings{law: law.DefaultConfig(), maxFallbacks: DefaultMaxFallbacks, leaseTimeout: DefaultLeaseTimeout, maxKeys: DefaultMaxKeys}
+	s.apply(options)
+	s.logger = cmp.Or(s.logger, slog.Default())
+	return s
+}
+
+func (s *settings) apply(options []Option) {
 	for _, option := range options {
 		if option != nil {
-			option(&s)
+			option(s)
 		}
 	}
-	s.law.Strict = s.mode == Strict
-	s.logger = cmp.Or(s.logger, slog.Default())
-	return s, s.validate()
 }
 
 // Each condition says what is right, so that NaN fails it.
@@ -122,6 +142,7 @@ func (s *settings) validate() error {
 		require(c.Max[law.Memory] > 0 && c.Max[law.Memory] <= 1, "max-memory", c.Max[law.Memory], "a fraction above 0 and at most 1, such as 0.9"),
 		require(c.Max[law.Goroutines] >= 1, "max-goroutines", c.Max[law.Goroutines], "at least 1"),
 		require(s.maxFallbacks >= 1, "max-fallbacks", s.maxFallbacks, "at least 1"),
+		require(s.maxKeys >= 1 && s.maxKeys <= limiters.MostKeys, "max-keys", s.maxKeys, fmt.Sprint("from 1 to ", limiters.MostKeys)),
 		require(s.leaseTimeout > 0, "lease-timeout", s.leaseTimeout, "above 0"),
 	)
 }

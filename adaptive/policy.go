@@ -32,15 +32,6 @@ type Policy struct {
 	Resources []Resource
 }
 
-// Tuning holds settings of the control loop. A nil field sets nothing.
-type Tuning struct {
-	Mode   *Mode    `json:"mode,omitempty"`
-	Alpha  *float64 `json:"alpha,omitempty"`
-	Beta   *float64 `json:"beta,omitempty"`
-	MinQPS *float64 `json:"min_qps,omitempty"`
-	MaxQPS *float64 `json:"max_qps,omitempty"`
-}
-
 // Identify says how an HTTP request is read. An empty name reads no header.
 type Identify struct {
 	// TrustedProxies are the peers, besides loopback, whose X-Forwarded-For and

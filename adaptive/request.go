@@ -10,7 +10,7 @@ const (
 	MaxResourceBytes = 8192
 	MaxKeyBytes      = 1024
 	MaxCost          = 1_000_000_000
-	MaxLabels        = 64
+	MaxLabels        = 32
 	// MaxLabelBytes bounds a label's name, and also its value.
 	MaxLabelBytes = 1024
 )
@@ -21,7 +21,8 @@ var ErrInvalidRequest = errors.New("adaptive: invalid request")
 // Request describes one call. Every field is optional, and the Limiter keeps
 // no reference to any of them.
 type Request struct {
-	// Resource is what is called. Each has its own circuit breaker.
+	// Resource is what is called. Each has its own circuit breaker, unless the
+	// policy groups it with others.
 	Resource string
 	// Key is who calls.
 	Key      string
@@ -35,7 +36,7 @@ type Request struct {
 // Label is a named attribute of a Request.
 type Label struct{ Name, Value string }
 
-// Priority ranks calls.
+// Priority ranks calls. Under overload the lowest is shed first.
 type Priority int8
 
 // The priorities. Normal is the zero value.
@@ -68,6 +69,16 @@ func (p *Priority) UnmarshalText(text []byte) error {
 		*p = Low + Priority(i)
 	}
 	return err
+}
+
+// label returns the first value of a label, or "" if there is none.
+func (r *Request) label(name string) string {
+	for _, label := range r.Labels {
+		if label.Name == name {
+			return label.Value
+		}
+	}
+	return ""
 }
 
 func (r *Request) validate() error {

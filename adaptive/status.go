@@ -1,9 +1,14 @@
 package adaptive
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/gate"
 	"github.com/adaptived/adaptived/internal/law"
+	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/signals"
 )
 
@@ -12,7 +17,43 @@ type Status struct {
 	Alpha float64 `json:"alpha"`
 	Beta  float64 `json:"beta"`
 	Mode  Mode    `json:"mode"`
+	// Tuning is what [Limiter.Tune] has set, or nil.
+	Tuning *LiveTuning `json:"tuning,omitempty"`
 
+	// LoopStatus is that of the process as a whole.
+	LoopStatus
+	// Isolated lists the resources and destinations that have a loop of their own.
+	Isolated []PoolStatus `json:"isolated"`
+
+	// CPU and Memory are fractions of what is available. A signal that could
+	// not be read is not Known, and null in JSON.
+	CPU        signals.Value `json:"cpu"`
+	Memory     signals.Value `json:"memory"`
+	Goroutines signals.Value `json:"goroutines"`
+	// MemoryAhead is what Memory will be when this process next collects its
+	// garbage. Where it is known, it is what the brake goes by.
+	MemoryAhead signals.Value `json:"memory_ahead"`
+	// Watching says whose load that is, and SignalError why any is missing.
+	Watching    string `json:"watching"`
+	SignalError string `json:"signal_error,omitempty"`
+
+	Calls Calls `json:"calls"`
+	// Breakers lists those that are open or half-open.
+	Breakers  []breaker.Status `json:"breakers"`
+	Fallbacks degrade.Stats    `json:"fallbacks"`
+
+	Policy PolicyStatus `json:"policy"`
+	// Rules is in the policy's order.
+	Rules []RuleStatus        `json:"rules"`
+	Keys  limiters.TableStats `json:"keys"`
+	// Waiting counts the calls that queue for a rule.
+	Waiting int `json:"waiting"`
+	// Store is nil without [WithStore].
+	Store *limiters.StoreStatus `json:"redis,omitempty"`
+}
+
+// LoopStatus is the state of one control loop.
+type LoopStatus struct {
 	// MaxSuccessQPS is the highest recent rate of successes.
 	MaxSuccessQPS float64 `json:"max_success_qps"`
 	// Threshold is β × MaxSuccessQPS / α, kept within the minimum and maximum QPS.
@@ -32,73 +73,89 @@ type Status struct {
 	Cause     string `json:"cause,omitempty"`
 	// Shedding says that a call was shed in the last two seconds.
 	Shedding bool `json:"shedding"`
-
-	// CPU and Memory are fractions of what is available. A signal that could
-	// not be read is not Known, and null in JSON.
-	CPU        signals.Value `json:"cpu"`
-	Memory     signals.Value `json:"memory"`
-	Goroutines signals.Value `json:"goroutines"`
-	// MemoryAhead is what Memory will be when this process next collects its
-	// garbage. Where it is known, it is what the brake goes by.
-	MemoryAhead signals.Value `json:"memory_ahead"`
-	// Watching says whose load that is, and SignalError why any is missing.
-	Watching    string `json:"watching"`
-	SignalError string `json:"signal_error,omitempty"`
-
-	Calls Calls `json:"calls"`
-	// Breakers lists those that are open or half-open.
-	Breakers  []breaker.Status `json:"breakers"`
-	Fallbacks degrade.Stats    `json:"fallbacks"`
 }
 
-// Calls counts calls since the Limiter was made. A nested call is counted only
-// if it meets an open breaker, and one whose context ends before it is decided
-// is not counted.
+// PoolStatus is the state of an isolated resource, or of a destination of [Limiter.AdmitTo].
+type PoolStatus struct {
+	Name     string `json:"name"`
+	Outgoing bool   `json:"outgoing"`
+	LoopStatus
+	Admitted uint64 `json:"admitted"`
+	Shed     uint64 `json:"shed"`
+}
+
+// RuleStatus counts the calls that met a rule's limit, since a rule of that name
+// was first loaded. In [Observe] mode it counts what would have happened.
+type RuleStatus struct {
+	Name string `json:"name"`
+	// Passed counts the calls that had room in this rule and in every other.
+	Passed   uint64 `json:"passed"`
+	Refused  uint64 `json:"refused"`
+	Degraded uint64 `json:"degraded"`
+	// Shadowed counts the calls that passed only because the rule shadows.
+	Shadowed uint64 `json:"shadowed"`
+	// Waited counts the calls that queued, however they ended.
+	Waited uint64 `json:"waited"`
+}
+
+// Calls counts calls since the Limiter was made. One that shares another's place
+// is counted only if it is turned away. An exempt call is not counted, nor is one
+// whose context ends before it is decided.
 type Calls struct {
 	Admitted uint64 `json:"admitted"`
-	// Shed and CutOff count the calls turned away by the adaptive limit and by a
-	// breaker. In [Observe] mode they count those that would have been.
-	Shed   uint64 `json:"shed"`
-	CutOff uint64 `json:"cut_off"`
+	// Limited, Shed and CutOff count the calls turned away by a rule, the adaptive
+	// limit and a breaker. In [Observe] mode they count those that would have been.
+	Limited uint64 `json:"limited"`
+	Shed    uint64 `json:"shed"`
+	CutOff  uint64 `json:"cut_off"`
 
 	Succeeded uint64 `json:"succeeded"`
 	Failed    uint64 `json:"failed"`
 	Ignored   uint64 `json:"ignored"`
 }
 
+func (c *Calls) add(counts gate.Counts) {
+	c.Admitted += counts.Admitted
+	c.Shed += counts.Shed
+	c.Succeeded += counts.Succeeded
+	c.Failed += counts.Failed
+	c.Ignored += counts.Ignored
+}
+
 // Status returns the Limiter's state.
 func (l *Limiter) Status() Status {
-	limits, counts := l.gate.Status()
-	reading := l.loop.reading.Load()
+	c, reading := l.config.Load(), l.loop.reading.Load()
 	s := Status{
-		Alpha:            l.settings.law.Alpha,
-		Beta:             l.settings.law.Beta,
-		Mode:             l.settings.mode,
-		MaxSuccessQPS:    limits.MaxSuccessQPS,
-		Threshold:        limits.Threshold,
-		Brake:            limits.Brake,
-		Rate:             limits.Rate(),
-		ConcurrencyLimit: limits.NominalConcurrency(),
-		InFlight:         counts.InFlight,
-		NoLoadLatency:    limits.NoLoad.Seconds(),
-		Enforcing:        limits.Cause != law.Open && l.settings.mode != Observe,
-		Cause:            limits.Cause.String(),
-		Shedding:         l.loop.shedding.Load(),
-		CPU:              reading.CPU,
-		Memory:           reading.Memory,
-		Goroutines:       reading.Goroutines,
-		MemoryAhead:      reading.MemoryAhead,
-		Watching:         reading.Scope,
-		Calls: Calls{
-			Admitted:  counts.Admitted,
-			Shed:      counts.Shed,
-			CutOff:    l.cutOff.Load(),
-			Succeeded: counts.Succeeded,
-			Failed:    counts.Failed,
-			Ignored:   counts.Ignored,
-		},
-		Breakers:  append([]breaker.Status{}, l.breakers.Tripped()...),
-		Fallbacks: l.fallbacks.Stats(),
+		Alpha:       c.law.Alpha,
+		Beta:        c.law.Beta,
+		Mode:        c.mode,
+		CPU:         reading.CPU,
+		Memory:      reading.Memory,
+		Goroutines:  reading.Goroutines,
+		MemoryAhead: reading.MemoryAhead,
+		Watching:    reading.Scope,
+		Breakers:    []breaker.Status{},
+		Fallbacks:   l.fallbacks.Stats(),
+		Policy:      *l.policyStatus.Load(),
+		Rules:       make([]RuleStatus, len(c.rules)),
+		Keys:        l.keys.Stats(),
+		Waiting:     int(l.queues.waiting.Load()),
+	}
+	l.pools.describe(&s)
+	s.Calls.Limited, s.Calls.CutOff = l.limited.Load(), l.cutOff.Load()
+	l.eachBreakerSet(func(set *breaker.Set) { s.Breakers = append(s.Breakers, set.Tripped()...) })
+	slices.SortStableFunc(s.Breakers, func(a, b breaker.Status) int { return strings.Compare(a.Resource, b.Resource) })
+	for i, r := range c.rules {
+		s.Rules[i] = RuleStatus{
+			Name: r.name, Passed: r.counts.total(passed), Refused: r.counts.total(refused),
+			Degraded: r.counts.total(degraded), Shadowed: r.counts.total(shadowed), Waited: r.counts.total(waited),
+		}
+	}
+	if c.live != (LiveTuning{}) {
+		s.Tuning = &LiveTuning{c.live.over(Tuning{}), c.live.Until}
+	}
+	if l.settings.store != nil {
+		s.Store = new(l.settings.store.Status())
 	}
 	if reading.Err != nil {
 		s.SignalError = reading.Err.Error()
@@ -106,5 +163,33 @@ func (l *Limiter) Status() Status {
 	return s
 }
 
-// Mode returns the Limiter's mode.
-func (l *Limiter) Mode() Mode { return l.settings.mode }
+func (ps *pools) describe(s *Status) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	s.Calls, s.Isolated = ps.gone, []PoolStatus{}
+	for _, p := range *ps.all.Load() {
+		loop, counts := p.status()
+		s.Calls.add(counts)
+		if p == ps.main {
+			s.LoopStatus = loop
+		} else if !p.retired.Load() {
+			s.Isolated = append(s.Isolated, PoolStatus{p.name, p.outgoing, loop, counts.Admitted, counts.Shed})
+		}
+	}
+}
+
+func (p *pool) status() (LoopStatus, gate.Counts) {
+	limits, counts := p.gate.Status()
+	return LoopStatus{
+		MaxSuccessQPS:    limits.MaxSuccessQPS,
+		Threshold:        limits.Threshold,
+		Brake:            limits.Brake,
+		Rate:             limits.Rate(),
+		ConcurrencyLimit: limits.NominalConcurrency(),
+		InFlight:         counts.InFlight,
+		NoLoadLatency:    limits.NoLoad.Seconds(),
+		Enforcing:        limits.Cause != law.Open && !p.observing.Load(),
+		Cause:            limits.Cause.String(),
+		Shedding:         p.shedding.Load(),
+	}, counts
+}

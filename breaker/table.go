@@ -35,10 +35,12 @@ type row struct {
 
 func newTable(size int) table {
 	rows := (size + rowSize - 1) / rowSize
+	// A table for one resource, of which there may be thousands, stays tiny.
+	remembered := min(max(size, 1024), size*size)
 	return table{
 		rows:      make([]row, rows),
 		width:     size / rows,
-		sightings: make([]atomic.Uint32, max(size, 1024)*sightingsPerEntry),
+		sightings: make([]atomic.Uint32, remembered*sightingsPerEntry),
 	}
 }
 

@@ -81,4 +81,21 @@ func (q *Quota) latest() *Quota {
 	return q
 }
 
-type terms struct{ quota *Quota }
+// size is the most that an unused quota has left.
+func (q *Quota) size() int {
+	switch q.spec.Algorithm {
+	case TokenBucketAlgorithm:
+		return q.spec.Burst
+	case LeakyBucketAlgorithm:
+		return min(q.spec.Limit, 1)
+	}
+	return q.spec.Limit
+}
+
+// rate is a bucket's.
+func (q *Quota) rate() rate {
+	if q.spec.Algorithm == LeakyBucketAlgorithm {
+		return q.leak.rate
+	}
+	return q.token.rate
+}

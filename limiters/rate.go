@@ -49,6 +49,10 @@ func (r rate) grains(tokens int) uint128 {
 	return mul(uint64(tokens), r.perToken)
 }
 
+func (r rate) fasterThan(other rate) bool {
+	return mul(other.perNano, r.perToken).less(mul(r.perNano, other.perToken))
+}
+
 // level is the state of either bucket: grains that were spent and have not yet
 // flowed back. The zero value is a bucket that was never used.
 type level struct {

@@ -99,6 +99,16 @@ func (r *slidingRule) due(p *slidingPosition, counts []int, cost int) instant {
 	return instant(r.start(p.index + ahead + 1).sub(wide(overlap)).divUp(r.parts))
 }
 
+// emptyAt is when the last count will have slid out.
+func (r *slidingRule) emptyAt(p *slidingPosition, counts []int) instant {
+	for i := len(counts) - 1; i >= 0; i-- {
+		if counts[i] > 0 {
+			return instant(r.start(p.index + uint64(i) + 1).divUp(r.parts))
+		}
+	}
+	return p.at
+}
+
 func (r *slidingRule) charge(p *slidingPosition, counts []int, cost int) {
 	counts[r.parts] += cost
 	p.inside += cost

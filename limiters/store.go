@@ -24,12 +24,16 @@ type Charge struct {
 	// means only that the charge had room, and Remaining is as if it were made.
 	Result Result
 	// Reset is the time until the whole quota is back, if nothing more is
-	// taken. It is Unknown for concurrency, and Never if nothing refills.
+	// taken. It is Unknown for concurrency, and Never if nothing refills. Take
+	// sets it only for a charge that is Made or has no room.
 	Reset time.Duration
 	// Made says that the cost was taken, and so can be refunded.
 	Made bool
 	// Receipt is what the store that made the charge needs in order to refund it.
 	Receipt Receipt
+
+	// slot is where a Table found the account, or -1.
+	slot int
 }
 
 // ID is a hash that names one holder's use of one quota. It stays the same when

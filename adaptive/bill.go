@@ -1,0 +1,205 @@
+package adaptive
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"hash/maphash"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/match"
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// bill is what the rules that match one call would charge it. Bills are reused.
+type bill struct {
+	limiter *Limiter
+	// stripe is the bill's line in each ruleCounts.
+	stripe uint32
+
+	items         []item
+	local, shared []limiters.Charge
+	// met has the family of each rule that matched, limited or not.
+	met []uint64
+	// now is read only if a schedule needs it.
+	now time.Time
+	// mayWait and holds say that some item's rule does.
+	mayWait, holds bool
+	// askedStore is false while the shared charges have no results.
+	askedStore bool
+
+	// found holds the matching rules, and then each rule's matching overrides.
+	found []int32
+	text  []byte
+
+	lease lease
+}
+
+// item is one rule's limit on one request of the call.
+type item struct {
+	clause    *clause
+	overrides []int32
+	charge    int
+	request   int
+}
+
+func (b *bill) charges(r *plannedRule) *[]limiters.Charge {
+	if r.shared {
+		return &b.shared
+	}
+	return &b.local
+}
+
+func (b *bill) chargeOf(it *item) *limiters.Charge { return &(*b.charges(it.clause.rule))[it.charge] }
+
+// draw lists the charges for a call's requests, less those of the rules that a
+// call around it has met.
+func (b *bill) draw(p *plan, requests []Request, parent *parentCall) {
+	b.items, b.local, b.shared, b.met, b.found = b.items[:0], b.local[:0], b.shared[:0], b.met[:0], b.found[:0]
+	b.now, b.mayWait, b.holds = time.Time{}, false, false
+	for i := range requests {
+		r := &requests[i]
+		for _, position := range b.find(p.ruleIndex, r) {
+			if rule := p.rules[position]; parent == nil || !parent.met(rule.family) {
+				b.add(rule, r, i)
+			}
+		}
+	}
+}
+
+func (b *bill) find(index *match.Index, r *Request) []int32 {
+	start := len(b.found)
+	b.found = match.All(index, b.found, r.Resource, r.Key, int8(r.Priority), r.Labels)
+	return b.found[start:]
+}
+
+func (b *bill) add(rule *plannedRule, r *Request, request int) {
+	b.met = append(b.met, rule.family)
+	it := item{clause: &rule.clauses[0], charge: -1, request: request}
+	if rule.overrideIndex != nil {
+		it.overrides = b.find(rule.overrideIndex, r)
+		if rule.scheduled && len(it.overrides) > 0 && b.now.IsZero() {
+			b.now = time.Now()
+		}
+		it.clause = rule.clauseAt(it.overrides, b.now)
+	}
+	c := it.clause
+	if c.quota == nil {
+		return
+	}
+	role := limiters.Enforced
+	if c.onLimit == Shadow {
+		role = limiters.Optional
+	}
+	holder, cost := b.holder(rule, r), max(r.Cost, 1)
+	it.charge = b.put(rule, c.track, holder, c.quota, cost, role, request > 0)
+	for track, quota := range rule.tracks {
+		if track != c.track {
+			b.put(rule, track, holder, quota, cost, limiters.Counted, request > 0)
+		}
+	}
+	b.items = append(b.items, it)
+	b.mayWait, b.holds = b.mayWait || c.onLimit == Wait, b.holds || rule.holds
+}
+
+// put adds a charge and returns its position. Two requests of one call may draw
+// on the same quota: their costs add up, and the stricter limit holds.
+func (b *bill) put(rule *plannedRule, track int, holder [2]uint64, quota *limiters.Quota, cost int, role limiters.Role, mayRepeat bool) int {
+	charges, id := b.charges(rule), limiters.ID{Family: rule.family + uint64(track), Holder: holder}
+	if mayRepeat {
+		if i := slices.IndexFunc(*charges, func(c limiters.Charge) bool { return c.ID == id }); i >= 0 {
+			c := &(*charges)[i]
+			if c.Cost += cost; role < c.Role || role == c.Role && quota.Spec().Limit < c.Quota.Spec().Limit {
+				c.Quota, c.Role = quota, role
+			}
+			return i
+		}
+	}
+	*charges = append(*charges, limiters.Charge{})
+	c := &(*charges)[len(*charges)-1]
+	c.Quota, c.ID, c.Cost, c.Role, c.OnOutage = quota, id, cost, role, rule.onOutage
+	return len(*charges) - 1
+}
+
+// holder names whose quota r draws on. Every node must agree on a shared rule's.
+func (b *bill) holder(rule *plannedRule, r *Request) (holder [2]uint64) {
+	switch {
+	case len(rule.per) == 0:
+		return holder
+	case !rule.shared:
+		for i := range rule.per {
+			holder[0] = bits.RotateLeft64(holder[0], 23)*31 ^ maphash.String(b.limiter.seed, rule.per[i].of(r))
+		}
+		return [2]uint64{holder[0], 1}
+	}
+	b.text = binary.BigEndian.AppendUint64(b.text[:0], rule.family)
+	for i := range rule.per {
+		value := rule.per[i].of(r)
+		b.text = append(binary.BigEndian.AppendUint32(b.text, uint32(len(value))), value...)
+	}
+	sum := sha256.Sum256(b.text)
+	return [2]uint64{binary.BigEndian.Uint64(sum[:8]), binary.BigEndian.Uint64(sum[8:])}
+}
+
+// take makes every charge or none, as of at unless that is zero. The local rules
+// go first, so that what they refuse never reaches the store.
+func (b *bill) take(ctx context.Context, at time.Time) (ok bool) {
+	l := b.limiter
+	if at.IsZero() {
+		ok = len(b.local) == 0 || l.keys.Take(b.local)
+	} else {
+		ok = l.keys.TakeAt(at, b.local)
+	}
+	if b.askedStore = ok && len(b.shared) > 0; b.askedStore && !l.settings.store.Take(ctx, b.shared) {
+		b.giveBack(false)
+		return false
+	}
+	return ok
+}
+
+// giveBack refunds every charge, or only the places in concurrency rules.
+func (b *bill) giveBack(placesOnly bool) {
+	l := b.limiter
+	if placesOnly {
+		for _, charges := range [...][]limiters.Charge{b.local, b.shared} {
+			for i := range charges {
+				charges[i].Made = charges[i].Made && charges[i].Quota.Spec().Algorithm == Concurrency
+			}
+		}
+	}
+	l.keys.Refund(b.local)
+	if b.askedStore {
+		l.settings.store.Refund(b.shared)
+	}
+	l.queues.wakeFor(b)
+}
+
+// refuses reports whether the item turned the call away.
+func (b *bill) refuses(it *item) bool {
+	c := b.chargeOf(it)
+	return !c.Result.OK && it.clause.onLimit != Shadow && (b.askedStore || !it.clause.rule.shared)
+}
+
+// blocker returns the item that keeps a refused call away for longest, and
+// whether all that refuse it would do the same with it.
+func (b *bill) blocker() (longest *item, unanimous bool) {
+	unanimous = true
+	for i := range b.items {
+		it := &b.items[i]
+		if !b.refuses(it) {
+			continue
+		}
+		unanimous = unanimous && (longest == nil || longest.clause.onLimit == it.clause.onLimit)
+		if longest == nil || b.chargeOf(it).Result.RetryAfter > b.chargeOf(longest).Result.RetryAfter {
+			longest = it
+		}
+	}
+	return longest, unanimous
+}
+
+func (b *bill) count(it *item, result ruleResult) {
+	counts := it.clause.rule.counts
+	counts[b.stripe%uint32(len(counts))].of[result].Add(1)
+}

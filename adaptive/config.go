@@ -1,0 +1,114 @@
+package adaptive
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/law"
+)
+
+// config is everything that can change while a Limiter runs. A call reads it
+// once, and a change replaces it whole.
+type config struct {
+	*plan
+	live LiveTuning
+	mode Mode
+	law  law.Config
+}
+
+// configure settles each setting: live tuning beats an option, and that the policy.
+func (l *Limiter) configure(p *plan, live LiveTuning) (*config, error) {
+	options := slices.Concat([]Option{p.tuning}, l.options)
+	untuned, s := newSettings(options...), newSettings(append(options, live.option())...)
+	if err := cmp.Or(untuned.validate(), s.validate()); err != nil {
+		return nil, err
+	}
+	return &config{plan: p, live: live, mode: s.mode, law: s.law}, nil
+}
+
+func (l *Limiter) installLocked(c *config) {
+	l.config.Store(c)
+	l.pools.follow(c)
+	l.queues.wakeAll()
+}
+
+// modeOf is the mode of a resource. Observe holds everywhere, so that it is
+// always safe to turn on.
+func (c *config) modeOf(e *resourceEntry) Mode {
+	if e.hasMode && c.mode != Observe {
+		return e.mode
+	}
+	return c.mode
+}
+
+// PolicyStatus describes the policy in force, and the attempts to replace it.
+type PolicyStatus struct {
+	Rules    int       `json:"rules"`
+	LoadedAt time.Time `json:"loaded_at,omitzero"`
+	// Reloads and Failures count the attempts that succeeded and that did not.
+	Reloads  uint64 `json:"reloads"`
+	Failures uint64 `json:"failures"`
+	// Error says why the latest attempt failed, if it did.
+	Error string `json:"error,omitempty"`
+}
+
+// SetPolicy replaces the policy, all or nothing. What has been spent of a rule
+// stays spent if the rule keeps its name and its Per. The Limiter keeps no
+// reference to p. An error in p is a [PolicyErrors].
+func (l *Limiter) SetPolicy(p Policy) error {
+	return l.Reload(func() (Policy, error) { return p, nil })
+}
+
+// Reload sets the policy that load returns, and logs the result. If load or the
+// policy fails, the old one stays in force and [Limiter.Status] shows why.
+func (l *Limiter) Reload(load func() (Policy, error)) error {
+	p, err := load()
+	l.changing.Lock()
+	defer l.changing.Unlock()
+	if err == nil {
+		err = l.setPolicyLocked(p)
+	}
+	status := *l.policyStatus.Load()
+	defer l.policyStatus.Store(&status)
+	if err != nil {
+		status.Failures++
+		status.Error = err.Error()
+		l.settings.logger.Error("the policy was not loaded, and the old one stays in force", "error", err)
+		return err
+	}
+	status.Reloads++
+	status.Rules, status.LoadedAt, status.Error = len(p.Rules), time.Now(), ""
+	l.settings.logger.Info("policy loaded", "rules", len(p.Rules), "resources", len(p.Resources))
+	return nil
+}
+
+func (l *Limiter) setPolicyLocked(p Policy) error {
+	if err := p.validate(l.settings.store != nil); err != nil {
+		return err
+	}
+	old := l.config.Load()
+	next, err := l.configure(&plan{tuning: p.Adaptive.option()}, old.live)
+	if err != nil {
+		return err
+	}
+	next.fill(l, p, old.plan)
+	l.installLocked(next)
+	return nil
+}
+
+// Identify returns that part of the policy in force, with its header names in
+// canonical form. The pointer changes with the policy. Do not write through it.
+func (l *Limiter) Identify() *Identify { return &l.config.Load().identify }
+
+// Names reports whether the policy spells out this resource, with no *.
+func (l *Limiter) Names(resource string) bool { return l.config.Load().named[resource] }
+
+// Mode returns the Limiter's mode.
+func (l *Limiter) Mode() Mode { return l.config.Load().mode }
+
+func (c *config) lawFor(mode Mode) law.Config {
+	settings := c.law
+	settings.Strict = mode == Strict
+	return settings
+}

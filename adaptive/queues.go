@@ -1,0 +1,121 @@
+package adaptive
+
+import (
+	"container/list"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// queues holds the calls that wait for a rule, in one line for each quota. Only
+// the first in a line tries the quota, and a call is charged only when it passes,
+// so one that leaves is owed nothing.
+type queues struct {
+	waiting atomic.Int32
+
+	mu    sync.Mutex
+	lines map[limiters.ID]*line
+}
+
+type line struct {
+	id      limiters.ID
+	waiters list.List // of *waiter
+	cost    int
+}
+
+type waiter struct {
+	line    *line
+	element *list.Element
+	cost    int
+	// turn asks the waiter to try again, as of the time that it carries.
+	turn chan time.Time
+}
+
+func (n *line) wakeFirst(at time.Time) {
+	select {
+	case n.waiters.Front().Value.(*waiter).turn <- at:
+	default:
+	}
+}
+
+// lookAhead tells b's charges what queues before them, so that b overtakes nobody.
+func (q *queues) lookAhead(b *bill) {
+	q.eachLine(b, func(c *limiters.Charge, n *line) { c.Ahead = n.cost })
+}
+
+// wakeFor follows a refund of b's charges.
+func (q *queues) wakeFor(b *bill) {
+	q.eachLine(b, func(c *limiters.Charge, n *line) {
+		// A shared rule's refusal refunds the local ones, which must not wake the
+		// same call again and again.
+		if c.Quota.Spec().Algorithm == Concurrency {
+			n.wakeFirst(time.Now())
+		}
+	})
+}
+
+func (q *queues) eachLine(b *bill, visit func(*limiters.Charge, *line)) {
+	if q.waiting.Load() == 0 {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i := range b.items {
+		c := b.chargeOf(&b.items[i])
+		if n := q.lines[c.ID]; n != nil {
+			visit(c, n)
+		}
+	}
+}
+
+// wakeAll follows a change of policy or mode.
+func (q *queues) wakeAll() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, n := range q.lines {
+		n.wakeFirst(time.Now())
+	}
+}
+
+// join puts a call at the end of its quota's line, if accepts agrees to the cost
+// that is ahead. It returns nil if not, or if the line is full.
+func (q *queues) join(c *limiters.Charge, accepts func(ahead int) bool) (w *waiter, first bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	n := q.lines[c.ID]
+	if n == nil {
+		n = &line{id: c.ID}
+	}
+	spec := c.Quota.Spec()
+	// No line takes the last places, so one key cannot keep the others from waiting.
+	full := n.waiters.Len() >= MaxWaiters-int(q.waiting.Load()) || spec.Algorithm == LeakyBucket && n.cost+c.Cost > spec.Burst
+	if full || !accepts(n.cost) {
+		return nil, false
+	}
+	if q.lines == nil {
+		q.lines = map[limiters.ID]*line{}
+	}
+	w = &waiter{line: n, cost: c.Cost, turn: make(chan time.Time, 1)}
+	q.lines[n.id], w.element = n, n.waiters.PushBack(w)
+	n.cost += w.cost
+	q.waiting.Add(1)
+	return w, n.waiters.Len() == 1
+}
+
+// leave takes w out of its line. If w was first, the next tries as of at.
+func (q *queues) leave(w *waiter, at time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	n := w.line
+	wasFirst := n.waiters.Front() == w.element
+	n.waiters.Remove(w.element)
+	n.cost -= w.cost
+	q.waiting.Add(-1)
+	if n.waiters.Len() == 0 {
+		delete(q.lines, n.id)
+	} else if wasFirst {
+		n.wakeFirst(at)
+	}
+}

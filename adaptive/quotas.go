@@ -1,0 +1,136 @@
+package adaptive
+
+import (
+	"context"
+	"time"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// placeRetryAfter is a guess: a place in a concurrency rule may come free at any moment.
+const placeRetryAfter = time.Second
+
+// applyRules charges a call to the rules that match it, after a wait if they ask for
+// one. Whatever it returns, b holds the results.
+func (l *Limiter) applyRules(ctx context.Context, b *bill, requests []Request, parent *parentCall, d *Decision) error {
+	if b.mayWait {
+		l.queues.lookAhead(b)
+	}
+	ok := b.take(ctx, time.Time{})
+	if !ok && b.mayWait && d.mode != Observe {
+		var err error
+		if ok, err = l.await(ctx, b, requests, parent); err != nil {
+			return err
+		}
+	}
+	if ok {
+		b.notePassage(d)
+		return nil
+	}
+	b.noteRefusal(d)
+	l.limited.Inc()
+	if d.mode == Observe {
+		d.Rule, d.RetryAfter, d.Degrade, d.prefersDegrade = "", 0, false, false
+		return nil
+	}
+	return ErrLimited
+}
+
+func (b *bill) notePassage(d *Decision) {
+	for i := range b.items {
+		it := &b.items[i]
+		c := b.chargeOf(it)
+		if !c.Result.OK {
+			b.count(it, shadowed)
+			continue
+		}
+		b.count(it, passed)
+		if it.clause.onLimit != Shadow && d.looserThan(c) {
+			d.tightest, d.Remaining, d.reset = it.clause, c.Result.Remaining, c.Reset
+		}
+	}
+}
+
+// looserThan reports whether c leaves less than d's tightest rule, or as little for longer.
+func (d *Decision) looserThan(c *limiters.Charge) bool {
+	return d.tightest == nil || c.Result.Remaining < d.Remaining || c.Result.Remaining == d.Remaining && c.Reset > d.reset
+}
+
+func (b *bill) noteRefusal(d *Decision) {
+	b.describeRefusal(d)
+	for i := range b.items {
+		switch it := &b.items[i]; {
+		case !b.refuses(it):
+		case d.Degrade:
+			b.count(it, degraded)
+		default:
+			b.count(it, refused)
+		}
+	}
+}
+
+func (b *bill) describeRefusal(d *Decision) {
+	allDegrade := true
+	d.tightest = nil
+	for i := range b.items {
+		it := &b.items[i]
+		if !b.refuses(it) {
+			continue
+		}
+		allDegrade = allDegrade && it.clause.onLimit == Degrade
+		if wait := b.retryAfter(it); d.tightest == nil || wait > d.RetryAfter {
+			d.tightest, d.Rule, d.RetryAfter, d.reset = it.clause, it.clause.rule.name, wait, wait
+			d.Remaining = b.chargeOf(it).Result.Remaining
+		}
+	}
+	d.Degrade = allDegrade || d.mode == Lenient
+	d.prefersDegrade = d.Degrade
+}
+
+// lookAheadChanges covers more than a week of one schedule.
+const lookAheadChanges = 32
+
+// retryAfter is when a refusing item would pass the call. If a schedule changes
+// the limit before then, it goes by the new one.
+func (b *bill) retryAfter(it *item) time.Duration {
+	rule, charge := it.clause.rule, b.chargeOf(it)
+	wait := charge.Result.RetryAfter
+	if wait == limiters.Unknown {
+		return placeRetryAfter
+	}
+	if b.now.IsZero() || !rule.scheduled {
+		return wait
+	}
+	at, in := b.now, it.clause
+	for range lookAheadChanges {
+		at = rule.nextChange(it.overrides, at)
+		if at.IsZero() || wait < at.Sub(b.now) {
+			break
+		}
+		next := rule.clauseAt(it.overrides, at)
+		if next == in {
+			continue
+		}
+		in, wait = next, at.Sub(b.now)
+		if in.quota == nil || in.onLimit == Shadow {
+			break
+		}
+		id := limiters.ID{Family: rule.family + uint64(in.track), Holder: charge.ID.Holder}
+		trial := [1]limiters.Charge{{Quota: in.quota, ID: id, Cost: charge.Cost}}
+		b.limiter.keys.PeekAt(at, trial[:])
+		more := max(trial[0].Result.RetryAfter, 0)
+		wait = min(wait, Never-more) + more
+	}
+	return wait
+}
+
+// refund follows a refusal by a later layer.
+func (b *bill) refund(d *Decision) {
+	for i := range b.items {
+		if it := &b.items[i]; it.clause == d.tightest && b.chargeOf(it).Made {
+			d.Remaining += b.chargeOf(it).Cost
+			break
+		}
+	}
+	b.giveBack(false)
+}

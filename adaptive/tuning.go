@@ -1,0 +1,111 @@
+package adaptive
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Tuning holds settings of the control loop. A nil field sets nothing.
+type Tuning struct {
+	Mode   *Mode    `json:"mode,omitempty"`
+	Alpha  *float64 `json:"alpha,omitempty"`
+	Beta   *float64 `json:"beta,omitempty"`
+	MinQPS *float64 `json:"min_qps,omitempty"`
+	MaxQPS *float64 `json:"max_qps,omitempty"`
+}
+
+// option takes a copy of t's values.
+func (t Tuning) option() Option {
+	options := []Option{
+		optionOf(t.Mode, WithMode), optionOf(t.Alpha, WithAlpha), optionOf(t.Beta, WithBeta),
+		optionOf(t.MinQPS, WithMinQPS), optionOf(t.MaxQPS, WithMaxQPS),
+	}
+	return func(s *settings) { s.apply(options) }
+}
+
+func optionOf[T Mode | float64](value *T, with func(T) Option) Option {
+	if value == nil {
+		return nil
+	}
+	return with(*value)
+}
+
+// over returns a copy of t in which what t leaves out is taken from under.
+func (t Tuning) over(under Tuning) Tuning {
+	return Tuning{
+		Mode: copyOfFirst(t.Mode, under.Mode), Alpha: copyOfFirst(t.Alpha, under.Alpha), Beta: copyOfFirst(t.Beta, under.Beta),
+		MinQPS: copyOfFirst(t.MinQPS, under.MinQPS), MaxQPS: copyOfFirst(t.MaxQPS, under.MaxQPS),
+	}
+}
+
+func copyOfFirst[T Mode | float64](values ...*T) *T {
+	for _, value := range values {
+		if value != nil {
+			return new(*value)
+		}
+	}
+	return nil
+}
+
+// LiveTuning is what [Limiter.Tune] has set.
+type LiveTuning struct {
+	Tuning
+	// Until is zero if the tuning has no end.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Tune changes settings at once, all or nothing, and logs the change. They beat
+// options and the policy until ttl has passed or, if that is 0, until
+// [Limiter.ResetTuning]. What an earlier Tune set and t leaves out stays, under
+// the new ttl.
+func (l *Limiter) Tune(t Tuning, ttl time.Duration) error {
+	switch {
+	case ttl < 0:
+		return fmt.Errorf("adaptive: ttl is %v, and must not be negative", ttl)
+	case t == Tuning{}:
+		return errors.New("adaptive: the tuning sets nothing: give alpha, beta or mode")
+	}
+	l.changing.Lock()
+	defer l.changing.Unlock()
+	now := l.config.Load()
+	live := LiveTuning{Tuning: t.over(now.live.Tuning)}
+	if ttl > 0 {
+		live.Until = time.Now().Add(ttl)
+	}
+	next, err := l.configure(now.plan, live)
+	if err != nil {
+		return err
+	}
+	l.installLocked(next)
+	l.logTuning("tuning changed", next, "ttl", ttl.String())
+	if l.tuningTimer != nil {
+		l.tuningTimer.Stop()
+	}
+	if ttl > 0 {
+		l.tuningTimer = time.AfterFunc(ttl, func() {
+			l.resetTuning("tuning expired", func(current LiveTuning) bool { return current == live })
+		})
+	}
+	return nil
+}
+
+// ResetTuning undoes every [Limiter.Tune].
+func (l *Limiter) ResetTuning() {
+	l.resetTuning("tuning reset", func(current LiveTuning) bool { return current != LiveTuning{} })
+}
+
+func (l *Limiter) resetTuning(message string, applies func(LiveTuning) bool) {
+	l.changing.Lock()
+	defer l.changing.Unlock()
+	if now := l.config.Load(); applies(now.live) {
+		next, _ := l.configure(now.plan, LiveTuning{}) // checked when the plan was installed
+		l.installLocked(next)
+		l.logTuning(message, next)
+	}
+}
+
+func (l *Limiter) logTuning(message string, c *config, more ...any) {
+	l.settings.logger.Info(message, slices.Concat([]any{"alpha", c.law.Alpha, "beta", c.law.Beta, "mode", c.mode.String()}, more)...)
+}

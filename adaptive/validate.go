@@ -1,0 +1,344 @@
+package adaptive
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/adaptived/adaptived/breaker"
+)
+
+// PolicyError is one mistake in a [Policy].
+type PolicyError struct {
+	// Path leads to the mistake by the names of the policy file, such as
+	// rules, 2, limit. It may end in a field that is absent.
+	Path []string
+	// Fix is empty if Cause says it.
+	Cause, Fix string
+}
+
+func (e *PolicyError) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s: %s; %s", strings.Join(e.Path, "."), e.Cause, e.Fix), "; ")
+}
+
+// PolicyErrors lists the mistakes in a [Policy].
+type PolicyErrors []*PolicyError
+
+func (e PolicyErrors) Error() string {
+	lines := make([]string, len(e))
+	for i, mistake := range e {
+		lines[i] = mistake.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// mostMistakes keeps the message for a generated policy short.
+const mostMistakes = 100
+
+// Validate returns nil or a [PolicyErrors], which holds the first hundred mistakes.
+func (p Policy) Validate() error { return p.validate(true) }
+
+func (p *Policy) validate(hasStore bool) error {
+	var mistakes PolicyErrors
+	root := spot{mistakes: &mistakes}
+	root.in("adaptive").checkTuning(p.Adaptive)
+	root.in("identify").checkIdentify(&p.Identify)
+	root.in("rules").checkRules(p.Rules, hasStore)
+	root.in("resources").checkResources(p.Resources)
+	if len(mistakes) > 0 {
+		return mistakes
+	}
+	return nil
+}
+
+// spot is a place in the policy that is being checked.
+type spot struct {
+	path     []string
+	mistakes *PolicyErrors
+}
+
+func (s spot) in(field string) spot {
+	return spot{append(slices.Clip(s.path), field), s.mistakes}
+}
+
+func (s spot) item(i int) spot { return s.in(strconv.Itoa(i)) }
+
+func (s spot) fail(cause, fix string) {
+	if len(*s.mistakes) < mostMistakes {
+		*s.mistakes = append(*s.mistakes, &PolicyError{Path: s.path, Cause: cause, Fix: fix})
+	}
+}
+
+// relay reports another package's error, less the package's name.
+func (s spot) relay(err error) {
+	if err != nil {
+		_, cause, _ := strings.Cut(err.Error(), ": ")
+		s.fail(cause, "")
+	}
+}
+
+func (s spot) atMost(count, most int, what, fix string) bool {
+	if count > most {
+		s.fail(fmt.Sprintf("there are %d %s, and may be at most %d", count, what, most), fix)
+	}
+	return count <= most
+}
+
+func (s spot) checkTuning(t Tuning) {
+	// An option may lower the floor, so max_qps is held only to the policy's own.
+	floor := math.SmallestNonzeroFloat64
+	for _, field := range [...]struct {
+		name  string
+		alone Tuning
+	}{
+		{"mode", Tuning{Mode: t.Mode}}, {"alpha", Tuning{Alpha: t.Alpha}}, {"beta", Tuning{Beta: t.Beta}},
+		{"min_qps", Tuning{MinQPS: t.MinQPS}}, {"max_qps", Tuning{MaxQPS: t.MaxQPS}},
+	} {
+		settings := newSettings(WithMinQPS(floor), field.alone.option())
+		err := settings.validate()
+		if s.in(field.name).relay(err); err == nil {
+			floor = settings.law.MinQPS
+		}
+	}
+}
+
+func (s spot) checkIdentify(id *Identify) {
+	for i, network := range id.TrustedProxies {
+		if !network.IsValid() {
+			s.in("trusted_proxies").item(i).fail("this is not a network", "write one such as 10.0.0.0/8")
+		}
+	}
+	if id.KeyHeader != "" {
+		s.in("key").in("header").checkHeader(id.KeyHeader)
+	}
+	if id.PriorityHeader != "" {
+		s.in("priority").in("header").checkHeader(id.PriorityHeader)
+	}
+	labels := s.in("labels")
+	labels.atMost(len(id.LabelHeaders), MaxLabels, "labels", "remove some")
+	for _, name := range slices.Sorted(maps.Keys(id.LabelHeaders)) {
+		labels.in(name).checkLabelName(name)
+		labels.in(name).in("header").checkHeader(id.LabelHeaders[name])
+	}
+}
+
+func (s spot) checkHeader(name string) {
+	foreign := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
+	if name == "" || strings.ContainsFunc(name, foreign) {
+		s.fail(fmt.Sprintf("%.40q is not a header's name", name), "write one such as X-Api-Key, with no colon or space")
+	}
+}
+
+func (s spot) checkLabelName(name string) {
+	if name == "" || len(name) > MaxLabelBytes {
+		s.fail(fmt.Sprintf("a label's name is %d bytes long", len(name)), fmt.Sprint("use 1 to ", MaxLabelBytes))
+	}
+}
+
+func (s spot) checkRules(rules []Rule, hasStore bool) {
+	overrides := 0
+	for i := range rules {
+		overrides += len(rules[i].Overrides)
+	}
+	const fix = "use per, or a list under match, to cover many callers at once"
+	if !s.atMost(len(rules), MaxRules, "rules", fix) || !s.atMost(overrides, MaxOverrides, "overrides", fix) {
+		return
+	}
+	seen := make(map[string]bool, len(rules))
+	for i := range rules {
+		r, at := &rules[i], s.item(i)
+		switch name := at.in("name"); {
+		case strings.TrimSpace(r.Name) == "":
+			name.fail("the rule has no name", "add one, such as name: per-user")
+		case len(r.Name) > MaxNameBytes:
+			name.fail(fmt.Sprintf("the name is %d bytes long", len(r.Name)), fmt.Sprint("use at most ", MaxNameBytes))
+		case !utf8.ValidString(r.Name) || strings.ContainsFunc(r.Name, unicode.IsControl):
+			name.fail(fmt.Sprintf("the name %.40q is not one line of text", r.Name), "remove the control characters")
+		case seen[r.Name]:
+			name.fail(fmt.Sprintf("an earlier rule is also named %q", r.Name), "give each rule its own name")
+		}
+		seen[r.Name] = true
+		if r.Shared && !hasStore {
+			at.in("shared").fail(fmt.Sprintf("rule %.40q is shared, but there is no Redis", r.Name),
+				"add --redis redis://HOST:6379 (in Go, adaptive.WithStore), or remove shared")
+		}
+		at.checkRule(r)
+	}
+}
+
+func (s spot) checkRule(r *Rule) {
+	s.in("match").checkMatch(&r.Match)
+	for i, name := range r.Per {
+		if _, ok := dimensionOf(name); !ok {
+			s.in("per").item(i).fail(fmt.Sprintf("per cannot be %.40q", name), "use key, resource, priority or labels.NAME")
+		} else if slices.Index(r.Per, name) < i {
+			s.in("per").item(i).fail(fmt.Sprintf("per lists %.40q twice", name), "remove one")
+		}
+		if i == MaxLabels+3 {
+			s.in("per").fail("per lists more than a call can have", "remove some")
+			break
+		}
+	}
+	algorithm := r.algorithm()
+	if algorithm > Concurrency {
+		s.in("algorithm").fail(fmt.Sprint(algorithm, " is unknown"), "use one of the five algorithms")
+		return
+	}
+	s.checkLimit(algorithm, r.Limit, r.Burst)
+	s.checkOnLimit(r.OnLimit)
+	waits := r.OnLimit == Wait
+	for i := range r.Overrides {
+		o := &r.Overrides[i]
+		s.in("overrides").item(i).checkOverride(algorithm, o)
+		waits = waits || o.OnLimit != nil && *o.OnLimit == Wait
+	}
+	if algorithm.IsWindow() {
+		s.in("overrides").atMost(len(r.periods()), MaxPeriods, "different periods in this rule", "write the limits over the same period")
+	}
+	switch wait := s.in("max_wait"); {
+	case r.MaxWait < 0 || r.MaxWait > LongestMaxWait:
+		wait.fail(fmt.Sprint("max_wait is ", r.MaxWait), "use a duration above 0 and at most 1h")
+	case r.MaxWait > 0 && !waits:
+		wait.fail("max_wait has no effect, since no call waits", "add on_limit: wait, or remove max_wait")
+	}
+	switch outage := s.in("on_outage"); {
+	case r.OnOutage > RefuseAll:
+		outage.fail(fmt.Sprint(r.OnOutage, " is unknown"), "use share, allow or refuse")
+	case r.OnOutage != EnforceShare && !r.Shared:
+		outage.fail("on_outage has no effect on a rule that is not shared", "add shared: true, or remove on_outage")
+	}
+}
+
+func (s spot) checkOnLimit(o OnLimit) {
+	if o > Shadow {
+		s.in("on_limit").fail(fmt.Sprint(o, " is unknown"), "use reject, wait, degrade or shadow")
+	}
+}
+
+func (s spot) checkOverride(algorithm Algorithm, o *Override) {
+	s.in("match").checkMatch(&o.Match)
+	if m := &o.Match; o.When == nil && m.Resource == nil && m.Key == nil && m.Priority == nil && len(m.Labels) == 0 {
+		s.fail("this override fits every call at every time", "add match or when, or change the rule itself")
+	}
+	if o.OnLimit != nil {
+		s.checkOnLimit(*o.OnLimit)
+	}
+	if o.OnLimit == nil || o.Limit.kind != noLimit || o.Burst != 0 {
+		s.checkLimit(algorithm, o.Limit, o.Burst)
+	}
+	if o.When == nil {
+		return
+	}
+	if slices.ContainsFunc(o.When.Days, func(d time.Weekday) bool { return d < time.Sunday || d > time.Saturday }) {
+		s.in("when").in("days").fail("a day is not a day of the week", "use time.Sunday to time.Saturday")
+	}
+	if from, to := o.When.From, o.When.To; from < 0 || from >= day || to < 0 || to > day {
+		s.in("when").in("hours").fail(fmt.Sprintf("the hours are from %v to %v", from, to), "begin before 24:00, and end by it")
+	}
+}
+
+func (s spot) checkLimit(algorithm Algorithm, l Limit, burst int) {
+	switch at := s.in("limit"); {
+	case l.kind == noLimit:
+		at.fail("there is no limit", "add one, such as limit: 100/s")
+	case !(l.count >= 0 && l.count <= MaxCount):
+		at.fail(fmt.Sprint("the limit's count is ", l.count), "use 0 to 1e15, or unlimited")
+	case l.kind == atOnce && algorithm != Concurrency:
+		at.fail(fmt.Sprintf("the limit %v has no period", l), fmt.Sprintf("write %v/s, or add algorithm: concurrency", l))
+	case l.kind != perPeriod:
+	case algorithm == Concurrency:
+		at.fail(fmt.Sprintf("a concurrency limit has no period, but this one is %v", l), "write a bare number, such as limit: 10")
+	case l.period < MinPeriod || l.period > MaxPeriod:
+		at.fail(fmt.Sprint("the limit's period is ", l.period), "use 1ms to 3660 days")
+	case l.count > 0 && float64(l.period)*math.Ceil(l.count)/l.count > float64(MaxPeriod):
+		at.fail("the limit is less than one call in 3660 days", "raise it, or write 0/s to block")
+	}
+	switch at := s.in("burst"); {
+	case burst != 0 && !algorithm.IsBucket():
+		at.fail(fmt.Sprintf("a %v rule has no burst", algorithm), "remove burst, or use algorithm: token_bucket")
+	case burst < 0 || int64(burst) > MaxCount:
+		at.fail(fmt.Sprint("burst is ", burst), "use 1 to 1e15")
+	}
+}
+
+func (s spot) checkMatch(m *Match) {
+	s.in("resource").checkChoices(m.Resource != nil, len(m.Resource))
+	s.in("key").checkChoices(m.Key != nil, len(m.Key))
+	s.in("priority").checkChoices(m.Priority != nil, len(m.Priority))
+	for _, p := range m.Priority {
+		s.checkPriority(p)
+	}
+	labels := s.in("labels")
+	labels.atMost(len(m.Labels), MaxLabels, "labels to match", "no call has more, so remove some")
+	for _, name := range slices.Sorted(maps.Keys(m.Labels)) {
+		labels.in(name).checkLabelName(name)
+		labels.in(name).checkChoices(true, len(m.Labels[name]))
+	}
+}
+
+// checkChoices keeps a list that came out empty from selecting every call.
+func (s spot) checkChoices(given bool, count int) {
+	if given && count == 0 {
+		s.fail("the list is empty", "add a value, or remove what would use it")
+	}
+}
+
+func (s spot) checkPriority(p Priority) {
+	if !p.known() {
+		s.in("priority").fail(fmt.Sprint(p, " is unknown"), "use low, normal, high or critical")
+	}
+}
+
+func (s spot) checkResources(resources []Resource) {
+	if !s.atMost(len(resources), MaxResources, "resources", "cover several with a list or a *") {
+		return
+	}
+	seen, isolated := map[string]int{}, 0
+	for i := range resources {
+		r, at := &resources[i], s.item(i)
+		if len(r.Match) == 0 {
+			at.in("match").fail("the entry matches no resource", "add a pattern, such as match: /search*")
+		}
+		for _, pattern := range r.Match {
+			if first, ok := seen[pattern]; ok && first != i {
+				at.in("match").fail(fmt.Sprintf("an earlier entry also matches %.60q, and only one applies", pattern), "merge the two")
+			}
+			seen[pattern] = i
+		}
+		at.checkPriority(r.Priority)
+		if r.Mode != nil && *r.Mode > Observe {
+			at.in("mode").fail(fmt.Sprint(*r.Mode, " is unknown"), "use adaptive, strict, lenient or observe")
+		}
+		at.in("breaker").checkBreaker(r.Breaker)
+		if r.Fallback != nil {
+			at.in("fallback").relay(r.Fallback.Validate())
+		}
+		if r.Isolate {
+			isolated++
+		}
+	}
+	s.atMost(isolated, MaxIsolated, "isolated entries", "let one entry match those that share a capacity")
+}
+
+// checkBreaker tries each field alone, to name it as the file does.
+func (s spot) checkBreaker(b breaker.Settings) {
+	for _, field := range [...]struct {
+		name  string
+		alone breaker.Settings
+	}{
+		{"failure_ratio", breaker.Settings{FailureRatio: b.FailureRatio}}, {"min_requests", breaker.Settings{MinRequests: b.MinRequests}},
+		{"window", breaker.Settings{Window: b.Window}}, {"open_for", breaker.Settings{OpenFor: b.OpenFor}},
+		{"probe_timeout", breaker.Settings{ProbeTimeout: b.ProbeTimeout}},
+	} {
+		if err := field.alone.Validate(); err != nil {
+			_, rest, _ := strings.Cut(err.Error(), " is ")
+			s.in(field.name).fail(field.name+" is "+rest, "")
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package limiters
+
+import "time"
+
+// account is what one key has spent of one quota. It is 40 bytes, because a
+// Table holds millions.
+type account struct {
+	id uint64
+	// terms is nil in a free slot.
+	terms *terms
+	// level is a bucket's. A fixed window keeps its start and its count there,
+	// and a concurrency limit the cost in flight.
+	level level
+}
+
+// terms names the quota under which an account was last counted. A sliding
+// window's account has its own, with its counts; the others share their quota's.
+type terms struct {
+	quota    *Quota
+	position slidingPosition
+	counts   [QuotaSubWindows + 1]int
+}
+
+func (t *terms) window() []int { return t.counts[:t.quota.sliding.parts+1] }
+
+// open starts a afresh under q. It allocates if q needs terms and room is nil.
+func (a *account) open(q *Quota, room *terms) {
+	a.level, a.terms = level{}, &q.common
+	if q.spec.Algorithm == SlidingWindowAlgorithm {
+		if room == nil {
+			room = new(terms)
+		}
+		*room = terms{quota: q}
+		a.terms = room
+	}
+}
+
+// copyInto returns a copy of a that can be changed, using room for its terms.
+func (a *account) copyInto(room *terms) account {
+	c := *a
+	if a.terms.quota.spec.Algorithm == SlidingWindowAlgorithm {
+		*room = *a.terms
+		c.terms = room
+	}
+	return c
+}
+
+func (a *account) count() int { return int(a.level.spent.lo) }
+
+func (a *account) fixedCount() fixedCount { return fixedCount{start: a.level.at, used: a.count()} }
+
+func (a *account) setFixedCount(c fixedCount) { a.level = level{wide(uint64(c.used)), c.start} }
+
+// decide moves a forward to now, and says what taking cost would give.
+func (a *account) decide(now instant, cost int) Result {
+	switch q := a.terms.quota; q.spec.Algorithm {
+	case TokenBucketAlgorithm:
+		return q.token.decide(&a.level, now, cost)
+	case LeakyBucketAlgorithm:
+		return q.leak.decide(&a.level, now, cost)
+	case SlidingWindowAlgorithm:
+		return q.sliding.decide(&a.terms.position, a.terms.window(), now, cost)
+	case FixedWindowAlgorithm:
+		c := a.fixedCount()
+		r := q.fixed.decide(&c, now, cost)
+		a.setFixedCount(c)
+		return r
+	default:
+		slots := slotMeter{limit: q.spec.Limit, inFlight: a.count()}
+		return slots.decide(now, cost)
+	}
+}
+
+// charge follows decide.
+func (a *account) charge(cost int) {
+	switch q := a.terms.quota; {
+	case q.spec.Algorithm.IsBucket():
+		a.level.charge(q.rate(), cost)
+	case q.spec.Algorithm == SlidingWindowAlgorithm:
+		q.sliding.charge(&a.terms.position, a.terms.window(), cost)
+	default:
+		a.level.spent.lo += uint64(cost)
+	}
+}
+
+func (a *account) refund(taken instant, cost int) {
+	switch q := a.terms.quota; q.spec.Algorithm {
+	case TokenBucketAlgorithm, LeakyBucketAlgorithm:
+		a.level.refund(q.rate(), cost, cost)
+	case SlidingWindowAlgorithm:
+		q.sliding.refund(&a.terms.position, a.terms.window(), taken, cost)
+	case FixedWindowAlgorithm:
+		c := a.fixedCount()
+		q.fixed.refund(&c, taken, cost)
+		a.setFixedCount(c)
+	default:
+		a.level.spent = a.level.spent.sub(wide(uint64(cost)))
+	}
+}
+
+// untilUnused follows decide, and is the time until nothing is spent.
+func (a *account) untilUnused(now instant) time.Duration {
+	due := now
+	switch q := a.terms.quota; {
+	case q.spec.Algorithm == ConcurrencyAlgorithm:
+		return Unknown
+	case q.spec.Algorithm == SlidingWindowAlgorithm:
+		due = q.sliding.emptyAt(&a.terms.position, a.terms.window())
+	case a.level.spent == uint128{}:
+	case q.spec.Algorithm == FixedWindowAlgorithm:
+		due = a.level.at.add(q.spec.Period)
+	default:
+		due = a.level.fallsTo(q.rate(), uint128{})
+	}
+	return refusedUntil(max(due, now), now, 0).RetryAfter
+}
+
+// behind answers a call that must let others, of total cost ahead, pass first.
+// For a sliding window it is an estimate.
+func (a *account) behind(now instant, ahead, cost int) Result {
+	q := a.terms.quota
+	r := a.decide(now, cost)
+	if r.RetryAfter == Never {
+		return r
+	}
+	periods := func(count int, each time.Duration) time.Duration {
+		return time.Duration(mul(uint64(count), uint64(each)).div(1))
+	}
+	var due instant
+	switch limit, period := q.spec.Limit, q.spec.Period; q.spec.Algorithm {
+	case ConcurrencyAlgorithm:
+		return Result{RetryAfter: Unknown}
+	case FixedWindowAlgorithm:
+		due = a.level.at.add(periods((min(a.count(), limit)+ahead+cost-1)/limit, period))
+	case SlidingWindowAlgorithm:
+		rounds := (ahead + cost - 1) / limit
+		// A full window has room again when one call's worth has faded.
+		round := period + period/time.Duration(q.sliding.parts)/time.Duration(limit)
+		due = now.add(a.decide(now, ahead+cost-rounds*limit).RetryAfter).add(periods(rounds, round))
+	default:
+		queued := *a
+		queued.charge(ahead)
+		due = now.add(queued.decide(now, cost).RetryAfter)
+	}
+	return refusedUntil(max(due, now+1), now, 0)
+}

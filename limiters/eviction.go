@@ -1,0 +1,140 @@
+package limiters
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// A rank says how much an account has spent of its quota, in steps of a quarter
+// of a doubling.
+type rank uint8
+
+const (
+	unused rank = 0
+	// pinned is an account that may not be dropped.
+	pinned rank = math.MaxUint8
+)
+
+// restPerKey keeps futile searches to a few percent of a core.
+const restPerKey = 400 * time.Nanosecond
+
+func (a *account) rank(now instant) rank {
+	a.catchUp()
+	q := a.terms.quota
+	left := a.decide(now, 0).Remaining
+	switch size := q.size(); {
+	case left >= size:
+		return unused
+	case left == 0 || q.spec.Algorithm == ConcurrencyAlgorithm || a.id&keyBit == 0:
+		return pinned
+	default:
+		const quarters = 21 // keeps a float32's exponent and two more bits
+		share := float32(size-left) / float32(size)
+		return pinned - 1 - rank(math.Float32bits(1)>>quarters-math.Float32bits(share)>>quarters)
+	}
+}
+
+// makeRoom drops keys for a call that needs a new one. If none can go, it sends
+// one of the call's charges to its quota's overflow account.
+func (t *Table) makeRoom(now instant, charges []Charge) {
+	c := &charges[slices.IndexFunc(charges, func(c Charge) bool { return c.needsKey() })]
+	if !t.evict(now, t.shardIndex(c.Receipt.Token)) {
+		c.Receipt.Token = t.accountID(ID{Family: ^c.ID.Family})
+		t.overflowed.Add(1)
+	}
+}
+
+func (t *Table) evict(now instant, first int) bool {
+	if instant(t.pinnedUntil.Load()) > now {
+		return false
+	}
+	earliest := endOfTime
+	for i := range t.shards {
+		s := &t.shards[(first+i)%len(t.shards)]
+		if instant(s.pinnedUntil.Load()) <= now && t.evictFrom(s, now) {
+			return true
+		}
+		earliest = min(earliest, instant(s.pinnedUntil.Load()))
+	}
+	t.pinnedUntil.Store(int64(earliest))
+	return false
+}
+
+// evictFrom drops several keys for each search, which shares out its cost: every
+// unused one, or else up to a sixteenth of the shard from the lowest rank.
+func (t *Table) evictFrom(s *shard, now instant) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var census [int(pinned) + 1]int
+	for i := range s.slots {
+		if a := &s.slots[i]; a.terms != nil && a.id&keyBit != 0 {
+			census[a.rank(now)]++
+		}
+	}
+	// A rank with few keys takes the next ones along, lest each newcomer cost a search.
+	highest, found, fromHighest := unused, 0, s.used/16+1
+	for r, fewest := unused, s.used/256+1; r < pinned && found < fewest; r++ {
+		if census[r] == 0 {
+			continue
+		}
+		if found > 0 {
+			fromHighest = fewest - found
+		}
+		highest, found = r, found+census[r]
+	}
+	if found == 0 {
+		s.pinnedUntil.Store(int64(now.add(time.Duration(t.held.Load()) * restPerKey)))
+		return false
+	}
+	t.drop(s, func(a *account) bool {
+		r := a.rank(now)
+		if r > highest || r == highest && r != unused && fromHighest == 0 {
+			return false
+		}
+		if r != unused {
+			t.evicted.Add(1)
+		}
+		if r == highest {
+			fromHighest--
+		}
+		return true
+	})
+	return true
+}
+
+func (t *Table) drop(s *shard, accepts func(*account) bool) {
+	var keys int64
+	s.removeIf(func(a *account) bool {
+		dropped := accepts(a)
+		if dropped {
+			keys += int64(a.id & keyBit)
+		}
+		return dropped
+	})
+	t.held.Add(-keys)
+}
+
+// unpin notes that s may have a key that can be dropped.
+func (t *Table) unpin(s *shard) {
+	if s.pinnedUntil.Load() != 0 {
+		s.pinnedUntil.Store(0)
+		t.pinnedUntil.Store(0)
+	}
+}
+
+// Sweep forgets the keys whose quota is all back, and frees their memory. It
+// looks at the next of so many parts of the table, so Sweep(1) looks at all of it.
+func (t *Table) Sweep(parts int) {
+	parts = max(parts, 1)
+	for i := int(t.nextSwept.Add(1)) % parts; i < len(t.shards); i += parts {
+		s := &t.shards[i]
+		s.mu.Lock()
+		now := t.clock.now()
+		t.drop(s, func(a *account) bool { return a.rank(now) == unused })
+		if len(s.slots) > 4*s.used+32 {
+			s.resize()
+		}
+		s.mu.Unlock()
+	}
+}

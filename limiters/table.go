@@ -1,0 +1,249 @@
+package limiters
+
+import (
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// MostKeys is the largest bound that a [Table] accepts.
+const MostKeys = 100_000_000
+
+// keysPerShard keeps a pause to grow or search one shard near a tenth of a millisecond.
+const keysPerShard = 2048
+
+// Table holds what each key has spent of any number of quotas, and charges a
+// call to several of them at once, all or nothing. For one quota, use [Keyed].
+//
+// It holds a bounded number of keys, as hashes. To make room it drops those that
+// have spent the least, but never one that is at its limit or has calls in
+// flight. If all are, the newcomers to a quota share one overflow account.
+// Quotas with only one holder are not counted as keys, and are never dropped.
+type Table struct {
+	clock      clock
+	shards     []shard
+	salt, spin uint64
+	maxKeys    int64
+
+	_    [64]byte
+	held atomic.Int64
+	// pinnedUntil is the earliest of the shards'.
+	pinnedUntil         atomic.Int64
+	evicted, overflowed atomic.Uint64
+	nextSwept           atomic.Uint32
+}
+
+// TableStats describes a [Table].
+type TableStats struct {
+	Held  int `json:"held"`
+	Limit int `json:"limit"`
+	// Evicted counts the keys that were dropped with something spent.
+	Evicted uint64 `json:"evicted"`
+	// Overflowed counts the charges that went to an overflow account.
+	Overflowed uint64 `json:"overflowed"`
+}
+
+// NewTable returns a Table that holds at most maxKeys keys. It takes memory
+// only as they come.
+func NewTable(maxKeys int) (*Table, error) {
+	if maxKeys < 1 || maxKeys > MostKeys {
+		return nil, fmt.Errorf("%w: maxKeys is %d; use 1 to %d", ErrInvalidSetting, maxKeys, MostKeys)
+	}
+	return &Table{
+		clock:   newClock(),
+		shards:  make([]shard, 1<<max(bits.Len(uint(maxKeys/keysPerShard))-1, 0)),
+		salt:    rand.Uint64(),
+		spin:    rand.Uint64() | 1<<63 | 1,
+		maxKeys: int64(maxKeys),
+	}, nil
+}
+
+// Stats returns the keys held and the totals so far.
+func (t *Table) Stats() TableStats {
+	return TableStats{Held: int(t.held.Load()), Limit: int(t.maxKeys), Evicted: t.evicted.Load(), Overflowed: t.overflowed.Load()}
+}
+
+// keyBit is set in the id of an account that counts as a key.
+const keyBit = 1
+
+// accountID is salted, so that nobody can choose keys that crowd one slot.
+func (t *Table) accountID(id ID) uint64 {
+	hi, lo := bits.Mul64(id.Family^id.Holder[0]^t.salt, t.spin)
+	if id.Holder == [2]uint64{} {
+		return (hi ^ lo) &^ keyBit
+	}
+	return hi ^ lo | keyBit
+}
+
+func (t *Table) shardIndex(id uint64) int { return int(id>>1) & (len(t.shards) - 1) }
+
+func (t *Table) shardOf(c *Charge) *shard { return &t.shards[t.shardIndex(c.Receipt.Token)] }
+
+// Take makes all the charges, or none if an [Enforced] one has no room. It sets
+// the results in each.
+func (t *Table) Take(charges []Charge) bool { return t.take(t.clock.now(), charges, true) }
+
+// TakeAt is Take at the given time.
+func (t *Table) TakeAt(now time.Time, charges []Charge) bool {
+	return t.take(t.clock.at(now), charges, true)
+}
+
+// PeekAt answers as TakeAt would and changes nothing, so now may be in the future.
+func (t *Table) PeekAt(now time.Time, charges []Charge) bool {
+	return t.take(t.clock.at(now), charges, false)
+}
+
+func (t *Table) take(now instant, charges []Charge, commit bool) bool {
+	for i := range charges {
+		c := &charges[i]
+		c.Made, c.Receipt = false, Receipt{At: int64(now), Token: t.accountID(c.ID)}
+	}
+	var room [16]int
+	for {
+		locked := t.lock(charges, room[:0])
+		ok, newKeys := t.decideLocked(now, charges, commit)
+		fits := !ok || !commit || t.reserve(newKeys)
+		if ok && commit && fits {
+			t.chargeLocked(now, charges)
+		}
+		for _, i := range locked {
+			t.shards[i].mu.Unlock()
+		}
+		if fits {
+			return ok
+		}
+		t.makeRoom(now, charges)
+	}
+}
+
+// lock takes the charges' shards in one order, so that two calls cannot deadlock.
+func (t *Table) lock(charges []Charge, shards []int) []int {
+	for i := range charges {
+		shards = append(shards, t.shardIndex(charges[i].Receipt.Token))
+	}
+	if len(shards) > 1 {
+		slices.Sort(shards)
+		shards = slices.Compact(shards)
+	}
+	for _, i := range shards {
+		t.shards[i].mu.Lock()
+	}
+	return shards
+}
+
+func (t *Table) decideLocked(now instant, charges []Charge, commit bool) (ok bool, newKeys int64) {
+	ok = true
+	for i := range charges {
+		c := &charges[i]
+		s, q := t.shardOf(c), c.Quota.latest()
+		var trial account
+		a := &trial
+		// A quota that blocks never refills, so an account must not come under it.
+		if c.slot = s.find(c.Receipt.Token); c.slot < 0 || q.size() == 0 {
+			trial.open(q, &s.scratch)
+		} else if a = &s.slots[c.slot]; !commit {
+			trial = a.copyInto(&s.scratch)
+			a = &trial
+		}
+		c.Result = a.answer(q, now, c)
+		ok = ok && (c.Result.OK || c.Role != Enforced)
+		if !commit || !c.Result.OK {
+			c.Reset = a.untilUnused(now)
+		}
+		if c.needsKey() {
+			newKeys++
+		}
+	}
+	return ok, newKeys
+}
+
+func (a *account) answer(q *Quota, now instant, c *Charge) Result {
+	if c.Cost < 0 {
+		return refusedForGood(negativeCost, 0)
+	}
+	switch refusal, entered := a.enter(q, now, c.Cost); {
+	case !entered:
+		return refusal
+	case c.Role == Counted:
+		return Result{OK: q.size() > 0, Remaining: a.decide(now, 0).Remaining}
+	case c.Ahead > 0 && c.Cost > 0:
+		return a.behind(now, c.Ahead, c.Cost)
+	}
+	return a.decide(now, c.Cost)
+}
+
+func (c *Charge) due() bool { return c.Result.OK && c.Cost > 0 }
+
+func (c *Charge) needsKey() bool { return c.slot < 0 && c.Receipt.Token&keyBit != 0 && c.due() }
+
+func (t *Table) reserve(keys int64) bool {
+	for keys > 0 {
+		held := t.held.Load()
+		if held+keys > t.maxKeys {
+			return false
+		}
+		if t.held.CompareAndSwap(held, held+keys) {
+			break
+		}
+	}
+	return true
+}
+
+func (t *Table) chargeLocked(now instant, charges []Charge) {
+	moved := false
+	for i := range charges {
+		c := &charges[i]
+		if !c.due() {
+			continue
+		}
+		s := t.shardOf(c)
+		if moved {
+			c.slot = s.find(c.Receipt.Token)
+		}
+		var a *account
+		if c.slot >= 0 {
+			a = &s.slots[c.slot]
+		} else {
+			a, moved = s.add(c.Receipt.Token, c.Quota.latest()), true
+			a.decide(now, 0)
+			if c.Result.Remaining > 0 {
+				t.unpin(s)
+			}
+		}
+		a.charge(c.Cost)
+		c.Made, c.Reset = true, a.untilUnused(now)
+	}
+}
+
+// Refund gives back the charges that are Made, and clears that mark. For
+// concurrency this is how a call ends.
+func (t *Table) Refund(charges []Charge) {
+	for i := range charges {
+		c := &charges[i]
+		if !c.Made {
+			continue
+		}
+		c.Made = false
+		s := t.shardOf(c)
+		s.mu.Lock()
+		if slot := s.find(c.Receipt.Token); slot >= 0 {
+			s.slots[slot].refund(instant(c.Receipt.At), c.Cost)
+			t.unpin(s)
+		}
+		s.mu.Unlock()
+	}
+}
+
+// Replace puts a new quota in the place of an old one from now on, for every
+// key and for charges that still name the old one. What was spent stays spent,
+// except that a smaller token bucket keeps the tokens that fit in it. Replace a
+// quota once, and with one that has never been replaced.
+func (t *Table) Replace(old, by *Quota) {
+	// Under a quota that blocks, accounts would never be restored.
+	if old != by && by.size() > 0 {
+		old.replacement.CompareAndSwap(nil, &replacement{by: by, at: t.clock.now()})
+	}
+}
