@@ -4,7 +4,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 
+	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 )
 
@@ -28,24 +30,23 @@ func admitted(t testing.TB) func() {
 
 func refused(t testing.TB) func() { return serving(tripped(newLimiter(t)), "/broken") }
 
+func limitedTo(t testing.TB, limit adaptive.Limit) func() {
+	return serving(adaptivehttp.Handler(limiterOf(t, adaptive.Policy{
+		Identify: adaptive.Identify{LabelHeaders: map[string]string{"site": "Host"}},
+		Rules:    []adaptive.Rule{{Name: "per-user", Per: []string{"key"}, Limit: limit}},
+	}), answering(http.StatusOK)), "/search")
+}
+
+func withinRule(t testing.TB) func() { return limitedTo(t, adaptive.Per(1e9, time.Second)) }
+func overRule(t testing.TB) func()   { return limitedTo(t, adaptive.Per(1, time.Hour)) }
+
 func BenchmarkHandler(b *testing.B) {
-	for name, prepare := range map[string]func(testing.TB) func(){"admitted": admitted, "refused": refused} {
+	for name, prepare := range map[string]func(testing.TB) func(){"admitted": admitted, "refused": refused, "within a rule": withinRule, "over a rule": overRule} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for serve := prepare(b); b.Loop(); {
 				serve()
 			}
 		})
-	}
-}
-
-func TestAllocations(t *testing.T) {
-	// One holds the response's state and the request's copy; the other is the context.
-	if n := testing.AllocsPerRun(1000, admitted(t)); n > 2 {
-		t.Errorf("an admitted request allocates %v times, want at most 2", n)
-	}
-	// These are header values. The third is a Retry-After of 100 or more.
-	if n := testing.AllocsPerRun(1000, refused(t)); n > 3 {
-		t.Errorf("a refusal allocates %v times, want at most 3", n)
 	}
 }

@@ -42,7 +42,7 @@ func ExampleWithRequest() {
 	})
 	handler := adaptivehttp.Handler(l, mux,
 		adaptivehttp.WithRequest(func(r *http.Request) adaptive.Request {
-			request := adaptivehttp.DefaultRequest(r)
+			request := adaptivehttp.Describe(l, r)
 			_, request.Resource = mux.Handler(r)
 			return request
 		}),

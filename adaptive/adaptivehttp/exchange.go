@@ -25,14 +25,16 @@ type exchange struct {
 	// status is 0 until the final status is sent.
 	status      int
 	writeFailed bool
-	released    bool
+	// settled says that result is the outcome, whatever happens next.
+	settled bool
+	result  adaptive.Outcome
 }
 
-// finish frees the place, and shows the original request what the handler left
+// finish frees every place, and shows the original request what the handler left
 // on its copy: outer middleware reads the pattern, and net/http removes the
 // form's temporary files.
 func (e *exchange) finish(original *http.Request, aborted bool) {
-	e.release(aborted)
+	e.decision.Done(e.settle(aborted))
 	if original.Pattern != e.request.Pattern {
 		original.Pattern = e.request.Pattern
 	}
@@ -41,11 +43,18 @@ func (e *exchange) finish(original *http.Request, aborted bool) {
 	}
 }
 
-func (e *exchange) release(aborted bool) {
-	if !e.released {
-		e.released = true
-		e.decision.Done(e.outcome(aborted))
+// beginStream frees the adaptive place. Those of concurrency rules last until finish.
+func (e *exchange) beginStream() {
+	if !e.settled {
+		e.decision.Answered(e.settle(false))
 	}
+}
+
+func (e *exchange) settle(aborted bool) adaptive.Outcome {
+	if !e.settled {
+		e.settled, e.result = true, e.outcome(aborted)
+	}
+	return e.result
 }
 
 func (e *exchange) outcome(aborted bool) adaptive.Outcome {
@@ -112,7 +121,7 @@ func (e *exchange) FlushError() error {
 	err := http.NewResponseController(e.ResponseWriter).Flush()
 	if !errors.Is(err, http.ErrNotSupported) {
 		e.noteWrite(err)
-		e.release(false)
+		e.beginStream()
 	}
 	return err
 }
@@ -121,7 +130,7 @@ func (e *exchange) hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffered, err := http.NewResponseController(e.ResponseWriter).Hijack()
 	if err == nil {
 		e.noteStatus(http.StatusSwitchingProtocols)
-		e.release(false)
+		e.beginStream()
 	}
 	return conn, buffered, err
 }

@@ -8,13 +8,14 @@ import (
 	"net/http"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/identify"
 )
 
 // Option changes one setting of a [Handler]. A nil argument keeps the default.
 type Option func(*handler)
 
 // WithRequest sets how a request is described to the Limiter. Start from
-// [DefaultRequest] to change only some fields. A request whose description is
+// [Describe] to change only some fields. A request whose description is
 // invalid, such as by a key that is too long, is refused with 400.
 func WithRequest(describe func(*http.Request) adaptive.Request) Option {
 	return func(h *handler) { h.describe = describe }
@@ -26,8 +27,9 @@ func WithRefusal(write func(http.ResponseWriter, *http.Request, Refusal)) Option
 	return func(h *handler) { h.writeRefusal = write }
 }
 
-// WithFallback sets a cheaper handler for the requests that the Limiter's mode
-// degrades. When [adaptive.Limiter.Fallbacks] is full they are refused.
+// WithFallback sets a cheaper handler for the requests that are degraded and
+// whose resource has no fallback in the policy. When [adaptive.Limiter.Fallbacks]
+// is full they are refused.
 func WithFallback(fallback http.Handler) Option {
 	return func(h *handler) { h.fallback = fallback }
 }
@@ -43,8 +45,10 @@ type handler struct {
 // Handler returns a handler that runs next for the requests that l admits.
 //
 // A 5xx or a panic is a failure, unless the client had hung up. A stream or a
-// WebSocket gives its place back when it is first flushed or is hijacked. Probes
-// of /healthz, /livez and /readyz go straight to next.
+// WebSocket gives its adaptive place back when it is first flushed or is hijacked,
+// and its places in concurrency rules when next returns. Exempt resources go
+// straight to next, as do probes of /healthz, /livez and /readyz unless the
+// policy names them.
 //
 // A call through l under the request's context shares the request's place.
 func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Handler {
@@ -54,9 +58,6 @@ func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Han
 			option(h)
 		}
 	}
-	if h.describe == nil {
-		h.describe = DefaultRequest
-	}
 	if h.writeRefusal == nil {
 		h.writeRefusal = writeAsText
 	}
@@ -64,15 +65,38 @@ func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Han
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if isProbe(r) {
+	if isProbe(r) && !h.limiter.Names(r.URL.Path) {
 		h.next.ServeHTTP(w, r)
 		return
 	}
-	ctx, request := r.Context(), h.describe(r)
+	var request adaptive.Request
+	if h.describe != nil {
+		request = h.describe(r)
+	} else {
+		var room [usualLabels]adaptive.Label
+		request = describe(h.limiter, r, room[:0])
+	}
+	ctx := r.Context()
 	d, err := h.limiter.Admit(ctx, request)
-	if err != nil {
-		h.turnAway(w, r, RefusalOf(d, err), d.Degrade)
+	if d.Exempt() && request.Resource == identify.Resource(r.URL.Path) {
+		for _, name := range identify.Spellings(r.URL.Path, r.URL.RawPath) {
+			if name != "" && d.Exempt() {
+				request.Resource = name
+				d, err = h.limiter.Admit(ctx, request)
+			}
+		}
+	}
+	switch {
+	case err != nil:
+		h.turnAway(w, r, d, err)
 		return
+	case d.Exempt():
+		h.next.ServeHTTP(w, r)
+		return
+	}
+	d.Keep()
+	if quota, matched := d.Quota(); matched {
+		addQuota(w.Header(), quota)
 	}
 	e := &exchange{ResponseWriter: w, ctx: ctx, decision: d}
 	e.request = *r.WithContext(h.limiter.Within(ctx, request, d))
@@ -83,13 +107,16 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	aborted = false
 }
 
-func (h *handler) turnAway(w http.ResponseWriter, r *http.Request, refusal Refusal, degradable bool) {
-	bound := h.limiter.Fallbacks()
-	if degradable && h.fallback != nil && bound.TryEnter() {
+func (h *handler) turnAway(w http.ResponseWriter, r *http.Request, d adaptive.Decision, err error) {
+	refusal, fallback := RefusalOf(d, err), h.fallback
+	if ofResource := d.Fallback(); ofResource != nil {
+		fallback = ofResource
+	}
+	if bound := h.limiter.Fallbacks(); d.Degrade && fallback != nil && bound.TryEnter() {
 		defer bound.Leave()
 		refusal.Degraded = true
 		refusal.addTo(w.Header())
-		h.fallback.ServeHTTP(w, r)
+		fallback.ServeHTTP(w, r)
 		return
 	}
 	refusal.addTo(w.Header())

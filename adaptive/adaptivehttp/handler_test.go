@@ -80,7 +80,7 @@ func TestRefusalHeaders(t *testing.T) {
 		2 * time.Second:         "2",
 		2*time.Second + 1:       "3",
 		2500 * time.Millisecond: "3",
-		math.MaxInt64:           "9223372037",
+		math.MaxInt64 - 1:       "9223372037",
 	} {
 		refusal := adaptivehttp.RefusalOf(adaptive.Decision{RetryAfter: wait, Rule: "per-user"}, adaptive.ErrLimited)
 		got := http.Header{}

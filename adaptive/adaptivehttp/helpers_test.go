@@ -41,6 +41,11 @@ func newLimiter(t testing.TB, options ...adaptive.Option) *adaptive.Limiter {
 	return l
 }
 
+func limiterOf(t testing.TB, p adaptive.Policy) *adaptive.Limiter {
+	t.Helper()
+	return newLimiter(t, adaptive.WithPolicy(p))
+}
+
 func answering(status int) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }
 }

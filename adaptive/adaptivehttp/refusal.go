@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -19,8 +18,10 @@ type Refusal struct {
 	Reason string
 	// Rule names the rule that refused the request, if one did.
 	Rule string
-	// RetryAfter is how long the client should stay away.
+	// RetryAfter is how long the client should stay away, or [adaptive.Never].
 	RetryAfter time.Duration
+	// Quota is that of the tightest rule that matched, or zero if none did.
+	Quota adaptive.Quota
 	// Degraded says that the request gets a fallback.
 	Degraded bool
 	// Err is the error from [adaptive.Limiter.Admit].
@@ -31,6 +32,9 @@ type Refusal struct {
 // it turned away. It lets other servers refuse as [Handler] does.
 func RefusalOf(d adaptive.Decision, err error) Refusal {
 	r := Refusal{Status: http.StatusServiceUnavailable, Reason: "overload", Rule: d.Rule, RetryAfter: d.RetryAfter, Err: err}
+	if quota, matched := d.Quota(); matched {
+		r.Quota = quota
+	}
 	switch {
 	case errors.Is(err, adaptive.ErrOverloaded):
 	case errors.Is(err, adaptive.ErrBreakerOpen):
@@ -51,32 +55,9 @@ func (r Refusal) Decision() string {
 	return "refuse"
 }
 
-// SetHeaders calls set for Adaptived-Decision, Adaptived-Reason, Adaptived-Rule
-// if there is a rule, and Retry-After unless the request is invalid. Retry-After
-// is in whole seconds, rounded up, and at least 1.
-func (r Refusal) SetHeaders(set func(name, value string)) {
-	set("Adaptived-Decision", r.Decision())
-	set("Adaptived-Reason", r.Reason)
-	if r.Rule != "" {
-		set("Adaptived-Rule", r.Rule)
-	}
-	if r.Status != http.StatusBadRequest {
-		seconds := (max(r.RetryAfter, 1)-1)/time.Second + 1
-		set("Retry-After", strconv.FormatInt(int64(seconds), 10))
-	}
-}
-
-// addTo spends one allocation on all the values, where Header.Set spends one on each.
-func (r Refusal) addTo(header http.Header) {
-	const mostHeaders = 5
-	values := make([]string, 0, mostHeaders)
-	set := func(name, value string) {
-		values = append(values, value)
-		n := len(values)
-		header[name] = values[n-1 : n : n]
-	}
-	set("Cache-Control", "no-store")
-	r.SetHeaders(set)
+// CanRetry reports whether the same request may pass later.
+func (r Refusal) CanRetry() bool {
+	return r.Status != http.StatusBadRequest && r.RetryAfter != adaptive.Never
 }
 
 func writeAsText(w http.ResponseWriter, _ *http.Request, r Refusal) {
@@ -87,6 +68,9 @@ func writeAsText(w http.ResponseWriter, _ *http.Request, r Refusal) {
 		return
 	case "rule":
 		text = "too many requests; try again later\n"
+		if !r.CanRetry() {
+			text = "a rule does not allow this request\n"
+		}
 	case "breaker":
 		text = "this resource keeps failing; try again later\n"
 	default:

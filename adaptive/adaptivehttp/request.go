@@ -2,54 +2,30 @@ package adaptivehttp
 
 import (
 	"net/http"
-	"net/netip"
-	"path"
-	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/identify"
 )
 
-// ipv6ClientBits is the smallest network that one subscriber is given.
-const ipv6ClientBits = 64
+// usualLabels fit on the stack.
+const usualLabels = 8
 
-// DefaultRequest describes r as [Handler] does by default, and is always valid.
-// The resource is the decoded path as [path.Clean] leaves it, cut to
-// [adaptive.MaxResourceBytes]. The key is the client's address, or its /64
-// network for IPv6. No header is read.
+// Describe describes r as [Handler] does by default, and is always valid. It is
+// [DefaultRequest] with the key, priority and labels that the Identify of l's
+// policy reads, and with X-Forwarded-For from loopback and trusted proxies.
+func Describe(l *adaptive.Limiter, r *http.Request) adaptive.Request { return describe(l, r, nil) }
+
+func describe(l *adaptive.Limiter, r *http.Request, room []adaptive.Label) adaptive.Request {
+	call := identify.Call{Peer: r.RemoteAddr, Host: r.Host, Path: r.URL.Path}
+	return identify.Request(l.Identify(), call, func(name string) []string { return r.Header[name] }, room)
+}
+
+// DefaultRequest describes r with no policy, and is always valid. The resource is
+// the decoded path as path.Clean leaves it, cut to [adaptive.MaxResourceBytes]. The
+// key is the peer's address, or its /64 network for IPv6. No header is read.
 func DefaultRequest(r *http.Request) adaptive.Request {
-	return adaptive.Request{Resource: resourceOf(r.URL.Path), Key: keyOf(r.RemoteAddr)}
+	return adaptive.Request{Resource: identify.Resource(r.URL.Path), Key: identify.AddressKey(r.RemoteAddr)}
 }
-
-func resourceOf(urlPath string) string {
-	if !strings.HasPrefix(urlPath, "/") {
-		urlPath = "/" + urlPath
-	}
-	return cut(path.Clean(urlPath), adaptive.MaxResourceBytes)
-}
-
-func keyOf(remote string) string {
-	host := remote
-	if i := strings.LastIndexByte(remote, ':'); i > 0 && (remote[i-1] == ']' || i == strings.IndexByte(remote, ':')) {
-		host = strings.TrimSuffix(strings.TrimPrefix(remote[:i], "["), "]")
-	}
-	// An IPv4 address, or the name of a Unix socket, is its own key.
-	if strings.Contains(host, ":") {
-		if address, err := netip.ParseAddr(host); err == nil {
-			return ipv6Key(address)
-		}
-	}
-	return cut(host, adaptive.MaxKeyBytes)
-}
-
-func ipv6Key(address netip.Addr) string {
-	if address.Is4In6() {
-		return address.Unmap().String()
-	}
-	var text [len("ffff:ffff:ffff:ffff::/64")]byte
-	return string(netip.PrefixFrom(address, ipv6ClientBits).Masked().AppendTo(text[:0]))
-}
-
-func cut(s string, limit int) string { return s[:min(len(s), limit)] }
 
 // isProbe takes only the exact spelling. A router may send /x/../healthz,
 // /%68ealthz or a POST to real work, which must not escape the limit.

@@ -42,8 +42,8 @@ func TestDefaultKey(t *testing.T) {
 		"[fe80::1%eth0]:80":         "fe80::/64",
 		"::1":                       "::/64",
 		"@":                         "@",
-		"":                          "",
-		long:                        long[:adaptive.MaxKeyBytes],
+		"":                          "@",
+		long:                        "@",
 	} {
 		r := &http.Request{URL: new(url.URL), RemoteAddr: remote, Header: http.Header{"X-Forwarded-For": {"203.0.113.7"}}}
 		if got := adaptivehttp.DefaultRequest(r).Key; got != want {
