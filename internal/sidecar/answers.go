@@ -1,15 +1,19 @@
 package sidecar
 
 import (
-	"encoding/json"
+	"bytes"
+	"cmp"
+	"encoding/hex"
 	"fmt"
 	"net/http"
 	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/degrade"
 )
 
 const healthy = `{"status":"ok"}`
@@ -22,24 +26,58 @@ func answer(c *fasthttp.RequestCtx, status int) *fasthttp.Response {
 	return &c.Response
 }
 
-func answerLease(c *fasthttp.RequestCtx, id leaseID) {
-	var room [96]byte
-	body := id.appendTo(append(room[:0], `{"decision":"allow","lease":"`...))
-	answer(c, http.StatusOK).AppendBody(append(body, `"}`...))
+// answerAllowed uses room for its work, and returns it for the next call.
+func answerAllowed(c *fasthttp.RequestCtx, room []byte, v *verdict, leased bool) []byte {
+	if quota, matched := v.decision.Quota(); matched {
+		room = adaptivehttp.AppendQuotaHeaders(room[:0], quota)
+		setHeaders(c, room)
+	}
+	room = append(room[:0], `{"decision":"allow"`...)
+	if leased && v.decision.Exempt() {
+		room = append(room, `,"lease":"`+exemptLease+`"`...)
+	} else if leased {
+		room = append(v.lease.appendTo(append(room, `,"lease":"`...)), '"')
+	}
+	room = append(room, '}')
+	answer(c, http.StatusOK).AppendBody(room)
+	return room
 }
 
 // answerRefusal is 429 whatever the reason, so that a caller can tell a refusal
-// from a failure of the daemon.
-func answerRefusal(c *fasthttp.RequestCtx, r adaptivehttp.Refusal) {
-	r.SetHeaders(c.Response.Header.Set)
-	milliseconds := (max(r.RetryAfter, 1)-1)/time.Millisecond + 1
+// from a failure of the daemon. It treats room as answerAllowed does.
+func answerRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
+	r, fallback := adaptivehttp.RefusalOf(v.decision, v.err), v.decision.Fallback()
+	r.Degraded = v.lenient || v.decision.PrefersDegrade() || v.decision.Degrade && fallback != nil
+	room = r.AppendHeaders(room[:0])
+	setHeaders(c, room)
 
-	var room [160]byte
 	body := append(append(room[:0], `{"decision":"`...), r.Decision()...)
 	body = append(append(body, `","reason":"`...), r.Reason...)
 	body = appendQuoted(append(body, `","rule":`...), r.Rule)
-	body = strconv.AppendInt(append(body, `,"retry_after_ms":`...), int64(milliseconds), 10)
-	answer(c, http.StatusTooManyRequests).AppendBody(append(body, '}'))
+	if r.CanRetry() {
+		milliseconds := (max(r.RetryAfter, 1)-1)/time.Millisecond + 1
+		body = strconv.AppendInt(append(body, `,"retry_after_ms":`...), int64(milliseconds), 10)
+	}
+	if r.Degraded && fallback != nil {
+		body = appendFallback(append(body, `,"fallback":`...), fallback)
+	}
+	body = append(body, '}')
+	answer(c, http.StatusTooManyRequests).AppendBody(body)
+	return body
+}
+
+// appendFallback fills in the defaults, so that a caller can send the answer on as it is.
+func appendFallback(body []byte, r *degrade.Response) []byte {
+	body = strconv.AppendInt(append(body, `{"status":`...), int64(cmp.Or(r.Status, http.StatusOK)), 10)
+	body = appendQuoted(append(body, `,"content_type":`...), cmp.Or(r.ContentType, "text/plain; charset=utf-8"))
+	return append(appendQuoted(append(body, `,"body":`...), r.Body), '}')
+}
+
+func setHeaders(c *fasthttp.RequestCtx, lines []byte) {
+	for line := range bytes.Lines(lines) {
+		name, value, _ := bytes.Cut(line, []byte(":"))
+		c.Response.Header.SetCanonical(name, bytes.TrimSpace(value))
+	}
 }
 
 func answerError(c *fasthttp.RequestCtx, status int, message string) {
@@ -63,10 +101,18 @@ func errorBody(message string) []byte {
 	return append(appendQuoted([]byte(`{"error":`), message), '}')
 }
 
+// appendQuoted writes a JSON string. encoding/json would allocate for each refusal.
 func appendQuoted(body []byte, text string) []byte {
-	if text == "" {
-		return append(body, `""`...)
+	body = append(body, '"')
+	for _, r := range text {
+		switch {
+		case r == '"' || r == '\\':
+			body = append(body, '\\', byte(r))
+		case r < ' ':
+			body = hex.AppendEncode(append(body, `\u00`...), []byte{byte(r)})
+		default:
+			body = utf8.AppendRune(body, r)
+		}
 	}
-	quoted, _ := json.Marshal(text) // a string never fails
-	return append(body, quoted...)
+	return append(body, '"')
 }

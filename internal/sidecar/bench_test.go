@@ -1,50 +1,68 @@
 package sidecar
 
 import (
+	"context"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/adaptived/adaptived/adaptive"
 )
 
-// BenchmarkRoute measures the handlers alone, with no socket.
-func BenchmarkRoute(b *testing.B) {
+// routes returns calls to the handlers alone, with no socket.
+func routes() map[string]func(testing.TB) func() {
 	const query = "/allow?resource=/search&key=user-42&priority=high&cost=2&label.region=eu"
+	allow, leased := []byte(query), []byte(query+"&lease=true")
 	var c fasthttp.RequestCtx
+	c.Init2(&caller{present: context.Background()}, nil, false)
 	c.Request.Header.SetMethod(http.MethodPost)
 	c.Request.Header.SetHost("test")
-	call := func(b *testing.B, s *Sidecar, uri []byte, want int) {
+	call := func(t testing.TB, s *Sidecar, uri []byte, want int) {
 		c.Response.Reset()
 		c.Request.SetRequestURIBytes(uri)
 		if s.route(&c); c.Response.StatusCode() != want {
-			b.Fatalf("got %d %s", c.Response.StatusCode(), c.Response.Body())
+			t.Fatalf("got %d %s", c.Response.StatusCode(), c.Response.Body())
 		}
 	}
-	allow, leased := []byte(query), []byte(query+"&lease=true")
+	repeating := func(t testing.TB, s *Sidecar, want int) func() { return func() { call(t, s, allow, want) } }
 
-	b.Run("allow", func(b *testing.B) {
-		b.ReportAllocs()
-		for s := newSidecar(b, 1); b.Loop(); {
-			call(b, s, allow, http.StatusOK)
-		}
-	})
-	b.Run("lease and done", func(b *testing.B) {
-		b.ReportAllocs()
-		var done []byte
-		for s := newSidecar(b, 1); b.Loop(); {
-			call(b, s, leased, http.StatusOK)
-			body := c.Response.Body()
-			id := body[len(`{"decision":"allow","lease":"`) : len(body)-len(`"}`)]
-			done = append(append(done[:0], "/done?outcome=success&lease="...), id...)
-			call(b, s, done, http.StatusNoContent)
-		}
-	})
-	b.Run("refuse", func(b *testing.B) {
-		b.ReportAllocs()
-		s := newSidecar(b, 1)
-		s.report(s.post(string(leased)).field("lease"), "failure")
-		for b.Loop() {
-			call(b, s, allow, http.StatusTooManyRequests)
-		}
-	})
+	return map[string]func(testing.TB) func(){
+		"allow": func(t testing.TB) func() { return repeating(t, newSidecar(t, 1), http.StatusOK) },
+		"lease and done": func(t testing.TB) func() {
+			s, done := newSidecar(t, 1), []byte(nil)
+			return func() {
+				call(t, s, leased, http.StatusOK)
+				body := c.Response.Body()
+				id := body[len(`{"decision":"allow","lease":"`) : len(body)-len(`"}`)]
+				done = append(append(done[:0], "/done?outcome=success&lease="...), id...)
+				call(t, s, done, http.StatusNoContent)
+			}
+		},
+		"refuse": func(t testing.TB) func() {
+			s := newSidecar(t, 1)
+			s.report(s.post(string(leased)).field("lease"), "failure")
+			return repeating(t, s, http.StatusTooManyRequests)
+		},
+		"within a rule": func(t testing.TB) func() {
+			return repeating(t, newSidecar(t, 1, withRules(adaptive.Rule{Name: "per-user", Per: []string{"key"}, Limit: adaptive.Per(1e9, time.Second)})), http.StatusOK)
+		},
+		"over a rule": func(t testing.TB) func() {
+			s := newSidecar(t, 1, withRules(perKey("per-user", 2)))
+			call(t, s, allow, http.StatusOK)
+			return repeating(t, s, http.StatusTooManyRequests)
+		},
+	}
+}
+
+func BenchmarkRoute(b *testing.B) {
+	for name, prepare := range routes() {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for call := prepare(b); b.Loop(); {
+				call()
+			}
+		})
+	}
 }

@@ -12,13 +12,14 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 )
 
 const (
 	// fullRetryAfter is a guess: a lease may be returned at any moment.
 	fullRetryAfter = time.Second
 	fullWarnEvery  = time.Minute
+	// exemptLease is the id for an exempt call. It holds nothing, and /done always takes it.
+	exemptLease = "exempt"
 )
 
 func (s *Sidecar) route(c *fasthttp.RequestCtx) {
@@ -37,51 +38,83 @@ func (s *Sidecar) route(c *fasthttp.RequestCtx) {
 		answerWrongMethod(c, "GET, HEAD")
 	default:
 		answerError(c, http.StatusNotFound, noSuchPath(path,
-			"/allow, /done and /healthz", "/status and /metrics are on --admin-listen"))
+			"/allow, /done and /healthz", "/status, /metrics and /explain are on --admin-listen"))
 	}
+}
+
+// workspace is the memory that one call to /allow needs. It is reused.
+type workspace struct {
+	allowParameters
+	text []byte
+}
+
+// verdict is what becomes of a call to /allow.
+type verdict struct {
+	decision adaptive.Decision
+	lease    leaseID
+	err      error
+	// lenient degrades a refusal that is the Sidecar's own.
+	lenient bool
 }
 
 func (s *Sidecar) allow(c *fasthttp.RequestCtx) {
-	p := s.parameters.Get().(*allowParameters)
-	defer s.parameters.Put(p)
-	if err := p.read(c); err != nil {
+	w := s.workspaces.Get().(*workspace)
+	defer s.workspaces.Put(w)
+	if err := w.read(&c.Request); err != nil {
 		answerError(c, http.StatusBadRequest, err.Error())
 		return
 	}
-	d, lease, err := s.decide(p)
-	switch {
-	case err == nil && p.lease:
-		answerLease(c, lease)
-	case err == nil:
-		answer(c, http.StatusOK).AppendBodyString(`{"decision":"allow"}`)
-	case errors.Is(err, adaptive.ErrInvalidRequest):
-		answerError(c, http.StatusBadRequest, err.Error())
+	// fasthttp's context ends at shutdown, when a waiting call should still get its answer.
+	ctx := context.Background()
+	if caller, watched := c.Conn().(*caller); watched {
+		ctx = caller.beginCall()
+		defer caller.endCall()
+	}
+	switch v := s.decide(ctx, &w.allowParameters); {
+	case v.err == nil:
+		w.text = answerAllowed(c, w.text, &v, w.lease)
+	case errors.Is(v.err, adaptive.ErrInvalidRequest):
+		answerError(c, http.StatusBadRequest, v.err.Error())
 	default:
-		refusal := adaptivehttp.RefusalOf(d, err)
-		// With no fallback to offer, only the lenient mode degrades.
-		refusal.Degraded = s.limiter.Mode() == adaptive.Lenient
-		answerRefusal(c, refusal)
+		w.text = answerRefusal(c, w.text, &v)
+	}
+	if ctx.Err() != nil {
+		c.SetConnectionClose()
 	}
 }
 
-func (s *Sidecar) decide(p *allowParameters) (d adaptive.Decision, lease leaseID, err error) {
-	// fasthttp's context ends at shutdown, when a waiting call should still get its answer.
-	ctx := context.Background()
-	if p.lease {
-		if s.leases.reserve() {
-			if d, err = s.limiter.Admit(ctx, p.request); err != nil {
-				s.leases.unreserve()
-				return d, lease, err
-			}
-			return d, s.leases.grant(d, cmp.Or(p.ttl, s.config.LeaseTimeout)), nil
-		}
-		s.warnFull()
-		if s.limiter.Mode() != adaptive.Observe {
-			return adaptive.Decision{RetryAfter: fullRetryAfter}, lease, adaptive.ErrOverloaded
+func (s *Sidecar) decide(ctx context.Context, p *allowParameters) (v verdict) {
+	switch {
+	case !p.lease:
+		v.decision, v.err = s.limiter.Allow(ctx, p.request)
+	case !s.leases.reserve():
+		return s.decideWithNoLeaseLeft(ctx, p.request)
+	default:
+		if v.decision, v.err = s.limiter.Admit(ctx, p.request); v.err != nil || v.decision.Exempt() {
+			s.leases.unreserve()
+		} else {
+			v.lease = s.leases.grant(v.decision, cmp.Or(p.ttl, s.config.LeaseTimeout))
 		}
 	}
-	d, err = s.limiter.Allow(ctx, p.request)
-	return d, leaseID{}, err
+	return v
+}
+
+// decideWithNoLeaseLeft refuses a call and charges nothing, unless its resource is never refused.
+func (s *Sidecar) decideWithNoLeaseLeft(ctx context.Context, r adaptive.Request) (v verdict) {
+	treatment, err := s.limiter.Explain(ctx, r)
+	if err != nil {
+		return verdict{err: err}
+	}
+	if !treatment.Exempt {
+		s.leases.overflowed.Add(1)
+		s.warnFull()
+		if treatment.Mode != adaptive.Observe {
+			v.decision.RetryAfter, v.err, v.lenient = fullRetryAfter, adaptive.ErrOverloaded, treatment.Mode == adaptive.Lenient
+			return v
+		}
+	}
+	v.decision, v.err = s.limiter.Allow(ctx, r)
+	return v
 }
 
 func (s *Sidecar) warnFull() {
@@ -94,11 +127,11 @@ func (s *Sidecar) warnFull() {
 
 func (s *Sidecar) done(c *fasthttp.RequestCtx) {
 	var p doneParameters
-	if err := p.read(c); err != nil {
+	if err := p.read(&c.Request); err != nil {
 		answerError(c, http.StatusBadRequest, err.Error())
 		return
 	}
-	if id, ok := parseLeaseID(p.lease); !ok || !s.leases.end(id, p.outcome) {
+	if id, ok := parseLeaseID(p.lease); string(p.lease) != exemptLease && (!ok || !s.leases.end(id, p.outcome)) {
 		answer(c, http.StatusNotFound).AppendBodyString(`{"error":"lease is unknown, expired or already done"}`)
 		return
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 )
 
 func TestParametersBecomeTheRequest(t *testing.T) {
@@ -21,11 +20,11 @@ func TestParametersBecomeTheRequest(t *testing.T) {
 	c.Request.SetRequestURI("/allow?resource=%2Fa+b&key=100%25&cost=3&priority=HIGH&label.region=eu&label.plan=&lease=1&lease_ttl=90s")
 	want := adaptive.Request{Resource: "/a b", Key: "100%", Cost: 3, Priority: adaptive.High,
 		Labels: []adaptive.Label{{Name: "region", Value: "eu"}, {Name: "plan"}}}
-	if err := p.read(&c); err != nil || !reflect.DeepEqual(p.request, want) || !p.lease || p.ttl != 90*time.Second {
+	if err := p.read(&c.Request); err != nil || !reflect.DeepEqual(p.request, want) || !p.lease || p.ttl != 90*time.Second {
 		t.Errorf("read %+v, %v", p, err)
 	}
 	c.Request.SetRequestURI("/allow")
-	if err := p.read(&c); err != nil || !reflect.DeepEqual(p, allowParameters{request: adaptive.Request{Labels: []adaptive.Label{}}}) {
+	if err := p.read(&c.Request); err != nil || !reflect.DeepEqual(p, allowParameters{request: adaptive.Request{Labels: []adaptive.Label{}}}) {
 		t.Errorf("the next call inherited %+v, %v", p, err)
 	}
 }
@@ -68,7 +67,7 @@ func TestBadInputIsNamedAndChargesNothing(t *testing.T) {
 		"label.a=" + tooLong:                    "label.a is 1025 bytes",
 		"label." + tooLong + "=1":               "the name of label.xxx",
 		"resource=" + strings.Repeat("x", 8193): "resource is 8193 bytes",
-		labels(65):                              "label.n64 is one label too many",
+		labels(33):                              "label.n32 is one label too many",
 	} {
 		if got := s.post("/allow?"+query).want(t, http.StatusBadRequest, "").field("error"); !strings.Contains(got, want) {
 			t.Errorf("%.40s: the error is %q, want %q in it", query, got, want)
@@ -76,7 +75,7 @@ func TestBadInputIsNamedAndChargesNothing(t *testing.T) {
 	}
 	s.wantCalls(t, adaptive.Calls{})
 	s.wantHeld(t, 0)
-	s.post("/allow?cost=1000000000&lease=false&key="+tooLong[1:]+labels(64)).want(t, http.StatusOK, `{"decision":"allow"}`)
+	s.post("/allow?cost=1000000000&lease=false&key="+tooLong[1:]+labels(32)).want(t, http.StatusOK, `{"decision":"allow"}`)
 }
 
 func TestBadDoneKeepsTheLease(t *testing.T) {
@@ -132,11 +131,11 @@ func TestOverload(t *testing.T) {
 
 func TestRuleNameStaysText(t *testing.T) {
 	var c fasthttp.RequestCtx
-	answerRefusal(&c, adaptivehttp.RefusalOf(adaptive.Decision{Rule: "a\"\r\nB: c"}, adaptive.ErrLimited))
-	if got, want := string(c.Response.Body()), `{"decision":"refuse","reason":"rule","rule":"a\"\r\nB: c","retry_after_ms":1}`; got != want {
+	answerRefusal(&c, nil, &verdict{decision: adaptive.Decision{Rule: "a\"\r\nB: \\é"}, err: adaptive.ErrLimited})
+	if got, want := string(c.Response.Body()), `{"decision":"refuse","reason":"rule","rule":"a\"\u000d\u000aB: \\é","retry_after_ms":1}`; got != want {
 		t.Errorf("the body is %s, want %s", got, want)
 	}
-	if head := c.Response.Header.String(); strings.Contains(head, "\nB:") || !strings.Contains(head, "Adaptived-Rule: a") {
+	if head := c.Response.Header.String(); strings.Contains(head, "\nB:") || !strings.Contains(head, "Adaptived-Rule: a%22%0D%0AB: %5C%C3%A9\r\n") {
 		t.Errorf("the headers are %q", head)
 	}
 }

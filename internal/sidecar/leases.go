@@ -89,7 +89,6 @@ func (t *leases) reserve() bool {
 			return true
 		}
 	}
-	t.overflowed.Add(1)
 	return false
 }
 

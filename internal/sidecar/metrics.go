@@ -3,6 +3,7 @@ package sidecar
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/signals"
 )
@@ -39,7 +40,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 
 	m.counter("admitted_total", "Calls admitted.", s.Calls.Admitted)
 	m.counters("refused_total", "Calls turned away, or in observe mode those that would have been.", "reason",
-		series{"overload": float64(s.Calls.Shed), "breaker": float64(s.Calls.CutOff)})
+		series{"rule": float64(s.Calls.Limited), "overload": float64(s.Calls.Shed), "breaker": float64(s.Calls.CutOff)})
 	m.counters("completed_total", "Admitted calls that have ended.", "outcome",
 		series{"success": float64(s.Calls.Succeeded), "failure": float64(s.Calls.Failed), "ignored": float64(s.Calls.Ignored)})
 
@@ -53,6 +54,31 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	m.gauge("leases_limit", "The most leases held at once.", float64(s.Leases.Limit))
 	m.counter("leases_expired_total", "Leases that ended with no call to /done.", s.Leases.Expired)
 	m.counter("leases_overflowed_total", "Calls that wanted a lease when every one was held.", s.Leases.Overflowed)
+
+	m.policy(&s.Status)
+}
+
+func (m scrape) policy(s *adaptive.Status) {
+	m.gauge("policy_rules", "Rules in the policy in force.", float64(s.Policy.Rules))
+	m.counter("policy_reloads_total", "Loads of the policy that succeeded.", s.Policy.Reloads)
+	m.counter("policy_reload_failures_total", "Loads of the policy that failed, and left the old one in force.", s.Policy.Failures)
+	m.gauge("policy_last_reload_successful", "0 from a failed load of the policy until the next good one.", oneIf(s.Policy.Error == ""))
+
+	m.gauge("keys", "Quotas held for keys.", float64(s.Keys.Held))
+	m.gauge("keys_limit", "The most quotas held for keys.", float64(s.Keys.Limit))
+	m.counter("keys_evicted_total", "Keys dropped, with what they had spent, to make room.", s.Keys.Evicted)
+	m.counter("keys_overflowed_total", "Calls that used an overflow quota because no key could be dropped.", s.Keys.Overflowed)
+	m.gauge("waiting", "Calls that wait for a rule.", float64(s.Waiting))
+
+	calls := describe("rule_calls_total", "Calls that each rule matched, by what it did with them.", "rule", "result")
+	waits := describe("rule_waits_total", "Calls that each rule made wait.", "rule")
+	for _, r := range s.Rules {
+		m.send(calls, prometheus.CounterValue, float64(r.Passed), r.Name, "passed")
+		m.send(calls, prometheus.CounterValue, float64(r.Refused), r.Name, "refused")
+		m.send(calls, prometheus.CounterValue, float64(r.Degraded), r.Name, "degraded")
+		m.send(calls, prometheus.CounterValue, float64(r.Shadowed), r.Name, "shadowed")
+		m.send(waits, prometheus.CounterValue, float64(r.Waited), r.Name)
+	}
 }
 
 func oneIf(condition bool) float64 {
@@ -69,7 +95,7 @@ type (
 )
 
 func (m scrape) gauge(name, help string, value float64) {
-	m.send(prometheus.GaugeValue, name, help, nil, value)
+	m.send(describe(name, help), prometheus.GaugeValue, value)
 }
 
 func (m scrape) gaugeIfKnown(name, help string, value signals.Value) {
@@ -79,7 +105,7 @@ func (m scrape) gaugeIfKnown(name, help string, value signals.Value) {
 }
 
 func (m scrape) counter(name, help string, value uint64) {
-	m.send(prometheus.CounterValue, name, help, nil, float64(value))
+	m.send(describe(name, help), prometheus.CounterValue, float64(value))
 }
 
 func (m scrape) gauges(name, help, label string, values series) {
@@ -92,10 +118,14 @@ func (m scrape) counters(name, help, label string, values series) {
 
 func (m scrape) sendEach(kind prometheus.ValueType, name, help, label string, values series) {
 	for labelValue, value := range values {
-		m.send(kind, name, help, prometheus.Labels{label: labelValue}, value)
+		m.send(describe(name, help, label), kind, value, labelValue)
 	}
 }
 
-func (m scrape) send(kind prometheus.ValueType, name, help string, labels prometheus.Labels, value float64) {
-	m <- prometheus.MustNewConstMetric(prometheus.NewDesc("adaptived_"+name, help, nil, labels), kind, value)
+func (m scrape) send(metric *prometheus.Desc, kind prometheus.ValueType, value float64, labelValues ...string) {
+	m <- prometheus.MustNewConstMetric(metric, kind, value, labelValues...)
+}
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("adaptived_"+name, help, labels, nil)
 }

@@ -25,12 +25,12 @@ const (
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // eachParameter calls set for the parameters in the query, and then for those in the body.
-func eachParameter(c *fasthttp.RequestCtx, set func(name, value []byte) error) error {
-	body := c.PostBody()
-	if err := errors.Join(checkEscapes(c.URI().QueryString()), checkBody(c, body)); err != nil {
+func eachParameter(r *fasthttp.Request, set func(name, value []byte) error) error {
+	body := r.Body()
+	if err := errors.Join(checkEscapes(r.URI().QueryString()), checkBody(r, body)); err != nil {
 		return err
 	}
-	for _, args := range [...]*fasthttp.Args{c.QueryArgs(), c.PostArgs()} {
+	for _, args := range [...]*fasthttp.Args{r.URI().QueryArgs(), r.PostArgs()} {
 		for name, value := range args.All() {
 			if err := set(name, value); err != nil {
 				return err
@@ -40,7 +40,7 @@ func eachParameter(c *fasthttp.RequestCtx, set func(name, value []byte) error) e
 	return nil
 }
 
-func checkBody(c *fasthttp.RequestCtx, body []byte) error {
+func checkBody(r *fasthttp.Request, body []byte) error {
 	const fix = "send the parameters in the query, or as a form (" + formType + ")"
 	if len(body) == 0 {
 		return nil
@@ -49,7 +49,7 @@ func checkBody(c *fasthttp.RequestCtx, body []byte) error {
 	if body[0] == '{' {
 		return errors.New("the body is JSON: " + fix)
 	}
-	contentType := view(c.Request.Header.ContentType())
+	contentType := view(r.Header.ContentType())
 	if mediaType, _, _ := strings.Cut(contentType, ";"); !strings.EqualFold(strings.TrimRight(mediaType, " \t"), formType) {
 		return fmt.Errorf("the body's Content-Type is %.60q: %s", contentType, fix)
 	}
@@ -102,7 +102,7 @@ func checkLength(name, value []byte, limit int) error {
 	return nil
 }
 
-// allowParameters is one call to /allow. Its strings are views of the request.
+// allowParameters is one call to /allow or /explain. Its strings are views of the request.
 type allowParameters struct {
 	request adaptive.Request
 	lease   bool
@@ -112,9 +112,9 @@ type allowParameters struct {
 }
 
 // read overwrites p, and reuses its room for labels.
-func (p *allowParameters) read(c *fasthttp.RequestCtx) error {
+func (p *allowParameters) read(r *fasthttp.Request) error {
 	*p = allowParameters{request: adaptive.Request{Labels: p.request.Labels[:0]}}
-	if err := eachParameter(c, p.set); err != nil {
+	if err := eachParameter(r, p.set); err != nil {
 		return err
 	}
 	if p.given.ttl && !p.lease {
@@ -183,8 +183,8 @@ type doneParameters struct {
 
 const outcomeNames = "success, failure or ignored"
 
-func (p *doneParameters) read(c *fasthttp.RequestCtx) error {
-	switch err := eachParameter(c, p.set); {
+func (p *doneParameters) read(r *fasthttp.Request) error {
+	switch err := eachParameter(r, p.set); {
 	case err != nil:
 		return err
 	case len(p.lease) == 0:

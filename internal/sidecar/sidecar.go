@@ -31,6 +31,8 @@ const (
 	// idleTimeout outlasts the pools of common clients. If the server closed
 	// first, a call could race with the close and fail.
 	idleTimeout = 2 * time.Hour
+	// lastAnswerTime is the end of a shutdown, kept for refusing the calls that still wait.
+	lastAnswerTime = time.Second
 )
 
 // Config holds a Sidecar's settings. Every field is needed.
@@ -63,7 +65,7 @@ type Sidecar struct {
 	limiter    *adaptive.Limiter
 	config     Config
 	leases     *leases
-	parameters sync.Pool
+	workspaces sync.Pool
 
 	started time.Time
 	// nextFullWarning is a time since started.
@@ -79,7 +81,7 @@ func New(l *adaptive.Limiter, config Config) (*Sidecar, error) {
 		limiter:    l,
 		config:     config,
 		leases:     newLeases(config.MaxLeases),
-		parameters: sync.Pool{New: func() any { return new(allowParameters) }},
+		workspaces: sync.Pool{New: func() any { return new(workspace) }},
 		started:    time.Now(),
 	}, nil
 }
@@ -117,11 +119,13 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	dismissed, dismiss := context.WithCancel(context.Background())
+	defer dismiss()
 	var accepting sync.WaitGroup
 	var decisionsErr, adminErr error
 	accepting.Go(func() {
 		defer stop()
-		decisionsErr = decisionServer.Serve(patientListener{decisions, s.config.Logger})
+		decisionsErr = decisionServer.Serve(callerListener{patientListener{decisions, s.config.Logger}, dismissed})
 	})
 	accepting.Go(func() {
 		defer stop()
@@ -139,6 +143,7 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 
 	limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.ShutdownTimeout)
 	defer cancel()
+	defer time.AfterFunc(s.config.ShutdownTimeout-min(s.config.ShutdownTimeout/2, lastAnswerTime), dismiss).Stop()
 	if err := errors.Join(decisionServer.ShutdownWithContext(limit), adminServer.Shutdown(limit)); errors.Is(err, context.DeadlineExceeded) {
 		s.config.Logger.Warn("gave up on the calls still in flight", "shutdown_timeout", s.config.ShutdownTimeout.String())
 	}

@@ -212,12 +212,18 @@ func TestStatusAndMetrics(t *testing.T) {
 		}
 	}
 
-	metrics := r.get(r.admin+"/metrics").want(t, http.StatusOK, "").body
-	for _, want := range []string{
+	r.wantMetrics(
 		`mode{mode="strict"} 1`, `enforcing_cause{cause="strict"} 1`, "admitted_total 3", "in_flight 1", "leases 1", "memory_ratio 0.25",
 		`completed_total{outcome="failure"} 1`, `completed_total{outcome="success"} 1`, `refused_total{reason="breaker"} 1`,
-		`refused_total{reason="overload"} 0`, `breakers{state="open"} 1`, `breakers{state="half-open"} 0`,
-	} {
+		`refused_total{reason="overload"} 0`, `breakers{state="open"} 1`, `breakers{state="half-open"} 0`)
+}
+
+// wantMetrics also checks that the page is well formed, and that no caller's "secret" is on it.
+func (r running) wantMetrics(lines ...string) {
+	t := r.t
+	t.Helper()
+	metrics := r.get(r.admin+"/metrics").want(t, http.StatusOK, "").body
+	for _, want := range lines {
 		if !strings.Contains(metrics, "\nadaptived_"+want+"\n") {
 			t.Errorf("no adaptived_%s in:\n%s", want, metrics)
 		}
