@@ -12,6 +12,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/sidecar"
+	"github.com/adaptived/adaptived/policy"
 	"github.com/adaptived/adaptived/signals"
 )
 
@@ -19,6 +20,9 @@ type settings struct {
 	flags *pflag.FlagSet
 
 	listen, adminListen string
+
+	policy  string
+	maxKeys int
 
 	mode                        adaptive.Mode
 	alpha, beta, minQPS, maxQPS float64
@@ -47,7 +51,10 @@ func newSettings() *settings {
 	s := &settings{flags: f}
 
 	f.StringVar(&s.listen, "listen", "127.0.0.1:7070", "the `address` for /allow and /done")
-	f.StringVar(&s.adminListen, "admin-listen", "127.0.0.1:7071", "the `address` for /status and /metrics")
+	f.StringVar(&s.adminListen, "admin-listen", "127.0.0.1:7071", "the `address` for /status, /metrics and /explain")
+
+	f.StringVar(&s.policy, "policy", "", "the policy `file`, reloaded when it changes and on SIGHUP (default none)")
+	f.IntVar(&s.maxKeys, "max-keys", adaptive.DefaultMaxKeys, "the keys whose quotas are held; past it the least spent are dropped")
 
 	f.TextVar(&s.mode, "mode", adaptive.Adaptive, "the `mode`: adaptive, strict, lenient or observe")
 	f.Float64Var(&s.alpha, "alpha", adaptive.DefaultAlpha, "α, in (0, 1], in threshold = β × best success rate / α")
@@ -77,29 +84,45 @@ func (s *settings) usage() string {
 	return `adaptived tells a service which calls to take on, so that it survives overload.
 
 Usage:
-  adaptived [flags]    serve; then try: curl -i http://127.0.0.1:7070/allow
+  adaptived [flags]        serve; then try: curl -i http://127.0.0.1:7070/allow
+  adaptived check FILE...  report the mistakes in policy files
   adaptived version
 
 Flags:
 ` + s.flags.FlagUsagesWrapped(110) + `
 With no --watch flag it reads the load of its container if it shares one, and otherwise of the host.
-Each flag can also be set in the environment: --max-qps is ADAPTIVED_MAX_QPS. A flag beats its variable.
+Each flag can also be set in the environment: --max-qps is ADAPTIVED_MAX_QPS.
+A flag beats its variable, and both beat the policy file.
 `
 }
 
-func (s *settings) limiterOptions() []adaptive.Option {
-	return []adaptive.Option{
-		adaptive.WithMode(s.mode),
-		adaptive.WithAlpha(s.alpha),
-		adaptive.WithBeta(s.beta),
-		adaptive.WithMinQPS(s.minQPS),
-		adaptive.WithMaxQPS(s.maxQPS),
+func (s *settings) limiterOptions() ([]adaptive.Option, error) {
+	options := []adaptive.Option{
 		adaptive.WithMaxDelay(s.maxDelay),
 		adaptive.WithMaxCPU(s.maxCPU),
 		adaptive.WithMaxMemory(s.maxMemory),
 		adaptive.WithMaxGoroutines(s.maxGoroutines),
+		adaptive.WithMaxKeys(s.maxKeys),
 		adaptive.WithLeaseTimeout(sidecar.MaxLeaseTTL),
 	}
+	// An option beats the policy, so a default must not become one.
+	for flag, option := range map[string]adaptive.Option{
+		"mode":    adaptive.WithMode(s.mode),
+		"alpha":   adaptive.WithAlpha(s.alpha),
+		"beta":    adaptive.WithBeta(s.beta),
+		"min-qps": adaptive.WithMinQPS(s.minQPS),
+		"max-qps": adaptive.WithMaxQPS(s.maxQPS),
+	} {
+		if s.flags.Changed(flag) {
+			options = append(options, option)
+		}
+	}
+	if s.policy == "" {
+		return options, nil
+	}
+	// The flags are checked against the file's settings, not the defaults that those replace.
+	p, err := policy.Load(s.policy)
+	return append(options, adaptive.WithPolicy(adaptive.Policy{Adaptive: p.Adaptive})), err
 }
 
 func watchFlags() []string { return []string{"watch-pid", "watch-process", "watch-cgroup"} }

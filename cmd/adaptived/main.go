@@ -19,6 +19,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/sidecar"
+	"github.com/adaptived/adaptived/policy"
 )
 
 func main() {
@@ -42,11 +43,15 @@ func run(ctx context.Context, args, environment []string, stdout, stderr io.Writ
 	case err != nil:
 		return fmt.Errorf("%w (see adaptived --help)", err)
 	}
-	if stray := s.flags.Args(); len(stray) == 1 && stray[0] == "version" {
+	switch words := s.flags.Args(); {
+	case len(words) == 0:
+	case words[0] == "check":
+		return check(words[1:], stdout)
+	case words[0] == "version" && len(words) == 1:
 		_, err := fmt.Fprintln(stdout, "adaptived", version(), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
 		return err
-	} else if len(stray) > 0 {
-		return fmt.Errorf("unexpected argument %q: the only command is version (see adaptived --help)", strings.Join(stray, " "))
+	default:
+		return fmt.Errorf("unexpected argument %q: the commands are check and version (see adaptived --help)", strings.Join(words, " "))
 	}
 	if err := s.readEnvironment(environment); err != nil {
 		return err
@@ -62,6 +67,11 @@ func version() string {
 }
 
 func serve(ctx context.Context, s *settings, stderr io.Writer) error {
+	// SIGHUP asks for a reload, so it must not end a daemon that has nothing to reload.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
 	logger, err := s.logger(stderr)
 	if err != nil {
 		return err
@@ -70,11 +80,22 @@ func serve(ctx context.Context, s *settings, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	limiter, err := adaptive.New(append(s.limiterOptions(), adaptive.WithSignals(source), adaptive.WithLogger(logger))...)
+	options, err := s.limiterOptions()
+	if err != nil {
+		return err
+	}
+	limiter, err := adaptive.New(append(options, adaptive.WithSignals(source), adaptive.WithLogger(logger))...)
 	if err != nil {
 		return err
 	}
 	defer limiter.Close()
+	if s.policy != "" {
+		watcher, err := policy.Watch(limiter, s.policy)
+		if err != nil {
+			return err
+		}
+		defer watcher.Close()
+	}
 	s.sidecar.Logger = logger
 	server, err := sidecar.New(limiter, s.sidecar)
 	if err != nil {
@@ -92,7 +113,7 @@ func serve(ctx context.Context, s *settings, stderr io.Writer) error {
 	}
 
 	logger.Info("serving", "listen", decisions.Addr().String(), "admin_listen", admin.Addr().String(),
-		"mode", s.mode.String(), "watching", limiter.Status().Watching, "version", version())
+		"mode", limiter.Mode().String(), "watching", limiter.Status().Watching, "version", version())
 	if len(s.unknownVariables) > 0 {
 		logger.Warn("ignoring variables that match no flag", "names", strings.Join(s.unknownVariables, " "))
 	}
