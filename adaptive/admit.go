@@ -37,6 +37,20 @@ func (l *Limiter) Allow(ctx context.Context, r Request) (d Decision, err error) 
 	return d, err
 }
 
+// Shed is for a server that has itself no room for a call. It charges nothing,
+// and returns what Admit would if it shed the call. That is nil for an exempt
+// resource, and in [Observe] mode.
+func (l *Limiter) Shed(r Request) (d Decision, err error) {
+	if err = r.validate(); err != nil {
+		return d, err
+	}
+	if l.classify(l.config.Load(), &r, &d); d.entry.exempt || d.mode == Observe {
+		return d, nil
+	}
+	d.turnAway(placeRetryAfter)
+	return d, ErrOverloaded
+}
+
 // route is what sets the ways in apart.
 type route struct {
 	// unwatched says that the caller will not report back.
@@ -76,6 +90,9 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, way route
 func (l *Limiter) classify(c *config, r *Request, d *Decision) {
 	if d.entry, d.mode = &l.unlisted, c.mode; len(c.entryOfPattern) > 0 {
 		d.entry = c.entryFor(r.Resource, &l.unlisted)
+		for i := 0; d.entry.exempt && i < len(r.Aliases); i++ {
+			d.entry = c.entryFor(r.Aliases[i], &l.unlisted)
+		}
 		d.mode, r.Priority = c.modeOf(d.entry), cmp.Or(r.Priority, d.entry.priority)
 	}
 }

@@ -5,6 +5,7 @@ package adaptive_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -30,6 +31,16 @@ func TestDecisionsDoNotAllocate(t *testing.T) {
 		l := newLimiter(t)
 		check(t, l, l.Within(ctx, adaptive.Request{}, admit(ctx, t, l, adaptive.Request{})), nil)
 	})
+	for want, limit := range map[error]float64{nil: 1e6, adaptive.ErrLimited: 0} {
+		bubble(t, fmt.Sprint("rules: ", want), func(t *testing.T) {
+			rule := perKey("rate", hourly(1))
+			rule.Overrides = []adaptive.Override{{Match: hasLabel("region", "e*"), When: new(adaptive.Schedule), Limit: hourly(limit)}}
+			check(t, newLimiter(t, adaptive.WithPolicy(adaptive.Policy{
+				Rules:     []adaptive.Rule{rule, waiting(adaptive.Concurrency, adaptive.AtOnce(5), 0, 0)},
+				Resources: []adaptive.Resource{{Match: patterns("/s*"), Isolate: true}},
+			})), ctx, want)
+		})
+	}
 	bubble(t, "shed", func(t *testing.T) {
 		l := newLimiter(t, adaptive.WithMode(adaptive.Strict))
 		spendRate(t, l)

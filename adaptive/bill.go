@@ -61,12 +61,24 @@ func (b *bill) draw(p *plan, requests []Request, parent *parentCall) {
 	b.now, b.mayWait, b.holds = time.Time{}, false, false
 	for i := range requests {
 		r := &requests[i]
-		for _, position := range b.find(p.ruleIndex, r) {
+		for _, position := range b.findRules(p, r) {
 			if rule := p.rules[position]; parent == nil || !parent.met(rule.family) {
 				b.add(rule, r, i)
 			}
 		}
 	}
+}
+
+func (b *bill) findRules(p *plan, r *Request) []int32 {
+	start := len(b.found)
+	if found := b.find(p.ruleIndex, r); len(r.Aliases) == 0 {
+		return found
+	}
+	for _, alias := range r.Aliases {
+		b.found = match.All(p.ruleIndex, b.found, alias, r.Key, int8(r.Priority), r.Labels)
+	}
+	slices.Sort(b.found[start:])
+	return slices.Compact(b.found[start:])
 }
 
 func (b *bill) find(index *match.Index, r *Request) []int32 {

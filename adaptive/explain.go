@@ -83,7 +83,7 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 	if b.askedStore = len(b.shared) > 0; b.askedStore {
 		ok = l.settings.store.Peek(ctx, b.shared) && ok
 	}
-	for _, position := range b.find(c.ruleIndex, &r) {
+	for _, position := range b.findRules(c.plan, &r) {
 		e.Rules = append(e.Rules, b.explain(c.rules[position], &r))
 	}
 

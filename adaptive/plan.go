@@ -3,6 +3,7 @@ package adaptive
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"net/textproto"
 	"slices"
 	"strings"
@@ -160,6 +161,12 @@ func resourcePatterns(patterns []string) []string {
 
 func (id Identify) canonical() Identify {
 	id.TrustedProxies, id.LabelHeaders = slices.Clone(id.TrustedProxies), maps.Clone(id.LabelHeaders)
+	for i, network := range id.TrustedProxies {
+		// A peer's address is compared in its IPv4 form.
+		if network.Addr().Is4In6() && network.Bits() >= 96 {
+			id.TrustedProxies[i] = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-96)
+		}
+	}
 	id.KeyHeader = textproto.CanonicalMIMEHeaderKey(id.KeyHeader)
 	id.PriorityHeader = textproto.CanonicalMIMEHeaderKey(id.PriorityHeader)
 	for name, header := range id.LabelHeaders {

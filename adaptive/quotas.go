@@ -7,7 +7,7 @@ import (
 	"github.com/adaptived/adaptived/limiters"
 )
 
-// placeRetryAfter is a guess: a place in a concurrency rule may come free at any moment.
+// placeRetryAfter is a guess: a place may come free at any moment.
 const placeRetryAfter = time.Second
 
 // applyRules charges a call to the rules that match it, after a wait if they ask for

@@ -3,11 +3,13 @@ package adaptive
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // The limits of a Request. Past them it is refused with [ErrInvalidRequest].
 const (
 	MaxResourceBytes = 8192
+	MaxAliases       = 4
 	MaxKeyBytes      = 1024
 	MaxCost          = 1_000_000_000
 	MaxLabels        = 32
@@ -24,6 +26,10 @@ type Request struct {
 	// Resource is what is called. Each has its own circuit breaker, unless the
 	// policy groups it with others.
 	Resource string
+	// Aliases are other names under which a router may look up the resource, such
+	// as a path before it was cleaned. A rule that matches any of them applies,
+	// and the call is exempt only if they all are.
+	Aliases []string
 	// Key is who calls.
 	Key      string
 	Priority Priority
@@ -93,6 +99,9 @@ func (r *Request) validate() error {
 		return fmt.Errorf("%w: priority is %d, and must be Low, Normal, High or Critical", ErrInvalidRequest, int8(r.Priority))
 	case len(r.Labels) > MaxLabels:
 		return fmt.Errorf("%w: there are %d labels, and may be at most %d", ErrInvalidRequest, len(r.Labels), MaxLabels)
+	}
+	if len(r.Aliases) > MaxAliases || slices.ContainsFunc(r.Aliases, func(name string) bool { return len(name) > MaxResourceBytes }) {
+		return fmt.Errorf("%w: there may be %d aliases, of %d bytes each", ErrInvalidRequest, MaxAliases, MaxResourceBytes)
 	}
 	for _, label := range r.Labels {
 		switch {

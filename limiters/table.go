@@ -71,7 +71,7 @@ const keyBit = 1
 
 // accountID is salted, so that nobody can choose keys that crowd one slot.
 func (t *Table) accountID(id ID) uint64 {
-	hi, lo := bits.Mul64(id.Family^id.Holder[0]^t.salt, t.spin)
+	hi, lo := bits.Mul64(id.Family*t.spin^id.Holder[0]^t.salt, t.spin)
 	if id.Holder == [2]uint64{} {
 		return (hi ^ lo) &^ keyBit
 	}

@@ -76,16 +76,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		var room [usualLabels]adaptive.Label
 		request = describe(h.limiter, r, room[:0])
 	}
-	ctx := r.Context()
-	d, err := h.limiter.Admit(ctx, request)
-	if d.Exempt() && request.Resource == identify.Resource(r.URL.Path) {
-		for _, name := range identify.Spellings(r.URL.Path, r.URL.RawPath) {
-			if name != "" && d.Exempt() {
-				request.Resource = name
-				d, err = h.limiter.Admit(ctx, request)
-			}
+	if r.URL.RawPath != "" || request.Resource != r.URL.Path {
+		// A resource that WithRequest chose, such as a route, needs no aliases.
+		if request.Aliases == nil && request.Resource == identify.Resource(r.URL.Path) {
+			var room [2]string
+			request.Aliases = identify.AppendAliases(room[:0], request.Resource, r.URL.Path, r.URL.RawPath)
 		}
 	}
+	ctx := r.Context()
+	d, err := h.limiter.Admit(ctx, request)
 	switch {
 	case err != nil:
 		h.turnAway(w, r, d, err)

@@ -65,15 +65,15 @@ func Resource(decodedPath string) string {
 	return cutResource(path.Clean(decodedPath))
 }
 
-// Spellings returns the names other than its [Resource] under which a router may
-// look up a path: as decoded, and as sent. A name that adds nothing is "". A call
-// is exempt only if they are all exempt, or /work/../ping would be free work.
-func Spellings(decodedPath, sentPath string) (names [2]string) {
-	if decodedPath != Resource(decodedPath) {
-		names[0] = cutResource(decodedPath)
+// AppendAliases appends the names other than resource under which a router may
+// look up a path: as decoded, and as sent if that is not "". Without them
+// /work/../ping would be free work, and /api/ would escape a rule for /api/*.
+func AppendAliases(names []string, resource, decodedPath, sentPath string) []string {
+	if decodedPath != resource {
+		names = append(names, cutResource(decodedPath))
 	}
-	if sentPath != decodedPath {
-		names[1] = cutResource(sentPath)
+	if sentPath != "" && sentPath != decodedPath {
+		names = append(names, cutResource(sentPath))
 	}
 	return names
 }

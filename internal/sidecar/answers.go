@@ -47,7 +47,7 @@ func answerAllowed(c *fasthttp.RequestCtx, room []byte, v *verdict, leased bool)
 // from a failure of the daemon. It treats room as answerAllowed does.
 func answerRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
 	r, fallback := adaptivehttp.RefusalOf(v.decision, v.err), v.decision.Fallback()
-	r.Degraded = v.lenient || v.decision.PrefersDegrade() || v.decision.Degrade && fallback != nil
+	r.Degraded = v.decision.PrefersDegrade() || v.decision.Degrade && fallback != nil
 	room = r.AppendHeaders(room[:0])
 	setHeaders(c, room)
 

@@ -15,9 +15,7 @@ import (
 )
 
 const (
-	// fullRetryAfter is a guess: a lease may be returned at any moment.
-	fullRetryAfter = time.Second
-	fullWarnEvery  = time.Minute
+	fullWarnEvery = time.Minute
 	// exemptLease is the id for an exempt call. It holds nothing, and /done always takes it.
 	exemptLease = "exempt"
 )
@@ -53,8 +51,6 @@ type verdict struct {
 	decision adaptive.Decision
 	lease    leaseID
 	err      error
-	// lenient degrades a refusal that is the Sidecar's own.
-	lenient bool
 }
 
 func (s *Sidecar) allow(c *fasthttp.RequestCtx) {
@@ -101,17 +97,12 @@ func (s *Sidecar) decide(ctx context.Context, p *allowParameters) (v verdict) {
 
 // decideWithNoLeaseLeft refuses a call and charges nothing, unless its resource is never refused.
 func (s *Sidecar) decideWithNoLeaseLeft(ctx context.Context, r adaptive.Request) (v verdict) {
-	treatment, err := s.limiter.Explain(ctx, r)
-	if err != nil {
-		return verdict{err: err}
-	}
-	if !treatment.Exempt {
+	if v.decision, v.err = s.limiter.Shed(r); !v.decision.Exempt() {
 		s.leases.overflowed.Add(1)
 		s.warnFull()
-		if treatment.Mode != adaptive.Observe {
-			v.decision.RetryAfter, v.err, v.lenient = fullRetryAfter, adaptive.ErrOverloaded, treatment.Mode == adaptive.Lenient
-			return v
-		}
+	}
+	if v.err != nil {
+		return v
 	}
 	v.decision, v.err = s.limiter.Allow(ctx, r)
 	return v

@@ -1,0 +1,67 @@
+package adaptive_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+	_ "time/tzdata"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+func blockedDuring(t *testing.T, zone string, from, to time.Duration, days ...time.Weekday) adaptive.Option {
+	location, err := time.LoadLocation(zone)
+	is(t, err, nil)
+	when := &adaptive.Schedule{Days: days, From: from, To: to, Zone: location}
+	return withRules(adaptive.Rule{Name: "r", Limit: hourly(1000), Overrides: []adaptive.Override{{When: when, Limit: hourly(0)}}})
+}
+
+// Fake time begins on Saturday 1 January 2000. New York's clocks went forward at
+// 07:00 UTC on 2 April, and back at 06:00 UTC on 29 October.
+func TestASchedulesSpanAndWhenItEnds(t *testing.T) {
+	const h = time.Hour
+	for _, c := range []struct {
+		name, zone string
+		from, to   time.Duration
+		days       []time.Weekday
+		at         string
+		endsIn     time.Duration
+	}{
+		{"before", "UTC", 9 * h, 17 * h, nil, "01-01 08:59", 0},
+		{"at the start", "UTC", 9 * h, 17 * h, nil, "01-01 09:00", 8 * h},
+		{"at the end", "UTC", 9 * h, 17 * h, nil, "01-01 17:00", 0},
+		{"until 24:00", "UTC", 23 * h, 24 * h, nil, "01-01 23:00", h},
+		{"whole days", "UTC", 0, 0, []time.Weekday{time.Saturday, time.Sunday}, "01-01 01:00", 47 * h},
+		{"the morning of its first day", "Asia/Shanghai", 22 * h, 6 * h, []time.Weekday{time.Sunday}, "01-01 17:00", 0},
+		{"the morning after", "Asia/Shanghai", 22 * h, 6 * h, []time.Weekday{time.Sunday}, "01-02 17:00", 5 * h},
+		{"a short night", "America/New_York", 22 * h, 6 * h, nil, "04-02 03:00", 7 * h},
+		{"a long night", "America/New_York", 22 * h, 6 * h, nil, "10-29 02:00", 9 * h},
+		{"an end that is skipped", "America/New_York", h, 150 * time.Minute, nil, "04-02 06:00", h},
+		{"an hour that comes twice", "America/New_York", h, 2 * h, nil, "10-29 05:00", 2 * h},
+	} {
+		bubble(t, c.name, func(t *testing.T) {
+			at, err := time.Parse("2006-01-02 15:04", "2000-"+c.at)
+			is(t, err, nil)
+			time.Sleep(time.Until(at))
+			l := newLimiter(t, blockedDuring(t, c.zone, c.from, c.to, c.days...))
+			l.Close() // or its loop would tick through the hours
+			d, _ := call(l, search(), adaptive.Success)
+			equal(t, "RetryAfter", d.RetryAfter, c.endsIn)
+			time.Sleep(c.endsIn)
+			equal(t, "passes then", passes(l, search(), 1), 1)
+		})
+	}
+}
+
+func TestRetryAfterAllowsForAStricterLimitAhead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		peak := adaptive.Override{When: &adaptive.Schedule{From: 30 * time.Minute, To: 5 * time.Hour}, Limit: hourly(2)}
+		l := newLimiter(t, withRules(adaptive.Rule{Name: "r", Limit: hourly(100), Overrides: []adaptive.Override{peak}}))
+		l.Close()
+		equal(t, "passes", passes(l, search(), 200), 100)
+		time.Sleep(refusal(t, l, search()).RetryAfter - time.Millisecond)
+		refusal(t, l, search())
+		time.Sleep(time.Millisecond)
+		equal(t, "passes at RetryAfter", passes(l, search(), 1), 1)
+	})
+}

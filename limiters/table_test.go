@@ -1,0 +1,253 @@
+package limiters_test
+
+import (
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+func bucketSpec(limit int, period time.Duration, burst int) limiters.Spec {
+	return limiters.Spec{Algorithm: limiters.TokenBucketAlgorithm, Limit: limit, Period: period, Burst: burst}
+}
+
+func windowSpec(limit int, period time.Duration) limiters.Spec {
+	return limiters.Spec{Algorithm: limiters.SlidingWindowAlgorithm, Limit: limit, Period: period}
+}
+
+func chargeFor(q *limiters.Quota, family, key uint64) limiters.Charge {
+	return limiters.Charge{Quota: q, ID: limiters.ID{Family: family, Holder: [2]uint64{key, 1}}, Cost: 1}
+}
+
+// passes counts how many of so many calls by one key pass under q.
+func passes(table *limiters.Table, q *limiters.Quota, calls int) int {
+	return count(calls, func() bool { return table.Take([]limiters.Charge{chargeFor(q, 1, 1)}) })
+}
+
+func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := limiters.Spec{
+			Algorithm: limiters.Algorithm(rapid.IntRange(1, 4).Draw(t, "algorithm")),
+			Limit:     rapid.IntRange(1, 8).Draw(t, "limit"),
+			Period:    rapid.SampledFrom([]time.Duration{time.Second, 7 * time.Second}).Draw(t, "period"),
+			Burst:     rapid.IntRange(1, 8).Draw(t, "burst"),
+		}
+		perSecond := float64(s.Limit) / s.Period.Seconds()
+		alone := map[uint64]timed{}
+		table, quota, now := must(limiters.NewTable(100)), must(limiters.NewQuota(s)), at(day)
+		for range 200 {
+			now = now.Add(time.Duration(rapid.IntRange(0, 100).Draw(t, "pause")) * ms)
+			key := rapid.Uint64Range(0, 20).Draw(t, "key")
+			if alone[key] == nil {
+				alone[key] = []timed{
+					must(limiters.NewTokenBucket(perSecond, s.Burst)), must(limiters.NewLeakyBucket(perSecond, s.Burst)),
+					must(limiters.NewFixedWindow(s.Limit, s.Period)), must(limiters.NewSlidingWindow(s.Limit, s.Period, limiters.QuotaSubWindows)),
+				}[s.Algorithm-1]
+			}
+			c := []limiters.Charge{chargeFor(quota, 1, key)}
+			c[0].Cost = rapid.IntRange(0, 4).Draw(t, "cost")
+			table.PeekAt(now.Add(time.Hour), c)
+			table.PeekAt(now, c)
+			peeked := c[0].Result
+			table.TakeAt(now, c)
+			equal(t, "result", c[0].Result, alone[key].TakeAt(now, c[0].Cost))
+			equal(t, "peek", peeked, c[0].Result)
+			if c[0].Made && rapid.Bool().Draw(t, "refund") {
+				alone[key].RefundAt(now, c[0].Cost)
+				table.Refund(c)
+				table.Refund(c)
+			}
+		}
+	})
+}
+
+func TestRacingCallsAreChargedToAllQuotasOrNone(t *testing.T) {
+	table := must(limiters.NewTable(100_000))
+	total, each := must(limiters.NewQuota(bucketSpec(1, year, 3000))), must(limiters.NewQuota(windowSpec(2, year)))
+	var (
+		callers sync.WaitGroup
+		passed  atomic.Int64
+	)
+	for caller := range 8 {
+		callers.Go(func() {
+			for key := range uint64(1500) {
+				charges := []limiters.Charge{chargeFor(total, 1, 0), chargeFor(each, 2, key)}
+				charges[0], charges[caller%2] = charges[caller%2], charges[0]
+				if table.Take(charges) {
+					passed.Add(1)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	equal(t, "passed", passed.Load(), 3000)
+}
+
+func TestAFloodOfKeysFreesNoKeyAtItsLimitAndLocksNobodyOut(t *testing.T) {
+	for _, maxKeys := range []int{20, 1000, 20_000} {
+		synctest.Test(t, func(t *testing.T) {
+			k := must(limiters.NewKeyed(bucketSpec(5, time.Hour, 5), maxKeys))
+			heavy := maxKeys / 4
+			for i := range heavy {
+				k.Take("drained"+strconv.Itoa(i), 5)
+				k.Take("heavy"+strconv.Itoa(i), 4)
+			}
+			for i := range 5 * maxKeys {
+				equal(t, "a newcomer passes", k.Allow(strconv.Itoa(i)), true)
+				equal(t, "within the bound", k.Stats().Held <= maxKeys, true)
+			}
+			for i := range heavy {
+				equal(t, "left to a drained key", k.Take("drained"+strconv.Itoa(i), 0).Remaining, 0)
+				equal(t, "left to a heavy key", k.Take("heavy"+strconv.Itoa(i), 0).Remaining, 1)
+			}
+			equal(t, "overflowed", k.Stats().Overflowed, 0)
+			equal(t, "evicted", int(k.Stats().Evicted), 2*heavy+5*maxKeys-k.Stats().Held)
+		})
+	}
+}
+
+func TestNewcomersShareAQuotaOnlyWhileEveryKeyIsAtItsLimit(t *testing.T) {
+	for _, maxKeys := range []int{1, 10_000} {
+		synctest.Test(t, func(t *testing.T) {
+			k := must(limiters.NewKeyed(windowSpec(5, time.Minute), maxKeys))
+			for i := range maxKeys {
+				k.Take(strconv.Itoa(i), 5)
+			}
+			newcomer := 0
+			newcomers := func() bool { newcomer++; return k.Allow("new" + strconv.Itoa(newcomer)) }
+			equal(t, "newcomers that pass", count(100, newcomers), 5)
+			equal(t, "a held key passes", k.Allow("0"), false)
+			k.Release("0", 1)
+			equal(t, "newcomers once one key has room", count(100, newcomers), 100)
+			equal(t, "held", k.Stats().Held, maxKeys)
+		})
+	}
+}
+
+func TestAKeyWithCallsInFlightIsNeverDropped(t *testing.T) {
+	k := must(limiters.NewKeyed(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm, Limit: 100}, 10))
+	k.Take("busy", 1)
+	for i := range 1000 {
+		equal(t, "a newcomer passes", k.Allow(strconv.Itoa(i)), true)
+		k.Release(strconv.Itoa(i), 1)
+	}
+	k.Sweep()
+	equal(t, "remaining", k.Take("busy", 0).Remaining, 99)
+	equal(t, "held", k.Stats().Held, 1)
+}
+
+func TestASweepForgetsOnlyIdleKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table := must(limiters.NewTable(1000))
+		quick, slow := must(limiters.NewQuota(bucketSpec(1, time.Second, 5))), must(limiters.NewQuota(bucketSpec(5, time.Hour, 5)))
+		equal(t, "the slow bucket", passes(table, slow, 10), 5)
+		for key := range uint64(100_000) {
+			table.Take([]limiters.Charge{chargeFor(quick, 2, key)})
+			equal(t, "within the bound", table.Stats().Held <= 1000, true)
+		}
+		time.Sleep(61 * time.Second)
+		table.Sweep(1)
+		equal(t, "held", table.Stats().Held, 1)
+		equal(t, "the slow bucket", passes(table, slow, 10), 0)
+	})
+}
+
+func TestWhatWasSpentSurvivesAReplacement(t *testing.T) {
+	fixed := func(limit int) limiters.Spec {
+		return limiters.Spec{Algorithm: limiters.FixedWindowAlgorithm, Limit: limit, Period: time.Hour}
+	}
+	for name, c := range map[string]struct {
+		from, to    limiters.Spec
+		spent, want int
+	}{
+		"a smaller bucket":       {bucketSpec(10, time.Second, 10), bucketSpec(5, time.Second, 5), 3, 5},
+		"a smaller, drained one": {bucketSpec(10, time.Second, 10), bucketSpec(5, time.Second, 5), 8, 2},
+		"a larger bucket":        {bucketSpec(5, time.Hour, 5), bucketSpec(10, time.Hour, 10), 5, 5},
+		"a lower window":         {fixed(10), fixed(5), 3, 2},
+		"a higher window":        {windowSpec(5, time.Hour), windowSpec(8, time.Hour), 5, 3},
+		"another period":         {windowSpec(5, time.Minute), windowSpec(6, time.Hour), 4, 2},
+		"window to bucket":       {windowSpec(5, time.Hour), bucketSpec(5, time.Hour, 7), 4, 3},
+		"bucket to window":       {bucketSpec(5, time.Hour, 7), fixed(5), 4, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				table, from, to := must(limiters.NewTable(10)), must(limiters.NewQuota(c.from)), must(limiters.NewQuota(c.to))
+				equal(t, "spent", passes(table, from, c.spent), c.spent)
+				table.Replace(from, to)
+				// A call that began before the replacement still names the old quota.
+				equal(t, "passes", passes(table, from, 1)+passes(table, to, 20), c.want)
+			})
+		})
+	}
+}
+
+func TestANewRateHoldsFromTheTimeOfTheReplacement(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table := must(limiters.NewTable(10))
+		slow, fast := must(limiters.NewQuota(bucketSpec(1, time.Second, 100))), must(limiters.NewQuota(bucketSpec(10, time.Second, 100)))
+		passes(table, slow, 100)
+		time.Sleep(3 * time.Second)
+		table.Replace(slow, fast)
+		time.Sleep(2 * time.Second)
+		equal(t, "passes", passes(table, fast, 100), 3+20)
+	})
+}
+
+func TestMovingBetweenBucketsNeitherRefillsNorLocksOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table := must(limiters.NewTable(10))
+		large, small := must(limiters.NewQuota(bucketSpec(1000, time.Hour, 1000))), must(limiters.NewQuota(bucketSpec(5, time.Hour, 5)))
+		blocked := must(limiters.NewQuota(bucketSpec(0, time.Second, 0)))
+		passes(table, large, 900)
+		equal(t, "under the small one", passes(table, small, 10), 0)
+		equal(t, "under the blocked one", passes(table, blocked, 10), 0)
+		equal(t, "back under the large one", passes(table, large, 1000), 100)
+
+		c := []limiters.Charge{chargeFor(small, 1, 1)}
+		table.Take(c)
+		equal(t, "the wait is within the large one's period", c[0].Result.RetryAfter <= time.Hour, true)
+		time.Sleep(c[0].Result.RetryAfter)
+		equal(t, "after the wait", passes(table, small, 10), 1)
+	})
+}
+
+func TestAQueuedCallIsToldWhenItsTurnComes(t *testing.T) {
+	for _, algorithm := range []limiters.Algorithm{1, 2, 3, 4} {
+		for ahead := 1; ahead < 25; ahead++ {
+			table, now := must(limiters.NewTable(10)), at(day)
+			quota := must(limiters.NewQuota(limiters.Spec{Algorithm: algorithm, Limit: 5, Period: time.Second, Burst: 5}))
+			c := []limiters.Charge{chargeFor(quota, 1, 1)}
+			count(5, func() bool { return table.TakeAt(now, c) })
+			c[0].Ahead = ahead
+			equal(t, "overtakes", table.TakeAt(now, c), false)
+			foretold := now.Add(c[0].Result.RetryAfter)
+			c[0].Ahead = 0
+			for served := 0; served <= ahead; {
+				if table.TakeAt(now, c) {
+					served++
+				}
+				now = now.Add(c[0].Result.RetryAfter)
+			}
+			tolerance := time.Duration(0)
+			if algorithm == limiters.SlidingWindowAlgorithm {
+				tolerance = now.Sub(at(day)) / 10
+			}
+			if now.Sub(foretold).Abs() > tolerance {
+				t.Errorf("%v, %d ahead: foretold %v, and it took %v", algorithm, ahead, foretold.Sub(at(day)), now.Sub(at(day)))
+			}
+		}
+	}
+}
+
+func TestAKnownKeyAllocatesNothing(t *testing.T) {
+	for _, s := range []limiters.Spec{bucketSpec(1, time.Hour, 50), windowSpec(50, time.Hour)} {
+		k := must(limiters.NewKeyed(s, 10))
+		equal(t, "allocations", testing.AllocsPerRun(100, func() { k.Allow("key") }), 0)
+	}
+}
