@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/policy"
+)
+
+// check writes a line for each good policy file, and returns the mistakes of all the others.
+func check(paths []string, stdout io.Writer) error {
+	if len(paths) == 0 {
+		return errors.New("check needs a file: adaptived check FILE [FILE ...]")
+	}
+	var failures []error
+	for _, path := range paths {
+		p, err := policy.Load(path)
+		if err == nil {
+			_, err = fmt.Fprintf(stdout, "%s: ok: %s\n", path, summary(p))
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
+
+func summary(p adaptive.Policy) string {
+	var overrides, shared int
+	for _, r := range p.Rules {
+		overrides += len(r.Overrides)
+		if r.Shared {
+			shared++
+		}
+	}
+	parts := []string{counted(len(p.Rules), "rule"), counted(overrides, "override"), counted(len(p.Resources), "resource")}
+	if shared > 0 {
+		parts = append(parts, "needs --redis for "+counted(shared, "shared rule"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

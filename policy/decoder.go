@@ -1,0 +1,348 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// decoder turns one file into a Policy. It finds the mistakes of spelling and
+// shape, and leaves those of meaning to [adaptive.Policy.Validate].
+type decoder struct {
+	report
+	text []byte
+	root *yaml.Node
+	// failed holds the nodes that could not be read. What Validate says of them
+	// would only be an echo.
+	failed map[*yaml.Node]bool
+	zones  map[string]*time.Location
+}
+
+func newDecoder(file string) *decoder {
+	return &decoder{report: report{file: file}, failed: map[*yaml.Node]bool{}, zones: map[string]*time.Location{}}
+}
+
+func (d *decoder) decode(data []byte) (adaptive.Policy, error) {
+	if d.root = d.parse(data); d.root == nil || !d.checkExpandedSize(d.root) {
+		return adaptive.Policy{}, d.err()
+	}
+	p := d.policy(value{"the file", d.root})
+	if d.full() {
+		return adaptive.Policy{}, d.err()
+	}
+	if err := d.locate(p.Validate()); err != nil {
+		return adaptive.Policy{}, err
+	}
+	return p, nil
+}
+
+// locate returns the mistakes so far, and with them those in err if it is an
+// [adaptive.PolicyErrors]. Any other error is returned as it is.
+func (d *decoder) locate(err error) error {
+	var found adaptive.PolicyErrors
+	if err != nil && !errors.As(err, &found) {
+		return err
+	}
+	// A mapping may be long, and on the path of every error.
+	indexes := map[*yaml.Node]map[string]entry{}
+	for _, e := range found {
+		if d.full() {
+			break
+		}
+		if at, echo := d.follow(e.Path, indexes); !echo {
+			d.add(at, e.Cause, e.Fix)
+		}
+	}
+	return d.err()
+}
+
+// follow returns the position of what path names, or of its nearest ancestor in
+// the file, and whether a mistake there has been reported already.
+func (d *decoder) follow(path []string, indexes map[*yaml.Node]map[string]entry) (at position, echo bool) {
+	n := d.root
+	at = positionOf(n)
+	for _, step := range path {
+		if d.failed[n] {
+			break
+		}
+		var next entry
+		if i, err := strconv.Atoi(step); n.Kind == yaml.SequenceNode && err == nil && i >= 0 && i < len(n.Content) {
+			next = entry{n.Content[i], resolve(n.Content[i])}
+		} else if n.Kind == yaml.MappingNode {
+			if indexes[n] == nil {
+				indexes[n] = d.index(n)
+			}
+			if d.unsure(indexes[n], step) {
+				return at, true
+			}
+			if next = indexes[n][step]; next.key == nil {
+				next = indexes[n][fold(step)]
+			}
+		}
+		if next.key == nil {
+			break
+		}
+		// An anchor lies further up and has other users, so stay with this one.
+		if p := positionOf(next.key); p.compare(at) > 0 {
+			at = p
+		}
+		n = next.value
+	}
+	return at, d.failed[n]
+}
+
+// index holds a mapping's entries by their names as typed, and as folded.
+func (d *decoder) index(mapping *yaml.Node) map[string]entry {
+	index := map[string]entry{}
+	for _, e := range slices.Backward(d.entries(mapping, name)) {
+		index[fold(e.key.Value)], index[name(e.key.Value)] = e, e
+	}
+	return index
+}
+
+// unsure reports whether what is right for a field depends on another, in the
+// same mapping, that could not be read.
+func (d *decoder) unsure(index map[string]entry, field string) bool {
+	failed := func(names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return d.failed[index[fold(name)].value] })
+	}
+	switch field {
+	case "limit", "burst", "max_wait", "on_outage", "shared", "overrides":
+		if failed("algorithm", "on_limit", "shared") {
+			return true
+		}
+	}
+	// A field that is missing may be one that was misspelt.
+	if _, present := index[fold(field)]; !present {
+		for _, e := range index {
+			if d.failed[e.key] && nearest(e.key.Value, []string{field}) == 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// value is a node, never an alias, with what a message calls it.
+type value struct {
+	name string
+	*yaml.Node
+}
+
+func positionOf(n *yaml.Node) position { return position{n.Line, n.Column} }
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+func (d *decoder) fail(n *yaml.Node, cause, fix string) {
+	if !d.full() {
+		d.failed[n] = true
+		d.add(positionOf(n), cause, fix)
+	}
+}
+
+// is reports whether v is of the kind that is wanted, and says so if it is not.
+func (d *decoder) is(v value, kind yaml.Kind) bool {
+	shape := func(kind yaml.Kind) (noun, fix string) {
+		switch kind {
+		case yaml.MappingNode:
+			return "a mapping", "write its fields as name: value, with a space after the colon"
+		case yaml.SequenceNode:
+			return "a list", `begin each item with "- "`
+		}
+		return "a single value", "give one value, in quotes if it begins with { or [ or holds a colon"
+	}
+	switch {
+	case d.full():
+	case v.Style&yaml.TaggedStyle != 0 && !slices.Contains([]string{"!!str", "!!int", "!!float", "!!bool", "!!seq", "!!map"}, v.Tag):
+		d.fail(v.Node, fmt.Sprintf("%s has the YAML tag %s", v.name, quote(v.Tag)), "put a value that begins with ! in quotes")
+	case isNull(v.Node) && v.Value != "" && kind == yaml.ScalarNode:
+		d.fail(v.Node, fmt.Sprintf("%s is %s, which in YAML is no value", v.name, v.Value), "put it in quotes if it is text, or else remove it")
+	case isNull(v.Node) && kind == yaml.SequenceNode:
+		d.fail(v.Node, v.name+" has no value", "write [] for none, or remove it")
+	case isNull(v.Node):
+		d.fail(v.Node, v.name+" has no value", "give it one, or remove it")
+	case v.Kind != kind:
+		got, _ := shape(v.Kind)
+		want, fix := shape(kind)
+		if v.Kind == yaml.ScalarNode {
+			got = quote(v.Value)
+			if hint := lookalike(v.Value); hint != "" {
+				fix = hint
+			}
+		}
+		d.fail(v.Node, fmt.Sprintf("%s is %s, and must be %s", v.name, got, want), fix)
+	default:
+		return true
+	}
+	return false
+}
+
+// entry is a name and a value of a mapping.
+type entry struct{ key, value *yaml.Node }
+
+// entries returns a mapping's own entries, then those that its merge keys add.
+// Two names are the same if spell makes them so.
+func (d *decoder) entries(mapping *yaml.Node, spell func(string) string) []entry {
+	type origin struct{ mapping, key *yaml.Node }
+	var all []entry
+	seen, merged := map[string]origin{}, map[*yaml.Node]bool{}
+	var collect func(mapping *yaml.Node)
+	collect = func(mapping *yaml.Node) {
+		var merges []*yaml.Node
+		for pair := range slices.Chunk(mapping.Content, 2) {
+			key, v := resolve(pair[0]), resolve(pair[1])
+			if d.full() {
+				return
+			} else if key.Kind != yaml.ScalarNode {
+				d.fail(key, "a list or a mapping stands where a name should", "put a value that begins with { in quotes")
+			} else if key.Tag == "!!merge" && v.Kind == yaml.SequenceNode {
+				merges = append(merges, v.Content...)
+			} else if key.Tag == "!!merge" {
+				merges = append(merges, v)
+			} else if first, repeated := seen[spell(key.Value)]; !repeated {
+				seen[spell(key.Value)] = origin{mapping, key}
+				all = append(all, entry{key, v})
+			} else if first.mapping == mapping {
+				d.fail(key, fmt.Sprintf("%s is given twice, first on line %d", quote(key.Value), first.key.Line), `keep one, or begin a new item of a list with "- "`)
+			}
+		}
+		for _, source := range merges {
+			if source = resolve(source); !merged[source] && d.is(value{"what << merges", source}, yaml.MappingNode) {
+				merged[source] = true
+				collect(source)
+			}
+		}
+	}
+	collect(mapping)
+	return all
+}
+
+// field is one that a mapping may have.
+type field struct {
+	name string
+	read func(value)
+}
+
+// fields reads a mapping, and returns how many entries it has.
+func (d *decoder) fields(v value, known ...field) (count int) {
+	if !d.is(v, yaml.MappingNode) {
+		return 0
+	}
+	for _, e := range d.entries(v.Node, fold) {
+		if v.Node == d.root && strings.HasPrefix(e.key.Value, "x-") {
+			continue // a place for anchors
+		}
+		count++
+		folded := fold(e.key.Value)
+		if i := slices.IndexFunc(known, func(f field) bool { return spells(folded, f.name) }); i >= 0 {
+			known[i].read(value{known[i].name, e.value})
+		} else if !d.full() {
+			d.unknownField(v, e, known)
+		}
+	}
+	return count
+}
+
+func (d *decoder) unknownField(in value, e entry, known []field) {
+	names := make([]string, len(known))
+	for i, f := range known {
+		names[i] = f.name
+	}
+	word := e.key.Value
+	fix := suggest(word, names)
+	switch split := in.Style&yaml.FlowStyle != 0 && isNull(e.value) && e.value.Value == ""; {
+	case lookalike(word) != "":
+		fix = lookalike(word)
+	case strings.Contains(word, ":"):
+		fix = "put a space after the colon"
+	case split && nearest(word, names) < 0:
+		fix = "inside { } a comma ends a value, so put the value before it in quotes, or a list in [ ]"
+	}
+	d.fail(e.key, fmt.Sprintf("unknown field %s in %s", quote(word), in.name), fix)
+}
+
+// list reads a list, which may be empty.
+func list[T any](d *decoder, v value, itemName string, read func(value) T) []T {
+	if !d.is(v, yaml.SequenceNode) {
+		return nil
+	}
+	var items []T
+	for _, n := range v.Content {
+		if d.full() {
+			break
+		}
+		items = append(items, read(value{itemName, resolve(n)}))
+	}
+	return items
+}
+
+// oneOrList reads a value, or a list of them.
+func oneOrList[T any](d *decoder, v value, read func(value) T) []T {
+	if v.Kind != yaml.SequenceNode {
+		return []T{read(v)}
+	}
+	return list(d, v, v.name, read)
+}
+
+// alternatives is oneOrList for a condition, where an empty list would be taken
+// for no condition at all.
+func alternatives[T any](d *decoder, v value, read func(value) T) []T {
+	if v.Kind == yaml.SequenceNode && len(v.Content) == 0 {
+		d.fail(v.Node, v.name+" is an empty list, which nothing fits", "give it a value, or remove it to fit everything")
+	}
+	return oneOrList(d, v, read)
+}
+
+// scalar reads a single value with parse.
+func scalar[T any](d *decoder, v value, parse func(string) (T, *flaw)) (result T) {
+	if !d.is(v, yaml.ScalarNode) {
+		return result
+	}
+	parsed, f := parse(v.Value)
+	if f != nil {
+		d.fail(v.Node, fmt.Sprintf("%s %s %s", v.name, quote(v.Value), f.cause), f.fix)
+		return result
+	}
+	return parsed
+}
+
+// nonZero is scalar for a field whose zero a Policy takes to mean the default.
+func nonZero[T comparable](d *decoder, v value, parse func(string) (T, *flaw), fix string) T {
+	return scalar(d, v, func(text string) (T, *flaw) {
+		var zero T
+		parsed, f := parse(text)
+		if f == nil && parsed == zero {
+			f = &flaw{"is zero", fix}
+		}
+		return parsed, f
+	})
+}
+
+// choice reads the name of one of the options.
+func choice[T fmt.Stringer](d *decoder, v value, options ...T) T {
+	return scalar(d, v, func(text string) (none T, _ *flaw) {
+		folded := fold(text)
+		if i := slices.IndexFunc(options, func(o T) bool { return spells(folded, o.String()) }); i >= 0 {
+			return options[i], nil
+		}
+		names := make([]string, len(options))
+		for i, o := range options {
+			names[i] = o.String()
+		}
+		return none, &flaw{"is unknown", suggest(text, names)}
+	})
+}

@@ -1,0 +1,146 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// maxMistakes keeps the report on a file that is no policy at all readable.
+const maxMistakes = 99
+
+// Mistake is one thing wrong in a file.
+type Mistake struct {
+	File string
+	// Line and Column count from 1, and Column counts characters.
+	Line, Column int
+	Cause, Fix   string
+}
+
+// Error returns "FILE:LINE:COLUMN: cause; fix".
+func (m Mistake) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s:%d:%d: %s; %s", m.File, m.Line, m.Column, m.Cause, m.Fix), "; ")
+}
+
+// Mistakes are those of one file, in its order. A hundredth is the last, and
+// only says that there are more.
+type Mistakes []Mistake
+
+// Error gives a line to each.
+func (ms Mistakes) Error() string {
+	lines := make([]string, len(ms))
+	for i, m := range ms {
+		lines[i] = m.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// position is a line and a column.
+type position struct{ line, column int }
+
+func (p position) compare(q position) int {
+	return cmp.Or(cmp.Compare(p.line, q.line), cmp.Compare(p.column, q.column))
+}
+
+// report collects the mistakes of a file.
+type report struct {
+	file     string
+	mistakes Mistakes
+	// repeats counts mistakes met again, as one under an anchor is by each alias.
+	repeats int
+}
+
+// full reports whether it is time to stop looking.
+func (r *report) full() bool {
+	return len(r.mistakes) > maxMistakes || r.repeats > 100*maxMistakes
+}
+
+func (r *report) add(at position, cause, fix string) {
+	m := Mistake{r.file, at.line, at.column, cause, fix}
+	if slices.Contains(r.mistakes, m) {
+		r.repeats++
+	} else if !r.full() {
+		r.mistakes = append(r.mistakes, m)
+	}
+}
+
+func (r *report) err() error {
+	if len(r.mistakes) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(r.mistakes, func(a, b Mistake) int {
+		return position{a.Line, a.Column}.compare(position{b.Line, b.Column})
+	})
+	if len(r.mistakes) > maxMistakes {
+		last := &r.mistakes[maxMistakes]
+		last.Cause, last.Fix = "there are more mistakes", "correct those above and check again"
+	}
+	return r.mistakes
+}
+
+// flaw says what is wrong with a piece of text, wherever that stands. Its cause
+// continues the words `limit "5/M"`.
+type flaw struct{ cause, fix string }
+
+// quote makes the user's text short, and safe for a log or a terminal.
+func quote(text string) string {
+	const longest = 60
+	if utf8.RuneCountInString(text) > longest {
+		return fmt.Sprintf("%.*q...", longest, text)
+	}
+	return strconv.Quote(text)
+}
+
+// suggest returns the fix for a word that is none of names.
+func suggest(word string, names []string) string {
+	if i := nearest(word, names); i >= 0 {
+		return "did you mean " + names[i] + "?"
+	}
+	return "use one of " + strings.Join(names, ", ")
+}
+
+// nearest returns the index of the name that word is a slip for, or -1.
+func nearest(word string, names []string) int {
+	const longestName = 32
+	if len(word) > longestName {
+		return -1
+	}
+	word = fold(word)
+	best, least := -1, 1+max(1, len(word)/4)
+	for i, name := range names {
+		name = fold(name)
+		distance := editDistance(word, name)
+		if len(word) >= 4 && strings.HasPrefix(name, word) {
+			distance = min(distance, 1)
+		}
+		if distance < least {
+			best, least = i, distance
+		}
+	}
+	return best
+}
+
+// editDistance counts the insertions, deletions, changes and swaps of
+// neighbours that turn a into b.
+func editDistance(a, b string) int {
+	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		older, old, row = old, row, older
+		row[0] = i + 1
+		for j := range len(b) {
+			row[j+1] = 1 + min(old[j], old[j+1], row[j])
+			if a[i] == b[j] {
+				row[j+1] = old[j]
+			} else if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], 1+older[j-1])
+			}
+		}
+	}
+	return row[len(b)]
+}

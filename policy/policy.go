@@ -1,0 +1,55 @@
+// Package policy reads an [adaptive.Policy] from a YAML file, says where the
+// file's mistakes are, and keeps a Limiter in step with it. docs/policy.md
+// describes the format.
+package policy
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// The limits of a file, besides those of an [adaptive.Policy].
+const (
+	MaxBytes = 8 << 20
+	// MaxValues bounds the names, values, lists and mappings that a file writes out.
+	MaxValues = 850_000
+)
+
+// Parse reads a policy and validates it. Its error is a [Mistakes], in which
+// the file is called name.
+func Parse(name string, data []byte) (adaptive.Policy, error) {
+	return newDecoder(name).decode(data)
+}
+
+// Load parses the regular file at path.
+func Load(path string) (adaptive.Policy, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return adaptive.Policy{}, err
+	}
+	return Parse(path, data)
+}
+
+// readFile reads just enough of a file that is too large for Parse to say so.
+func readFile(path string) ([]byte, error) {
+	// Opening a named pipe would otherwise wait for a writer.
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return nil, fmt.Errorf("read %s: is a directory; name the policy file in it", path)
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("read %s: is a pipe or a device; save the policy in a regular file", path)
+	}
+	return io.ReadAll(io.LimitReader(f, MaxBytes+1))
+}
