@@ -7,6 +7,18 @@ import (
 	"github.com/adaptived/adaptived/internal/law"
 )
 
+// BenchmarkRefusal is what a key that floods a full queue costs.
+func BenchmarkRefusal(b *testing.B) {
+	r, flood := newRig(b), Call{Key: "203.0.113.7"}
+	r.limit(1000, 1)
+	r.fill(flood)
+	b.RunParallel(func(pb *testing.PB) {
+		for pb.Next() {
+			r.Enter(flood)
+		}
+	})
+}
+
 // BenchmarkCall compares a call that is timed with one that is not. The first
 // includes the law's work on it, at the ticks of 50,000 calls a second.
 func BenchmarkCall(b *testing.B) {

@@ -5,9 +5,14 @@
 // so the same code runs under real traffic and in the simulator. While the
 // limits do not bind, a call takes no lock and reads no clock unless it is one
 // of the few that are timed.
+//
+// While they bind, each call has a rank: its priority, and then how much of its
+// share its key has taken (shares). A higher rank is first to get a free place
+// (queue), and may borrow from the rate what lower ones repay (rateLimit).
 package gate
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -34,6 +39,8 @@ type Config struct {
 	// Resolved, if set, hears how each wait ends, in place of Pass.Wait. It is
 	// called with the Gate locked.
 	Resolved func(p Pass, admitted bool)
+	// Seed picks the hash of keys, for a run that must repeat. 0 draws a secret one.
+	Seed uint64
 }
 
 // Call is what the Gate knows of a call. It keeps no reference to Key.
@@ -62,41 +69,49 @@ const (
 	Shed
 )
 
-// The bits of Gate.state, which lets most calls decide without the lock.
-const (
-	binding    = 1 << iota // the limits bind
-	bindingAll             // the rate binds unwatched calls too
-	queueFull              // no call can enter or wait
-	rateSpent              // no call can enter before the next Tick
-)
-
 // Gate guards one pool of capacity. It is safe for concurrent use.
 type Gate struct {
-	state atomic.Uint32
+	strictLaw atomic.Bool
+	// placesWanted asks every call that ends to serve the queues.
+	placesWanted atomic.Bool
 	// toTime is how many more calls to time before the next Tick.
 	toTime     atomic.Int32
 	retryAfter atomic.Int64
 	tickDue    atomic.Int64
 	tickets    sync.Pool
 	config     Config
+	shares     shares
 
-	places    places
-	shed      striped.Counter
-	unwatched striped.Counter
+	places          places
+	shed, unwatched [priorities]striped.Counter
 
-	mu      sync.Mutex
-	limits  law.Limits
-	rate    rateLimit
-	queue   queue
+	mu               sync.Mutex
+	adaptive, strict lane
+	// holders are the ranks that have been given places lately.
+	holders latestRanks
 	timings timings
 	loop    loop
-	// admitted is the highest total of admissions reported so far.
-	admitted uint64
+	// These are the highest counts of admissions reported so far.
+	admitted, admittedNormal uint64
+}
+
+// claim is a call's dealings with the limits.
+type claim struct {
+	lane *lane
+	// caller and rank are set only if the lane binds.
+	caller caller
+	rank   rank
+	// unwatched marks a call that will not report back.
+	unwatched bool
+	// charged says that the adaptive lane's rate has counted the call.
+	charged bool
 }
 
 // New returns a Gate. Its owner must call Tick.
 func New(config Config) *Gate {
-	g := &Gate{config: config, rate: newRateLimit()}
+	g := &Gate{config: config}
+	g.shares.seed = cmp.Or(config.Seed, rand.Uint64())
+	g.adaptive.rate, g.strict.rate = newRateLimit(), newRateLimit()
 	g.tickets.New = func() any { return &ticket{gate: g, stripe: g.places.nextStripe()} }
 	g.Tick(nil)
 	return g
@@ -104,53 +119,78 @@ func New(config Config) *Gate {
 
 // Enter decides on a call that will report back through its Pass.
 func (g *Gate) Enter(c Call) (Pass, Verdict) {
-	state := g.loadState()
-	if state&(queueFull|rateSpent) != 0 && !c.Observe {
-		g.shed.Inc()
-		return Pass{}, Shed
-	}
-	t := g.tickets.Get().(*ticket)
-	if state&binding == 0 && g.toTime.Load() <= 0 {
-		t.take()
+	l := g.laneOf(c)
+	var who caller
+	if l.binds.Load() {
+		who = g.shares.callerOf(c)
+		if !c.Observe && g.isUnder(max(l.queueBar.Load(), g.rateBar(l)), who) {
+			g.shed[who.priority].Inc()
+			return Pass{}, Shed
+		}
+	} else if g.toTime.Load() <= 0 {
+		t := g.tickets.Get().(*ticket)
+		t.take(c.priority())
 		return t.pass(), Admitted
 	}
-	return g.enterLocked(t, c)
+	return g.enterLocked(g.tickets.Get().(*ticket), c, l, who)
 }
 
-// loadState returns the state. Only a Tick clears rateSpent, so now and then it
-// checks that ticks still come: a loop held up by a log or a signal must not
-// turn every call away.
-func (g *Gate) loadState() uint32 {
-	state := g.state.Load()
-	if state&rateSpent != 0 && rand.Uint32()%16 == 0 && g.tickIsLate(g.config.Clock()) {
-		return g.state.And(^uint32(rateSpent)) &^ rateSpent
+func (g *Gate) isUnder(bar uint32, who caller) bool {
+	return bar > 0 && uint32(g.shares.rank(who)) < bar
+}
+
+// rateBar returns l's. Only a Tick lowers it, so now and then it checks that
+// ticks still come: a loop held up by a log or a signal must not turn every
+// call away.
+func (g *Gate) rateBar(l *lane) uint32 {
+	bar := l.rateBar.Load()
+	if bar != 0 && rand.Uint32()%16 == 0 && g.tickIsLate(g.config.Clock()) {
+		l.rateBar.Store(0)
+		return 0
 	}
-	return state
+	return bar
 }
 
 func (g *Gate) tickIsLate(now time.Duration) bool {
 	return now > time.Duration(g.tickDue.Load())+restAfter
 }
 
-func (g *Gate) enterLocked(t *ticket, c Call) (Pass, Verdict) {
+// claimLocked ranks a call, if l binds. It may have begun to since who was looked up.
+func (g *Gate) claimLocked(c Call, l *lane, who caller) claim {
+	if l.limits.Cause == law.Open {
+		return claim{lane: l, caller: caller{priority: c.priority()}}
+	}
+	if !who.known {
+		who = g.shares.callerOf(c)
+	}
+	return claim{lane: l, caller: who, rank: g.shares.rank(who)}
+}
+
+func (g *Gate) enterLocked(t *ticket, c Call, l *lane, who caller) (Pass, Verdict) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()
+	t.claim = g.claimLocked(c, l, who)
 	now, inFlight := g.config.Clock(), g.places.inFlight()
-	room := g.hasRoomLocked(inFlight)
+	if l.hasRoom(inFlight) && (g.adaptive.queue.occupied|g.strict.queue.occupied)>>t.rank > 1 {
+		// A place has just come free, and a call that outranks this one waits.
+		g.serveQueuesLocked(now)
+		inFlight = g.places.inFlight()
+	}
+	room := l.hasRoom(inFlight)
 	switch {
-	case room && g.takeRateLocked(t, now):
+	case room && g.takeRateLocked(&t.claim, now):
 		g.admitLocked(t, now, inFlight)
 		return t.pass(), Admitted
 	case c.Observe:
-		g.shed.Inc()
+		g.shed[t.caller.priority].Inc()
 		g.admitLocked(t, now, inFlight)
 		return t.pass(), WouldShed
-	case !room && g.queue.push(t, now):
-		g.publishQueueLocked()
+	case !room && t.rank >= l.queue.bar():
+		g.enqueueLocked(t, now)
 		return t.pass(), Queued
 	}
-	g.shed.Inc()
+	g.shed[t.caller.priority].Inc()
 	g.tickets.Put(t)
 	return Pass{}, Shed
 }
@@ -159,24 +199,35 @@ func (g *Gate) enterLocked(t *ticket, c Call) (Pass, Verdict) {
 // place, counts as a success at once, and is bound only by the brake or by
 // strict mode.
 func (g *Gate) EnterUnwatched(c Call) Verdict {
-	state := g.loadState()
-	refused := state&bindingAll != 0 && state&rateSpent != 0
-	if !refused && (state&bindingAll != 0 || g.loop.asleep.Load()) {
-		g.mu.Lock()
-		g.wakeLocked()
-		refused = g.limits.BindsAll && !g.takeRateLocked(nil, g.config.Clock())
-		g.mu.Unlock()
+	l, refused := g.laneOf(c), false
+	if l.bindsAll.Load() {
+		who := g.shares.callerOf(c)
+		refused = g.isUnder(g.rateBar(l), who) || !g.enterUnwatchedLocked(c, l, who)
+	} else if g.loop.asleep.Load() {
+		refused = !g.enterUnwatchedLocked(c, l, caller{})
 	}
 	verdict := Admitted
 	if refused {
-		g.shed.Inc()
+		g.shed[c.priority()].Inc()
 		if !c.Observe {
 			return Shed
 		}
 		verdict = WouldShed
 	}
-	g.unwatched.Inc()
+	g.unwatched[c.priority()].Inc()
 	return verdict
+}
+
+func (g *Gate) enterUnwatchedLocked(c Call, l *lane, who caller) (admitted bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.wakeLocked()
+	if !l.limits.BindsAll {
+		return true
+	}
+	claim := g.claimLocked(c, l, who)
+	claim.unwatched = true
+	return g.takeRateLocked(&claim, g.config.Clock())
 }
 
 // Nest returns a Pass for a call made inside one that holds a place. It takes
@@ -186,71 +237,42 @@ func (g *Gate) Nest() Pass { return g.tickets.Get().(*ticket).pass() }
 // RetryAfter is how long a call that was just shed should stay away.
 func (g *Gate) RetryAfter() time.Duration { return time.Duration(g.retryAfter.Load()) }
 
-func (g *Gate) hasRoomLocked(inFlight int) bool {
-	return g.limits.Concurrency == 0 || inFlight < g.limits.Concurrency
-}
-
-// takeRateLocked charges a call to the rate, if that binds. t may be nil.
-func (g *Gate) takeRateLocked(t *ticket, now time.Duration) bool {
-	if g.limits.Cause == law.Open {
+// takeRateLocked charges a call to the rates that bind it, and to its key. The
+// adaptive rate is the whole pool's, so it counts strict calls too.
+func (g *Gate) takeRateLocked(c *claim, now time.Duration) bool {
+	if c.lane.limits.Cause == law.Open {
 		return true
 	}
-	wait, ok := g.rate.take(now)
+	wait, ok := c.lane.rate.take(now, c.rank)
+	pool := &g.adaptive
+	pooled := pool.limits.Cause != law.Open && (!c.unwatched || pool.limits.BindsAll)
+	if ok && pooled && c.lane != pool {
+		if wait, ok = pool.rate.take(now, c.rank); !ok {
+			c.lane.rate.refund(now)
+		}
+	}
 	if !ok {
 		// Tokens that arrive meanwhile are kept for after the next Tick.
 		g.retryAfter.Store(int64(wait + TickInterval))
 		if !g.tickIsLate(now) {
-			g.state.Or(rateSpent)
+			c.lane.rateBar.Store(max(c.lane.rateBar.Load(), uint32(c.rank)+1))
 		}
-	} else if t != nil {
-		t.charged = true
+		return false
 	}
-	return ok
+	c.charged = pooled
+	g.shares.admit(c.caller)
+	return true
 }
 
 func (g *Gate) admitLocked(t *ticket, now time.Duration, inFlight int) {
-	t.take()
+	t.take(t.caller.priority)
 	t.since = now
+	if t.caller.known {
+		g.holders.add(t.rank)
+	}
 	if g.toTime.Load() > 0 {
 		g.toTime.Add(-1)
 		t.level = inFlight + 1
 		t.timing = g.timings.start(now, t.level)
-	}
-}
-
-// serveQueueLocked turns away the calls that have waited too long, and gives
-// the free places to the others.
-func (g *Gate) serveQueueLocked(now time.Duration) {
-	for t := g.queue.popExpired(now); t != nil; t = g.queue.popExpired(now) {
-		g.shed.Inc()
-		g.resolveLocked(t, false)
-	}
-	if g.queue.length > 0 {
-		for inFlight := g.places.inFlight(); g.queue.length > 0 && g.hasRoomLocked(inFlight); inFlight++ {
-			t := g.queue.next()
-			if !g.takeRateLocked(t, now) {
-				break
-			}
-			g.queue.remove(t)
-			g.admitLocked(t, now, inFlight)
-			g.resolveLocked(t, true)
-		}
-	}
-	g.publishQueueLocked()
-}
-
-func (g *Gate) resolveLocked(t *ticket, admitted bool) {
-	if g.config.Resolved != nil {
-		g.config.Resolved(t.pass(), admitted)
-		return
-	}
-	t.resolved <- admitted
-}
-
-func (g *Gate) publishQueueLocked() {
-	if g.queue.full() {
-		g.state.Or(queueFull)
-	} else {
-		g.state.And(^uint32(queueFull))
 	}
 }

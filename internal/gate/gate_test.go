@@ -20,30 +20,37 @@ func TestMain(m *testing.M) {
 // rig is a Gate on a clock that the test moves.
 type rig struct {
 	*Gate
-	t     *testing.T
+	t     testing.TB
 	now   time.Duration
 	wakes int
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t testing.TB) *rig {
 	r := &rig{t: t}
 	r.Gate = New(Config{
 		Law:    law.DefaultConfig(),
 		Forget: DefaultForget,
 		Clock:  func() time.Duration { return r.now },
 		Wake:   func() { r.wakes++ },
+		Seed:   1,
 	})
 	return r
 }
 
 // limit applies fixed limits in place of the law's.
 func (r *rig) limit(perSecond float64, concurrency int) {
-	r.apply(law.Limits{Cause: law.Queueing, Threshold: perSecond, Brake: 1, Concurrency: concurrency})
+	limits := law.Limits{Cause: law.Queueing, Threshold: perSecond, Brake: 1, Concurrency: concurrency}
+	r.apply(limits, limits, false)
 }
 
 func (r *rig) enter(want Verdict) Pass {
 	r.t.Helper()
-	pass, got := r.Enter(Call{})
+	return r.enterAs(Call{}, want)
+}
+
+func (r *rig) enterAs(c Call, want Verdict) Pass {
+	r.t.Helper()
+	pass, got := r.Enter(c)
 	if got != want {
 		r.t.Fatalf("verdict = %v, want %v", got, want)
 	}
@@ -55,7 +62,7 @@ func TestAFullQueueShedsUntilACallLeavesIt(t *testing.T) {
 	r.limit(1000, 1)
 	held := r.enter(Admitted)
 	var newest Pass
-	for range r.queue.capacity {
+	for range r.adaptive.queue.capacity {
 		newest = r.enter(Queued)
 	}
 	r.enter(Shed)

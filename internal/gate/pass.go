@@ -28,9 +28,9 @@ type ticket struct {
 	gate       *Gate
 	stripe     *stripe
 
-	era     uint16
-	placed  bool
-	charged bool
+	claim
+	era    uint16
+	placed bool
 	// timing is the number of a timed call, or 0.
 	timing uint64
 	level  int
@@ -43,7 +43,13 @@ type ticket struct {
 	resolved     chan bool
 }
 
-func (t *ticket) take() { t.era, t.placed = t.stripe.take(), true }
+func (t *ticket) take(priority uint8) {
+	// Normal calls are counted as the rest, which spares most calls this add.
+	if priority != normalPriority {
+		t.stripe.admitted[priority].Add(1)
+	}
+	t.era, t.placed = t.stripe.take(), true
+}
 
 func (t *ticket) pass() Pass { return Pass{t, t.generation.Load()} }
 
@@ -70,7 +76,7 @@ func (p Pass) Done(outcome Outcome) bool {
 	if t.placed {
 		t.placed = false
 		g.places.free(t.stripe, t.era, outcome)
-		if t.timing != 0 || t.charged || g.state.Load()&binding != 0 {
+		if t.timing != 0 || t.charged || g.placesWanted.Load() {
 			g.doneLocked(t, outcome)
 		}
 	}
@@ -88,11 +94,12 @@ func (g *Gate) doneLocked(t *ticket, outcome Outcome) {
 	}
 	// The threshold is built from successes. If failures were charged to it, a
 	// service that fails half its calls would be throttled down to the floor.
-	if t.charged && outcome != Success && !g.config.Law.Strict {
-		g.rate.refund(t.since)
+	// Only the strict lane keeps the charge.
+	if t.charged && outcome != Success {
+		g.adaptive.rate.refund(t.since)
 	}
 	t.timing, t.charged = 0, false
-	g.serveQueueLocked(now)
+	g.serveQueuesLocked(now)
 }
 
 // Wait blocks a Queued call until it is admitted or shed, or until ctx ends.
@@ -122,7 +129,7 @@ func (g *Gate) leaveQueue(t *ticket) bool {
 	if !t.queued {
 		return false
 	}
-	g.queue.remove(t)
-	g.publishQueueLocked()
+	g.dequeueLocked(t)
+	g.publishQueuesLocked()
 	return true
 }

@@ -27,9 +27,11 @@ type places struct {
 
 type stripe struct {
 	// With this padding no two stripes share a line, however they are aligned.
-	_     [96]byte
+	_     [64]byte
 	word  atomic.Uint64
 	ended [outcomes]atomic.Uint64
+	// admitted counts by priority, but for the normal one.
+	admitted [priorities]atomic.Uint64
 }
 
 func (p *places) nextStripe() *stripe { return &p.stripes[p.next.Add(1)%striped.Stripes] }
@@ -69,6 +71,13 @@ func (p *places) ended() (totals [outcomes]uint64) {
 		}
 	}
 	return totals
+}
+
+func (p *places) admitted(priority int) (total uint64) {
+	for i := range p.stripes {
+		total += p.stripes[i].admitted[priority].Load()
+	}
+	return total
 }
 
 // nextEra frees the places of the calls that began two eras ago.

@@ -1,17 +1,22 @@
 package gate
 
-import "time"
+import (
+	"math/bits"
+	"time"
+)
 
 // queue holds the calls that wait a moment for a place. Without it a small
 // limit would stand idle in the gaps between random arrivals.
 //
-// It serves the oldest call first, which absorbs a burst with no loss. Once it
-// overflows, some calls are lost whatever it does, so it serves the newest
-// first until it is empty again, and those that pass hardly wait.
+// It serves the highest rank first, and within a rank the oldest call, which
+// absorbs a burst with no loss. Once a rank overflows, some of its calls are
+// lost whatever is done, so its newest go first until none is left, and those
+// that pass hardly wait.
 type queue struct {
-	oldest, newest *ticket
-	length         int
-	overflowing    bool
+	lines [ranks]line
+	// occupied has a bit for each rank that waits.
+	occupied uint16
+	length   int
 	// pushed counts every call that has waited.
 	pushed uint64
 
@@ -19,58 +24,90 @@ type queue struct {
 	maxWait  time.Duration
 }
 
+type line struct {
+	oldest, newest *ticket
+	overflowing    bool
+}
+
 func (q *queue) full() bool { return q.length > 0 && q.length >= q.capacity }
 
-func (q *queue) push(t *ticket, now time.Duration) bool {
+// lowest and highest need a call that waits.
+func (q *queue) lowest() rank  { return rank(bits.TrailingZeros16(q.occupied)) }
+func (q *queue) highest() rank { return rank(bits.Len16(q.occupied) - 1) }
+
+// bar is the lowest rank that may be pushed.
+func (q *queue) bar() rank {
 	if q.full() {
-		return false
+		return q.lowest() + 1
+	}
+	return 0
+}
+
+// push adds t, which is not under the bar. If the queue was full, it returns
+// the call that has to make way, still queued.
+func (q *queue) push(t *ticket, now time.Duration) (displaced *ticket) {
+	if q.full() {
+		displaced = q.lines[q.lowest()].oldest
 	}
 	if t.resolved == nil {
 		t.resolved = make(chan bool, 1)
 	}
-	t.queued, t.since, t.older = true, now, q.newest
-	if q.newest != nil {
-		q.newest.newer = t
+	l := &q.lines[t.rank]
+	t.queued, t.since, t.older = true, now, l.newest
+	if l.newest != nil {
+		l.newest.newer = t
 	} else {
-		q.oldest = t
+		l.oldest = t
 	}
-	q.newest = t
+	l.newest = t
+	q.occupied |= 1 << t.rank
 	q.length++
 	q.pushed++
-	q.overflowing = q.overflowing || q.full()
-	return true
+	if q.full() {
+		q.lines[q.lowest()].overflowing = true
+	}
+	return displaced
 }
 
+// next returns the call to serve. It needs one that waits.
 func (q *queue) next() *ticket {
-	if q.overflowing {
-		return q.newest
+	l := &q.lines[q.highest()]
+	if l.overflowing {
+		return l.newest
 	}
-	return q.oldest
+	return l.oldest
 }
 
-func (q *queue) popExpired(now time.Duration) *ticket {
-	t := q.oldest
-	if t == nil || now-t.since <= q.maxWait {
-		return nil
+// expired returns a call that has waited too long, still queued, or nil.
+// Higher ranks come first.
+func (q *queue) expired(now time.Duration) *ticket {
+	for left := q.occupied; left != 0; {
+		r := bits.Len16(left) - 1
+		if l := &q.lines[r]; now-l.oldest.since > q.maxWait {
+			l.overflowing = true
+			return l.oldest
+		}
+		left &^= 1 << r
 	}
-	q.overflowing = true
-	q.remove(t)
-	return t
+	return nil
 }
 
 func (q *queue) remove(t *ticket) {
+	l := &q.lines[t.rank]
 	if t.older != nil {
 		t.older.newer = t.newer
 	} else {
-		q.oldest = t.newer
+		l.oldest = t.newer
 	}
 	if t.newer != nil {
 		t.newer.older = t.older
 	} else {
-		q.newest = t.older
+		l.newest = t.older
 	}
 	t.queued, t.older, t.newer = false, nil, nil
-	if q.length--; q.length == 0 {
-		q.overflowing = false
+	q.length--
+	if l.oldest == nil {
+		l.overflowing = false
+		q.occupied &^= 1 << t.rank
 	}
 }

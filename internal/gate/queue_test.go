@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 	"time"
@@ -14,73 +15,89 @@ func TestQueueMatchesASlice(t *testing.T) {
 		var (
 			now        time.Duration
 			waiting    []*ticket
-			overflowed bool
+			overflowed [ranks]bool
 			pushed     uint64
 		)
+		of := func(r rank) []*ticket {
+			return slices.DeleteFunc(slices.Clone(waiting), func(w *ticket) bool { return w.rank != r })
+		}
+		byRank := func(a, b *ticket) int { return cmp.Compare(a.rank, b.rank) }
 		leave := func(left *ticket) {
-			if left.queued || left.older != nil || left.newer != nil {
+			if q.remove(left); left.queued || left.older != nil || left.newer != nil {
 				t.Fatal("a ticket that left is still linked")
 			}
 			waiting = slices.DeleteFunc(waiting, func(w *ticket) bool { return w == left })
-			overflowed = overflowed && len(waiting) > 0
+			overflowed[left.rank] = overflowed[left.rank] && len(of(left.rank)) > 0
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"push": func(t *rapid.T) {
-				w, room := new(ticket), len(waiting) < q.capacity
-				if q.push(w, now) != room {
-					t.Fatalf("push with %d of %d waiting = %v", len(waiting), q.capacity, !room)
+				w := &ticket{claim: claim{rank: rapid.SampledFrom([]rank{0, 4, ranks - 1}).Draw(t, "rank")}}
+				var least *ticket
+				if len(waiting) >= q.capacity {
+					least = slices.MinFunc(waiting, byRank)
 				}
-				if room {
-					waiting, pushed = append(waiting, w), pushed+1
-					overflowed = overflowed || len(waiting) == q.capacity
+				room := least == nil || w.rank > least.rank
+				if w.rank >= q.bar() != room {
+					t.Fatalf("the bar is %d with %d of %d waiting", q.bar(), len(waiting), q.capacity)
+				}
+				if !room {
+					return
+				}
+				if q.push(w, now) != least {
+					t.Fatal("the call displaced is not the oldest of the lowest rank in a full queue")
+				}
+				if waiting, pushed = append(waiting, w), pushed+1; len(waiting) >= q.capacity {
+					overflowed[slices.MinFunc(waiting, byRank).rank] = true
+				}
+				if least != nil {
+					leave(least)
 				}
 			},
 			"serve": func(t *rapid.T) {
 				if len(waiting) == 0 {
 					t.Skip("nobody waits")
 				}
-				want := waiting[0]
-				if overflowed {
-					want = waiting[len(waiting)-1]
+				want := slices.MaxFunc(waiting, byRank)
+				if line := of(want.rank); overflowed[want.rank] {
+					want = line[len(line)-1]
 				}
 				if got := q.next(); got != want {
 					t.Fatalf("next is number %d of %d, with overflowed = %v", slices.Index(waiting, got), len(waiting), overflowed)
 				}
-				q.remove(want)
 				leave(want)
 			},
 			"give up": func(t *rapid.T) {
 				if len(waiting) == 0 {
 					t.Skip("nobody waits")
 				}
-				w := waiting[rapid.IntRange(0, len(waiting)-1).Draw(t, "which")]
-				q.remove(w)
-				leave(w)
+				leave(waiting[rapid.IntRange(0, len(waiting)-1).Draw(t, "which")])
 			},
 			"let time pass": func(t *rapid.T) {
 				now += time.Duration(rapid.IntRange(0, 40).Draw(t, "time"))
-				for len(waiting) > 0 && now-waiting[0].since > q.maxWait {
-					if q.popExpired(now) != waiting[0] {
-						t.Fatal("the oldest call did not expire")
+				for w := q.expired(now); w != nil; w = q.expired(now) {
+					if now-w.since <= q.maxWait {
+						t.Fatal("a call expired early")
 					}
-					overflowed = true
-					leave(waiting[0])
+					overflowed[w.rank] = true
+					leave(w)
 				}
-				if q.popExpired(now) != nil {
-					t.Fatal("a call expired early")
+				if len(waiting) > 0 && now-waiting[0].since > q.maxWait {
+					t.Fatal("the oldest call did not expire")
 				}
 			},
 			"resize": func(t *rapid.T) { q.capacity = rapid.IntRange(1, 8).Draw(t, "capacity") },
 			"": func(t *rapid.T) {
-				var forward, backward []*ticket
-				for w := q.oldest; w != nil; w = w.newer {
-					forward = append(forward, w)
-				}
-				for w := q.newest; w != nil; w = w.older {
-					backward = slices.Insert(backward, 0, w)
-				}
-				if !slices.Equal(forward, waiting) || !slices.Equal(backward, waiting) || q.length != len(waiting) || q.pushed != pushed {
-					t.Fatalf("the queue is %+v, and should hold %v", q, waiting)
+				for r, l := range q.lines {
+					var forward, backward []*ticket
+					for w := l.oldest; w != nil; w = w.newer {
+						forward = append(forward, w)
+					}
+					for w := l.newest; w != nil; w = w.older {
+						backward = slices.Insert(backward, 0, w)
+					}
+					if want := of(rank(r)); !slices.Equal(forward, want) || !slices.Equal(backward, want) || q.length != len(waiting) || q.pushed != pushed {
+						t.Fatalf("the queue is %+v, and should hold %v", q, waiting)
+					}
 				}
 			},
 		})

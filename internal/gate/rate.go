@@ -8,16 +8,28 @@ import (
 	"github.com/adaptived/adaptived/limiters"
 )
 
-// longestRateWait stands in for the wait at a rate too low ever to refill.
-const longestRateWait = 24 * time.Hour
+const (
+	// longestRateWait stands in for the wait at a rate too low ever to refill.
+	longestRateWait = 24 * time.Hour
+	// askerMemory is how long a rank counts as asking after its last call.
+	askerMemory = 2 * time.Second
+)
 
 // rateLimit holds admissions to the law's rate. The bucket keeps them smooth
 // within a second; the window keeps the bucket's burst from adding to the total.
+//
+// A call that finds no token may borrow one if lower ranks are asking too, and
+// the more of them it outranks, the deeper it may go into debt. New tokens pay
+// the debt first, so it is the lower ranks that go without. Tokens held in
+// reserve would do the same, but leave part of every window unused.
 type rateLimit struct {
 	bucket    *limiters.TokenBucket
 	window    *limiters.SlidingWindow
 	perSecond float64
 	extra     int
+
+	askers sightings
+	debt   int
 }
 
 // The limiters refuse only settings out of range, and the law's rates are within it.
@@ -28,6 +40,7 @@ func newRateLimit() rateLimit {
 }
 
 func (r *rateLimit) tune(now time.Duration, perSecond float64, extra int) {
+	r.repay(now)
 	if perSecond == r.perSecond && extra == r.extra {
 		return
 	}
@@ -42,7 +55,43 @@ func (r *rateLimit) tune(now time.Duration, perSecond float64, extra int) {
 	_ = r.window.SetLimit(calls(perSecond))
 }
 
-func (r *rateLimit) take(now time.Duration) (wait time.Duration, ok bool) {
+func (r *rateLimit) take(now time.Duration, asker rank) (wait time.Duration, ok bool) {
+	r.askers[asker] = now + askerMemory
+	r.repay(now)
+	if wait, ok = r.takeToken(now); ok {
+		return 0, true
+	}
+	credit := r.credit(now, asker)
+	if r.debt < credit {
+		r.debt++
+		return 0, true
+	}
+	if owed := r.debt - credit; owed > 0 {
+		wait += time.Duration(min(float64(owed)/r.perSecond, longestRateWait.Seconds()) * float64(time.Second))
+	}
+	return wait, false
+}
+
+// credit is the debt that a rank may run up. The most covers the tenth of a
+// second for which the window can close, and the chance crowding of arrivals.
+func (r *rateLimit) credit(now time.Duration, asker rank) int {
+	outranked := r.askers.below(asker, now)
+	if outranked == 0 {
+		return 0
+	}
+	most := r.perSecond/8 + min(r.perSecond, 16)
+	return int(math.Ceil(most * float64(outranked) / float64(r.askers.below(ranks, now)-1)))
+}
+
+func (r *rateLimit) repay(now time.Duration) {
+	for ; r.debt > 0; r.debt-- {
+		if _, ok := r.takeToken(now); !ok {
+			return
+		}
+	}
+}
+
+func (r *rateLimit) takeToken(now time.Duration) (wait time.Duration, ok bool) {
 	at := instant(now)
 	bucket, window := r.bucket.TakeAt(at, 1), r.window.TakeAt(at, 1)
 	switch {
@@ -58,6 +107,10 @@ func (r *rateLimit) take(now time.Duration) (wait time.Duration, ok bool) {
 }
 
 func (r *rateLimit) refund(takenAt time.Duration) {
+	if r.debt > 0 {
+		r.debt--
+		return
+	}
 	r.bucket.RefundAt(instant(takenAt), 1)
 	r.window.RefundAt(instant(takenAt), 1)
 }

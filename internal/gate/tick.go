@@ -35,14 +35,14 @@ type Counts struct {
 	Admitted, Unwatched, Shed  uint64
 	Succeeded, Failed, Ignored uint64
 	// These split Admitted and Shed. The index is the priority plus one.
-	AdmittedByPriority, ShedByPriority [4]uint64
+	AdmittedByPriority, ShedByPriority [priorities]uint64
 }
 
-// Status returns the limits in force and the totals so far.
+// Status returns the limits in force, in the mode of the law, and the totals so far.
 func (g *Gate) Status() (law.Limits, Counts) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.limits, g.countsLocked()
+	return g.laneOf(Call{}).limits, g.countsLocked()
 }
 
 // SetLaw changes the law's settings from the next Tick on.
@@ -57,19 +57,27 @@ func (g *Gate) SetLaw(config law.Config) {
 func (g *Gate) InFlight() int { return g.places.inFlight() }
 
 func (g *Gate) countsLocked() Counts {
-	ended, unwatched := g.places.ended(), g.unwatched.Load()
-	c := Counts{
-		InFlight:  g.places.inFlight(),
-		Unwatched: unwatched,
-		Shed:      g.shed.Load(),
-		Succeeded: ended[Success] + unwatched,
-		Failed:    ended[Failure],
-		Ignored:   ended[Ignored],
+	ended := g.places.ended()
+	c := Counts{InFlight: g.places.inFlight(), Failed: ended[Failure], Ignored: ended[Ignored]}
+	for p := range priorities {
+		c.ShedByPriority[p], c.AdmittedByPriority[p] = g.shed[p].Load(), g.unwatched[p].Load()
+		c.Shed += c.ShedByPriority[p]
+		c.Unwatched += c.AdmittedByPriority[p]
 	}
+	c.Succeeded = ended[Success] + c.Unwatched
 	// Admissions are not counted, to spare each call an atomic add. The sum can
 	// miss the calls that end while it is taken, but never goes back.
 	g.admitted = max(g.admitted, c.Succeeded+c.Failed+c.Ignored+uint64(c.InFlight)+uint64(g.places.missing.Load()))
 	c.Admitted = g.admitted
+	var others uint64
+	for p := range priorities {
+		if p != normalPriority {
+			c.AdmittedByPriority[p] += g.places.admitted(p)
+			others += c.AdmittedByPriority[p]
+		}
+	}
+	g.admittedNormal = max(g.admittedNormal, c.Admitted-min(others, c.Admitted))
+	c.AdmittedByPriority[normalPriority] = g.admittedNormal
 	return c
 }
 
@@ -79,14 +87,16 @@ func (g *Gate) countsLocked() Counts {
 func (g *Gate) Tick(load *law.Load) time.Duration {
 	config := g.takeSample(load)
 	// The law may take a fraction of a millisecond, so calls go on meanwhile.
-	return g.apply(g.loop.law.Step(config, g.loop.sample))
+	g.loop.law.Step(config, g.loop.sample)
+	adaptive, strict := g.loop.law.InEachMode()
+	return g.apply(adaptive, strict, config.Strict)
 }
 
 func (g *Gate) takeSample(load *law.Load) law.Config {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now, l, s := g.config.Clock(), &g.loop, &g.loop.sample
-	if now-l.eraStart >= max(g.config.Forget, 10*g.limits.NoLoad) {
+	if now-l.eraStart >= max(g.config.Forget, 10*g.adaptive.limits.NoLoad) {
 		l.eraStart = now
 		g.places.nextEra()
 	}
@@ -96,22 +106,24 @@ func (g *Gate) takeSample(load *law.Load) law.Config {
 	s.Admitted = int(counts.Admitted - l.last.Admitted)
 	s.Succeeded = int(counts.Succeeded - l.last.Succeeded)
 	s.Unwatched = int(counts.Unwatched - l.last.Unwatched)
-	s.Held = int(counts.Shed - l.last.Shed + g.queue.pushed - l.waited)
+	waited := g.adaptive.queue.pushed + g.strict.queue.pushed
+	s.Held = int(counts.Shed - l.last.Shed + waited - l.waited)
 	g.timings.handOver(s)
-	if counts != l.last || g.queue.length > 0 {
+	if counts != l.last || g.waitingLocked() > 0 {
 		l.lastActive = now
 	}
-	l.last, l.waited = counts, g.queue.pushed
+	l.last, l.waited = counts, waited
 	return g.config.Law
 }
 
-func (g *Gate) apply(limits law.Limits) (next time.Duration) {
+func (g *Gate) apply(adaptive, strict law.Limits, strictLaw bool) (next time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := g.config.Clock()
-	g.applyLocked(now, limits)
-	g.toTime.Store(int32(limits.TimeCalls))
-	rests := now-g.loop.lastActive >= restAfter && g.queue.length == 0
+	g.strictLaw.Store(strictLaw)
+	g.applyLocked(now, adaptive, strict)
+	g.toTime.Store(int32(adaptive.TimeCalls))
+	rests := now-g.loop.lastActive >= restAfter && g.waitingLocked() == 0
 	if next = TickInterval; rests {
 		next = restInterval
 	}
@@ -120,34 +132,21 @@ func (g *Gate) apply(limits law.Limits) (next time.Duration) {
 	return next
 }
 
-func (g *Gate) applyLocked(now time.Duration, limits law.Limits) {
-	g.limits = limits
-	g.rate.tune(now, limits.Rate(), limits.Burst)
-	// The queue holds what the service gets through in the longest wait.
-	g.queue.maxWait = limits.MaxWait
-	g.queue.capacity = max(8, int(limits.MaxSuccessQPS*g.queue.maxWait.Seconds()))
-
-	var state uint32
-	if limits.Cause != law.Open {
-		state |= binding
-	}
-	if limits.BindsAll {
-		state |= bindingAll
-	}
+func (g *Gate) applyLocked(now time.Duration, adaptive, strict law.Limits) {
 	// A call that the rate has just refused may not have read its wait yet.
-	if g.state.Swap(state)&rateSpent == 0 {
+	if spent := g.adaptive.apply(now, adaptive); !g.strict.apply(now, strict) && !spent {
 		g.retryAfter.Store(int64(overloadRetryAfter))
 	}
-	g.serveQueueLocked(now)
+	g.serveQueuesLocked(now)
 }
 
 // Stop lifts the limits for good and admits the calls that wait. It follows the last Tick.
 func (g *Gate) Stop() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	open := g.limits
+	open := g.laneOf(Call{}).limits
 	open.Cause, open.Concurrency, open.BindsAll = law.Open, 0, false
-	g.applyLocked(g.config.Clock(), open)
+	g.applyLocked(g.config.Clock(), open, open)
 	g.toTime.Store(0)
 	g.loop.asleep.Store(false)
 }

@@ -47,6 +47,8 @@ type Law struct {
 	brakes brakes
 
 	lastStep time.Duration
+	// adaptive and strict are the last step's limits in each mode.
+	adaptive, strict Limits
 }
 
 // Step takes the next sample and returns the limits to apply until the one after.
@@ -77,9 +79,22 @@ func (l *Law) Step(c Config, s Sample) Limits {
 	limits.MaxSuccessQPS = l.peak.observe(s, elapsed, underused)
 	limits.Threshold = c.Threshold(limits.MaxSuccessQPS)
 	l.brakes.observe(c, s)
-	l.brakes.apply(c, &limits)
 
+	l.adaptive, l.strict = l.inMode(c, limits, false), l.inMode(c, limits, true)
 	if c.Strict {
+		return l.strict
+	}
+	return l.adaptive
+}
+
+// InEachMode returns what the last Step gave, or would have given, without
+// Config.Strict and with it.
+func (l *Law) InEachMode() (adaptive, strict Limits) { return l.adaptive, l.strict }
+
+func (l *Law) inMode(c Config, limits Limits, strict bool) Limits {
+	c.Strict = strict
+	l.brakes.apply(c, &limits)
+	if strict {
 		cause := limits.Cause
 		limits.bind(Strict, littlesLimit(limits))
 		limits.Cause, limits.BindsAll = cmp.Or(cause, Strict), true

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strconv"
 	"sync"
 	"time"
 
@@ -21,6 +22,13 @@ import (
 
 	"github.com/adaptived/adaptived/internal/model"
 	"github.com/adaptived/adaptived/internal/scenario"
+)
+
+// The headers that carry a call's key and its priority, a number from -1 to 2.
+// Each is left out if it has its zero value.
+const (
+	KeyHeader      = "X-Key"
+	PriorityHeader = "X-Priority"
 )
 
 // Play sends calls, which are in order of time, to target, a URL such as
@@ -96,6 +104,12 @@ func (p *player) send(call scenario.Call) Result {
 	uri.SetHost(p.client.Addr)
 	uri.SetPath(p.path)
 	uri.SetQueryStringBytes(model.AppendQuery(make([]byte, 0, 64), call))
+	if call.Key != 0 {
+		request.Header.Set(KeyHeader, call.KeyText())
+	}
+	if call.Priority != 0 {
+		request.Header.Set(PriorityHeader, strconv.Itoa(int(call.Priority)))
+	}
 
 	due := p.start.Add(call.At)
 	result := Result{Call: call, Lag: time.Since(due)}

@@ -58,6 +58,19 @@ func TestEachCallGetsItsOwnOutcome(t *testing.T) {
 	}
 }
 
+func TestKeyAndPriorityGoInHeaders(t *testing.T) {
+	got := make(chan string, 1)
+	target := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		got <- r.Header.Get(KeyHeader) + "/" + r.Header.Get(PriorityHeader)
+	})
+	for want, call := range map[string]scenario.Call{"/": {Work: ample}, "key-1-7/-1": {Work: ample, Group: 1, Key: 7, Priority: -1}} {
+		play(t, target, call)
+		if headers := <-got; headers != want {
+			t.Errorf("the headers are %q, want %q", headers, want)
+		}
+	}
+}
+
 func TestCallsGoWhenDueWithoutWaitingForAnswers(t *testing.T) {
 	calls := []scenario.Call{{Work: ample}, {At: 10 * ms, Work: ample}, {At: 50 * ms, Work: ample}}
 	var arrived atomic.Int64

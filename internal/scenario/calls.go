@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"time"
 )
 
@@ -22,6 +23,20 @@ type Call struct {
 	Work  time.Duration
 	Phase int
 	Fails bool
+
+	Protected bool
+	Priority  int8
+	// Group is the index of its group, and Key the number of its key, or 0 for none.
+	Group uint8
+	Key   uint32
+}
+
+// KeyText returns the call's key as a limiter is told it.
+func (c Call) KeyText() string {
+	if c.Key == 0 {
+		return ""
+	}
+	return "key-" + strconv.Itoa(int(c.Group)) + "-" + strconv.FormatUint(uint64(c.Key), 10)
 }
 
 // Calls draws the scenario's traffic, in order of time: Poisson arrivals that
@@ -49,7 +64,31 @@ func (s Scenario) Calls(seed uint64) []Call {
 		}
 		start += p.Duration
 	}
+	if len(s.Groups) > 0 {
+		s.assignGroups(random, calls)
+	}
 	return calls
+}
+
+func (s Scenario) assignGroups(random *rand.Rand, calls []Call) {
+	var total float64
+	for _, g := range s.Groups {
+		total += g.Weight
+	}
+	for i := range calls {
+		c := &calls[i]
+		for left := random.Float64() * total; int(c.Group) < len(s.Groups)-1; c.Group++ {
+			if left -= s.Groups[c.Group].Weight; left < 0 {
+				break
+			}
+		}
+		g := s.Groups[c.Group]
+		c.Priority, c.Protected = g.Priority, g.Protected
+		if g.Keys > 0 {
+			moves := int(c.At / cmp.Or(g.NewKeysEvery, math.MaxInt64))
+			c.Key = uint32(1 + moves*g.Keys + random.IntN(g.Keys))
+		}
+	}
 }
 
 // ExpectedCalls is the mean number of calls that the scenario sends.

@@ -71,6 +71,20 @@ type Phase struct {
 	Warmup bool
 }
 
+// Group is one part of the traffic.
+type Group struct {
+	// Weight is its part of the calls, beside the other groups' weights.
+	Weight float64
+	// Priority is from -1 to 2, as in the adaptive package.
+	Priority int8
+	// Keys is how many keys of its own share its calls evenly. With 0 they carry none.
+	Keys int
+	// NewKeysEvery, if set, is how often it moves to other keys.
+	NewKeysEvery time.Duration
+	// Protected marks the calls that should succeed whatever the others do.
+	Protected bool
+}
+
 // Scenario is one experiment.
 type Scenario struct {
 	Name    string
@@ -85,6 +99,10 @@ type Scenario struct {
 	Neighbour bool
 	// Target is the goodput to reach, from 0 to 1.
 	Target float64
+	// Groups say who sends the calls. With none, all calls are alike.
+	Groups []Group
+	// ProtectedTarget is the share of the protected calls that must succeed.
+	ProtectedTarget float64
 }
 
 // Duration is the length of all phases together.

@@ -54,6 +54,24 @@ func TestGoodputIsTimelyWorkOverWhatWasPossible(t *testing.T) {
 	}
 }
 
+func TestGroupsShareTheCalls(t *testing.T) {
+	s := scenario.Scenario{
+		Phases: []scenario.Phase{{Duration: 12 * time.Second, Slots: 1, Rate: 1000}},
+		Groups: []scenario.Group{{Weight: 5, Keys: 1, NewKeysEvery: 4 * time.Second}, {Weight: 1, Keys: 20, Priority: 1, Protected: true}},
+	}
+	calls := s.Calls(1)
+	score, keys, high := scenario.NewScore(s, calls), map[string]bool{}, 0
+	for _, c := range calls {
+		keys[c.KeyText()] = true
+		if high += int(c.Priority); c.Priority == 0 || high%4 == 0 {
+			score.Answered(c, 0)
+		}
+	}
+	if len(keys) != 3+20 || math.Abs(float64(high)-2000) > 150 || math.Abs(score.Protected()-0.25) > 0.001 {
+		t.Errorf("%d keys and %d high calls, of which %v succeeded; want 23, about 2,000 and 0.25", len(keys), high, score.Protected())
+	}
+}
+
 func TestThrashedWork(t *testing.T) {
 	for calls, want := range map[int]time.Duration{8: 40 * ms, 32: 320 * ms, 800: 3 * time.Second} {
 		if got := scenario.ThrashedWork(40*ms, calls, 8); got != want {

@@ -11,6 +11,8 @@ type Score struct {
 	demand []time.Duration
 	good   []time.Duration
 	delays []time.Duration
+
+	protected, protectedAnswered int
 }
 
 // NewScore starts the score of a run that sends calls.
@@ -23,6 +25,9 @@ func NewScore(s Scenario, calls []Call) *Score {
 	for _, c := range calls {
 		if !c.Fails {
 			score.demand[c.Phase] += c.Work
+			if c.Protected && !s.Phases[c.Phase].Warmup {
+				score.protected++
+			}
 		}
 	}
 	return score
@@ -33,6 +38,9 @@ func NewScore(s Scenario, calls []Call) *Score {
 func (s *Score) Answered(c Call, latency time.Duration) {
 	if s.phases[c.Phase].Warmup {
 		return
+	}
+	if c.Protected {
+		s.protectedAnswered++
 	}
 	added := max(0, latency-c.Work)
 	s.delays = append(s.delays, added)
@@ -55,6 +63,12 @@ func (s *Score) Goodput() float64 {
 		}
 	}
 	return float64(good) / float64(possible)
+}
+
+// Protected is the share of the protected calls that were answered before
+// their clients hung up. It is 0 if there were none.
+func (s *Score) Protected() float64 {
+	return float64(s.protectedAnswered) / float64(max(1, s.protected))
 }
 
 // AddedDelay is a quantile, from 0 to 1, of the delay added to the calls that

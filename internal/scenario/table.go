@@ -2,18 +2,21 @@ package scenario
 
 import "time"
 
-// Table returns the ten named scenarios: six overloads, then four healthy
-// services, where anything shed is lost for nothing.
+const ms = time.Millisecond
+
+func phase(seconds, slots int, work time.Duration, rate float64) Phase {
+	return Phase{Duration: time.Duration(seconds) * time.Second, Slots: slots, Work: work, Rate: rate}
+}
+
+func warmup(slots int, work time.Duration, rate float64) Phase {
+	p := phase(8, slots, work, rate)
+	p.Warmup = true
+	return p
+}
+
+// Table returns the ten scenarios that limiters are compared on: six overloads,
+// then four healthy services, where anything shed is lost for nothing.
 func Table() []Scenario {
-	const ms = time.Millisecond
-	phase := func(seconds, slots int, work time.Duration, rate float64) Phase {
-		return Phase{Duration: time.Duration(seconds) * time.Second, Slots: slots, Work: work, Rate: rate}
-	}
-	warmup := func(slots int, work time.Duration, rate float64) Phase {
-		p := phase(8, slots, work, rate)
-		p.Warmup = true
-		return p
-	}
 	surge := func(slots int, work time.Duration, calm, peak float64) []Phase {
 		return []Phase{warmup(slots, work, calm), phase(30, slots, work, peak), phase(5, slots, work, calm)}
 	}
@@ -32,9 +35,21 @@ func Table() []Scenario {
 	}
 }
 
-// Named returns the scenario of Table with that name.
+// Protections returns the scenarios that ask who is shed, as well as how many.
+func Protections() []Scenario {
+	surge := func() []Phase { return []Phase{warmup(10, 20*ms, 250), phase(30, 10, 20*ms, 1500)} }
+	return []Scenario{
+		{Name: "priority", Target: 0.95, ProtectedTarget: 0.99, Phases: surge(), Groups: []Group{{Weight: 5}, {Weight: 1, Priority: 1, Protected: true}}},
+		{Name: "fairness", Target: 0.95, ProtectedTarget: 0.95, Phases: surge(), Groups: []Group{{Weight: 5, Keys: 1}, {Weight: 1, Keys: 20, Protected: true}}},
+	}
+}
+
+// All returns Table and then Protections.
+func All() []Scenario { return append(Table(), Protections()...) }
+
+// Named returns the scenario of All with that name.
 func Named(name string) (Scenario, bool) {
-	for _, s := range Table() {
+	for _, s := range All() {
 		if s.Name == name {
 			return s, true
 		}

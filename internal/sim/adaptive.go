@@ -10,10 +10,23 @@ import (
 
 // Adaptive plays calls through a gate with the default settings.
 func Adaptive(s scenario.Scenario, calls []scenario.Call, watcher Watcher) *scenario.Score {
+	return Gated(s, calls, Setup{Law: law.DefaultConfig()}, watcher)
+}
+
+// Setup is how a gate is set and called.
+type Setup struct {
+	Law law.Config
+	// Unwatched makes calls that do not report back.
+	Unwatched bool
+}
+
+// Gated plays calls through a gate.
+func Gated(s scenario.Scenario, calls []scenario.Call, setup Setup, watcher Watcher) *scenario.Score {
 	w := newRun(s, calls)
-	a := &adaptive{run: w, queued: map[gate.Pass]*request{}}
+	a := &adaptive{run: w, unwatched: setup.Unwatched, queued: map[gate.Pass]*request{}}
 	a.gate = gate.New(gate.Config{
-		Law:      law.DefaultConfig(),
+		Law:      setup.Law,
+		Seed:     1,
 		Forget:   gate.DefaultForget,
 		Clock:    func() time.Duration { return w.now },
 		Wake:     func() { w.nextTick = min(w.nextTick, w.now+gate.TickInterval) },
@@ -25,15 +38,21 @@ func Adaptive(s scenario.Scenario, calls []scenario.Call, watcher Watcher) *scen
 
 type adaptive struct {
 	*run
-	gate   *gate.Gate
-	queued map[gate.Pass]*request
+	gate      *gate.Gate
+	unwatched bool
+	queued    map[gate.Pass]*request
 	// shed holds the passes to give back once the gate is unlocked.
 	shed []gate.Pass
 }
 
 func (a *adaptive) arrive(r *request) {
 	var verdict gate.Verdict
-	switch r.pass, verdict = a.gate.Enter(gate.Call{}); verdict {
+	if call := (gate.Call{Key: r.KeyText(), Priority: r.Priority}); a.unwatched {
+		verdict = a.gate.EnterUnwatched(call)
+	} else {
+		r.pass, verdict = a.gate.Enter(call)
+	}
+	switch verdict {
 	case gate.Queued:
 		a.queued[r.pass] = r
 	case gate.Shed:

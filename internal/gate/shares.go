@@ -1,0 +1,104 @@
+package gate
+
+import "sync/atomic"
+
+const (
+	cellBits = 11
+	// A key is at its share once it is fullLead calls ahead of the floor, and
+	// near it from nearLead. The gap is what a burst may take without notice.
+	nearLead, fullLead = 8, 32
+)
+
+// shares tells which keys take more than the others, for each priority.
+//
+// It is fair queueing with slack. Each admission moves its key one step on.
+// The floor follows fullLead steps behind the foremost key, and drags along
+// the keys that it reaches. So a key that is admitted less often than the
+// foremost stays near the floor, and those that ask for more all move at one
+// pace: the max-min fair share. No clock is involved, so it works alike at any
+// rate, and a key that stops flooding is forgiven within fullLead admissions.
+//
+// Keys are not stored. Each has two cells and is judged by the better, so it
+// is taken for a flood only if floods hold both.
+//
+// The Gate's lock guards writes. Reads need none.
+type shares struct {
+	seed uint64
+	// A table is made when its priority first meets a limit.
+	tables [priorities]atomic.Pointer[shareTable]
+}
+
+type shareTable struct {
+	floor atomic.Int64
+	cells [1 << cellBits]struct {
+		step atomic.Int64
+		// Calls that wait count too, or a flood would fill the queue on its old standing.
+		waiting atomic.Int64
+	}
+}
+
+// caller is a priority and the cells of a key. Its zero value is nobody.
+type caller struct {
+	known    bool
+	priority uint8
+	cells    [2]uint16
+}
+
+// callerOf hashes with seeded FNV-1a, since hash/maphash cannot repeat a simulation.
+func (s *shares) callerOf(c Call) caller {
+	const prime, golden = 0x100000001b3, 0x9e3779b97f4a7c15
+	hash := s.seed
+	for i := range len(c.Key) {
+		hash = (hash ^ uint64(c.Key[i])) * prime
+	}
+	hash = (hash ^ hash>>32) * golden
+	hash = (hash ^ hash>>32) * golden
+	// One cell in each half, so that the two are never the same.
+	const half = 1 << (cellBits - 1)
+	return caller{true, c.priority(), [2]uint16{uint16(hash>>48) % half, half + uint16(hash>>32)%half}}
+}
+
+func (s *shares) rank(who caller) rank {
+	lead := int64(fullLead)
+	if t := s.tables[who.priority].Load(); t != nil {
+		floor, a, b := t.floor.Load(), &t.cells[who.cells[0]], &t.cells[who.cells[1]]
+		lead = min(max(a.step.Load(), floor)+a.waiting.Load(), max(b.step.Load(), floor)+b.waiting.Load()) - floor
+	}
+	switch {
+	case lead >= fullLead:
+		return rankOf(who.priority, atShare)
+	case lead >= nearLead:
+		return rankOf(who.priority, nearShare)
+	}
+	return rankOf(who.priority, underShare)
+}
+
+func (s *shares) admit(who caller) {
+	t := s.table(who)
+	floor, a, b := t.floor.Load(), &t.cells[who.cells[0]].step, &t.cells[who.cells[1]].step
+	step := max(min(a.Load(), b.Load()), floor) + 1
+	a.Store(max(a.Load(), step))
+	b.Store(max(b.Load(), step))
+	t.floor.Store(max(floor, step-fullLead))
+}
+
+func (s *shares) addWaiting(who caller, calls int64) {
+	t := s.table(who)
+	for _, cell := range who.cells {
+		t.cells[cell].waiting.Add(calls)
+	}
+}
+
+// table starts with its first key in the lead, so that a key which is alone
+// has one rank throughout and its calls keep their order.
+func (s *shares) table(who caller) *shareTable {
+	t := s.tables[who.priority].Load()
+	if t == nil {
+		t = new(shareTable)
+		for _, cell := range who.cells {
+			t.cells[cell].step.Store(fullLead)
+		}
+		s.tables[who.priority].Store(t)
+	}
+	return t
+}
