@@ -65,7 +65,7 @@ func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Han
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if isProbe(r) && !h.limiter.Names(r.URL.Path) {
+	if identify.IsProbe(r.Method, r.URL.Path, r.URL.RawPath) && !h.limiter.Names(r.URL.Path) {
 		h.next.ServeHTTP(w, r)
 		return
 	}

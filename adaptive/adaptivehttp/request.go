@@ -26,14 +26,3 @@ func describe(l *adaptive.Limiter, r *http.Request, room []adaptive.Label) adapt
 func DefaultRequest(r *http.Request) adaptive.Request {
 	return adaptive.Request{Resource: identify.Resource(r.URL.Path), Key: identify.AddressKey(r.RemoteAddr)}
 }
-
-// isProbe takes only the exact spelling. A router may send /x/../healthz,
-// /%68ealthz or a POST to real work, which must not escape the limit.
-func isProbe(r *http.Request) bool {
-	switch r.URL.Path {
-	case "/healthz", "/livez", "/readyz":
-		return r.URL.RawPath == "" &&
-			(r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions)
-	}
-	return false
-}
