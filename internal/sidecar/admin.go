@@ -42,7 +42,7 @@ func (s *Sidecar) adminHandler() http.Handler {
 		switch page, found := pages[r.URL.Path]; {
 		case !found:
 			writeError(w, http.StatusNotFound, noSuchPath(r.URL.Path,
-				"/status, /metrics, /explain and /healthz", "/allow and /done are on --listen"))
+				"/status, /metrics, /explain and /healthz", "/allow, /done and /auth are on --listen"))
 		case !slices.Contains(page.methods, r.Method):
 			allowed := strings.Join(page.methods, ", ")
 			w.Header().Set("Allow", allowed)

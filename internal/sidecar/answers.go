@@ -16,23 +16,26 @@ import (
 	"github.com/adaptived/adaptived/degrade"
 )
 
-const healthy = `{"status":"ok"}`
+const (
+	healthy   = `{"status":"ok"}`
+	plainText = "text/plain; charset=utf-8"
+)
 
 // answer starts a JSON answer, and returns it for the body to be added.
 func answer(c *fasthttp.RequestCtx, status int) *fasthttp.Response {
-	c.SetStatusCode(status)
+	answerEmpty(c, status)
 	c.SetContentType("application/json")
-	c.Response.Header.Set("Cache-Control", "no-store")
 	return &c.Response
+}
+
+func answerEmpty(c *fasthttp.RequestCtx, status int) {
+	c.SetStatusCode(status)
+	c.Response.Header.Set("Cache-Control", "no-store")
 }
 
 // answerAllowed uses room for its work, and returns it for the next call.
 func answerAllowed(c *fasthttp.RequestCtx, room []byte, v *verdict, leased bool) []byte {
-	if quota, matched := v.decision.Quota(); matched {
-		room = adaptivehttp.AppendQuotaHeaders(room[:0], quota)
-		setHeaders(c, room)
-	}
-	room = append(room[:0], `{"decision":"allow"`...)
+	room = append(setQuota(c, room, v)[:0], `{"decision":"allow"`...)
 	if leased && v.decision.Exempt() {
 		room = append(room, `,"lease":"`+exemptLease+`"`...)
 	} else if leased {
@@ -46,11 +49,7 @@ func answerAllowed(c *fasthttp.RequestCtx, room []byte, v *verdict, leased bool)
 // answerRefusal is 429 whatever the reason, so that a caller can tell a refusal
 // from a failure of the daemon. It treats room as answerAllowed does.
 func answerRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
-	r, fallback := adaptivehttp.RefusalOf(v.decision, v.err), v.decision.Fallback()
-	r.Degraded = v.decision.PrefersDegrade() || v.decision.Degrade && fallback != nil
-	room = r.AppendHeaders(room[:0])
-	setHeaders(c, room)
-
+	r, room := setRefusal(c, room, v)
 	body := append(append(room[:0], `{"decision":"`...), r.Decision()...)
 	body = append(append(body, `","reason":"`...), r.Reason...)
 	body = appendQuoted(append(body, `","rule":`...), r.Rule)
@@ -58,7 +57,7 @@ func answerRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
 		milliseconds := (max(r.RetryAfter, 1)-1)/time.Millisecond + 1
 		body = strconv.AppendInt(append(body, `,"retry_after_ms":`...), int64(milliseconds), 10)
 	}
-	if r.Degraded && fallback != nil {
+	if fallback := v.decision.Fallback(); r.Degraded && fallback != nil {
 		body = appendFallback(append(body, `,"fallback":`...), fallback)
 	}
 	body = append(body, '}')
@@ -69,8 +68,24 @@ func answerRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
 // appendFallback fills in the defaults, so that a caller can send the answer on as it is.
 func appendFallback(body []byte, r *degrade.Response) []byte {
 	body = strconv.AppendInt(append(body, `{"status":`...), int64(cmp.Or(r.Status, http.StatusOK)), 10)
-	body = appendQuoted(append(body, `,"content_type":`...), cmp.Or(r.ContentType, "text/plain; charset=utf-8"))
+	body = appendQuoted(append(body, `,"content_type":`...), cmp.Or(r.ContentType, plainText))
 	return append(appendQuoted(append(body, `,"body":`...), r.Body), '}')
+}
+
+func setQuota(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
+	if quota, matched := v.decision.Quota(); matched {
+		room = adaptivehttp.AppendQuotaHeaders(room[:0], quota)
+		setHeaders(c, room)
+	}
+	return room
+}
+
+func setRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) (adaptivehttp.Refusal, []byte) {
+	r := adaptivehttp.RefusalOf(v.decision, v.err)
+	r.Degraded = v.degraded()
+	room = r.AppendHeaders(room[:0])
+	setHeaders(c, room)
+	return r, room
 }
 
 func setHeaders(c *fasthttp.RequestCtx, lines []byte) {

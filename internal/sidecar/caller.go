@@ -3,10 +3,14 @@ package sidecar
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/valyala/fasthttp"
 )
 
 const (
@@ -14,6 +18,8 @@ const (
 	watchAfter = 5 * time.Millisecond
 	// maxReadAhead bounds the pipelined bytes that a watch reads. A hang-up behind more goes unseen.
 	maxReadAhead = maxHeadBytes
+	// lingerTime is how long a caller may go on sending a request that has been turned down.
+	lingerTime = time.Second
 )
 
 // callerListener accepts callers.
@@ -28,9 +34,24 @@ func (l callerListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &caller{Conn: conn, dismissed: l.dismissed}
+	c := &caller{Conn: conn, peer: peerName(conn.RemoteAddr()), dismissed: l.dismissed}
 	c.present, c.leave = context.WithCancel(context.Background())
 	return c, nil
+}
+
+// peerName is "" for a Unix socket, whose peer can choose its own name.
+func peerName(address net.Addr) string {
+	if tcp, ok := address.(*net.TCPAddr); ok {
+		return tcp.String()
+	}
+	return ""
+}
+
+func peerOf(c *fasthttp.RequestCtx) string {
+	if caller, ok := c.Conn().(*caller); ok {
+		return caller.peer
+	}
+	return peerName(c.RemoteAddr())
 }
 
 // caller is a connection that notices a hang-up while one of its calls waits.
@@ -38,9 +59,12 @@ func (l callerListener) Accept() (net.Conn, error) {
 // what it gets for the next Read. A call that never waits starts no watch.
 type caller struct {
 	net.Conn
+	peer      string
 	dismissed context.Context
 	present   context.Context
 	leave     context.CancelFunc
+
+	stillSending atomic.Bool
 
 	mu            sync.Mutex
 	inCall, armed bool
@@ -143,4 +167,15 @@ func (c *caller) Read(p []byte) (int, error) {
 		c.ahead = nil
 	}
 	return n, nil
+}
+
+// Close first lets an unread request arrive. Unread bytes would reset the
+// connection, and a gateway that fails open would see a dead daemon, not a 400.
+func (c *caller) Close() error {
+	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok && c.stillSending.Swap(false) {
+		if conn.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+			_, _ = io.Copy(io.Discard, c.Conn) // ends with the caller's close or the deadline
+		}
+	}
+	return c.Conn.Close()
 }

@@ -1,12 +1,16 @@
 package sidecar
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -15,13 +19,16 @@ import (
 )
 
 const (
-	fullWarnEvery = time.Minute
+	warnEvery = time.Minute
 	// exemptLease is the id for an exempt call. It holds nothing, and /done always takes it.
 	exemptLease = "exempt"
 )
 
 func (s *Sidecar) route(c *fasthttp.RequestCtx) {
 	switch path := view(c.Path()); {
+	// Path is normalised, so an end client could steer it from /auth/../allow to /allow.
+	case strings.HasPrefix(view(c.URI().PathOriginal()), authPath):
+		s.auth(c)
 	case path == "/allow" && (c.IsGet() || c.IsPost()):
 		s.allow(c)
 	case path == "/allow":
@@ -36,37 +43,63 @@ func (s *Sidecar) route(c *fasthttp.RequestCtx) {
 		answerWrongMethod(c, "GET, HEAD")
 	default:
 		answerError(c, http.StatusNotFound, noSuchPath(path,
-			"/allow, /done and /healthz", "/status, /metrics and /explain are on --admin-listen"))
+			"/allow, /done, /auth, /auth-nginx and /healthz", "/status, /metrics and /explain are on --admin-listen"))
 	}
 }
 
-// workspace is the memory that one call to /allow needs. It is reused.
+// workspace is the memory that one call needs. It is reused.
 type workspace struct {
 	allowParameters
-	text []byte
+	forwarded forwarded
+	text      []byte
+	body      bytes.Buffer
+	limited   io.LimitedReader
 }
 
-// verdict is what becomes of a call to /allow.
+// loadBody bounds the body that fasthttp streams, and reports false if it has answered instead.
+func (w *workspace) loadBody(c *fasthttp.RequestCtx) bool {
+	if !c.Request.IsBodyStream() {
+		return true
+	}
+	w.body.Reset()
+	w.limited = io.LimitedReader{R: c.RequestBodyStream(), N: maxBodyBytes + 1}
+	_, err := w.body.ReadFrom(&w.limited)
+	switch {
+	case err != nil:
+	case w.body.Len() > maxBodyBytes:
+		err = fasthttp.ErrBodyTooLarge
+	case w.body.Len() < c.Request.Header.ContentLength():
+		err = io.ErrUnexpectedEOF
+	default:
+		c.Request.SetBody(w.body.Bytes())
+		return true
+	}
+	answerUnreadable(c, err)
+	return false
+}
+
+// verdict is what becomes of a call.
 type verdict struct {
 	decision adaptive.Decision
 	lease    leaseID
 	err      error
 }
 
+func (v *verdict) degraded() bool {
+	return v.decision.PrefersDegrade() || v.decision.Degrade && v.decision.Fallback() != nil
+}
+
 func (s *Sidecar) allow(c *fasthttp.RequestCtx) {
 	w := s.workspaces.Get().(*workspace)
 	defer s.workspaces.Put(w)
+	if !w.loadBody(c) {
+		return
+	}
 	if err := w.read(&c.Request); err != nil {
 		answerError(c, http.StatusBadRequest, err.Error())
 		return
 	}
-	// fasthttp's context ends at shutdown, when a waiting call should still get its answer.
-	ctx := context.Background()
-	if caller, watched := c.Conn().(*caller); watched {
-		ctx = caller.beginCall()
-		defer caller.endCall()
-	}
-	switch v := s.decide(ctx, &w.allowParameters); {
+	switch v := s.decideFor(c, &w.allowParameters); {
 	case v.err == nil:
 		w.text = answerAllowed(c, w.text, &v, w.lease)
 	case errors.Is(v.err, adaptive.ErrInvalidRequest):
@@ -74,9 +107,21 @@ func (s *Sidecar) allow(c *fasthttp.RequestCtx) {
 	default:
 		w.text = answerRefusal(c, w.text, &v)
 	}
+}
+
+// decideFor stops waiting if c's caller hangs up.
+func (s *Sidecar) decideFor(c *fasthttp.RequestCtx, p *allowParameters) verdict {
+	// fasthttp's context ends at shutdown, when a waiting call should still get its answer.
+	ctx := context.Background()
+	if caller, watched := c.Conn().(*caller); watched {
+		ctx = caller.beginCall()
+		defer caller.endCall()
+	}
+	v := s.decide(ctx, p)
 	if ctx.Err() != nil {
 		c.SetConnectionClose()
 	}
+	return v
 }
 
 func (s *Sidecar) decide(ctx context.Context, p *allowParameters) (v verdict) {
@@ -108,15 +153,25 @@ func (s *Sidecar) decideWithNoLeaseLeft(ctx context.Context, r adaptive.Request)
 	return v
 }
 
+// isDue reports whether a warning may be given, and if so puts off the next.
+func (s *Sidecar) isDue(warning *atomic.Int64) bool {
+	now, next := int64(time.Since(s.started)), warning.Load()
+	return now >= next && warning.CompareAndSwap(next, now+int64(warnEvery))
+}
+
 func (s *Sidecar) warnFull() {
-	now, next := int64(time.Since(s.started)), s.nextFullWarning.Load()
-	if now >= next && s.nextFullWarning.CompareAndSwap(next, now+int64(fullWarnEvery)) {
+	if s.isDue(&s.nextFullWarning) {
 		s.config.Logger.Warn("every lease is held: check that callers POST /done, or raise --max-leases",
 			"max_leases", s.config.MaxLeases)
 	}
 }
 
 func (s *Sidecar) done(c *fasthttp.RequestCtx) {
+	w := s.workspaces.Get().(*workspace)
+	defer s.workspaces.Put(w)
+	if !w.loadBody(c) {
+		return
+	}
 	var p doneParameters
 	if err := p.read(&c.Request); err != nil {
 		answerError(c, http.StatusBadRequest, err.Error())
@@ -126,12 +181,15 @@ func (s *Sidecar) done(c *fasthttp.RequestCtx) {
 		answer(c, http.StatusNotFound).AppendBodyString(`{"error":"lease is unknown, expired or already done"}`)
 		return
 	}
-	c.Response.Header.Set("Cache-Control", "no-store")
-	c.SetStatusCode(http.StatusNoContent)
+	answerEmpty(c, http.StatusNoContent)
 }
 
-// answerUnreadable serves a request that fasthttp could not read.
+// answerUnreadable serves a request that could not be read to its end.
 func answerUnreadable(c *fasthttp.RequestCtx, err error) {
+	c.SetConnectionClose()
+	if caller, ok := c.Conn().(*caller); ok {
+		caller.stillSending.Store(true)
+	}
 	_, headTooLarge := errors.AsType[*fasthttp.ErrSmallBuffer](err)
 	netErr, isNetErr := errors.AsType[net.Error](err)
 	switch {

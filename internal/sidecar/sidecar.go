@@ -68,8 +68,8 @@ type Sidecar struct {
 	workspaces sync.Pool
 
 	started time.Time
-	// nextFullWarning is a time since started.
-	nextFullWarning atomic.Int64
+	// The next warnings are due at these times since started.
+	nextFullWarning, nextPathWarning atomic.Int64
 }
 
 // New returns a Sidecar for l, which should have [MaxLeaseTTL] as its lease timeout.
@@ -100,6 +100,7 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 		Concurrency:                  maxConnections,
 		ReadBufferSize:               maxHeadBytes,
 		MaxRequestBodySize:           maxBodyBytes,
+		StreamRequestBody:            true, // /auth discards a body of any size
 		ReadTimeout:                  readTimeout,
 		WriteTimeout:                 writeTimeout,
 		IdleTimeout:                  idleTimeout,

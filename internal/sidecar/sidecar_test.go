@@ -166,13 +166,24 @@ func TestSizes(t *testing.T) {
 	escaped := func(bytes int) string { return strings.Repeat("%FF", bytes) }
 	r.get(r.decisions+"/allow?resource="+escaped(adaptive.MaxResourceBytes)+"&key="+escaped(adaptive.MaxKeyBytes)).want(t, http.StatusOK, "allow")
 	r.get(r.decisions+"/allow?key="+escaped(10_000)).want(t, http.StatusBadRequest, "key is 10000 bytes")
+	tooLarge := strings.Repeat("k", maxBodyBytes+1)
 	for request, want := range map[string]string{
-		"GET /allow?key=" + strings.Repeat("k", maxHeadBytes-len("GET /allow?key=")): "key may be at most 1024",
-		"POST /allow HTTP/1.1\r\nHost: test\r\nContent-Length: 9999999\r\n\r\n":      "too large",
+		"GET /allow?key=" + strings.Repeat("k", maxHeadBytes-len("GET /allow?key=")):                  "key may be at most 1024",
+		"POST /allow HTTP/1.1\r\nHost: test\r\nContent-Length: 9999999\r\n\r\n" + tooLarge:            "too large",
+		"POST /done HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\nfffff\r\n" + tooLarge: "too large",
 		"hello\r\n\r\n": "not valid HTTP",
 	} {
 		r.dial().exchange(request).want(t, http.StatusBadRequest, want)
 	}
+}
+
+func TestABodyCutShortIsNotObeyed(t *testing.T) {
+	s := newSidecar(t, 10)
+	conn := start(t, s, listen(t)).dial()
+	_, _ = io.WriteString(conn, "POST /allow HTTP/1.1\r\nHost: test\r\nContent-Length: 99999\r\nContent-Type: "+formType+"\r\n\r\nkey=a"+strings.Repeat("&", 20_000))
+	_ = conn.Conn.(*net.TCPConn).CloseWrite()
+	conn.exchange("").want(t, http.StatusBadRequest, "not valid HTTP")
+	s.wantCalls(t, adaptive.Calls{})
 }
 
 func TestNamesOutliveTheConnectionsBuffers(t *testing.T) {

@@ -1,0 +1,103 @@
+package sidecar
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/valyala/fasthttp"
+)
+
+const (
+	authPath  = "/auth"
+	nginxPath = "/auth-nginx"
+)
+
+// auth answers a gateway that asks whether to pass a request on.
+func (s *Sidecar) auth(c *fasthttp.RequestCtx) {
+	w := s.workspaces.Get().(*workspace)
+	defer s.workspaces.Put(w)
+	nginx := view(c.URI().PathOriginal()) == nginxPath
+
+	// The headers are read before the body, whose trailers would join them.
+	line, invalid := s.requestLine(c)
+	if invalid == nil {
+		invalid = w.forwarded.read(s.limiter.Identify(), peerOf(c), line, &c.Request.Header)
+	}
+	// A gateway that is cut off while it sends a body takes the daemon to be down.
+	if body := c.RequestBodyStream(); body != nil {
+		if _, err := io.Copy(io.Discard, body); err != nil {
+			answerUnreadable(c, err)
+			return
+		}
+	}
+	if invalid != nil {
+		answerInvalid(c, nginx, invalid)
+		return
+	}
+
+	var v verdict
+	if f := &w.forwarded; !f.probe || s.limiter.Names(f.request.Resource) {
+		v = s.decideFor(c, &allowParameters{request: f.request})
+	}
+	// nginx reads no body, and would close a connection that brought one.
+	switch {
+	case v.err == nil:
+		w.text = setQuota(c, w.text, &v)
+		answerEmpty(c, http.StatusOK)
+	case nginx:
+		_, w.text = setRefusal(c, w.text, &v)
+		answerEmpty(c, http.StatusForbidden)
+	default:
+		w.text = answerEndClient(c, w.text, &v)
+	}
+}
+
+// requestLine never mixes its two sources. Envoy puts the target after /auth, and
+// passes on any X-Forwarded-Uri as the end client wrote it.
+func (s *Sidecar) requestLine(c *fasthttp.RequestCtx) (requestLine, error) {
+	target := view(c.RequestURI())
+	switch endpoint, _, _ := strings.Cut(target, "?"); {
+	case strings.HasPrefix(target, authPath+"/"):
+		return requestLine{method: view(c.Method()), host: view(c.Request.Header.Host()), target: target[len(authPath):]}, nil
+	case endpoint != authPath && endpoint != nginxPath:
+		return requestLine{}, fmt.Errorf("path %.80q is unknown: use %s, %[2]s/PATH or %s", endpoint, authPath, nginxPath)
+	}
+	line, err := lineInHeaders(&c.Request.Header)
+	if err == nil && line.target == "" {
+		line.target = "/"
+		if s.isDue(&s.nextPathWarning) {
+			s.config.Logger.Warn("a gateway sent no X-Forwarded-Uri, so its request counts as one for /")
+		}
+	}
+	return line, err
+}
+
+// answerEndClient writes a refusal that a gateway relays. A fallback's own status
+// goes in a header: a 2xx would mean "do the work", and a 5xx "the daemon is down".
+func answerEndClient(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
+	fallback := v.decision.Fallback()
+	if fallback == nil || !v.degraded() {
+		return answerRefusal(c, room, v)
+	}
+	_, room = setRefusal(c, room, v)
+	room = strconv.AppendInt(room[:0], int64(cmp.Or(fallback.Status, http.StatusOK)), 10)
+	c.Response.Header.SetBytesV("Adaptived-Fallback-Status", room)
+	c.Response.Header.Set("X-Content-Type-Options", "nosniff")
+	answer(c, http.StatusTooManyRequests).AppendBodyString(fallback.Body)
+	c.SetContentType(cmp.Or(fallback.ContentType, plainText))
+	return room
+}
+
+func answerInvalid(c *fasthttp.RequestCtx, nginx bool, err error) {
+	c.Response.Header.Set("Adaptived-Decision", "refuse")
+	c.Response.Header.Set("Adaptived-Reason", "invalid")
+	status := http.StatusBadRequest
+	if nginx {
+		status = http.StatusForbidden // nginx takes any other refusal for a fault
+	}
+	answerError(c, status, err.Error())
+}
