@@ -77,7 +77,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, way route
 	}
 	b := l.bills.Get().(*bill)
 	requests := [1]Request{*r}
-	err := l.chargeAndEnter(ctx, c, b, requests[:], parent, d, way)
+	err := l.chargeAndEnter(ctx, c, b, r, requests[:], parent, d, way)
 	if err == nil && !way.unwatched && len(b.met) > 0 {
 		d.bill = b.lend()
 	} else {
@@ -97,16 +97,16 @@ func (l *Limiter) classify(c *config, r *Request, d *Decision) {
 	}
 }
 
-// chargeAndEnter takes a call through the rules and then the other layers, as its
-// first request. If one of those refuses it, the rules get their charges back.
-func (l *Limiter) chargeAndEnter(ctx context.Context, c *config, b *bill, requests []Request, parent *parentCall, d *Decision, way route) error {
+// chargeAndEnter takes requests through the rules, and then r through the other
+// layers. If one of those refuses it, the rules get their charges back.
+func (l *Limiter) chargeAndEnter(ctx context.Context, c *config, b *bill, r *Request, requests []Request, parent *parentCall, d *Decision, way route) error {
 	if b.draw(c.plan, requests, parent); len(b.items) == 0 {
-		return l.enter(ctx, c, &requests[0], parent, d, way)
+		return l.enter(ctx, c, r, parent, d, way)
 	}
 	if err := l.applyRules(ctx, b, requests, parent, d); err != nil {
 		return err
 	}
-	err := l.enter(ctx, c, &requests[0], parent, d, way)
+	err := l.enter(ctx, c, r, parent, d, way)
 	if err != nil {
 		b.refund(d)
 	} else if way.unwatched && b.holds {

@@ -29,6 +29,8 @@ type bill struct {
 	mayWait, holds bool
 	// askedStore is false while the shared charges have no results.
 	askedStore bool
+	// onlyLooks makes take charge nothing.
+	onlyLooks bool
 
 	// found holds the matching rules, and then each rule's matching overrides.
 	found []int32
@@ -158,6 +160,9 @@ func (b *bill) holder(rule *plannedRule, r *Request) (holder [2]uint64) {
 // take makes every charge or none, as of at unless that is zero. The local rules
 // go first, so that what they refuse never reaches the store.
 func (b *bill) take(ctx context.Context, at time.Time) (ok bool) {
+	if b.onlyLooks {
+		return b.look(ctx)
+	}
 	l := b.limiter
 	if at.IsZero() {
 		ok = len(b.local) == 0 || l.keys.Take(b.local)
