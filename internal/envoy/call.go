@@ -1,0 +1,134 @@
+package envoy
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/identify"
+)
+
+// call is one message as the limiter sees it. Calls are reused.
+type call struct {
+	message
+	parts []adaptive.Part
+	// whole has the first key, resource and priority that any descriptor gives.
+	whole adaptive.Request
+	// refunds says that a descriptor has is_negative_hits.
+	refunds bool
+}
+
+// empty keeps the slices, but nothing that would keep a large message alive.
+func (c *call) empty() {
+	clear(c.descriptors)
+	clear(c.labels)
+	clear(c.parts)
+	*c = call{message: message{descriptors: c.descriptors[:0], labels: c.labels[:0]}, parts: c.parts[:0]}
+}
+
+// describe gives each descriptor a valid part. A call with none still has the
+// domain's rules to meet.
+func (c *call) describe() {
+	domain := adaptive.Label{Name: "domain", Value: fit(c.domain)}
+	descriptors := c.descriptors
+	if len(descriptors) == 0 {
+		descriptors = []descriptor{{labels: []adaptive.Label{domain}}}
+	}
+	for _, d := range descriptors {
+		d.labels[0] = domain
+		part := adaptive.Part{Request: requestOf(d.labels)}
+		switch {
+		case d.negative:
+			part.Free, c.refunds = true, true
+		case d.hasHits:
+			part.Free, part.Request.Cost = d.hits == 0, int(min(d.hits, adaptive.MaxCost))
+		default:
+			part.Request.Cost = int(min(c.hits, adaptive.MaxCost))
+		}
+		c.parts = append(c.parts, part)
+		c.addToWhole(&part.Request)
+	}
+}
+
+func (c *call) addToWhole(r *adaptive.Request) {
+	if c.whole.Key == "" {
+		c.whole.Key = r.Key
+	}
+	if c.whole.Resource == "" {
+		c.whole.Resource, c.whole.Aliases = r.Resource, r.Aliases
+	}
+	if c.whole.Priority == adaptive.Normal {
+		c.whole.Priority = r.Priority
+	}
+}
+
+// requestOf makes the labels fit, and reads the other fields from those that
+// are named for them. As in a rule, the first label of a name counts.
+func requestOf(labels []adaptive.Label) adaptive.Request {
+	var key, address, resource, priority string
+	for i := len(labels) - 1; i > 0; i-- {
+		switch label := labels[i]; label.Name {
+		case "key":
+			key = label.Value
+		case "remote_address":
+			address = label.Value
+		case "resource":
+			resource = label.Value
+		case "priority":
+			priority = label.Value
+		}
+		labels[i] = adaptive.Label{Name: fit(labels[i].Name), Value: fit(labels[i].Value)}
+	}
+	r := adaptive.Request{Labels: labels}
+	if key != "" {
+		r.Key = asHeader(&adaptive.Identify{KeyHeader: entryHeader}, key).Key
+	} else if address != "" {
+		r.Key = identify.AddressKey(address)
+	}
+	if priority != "" {
+		r.Priority = asHeader(&adaptive.Identify{PriorityHeader: entryHeader}, priority).Priority
+	}
+	r.Resource, r.Aliases = resourceOf(resource)
+	return r
+}
+
+// resourceOf reads a path as the other interfaces do, since Envoy's :path is as
+// the client spelled it, query and all. Any other name stays as it is.
+func resourceOf(value string) (resource string, aliases []string) {
+	if !strings.HasPrefix(value, "/") {
+		return value[:min(len(value), adaptive.MaxResourceBytes)], nil
+	}
+	sent, _, _ := strings.Cut(value, "?")
+	decoded, err := url.PathUnescape(sent)
+	if err != nil {
+		decoded = sent
+	}
+	resource = identify.Resource(decoded)
+	return resource, identify.AppendAliases(nil, resource, decoded, sent)
+}
+
+// fit shortens a value that is too long for a label.
+func fit(value string) string {
+	if len(value) <= adaptive.MaxLabelBytes {
+		return value
+	}
+	how := adaptive.Identify{LabelHeaders: map[string]string{entryHeader: entryHeader}}
+	if labels := asHeader(&how, value).Labels; len(labels) > 0 {
+		return labels[0].Value
+	}
+	return ""
+}
+
+const entryHeader = "Entry"
+
+// asHeader reads an entry's value as a header from a trusted proxy, so that a
+// caller has the same key here as on every other interface.
+func asHeader(how *adaptive.Identify, value string) adaptive.Request {
+	lines := []string{value}
+	return identify.Request(how, identify.Call{Path: "/"}, func(name string) []string {
+		if name != entryHeader {
+			return nil
+		}
+		return lines
+	}, nil)
+}

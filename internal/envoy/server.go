@@ -1,0 +1,105 @@
+// Package envoy serves Envoy's rate limit service, with gRPC health and reflection.
+//
+// Envoy lets a request through when the service answers with an error, so the
+// service does not: a value that a client may have chosen is made to fit, and a
+// call that cannot be decided as asked is refused with the reason.
+package envoy
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"runtime"
+
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+const (
+	// maxMessageBytes holds Envoy's default 60 KiB of request headers four times
+	// in each descriptor. A larger message gets gRPC's own error.
+	maxMessageBytes = adaptive.MaxParts * 256 << 10
+	// maxStreams bounds the calls on one connection. It leaves room for every
+	// call that may wait for a rule.
+	maxStreams = 2 * adaptive.MaxWaiters
+)
+
+// Server is a gRPC server for one Limiter.
+type Server struct {
+	grpc   *grpc.Server
+	health *health.Server
+}
+
+// NewServer returns a Server that decides by l. It has goroutines until [Server.Shutdown].
+func NewServer(l *adaptive.Limiter, logger *slog.Logger) *Server {
+	s := &Server{
+		grpc: grpc.NewServer(
+			grpc.MaxRecvMsgSize(maxMessageBytes),
+			grpc.MaxConcurrentStreams(maxStreams),
+			// Growing a new goroutine's stack costs more than a decision.
+			grpc.NumStreamWorkers(uint32(4*runtime.GOMAXPROCS(0))),
+		),
+		health: health.NewServer(),
+	}
+	description := rls.RateLimitService_ServiceDesc
+	description.Methods = []grpc.MethodDesc{{MethodName: "ShouldRateLimit", Handler: newService(l, logger).handle}}
+	s.grpc.RegisterService(&description, nil)
+	s.health.SetServingStatus(description.ServiceName, healthpb.HealthCheckResponse_SERVING)
+	healthpb.RegisterHealthServer(s.grpc, finiteHealth{s.health})
+	reflection.Register(s.grpc)
+	return s
+}
+
+// Serve answers calls on listener, and closes it. It returns nil after a Shutdown.
+func (s *Server) Serve(listener net.Listener) error {
+	if err := s.grpc.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}
+
+// Shutdown reports NOT_SERVING, takes no more calls and waits for those under
+// way. If ctx ends first it cuts them off, and returns ctx's error.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.health.Shutdown()
+	spare := context.AfterFunc(ctx, s.grpc.Stop)
+	if s.grpc.GracefulStop(); spare() {
+		return nil
+	}
+	return ctx.Err()
+}
+
+// finiteHealth ends a watch once it has heard of the shutdown, which would
+// otherwise wait for it.
+type finiteHealth struct{ *health.Server }
+
+func (h finiteHealth) Watch(r *healthpb.HealthCheckRequest, watch healthpb.Health_WatchServer) error {
+	w := &finiteWatch{Health_WatchServer: watch}
+	w.ctx, w.end = context.WithCancel(watch.Context())
+	defer w.end()
+	_ = h.Server.Watch(r, w) // says only that the watch has ended
+	return status.Error(codes.Unavailable, "the server is shutting down")
+}
+
+type finiteWatch struct {
+	healthpb.Health_WatchServer
+	ctx context.Context
+	end context.CancelFunc
+}
+
+func (w *finiteWatch) Context() context.Context { return w.ctx }
+
+func (w *finiteWatch) Send(r *healthpb.HealthCheckResponse) error {
+	if r.GetStatus() == healthpb.HealthCheckResponse_NOT_SERVING {
+		defer w.end()
+	}
+	return w.Health_WatchServer.Send(r)
+}

@@ -1,0 +1,90 @@
+package envoy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+const (
+	// A quarter of the time to Envoy's deadline, within these bounds, is kept for
+	// the way here and back.
+	leastTravel, mostTravel = 2 * time.Millisecond, 100 * time.Millisecond
+	warnEvery               = time.Minute
+)
+
+var errRefund = errors.New("is_negative_hits is not supported, so nothing was refunded; remove it from Envoy's rate_limits")
+
+type service struct {
+	limiter *adaptive.Limiter
+	logger  *slog.Logger
+	calls   sync.Pool
+	// nextWarning has an entry for each complaint: a time since started.
+	nextWarning map[error]*atomic.Int64
+	started     time.Time
+}
+
+func newService(l *adaptive.Limiter, logger *slog.Logger) *service {
+	s := &service{limiter: l, logger: logger, started: time.Now(), nextWarning: map[error]*atomic.Int64{}}
+	s.calls.New = func() any { return new(call) }
+	for _, err := range []error{errUnreadable, errTooManyDescriptors, errTooManyEntries, errLimitOverride, errRefund} {
+		s.nextWarning[err] = new(atomic.Int64)
+	}
+	return s
+}
+
+// handle is a [grpc.MethodHandler].
+func (s *service) handle(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC sets the order
+	// Empty knows no field, so it keeps them all as they came.
+	var raw emptypb.Empty
+	if err := decode(&raw); err != nil {
+		return nil, err
+	}
+	return s.decide(ctx, raw.ProtoReflect().GetUnknown()), nil
+}
+
+func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitResponse {
+	c := s.calls.Get().(*call)
+	defer s.calls.Put(c)
+	defer c.empty()
+	if err := c.read(wire); err != nil {
+		return s.decline(c, err)
+	}
+	if c.describe(); c.refunds {
+		s.warn(c, errRefund)
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(max(time.Until(deadline)/4, leastTravel), mostTravel)))
+		defer cancel()
+	}
+	d, err := s.limiter.AllowParts(ctx, c.whole, c.parts)
+	return respond(d, err, c.parts[:len(c.descriptors)])
+}
+
+// decline refuses a call that cannot be decided as asked, unless the mode refuses nothing.
+func (s *service) decline(c *call, why error) *rls.RateLimitResponse {
+	s.warn(c, why)
+	_, err := s.limiter.Shed(adaptive.Request{})
+	if err != nil {
+		err = fmt.Errorf("%w: %w", adaptive.ErrInvalidRequest, why)
+	}
+	return respond(adaptive.Decision{}, err, make([]adaptive.Part, len(c.descriptors)))
+}
+
+func (s *service) warn(c *call, complaint error) {
+	next, now := s.nextWarning[complaint], int64(time.Since(s.started))
+	if due := next.Load(); now >= due && next.CompareAndSwap(due, now+int64(warnEvery)) {
+		s.logger.Warn("a call from Envoy cannot be served as asked", "domain", fit(c.domain), "error", complaint)
+	}
+}
