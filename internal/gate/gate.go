@@ -119,10 +119,10 @@ func New(config Config) *Gate {
 
 // Enter decides on a call that will report back through its Pass.
 func (g *Gate) Enter(c Call) (Pass, Verdict) {
-	l := g.laneOf(c)
+	l := g.laneOf(&c)
 	var who caller
 	if l.binds.Load() {
-		who = g.shares.callerOf(c)
+		who = g.shares.callerOf(&c)
 		if !c.Observe && g.isUnder(max(l.queueBar.Load(), g.rateBar(l)), who) {
 			g.shed[who.priority].Inc()
 			return Pass{}, Shed
@@ -132,7 +132,7 @@ func (g *Gate) Enter(c Call) (Pass, Verdict) {
 		t.take(c.priority())
 		return t.pass(), Admitted
 	}
-	return g.enterLocked(g.tickets.Get().(*ticket), c, l, who)
+	return g.enterLocked(g.tickets.Get().(*ticket), &c, l, who)
 }
 
 func (g *Gate) isUnder(bar uint32, who caller) bool {
@@ -156,7 +156,7 @@ func (g *Gate) tickIsLate(now time.Duration) bool {
 }
 
 // claimLocked ranks a call, if l binds. It may have begun to since who was looked up.
-func (g *Gate) claimLocked(c Call, l *lane, who caller) claim {
+func (g *Gate) claimLocked(c *Call, l *lane, who caller) claim {
 	if l.limits.Cause == law.Open {
 		return claim{lane: l, caller: caller{priority: c.priority()}}
 	}
@@ -166,7 +166,7 @@ func (g *Gate) claimLocked(c Call, l *lane, who caller) claim {
 	return claim{lane: l, caller: who, rank: g.shares.rank(who)}
 }
 
-func (g *Gate) enterLocked(t *ticket, c Call, l *lane, who caller) (Pass, Verdict) {
+func (g *Gate) enterLocked(t *ticket, c *Call, l *lane, who caller) (Pass, Verdict) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()
@@ -199,12 +199,12 @@ func (g *Gate) enterLocked(t *ticket, c Call, l *lane, who caller) (Pass, Verdic
 // place, counts as a success at once, and is bound only by the brake or by
 // strict mode.
 func (g *Gate) EnterUnwatched(c Call) Verdict {
-	l, refused := g.laneOf(c), false
+	l, refused := g.laneOf(&c), false
 	if l.bindsAll.Load() {
-		who := g.shares.callerOf(c)
-		refused = g.isUnder(g.rateBar(l), who) || !g.enterUnwatchedLocked(c, l, who)
+		who := g.shares.callerOf(&c)
+		refused = g.isUnder(g.rateBar(l), who) || !g.enterUnwatchedLocked(&c, l, who)
 	} else if g.loop.asleep.Load() {
-		refused = !g.enterUnwatchedLocked(c, l, caller{})
+		refused = !g.enterUnwatchedLocked(&c, l, caller{})
 	}
 	verdict := Admitted
 	if refused {
@@ -218,7 +218,7 @@ func (g *Gate) EnterUnwatched(c Call) Verdict {
 	return verdict
 }
 
-func (g *Gate) enterUnwatchedLocked(c Call, l *lane, who caller) (admitted bool) {
+func (g *Gate) enterUnwatchedLocked(c *Call, l *lane, who caller) (admitted bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()

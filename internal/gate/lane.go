@@ -38,7 +38,7 @@ func (l *lane) hasRoom(inFlight int) bool {
 	return l.limits.Concurrency == 0 || inFlight < l.limits.Concurrency
 }
 
-func (g *Gate) laneOf(c Call) *lane {
+func (g *Gate) laneOf(c *Call) *lane {
 	if c.Strict || !c.Lax && g.strictLaw.Load() {
 		return &g.strict
 	}

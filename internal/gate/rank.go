@@ -8,7 +8,7 @@ const (
 	normalPriority = 1
 )
 
-func (c Call) priority() uint8 { return uint8(min(max(c.Priority, -1), 2) + 1) }
+func (c *Call) priority() uint8 { return uint8(min(max(c.Priority, -1), 2) + 1) }
 
 // standing says how much of its share a key has taken.
 type standing uint8

@@ -117,7 +117,7 @@ func TestOnlyALimitOnQueueingIsOverdrawn(t *testing.T) {
 
 func TestAKeyThatStopsFloodingIsForgiven(t *testing.T) {
 	s := shares{seed: 1}
-	first, second := s.callerOf(Call{Key: "first"}), s.callerOf(Call{Key: "second"})
+	first, second := s.callerOf(&Call{Key: "first"}), s.callerOf(&Call{Key: "second"})
 	for range 10_000 {
 		s.admit(first)
 	}
@@ -131,7 +131,7 @@ func TestAKeyThatStopsFloodingIsForgiven(t *testing.T) {
 
 func TestFewKeysAreTakenForAFlood(t *testing.T) {
 	s := shares{seed: 1}
-	key := func(n int) caller { return s.callerOf(Call{Key: "10.0.0." + strconv.Itoa(n)}) }
+	key := func(n int) caller { return s.callerOf(&Call{Key: "10.0.0." + strconv.Itoa(n)}) }
 	const floods, others = 100, 10_000
 	for n := range floods * 2 * fullLead {
 		s.admit(key(n % floods))

@@ -41,11 +41,11 @@ type shareTable struct {
 type caller struct {
 	known    bool
 	priority uint8
-	cells    [2]uint16
+	a, b     uint16
 }
 
 // callerOf hashes with seeded FNV-1a, since hash/maphash cannot repeat a simulation.
-func (s *shares) callerOf(c Call) caller {
+func (s *shares) callerOf(c *Call) caller {
 	const prime, golden = 0x100000001b3, 0x9e3779b97f4a7c15
 	hash := s.seed
 	for i := range len(c.Key) {
@@ -55,13 +55,13 @@ func (s *shares) callerOf(c Call) caller {
 	hash = (hash ^ hash>>32) * golden
 	// One cell in each half, so that the two are never the same.
 	const half = 1 << (cellBits - 1)
-	return caller{true, c.priority(), [2]uint16{uint16(hash>>48) % half, half + uint16(hash>>32)%half}}
+	return caller{true, c.priority(), uint16(hash>>48) % half, half + uint16(hash>>32)%half}
 }
 
 func (s *shares) rank(who caller) rank {
 	lead := int64(fullLead)
 	if t := s.tables[who.priority].Load(); t != nil {
-		floor, a, b := t.floor.Load(), &t.cells[who.cells[0]], &t.cells[who.cells[1]]
+		floor, a, b := t.floor.Load(), &t.cells[who.a], &t.cells[who.b]
 		lead = min(max(a.step.Load(), floor)+a.waiting.Load(), max(b.step.Load(), floor)+b.waiting.Load()) - floor
 	}
 	switch {
@@ -75,7 +75,7 @@ func (s *shares) rank(who caller) rank {
 
 func (s *shares) admit(who caller) {
 	t := s.table(who)
-	floor, a, b := t.floor.Load(), &t.cells[who.cells[0]].step, &t.cells[who.cells[1]].step
+	floor, a, b := t.floor.Load(), &t.cells[who.a].step, &t.cells[who.b].step
 	step := max(min(a.Load(), b.Load()), floor) + 1
 	a.Store(max(a.Load(), step))
 	b.Store(max(b.Load(), step))
@@ -84,9 +84,8 @@ func (s *shares) admit(who caller) {
 
 func (s *shares) addWaiting(who caller, calls int64) {
 	t := s.table(who)
-	for _, cell := range who.cells {
-		t.cells[cell].waiting.Add(calls)
-	}
+	t.cells[who.a].waiting.Add(calls)
+	t.cells[who.b].waiting.Add(calls)
 }
 
 // table starts with its first key in the lead, so that a key which is alone
@@ -95,9 +94,8 @@ func (s *shares) table(who caller) *shareTable {
 	t := s.tables[who.priority].Load()
 	if t == nil {
 		t = new(shareTable)
-		for _, cell := range who.cells {
-			t.cells[cell].step.Store(fullLead)
-		}
+		t.cells[who.a].step.Store(fullLead)
+		t.cells[who.b].step.Store(fullLead)
 		s.tables[who.priority].Store(t)
 	}
 	return t

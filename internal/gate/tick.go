@@ -42,7 +42,7 @@ type Counts struct {
 func (g *Gate) Status() (law.Limits, Counts) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.laneOf(Call{}).limits, g.countsLocked()
+	return g.laneOf(&Call{}).limits, g.countsLocked()
 }
 
 // SetLaw changes the law's settings from the next Tick on.
@@ -144,7 +144,7 @@ func (g *Gate) applyLocked(now time.Duration, adaptive, strict law.Limits) {
 func (g *Gate) Stop() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	open := g.laneOf(Call{}).limits
+	open := g.laneOf(&Call{}).limits
 	open.Cause, open.Concurrency, open.BindsAll = law.Open, 0, false
 	g.applyLocked(g.config.Clock(), open, open)
 	g.toTime.Store(0)

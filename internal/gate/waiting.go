@@ -109,7 +109,7 @@ func (g *Gate) publishQueuesLocked() {
 			l.queueBar.Store(bar)
 		}
 	}
-	if wanted := g.laneOf(Call{}).binds.Load() || g.waitingLocked() > 0; wanted != g.placesWanted.Load() {
+	if wanted := g.laneOf(&Call{}).binds.Load() || g.waitingLocked() > 0; wanted != g.placesWanted.Load() {
 		g.placesWanted.Store(wanted)
 	}
 }
