@@ -79,7 +79,7 @@ func statusesOf(parts []adaptive.Part, allRefused bool) []*rls.RateLimitResponse
 			continue
 		}
 		setLimit(&r.limit, q)
-		r.status.CurrentLimit, r.status.LimitRemaining = &r.limit, uint32(q.Remaining)
+		r.status.CurrentLimit, r.status.LimitRemaining = &r.limit, uint32(min(int64(q.Remaining), math.MaxUint32))
 		if q.Reset != adaptive.Never {
 			r.status.DurationUntilReset, r.reset.Seconds = &r.reset, secondsUp(q.Reset)
 		}
@@ -99,7 +99,7 @@ func secondsUp(d time.Duration) int64 {
 // Months and years have no fixed length, and a concurrency rule has no unit.
 func setLimit(limit *rls.RateLimitResponse_RateLimit, q *adaptive.Quota) {
 	// A string that is not UTF-8 would fail the whole answer.
-	limit.Name, limit.RequestsPerUnit = strings.ToValidUTF8(q.Rule, "?"), uint32(q.Limit)
+	limit.Name, limit.RequestsPerUnit = strings.ToValidUTF8(q.Rule, "?"), uint32(min(int64(q.Limit), math.MaxUint32))
 	if q.Period == 0 {
 		return
 	}

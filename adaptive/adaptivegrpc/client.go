@@ -1,0 +1,99 @@
+package adaptivegrpc
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// UnaryClientInterceptor makes the calls that l admits. Each target has a control
+// loop of its own, and is by default the call's key.
+//
+// A refusal is a status error that also matches [adaptive.ErrLimited],
+// [adaptive.ErrOverloaded] or [adaptive.ErrBreakerOpen], and nothing is sent.
+func UnaryClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnaryClientInterceptor {
+	g := newGuard(l, options)
+	return func(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if g.skips(method) {
+			return invoke(ctx, method, request, response, conn, options...)
+		}
+		d, err := g.admitSent(ctx, conn.Target(), method)
+		if err != nil {
+			return err
+		}
+		d.Keep()
+		outcome := adaptive.Failure
+		defer func() { d.Done(outcome) }()
+		err = invoke(ctx, method, request, response, conn, options...)
+		outcome = outcomeOf(err)
+		return err
+	}
+}
+
+// StreamClientInterceptor is [UnaryClientInterceptor] for streams. A stream gives
+// its adaptive place back when it first receives, ends, or has been open for 10 ms,
+// and its outcome is taken then. It holds its places in concurrency rules until it
+// ends, its context does, its connection is closed, or it is garbage collected.
+func StreamClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.StreamClientInterceptor {
+	g := newGuard(l, options)
+	return func(ctx context.Context, kind *grpc.StreamDesc, conn *grpc.ClientConn, method string, start grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+		if g.skips(method) {
+			return start(ctx, kind, conn, method, options...)
+		}
+		d, err := g.admitSent(ctx, conn.Target(), method)
+		if err != nil {
+			return nil, err
+		}
+		d.Keep()
+		s, outcome := &clientStream{decision: &d}, adaptive.Failure
+		defer func() {
+			if s.opening == nil {
+				d.Done(outcome)
+			}
+		}()
+		finished := grpc.OnFinish(func(err error) { d.Done(outcomeOf(err)) })
+		if s.ClientStream, err = start(ctx, kind, conn, method, append(slices.Clip(options), finished)...); err != nil {
+			outcome = outcomeOf(err)
+			return nil, err
+		}
+		s.opening = answerSoon(&d)
+		runtime.AddCleanup(s, func(d *adaptive.Decision) { d.Done(adaptive.Ignored) }, &d)
+		return s, nil
+	}
+}
+
+func (g *guard) admitSent(ctx context.Context, target, method string) (adaptive.Decision, error) {
+	r := adaptive.Request{Resource: resourceOf(method), Key: target[:min(len(target), adaptive.MaxKeyBytes)]}
+	if g.describe != nil {
+		r = g.describe(ctx, method)
+	}
+	d, err := g.limiter.AdmitTo(ctx, target, r)
+	if err != nil {
+		return d, refusalOf(d, err)
+	}
+	return d, nil
+}
+
+// clientStream is held only by the caller, so that it can be collected while
+// gRPC still holds the stream inside.
+type clientStream struct {
+	grpc.ClientStream
+	decision *adaptive.Decision
+	opening  *time.Timer
+}
+
+func (s *clientStream) RecvMsg(message any) error {
+	err := s.ClientStream.RecvMsg(message)
+	if err == nil {
+		s.decision.Answered(adaptive.Success)
+	}
+	s.opening.Stop()
+	// A caller that waits here has not abandoned the stream.
+	runtime.KeepAlive(s)
+	return err
+}

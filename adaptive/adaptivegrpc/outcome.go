@@ -1,0 +1,47 @@
+package adaptivegrpc
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// outcomeOf judges a call by its error.
+func outcomeOf(err error) adaptive.Outcome {
+	switch {
+	case err == nil:
+		return adaptive.Success
+	case errors.Is(err, context.Canceled),
+		errors.Is(err, adaptive.ErrLimited), errors.Is(err, adaptive.ErrOverloaded), errors.Is(err, adaptive.ErrBreakerOpen):
+		return adaptive.Ignored
+	}
+	switch status.Code(err) {
+	case codes.Canceled, codes.ResourceExhausted:
+		return adaptive.Ignored
+	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.PermissionDenied, codes.Unauthenticated,
+		codes.FailedPrecondition, codes.Aborted, codes.OutOfRange, codes.Unimplemented:
+		return adaptive.Success
+	}
+	return adaptive.Failure
+}
+
+// servedOutcome ignores a call whose caller has stopped waiting. The deadline is
+// the caller's choice, and when it passes the server may first see either that or
+// a cancellation.
+func servedOutcome(ctx context.Context, err error) adaptive.Outcome {
+	if ctx.Err() != nil {
+		return adaptive.Ignored
+	}
+	if err != nil {
+		// A dependency that was given the deadline can report it before ctx does.
+		if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+			return adaptive.Ignored
+		}
+	}
+	return outcomeOf(err)
+}

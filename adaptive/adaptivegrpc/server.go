@@ -1,0 +1,157 @@
+package adaptivegrpc
+
+import (
+	"context"
+	"io"
+	"net"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/identify"
+)
+
+// usualLabels fit on the stack.
+const usualLabels = 8
+
+// UnaryServerInterceptor runs the handler for the calls that l admits. A refusal
+// has the trailer grpc-retry-pushback-ms, which is negative if no retry can pass.
+//
+// A code that blames the caller is a success, and a call whose caller has stopped
+// waiting is ignored. A panic is a failure, and goes on. A call through l under
+// the handler's context shares the handler's place.
+func UnaryServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnaryServerInterceptor {
+	g := newGuard(l, options)
+	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+		if g.skips(info.FullMethod) {
+			return handler(ctx, request)
+		}
+		var d adaptive.Decision
+		within, err := g.admitServed(ctx, info.FullMethod, &d)
+		if err != nil {
+			return nil, err
+		}
+		d.Keep()
+		outcome := adaptive.Failure
+		defer func() { d.Done(outcome) }()
+		response, err := handler(within, request)
+		outcome = servedOutcome(ctx, err)
+		return response, err
+	}
+}
+
+// StreamServerInterceptor is [UnaryServerInterceptor] for streams. A stream gives
+// its adaptive place back when it first sends, ends, or is 10 ms old, and its
+// outcome is taken then. It holds its places in concurrency rules until it ends.
+func StreamServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.StreamServerInterceptor {
+	g := newGuard(l, options)
+	return func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
+		if g.skips(info.FullMethod) {
+			return handler(service, stream)
+		}
+		s := &serverStream{ServerStream: stream}
+		if s.ctx, err = g.admitServed(stream.Context(), info.FullMethod, &s.decision); err != nil {
+			return err
+		}
+		s.decision.Keep()
+		defer answerSoon(&s.decision).Stop()
+		outcome := adaptive.Failure
+		defer func() { s.decision.Done(outcome) }()
+		err = handler(service, s)
+		outcome = servedOutcome(s.ctx, err)
+		return err
+	}
+}
+
+// admitServed returns the context for the handler. It is a function of its own
+// so that its frame does not deepen the handler's stack.
+func (g *guard) admitServed(ctx context.Context, method string, d *adaptive.Decision) (_ context.Context, err error) {
+	var r adaptive.Request
+	if g.describe != nil {
+		r = g.describe(ctx, method)
+	} else {
+		var room [usualLabels]adaptive.Label
+		r = describe(ctx, g.limiter, method, room[:0])
+	}
+	if *d, err = g.limiter.Admit(ctx, r); err != nil {
+		return nil, refuse(ctx, d, err)
+	}
+	return g.limiter.Within(ctx, r, *d), nil
+}
+
+// refuse sends no header, because a client does not retry a call that had one.
+func refuse(ctx context.Context, d *adaptive.Decision, err error) error {
+	r := refusalOf(*d, err)
+	_ = grpc.SetTrailer(ctx, r.trailer()) // fails only when the caller has gone
+	return r
+}
+
+// Describe describes an incoming call as the server interceptors do by default,
+// and is always valid. The Identify of l's policy reads the peer's address, and
+// metadata in place of headers.
+func Describe(ctx context.Context, l *adaptive.Limiter, fullMethod string) adaptive.Request {
+	return describe(ctx, l, fullMethod, nil)
+}
+
+func describe(ctx context.Context, l *adaptive.Limiter, method string, room []adaptive.Label) adaptive.Request {
+	how, call := l.Identify(), identify.Call{Peer: peerOf(ctx), Path: "/"}
+	headers := func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) }
+	if readsHost(how) {
+		if authority := headers(":authority"); len(authority) > 0 {
+			call.Host = authority[0]
+		}
+	}
+	r := identify.Request(how, call, headers, room)
+	r.Resource = resourceOf(method)
+	return r
+}
+
+// readsHost spares most calls a copy of the authority.
+func readsHost(how *adaptive.Identify) bool {
+	for _, header := range how.LabelHeaders {
+		if header == "Host" {
+			return true
+		}
+	}
+	return how.KeyHeader == "Host"
+}
+
+// unknownPeer is neither an address nor a Unix socket, so it is not trusted.
+const unknownPeer = "unknown"
+
+func peerOf(ctx context.Context) string {
+	p, ok := peer.FromContext(ctx)
+	if !ok || p.Addr == nil {
+		return unknownPeer
+	}
+	if tcp, ok := p.Addr.(*net.TCPAddr); ok {
+		// The port would cost two more allocations.
+		return tcp.AddrPort().Addr().Unmap().String()
+	}
+	return p.Addr.String()
+}
+
+type serverStream struct {
+	grpc.ServerStream
+	ctx      context.Context
+	decision adaptive.Decision
+}
+
+func (s *serverStream) Context() context.Context { return s.ctx }
+
+// SendMsg frees the place first, since a send can wait for the client.
+func (s *serverStream) SendMsg(message any) error {
+	s.decision.Answered(servedOutcome(s.ctx, nil))
+	return s.ServerStream.SendMsg(message)
+}
+
+// RecvMsg ignores a stream whose client sent what could not be read.
+func (s *serverStream) RecvMsg(message any) error {
+	err := s.ServerStream.RecvMsg(message)
+	if err != nil && err != io.EOF { //nolint:errorlint // gRPC returns io.EOF itself
+		s.decision.Answered(adaptive.Ignored)
+	}
+	return err
+}
