@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/signal"
 	"runtime"
@@ -111,6 +110,7 @@ func serve(ctx context.Context, s *settings, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	defer admin.Close()
 
 	logger.Info("serving", "listen", decisions.Addr().String(), "admin_listen", admin.Addr().String(),
 		"mode", limiter.Mode().String(), "watching", limiter.Status().Watching, "version", version())
@@ -122,16 +122,4 @@ func serve(ctx context.Context, s *settings, stderr io.Writer) error {
 	}
 	logger.Info("stopped", "cause", context.Cause(ctx))
 	return nil
-}
-
-func listen(flag, address string) (net.Listener, error) {
-	// net.Listen would take "" to mean any port on every interface.
-	if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
-		return nil, fmt.Errorf("--%s is %q, and must be HOST:PORT, such as 127.0.0.1:8080", flag, address)
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("--%s: %w", flag, err)
-	}
-	return listener, nil
 }
