@@ -50,7 +50,7 @@ func newSettings() *settings {
 	f.SetOutput(io.Discard)
 	s := &settings{flags: f}
 
-	f.StringVar(&s.listen, "listen", "127.0.0.1:7070", "the `address` for /allow, /done and /auth: HOST:PORT or unix:PATH")
+	f.StringVar(&s.listen, "listen", "127.0.0.1:7070", "the `address` for decisions, or unix:PATH")
 	f.StringVar(&s.adminListen, "admin-listen", "127.0.0.1:7071", "the `address` for /status, /metrics and /explain")
 
 	f.StringVar(&s.policy, "policy", "", "the policy `file`, reloaded when it changes and on SIGHUP (default none)")
