@@ -39,6 +39,8 @@ type Config struct {
 	// Resolved, if set, hears how each wait ends, in place of Pass.Wait. It is
 	// called with the Gate locked.
 	Resolved func(p Pass, admitted bool)
+	// Timed, if set, hears the latency of each timed call, during a Tick.
+	Timed func(time.Duration)
 	// Seed picks the hash of keys, for a run that must repeat. 0 draws a secret one.
 	Seed uint64
 }

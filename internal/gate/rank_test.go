@@ -70,7 +70,10 @@ func TestAHigherRankBorrowsRateThatLowerOnesRepay(t *testing.T) {
 	for name, better := range outranking() {
 		r := newRig(t)
 		r.limit(8, 0)
-		r.fill(Call{Key: "flood"})
+		for range 2 {
+			r.fill(Call{Key: "flood"})
+			r.limit(8, 0)
+		}
 		borrowed := len(r.fill(better))
 		if borrowed < 8 || borrowed > 9 {
 			t.Fatalf("%s: %d calls borrowed, want a second's worth and at most an eighth more", name, borrowed)
@@ -88,10 +91,22 @@ func TestAHigherRankBorrowsRateThatLowerOnesRepay(t *testing.T) {
 	}
 }
 
+func TestASingleBurstIsNotBorrowedAgainst(t *testing.T) {
+	r := newRig(t)
+	r.limit(8, 0)
+	r.fill(Call{})
+	r.enterAs(Call{Priority: 2}, Shed)
+}
+
 func TestOneRankAloneBorrowsNothing(t *testing.T) {
 	r := newRig(t)
 	r.limit(8, 0)
-	if admitted := len(r.fill(Call{Priority: 2})); admitted != 8 {
+	admitted := 0
+	for range 3 {
+		admitted += len(r.fill(Call{Priority: 2}))
+		r.limit(8, 0)
+	}
+	if admitted != 8 {
 		t.Errorf("%d calls were admitted at 8 a second", admitted)
 	}
 }

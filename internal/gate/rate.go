@@ -11,16 +11,16 @@ import (
 const (
 	// longestRateWait stands in for the wait at a rate too low ever to refill.
 	longestRateWait = 24 * time.Hour
-	// askerMemory is how long a rank counts as asking after its last call.
+	// askerMemory is how long a rank's call is remembered.
 	askerMemory = 2 * time.Second
 )
 
 // rateLimit holds admissions to the law's rate. The bucket keeps them smooth
 // within a second; the window keeps the bucket's burst from adding to the total.
 //
-// A call that finds no token may borrow one if lower ranks are asking too, and
-// the more of them it outranks, the deeper it may go into debt. New tokens pay
-// the debt first, so it is the lower ranks that go without. Tokens held in
+// A call that finds no token may borrow one if lower ranks keep being refused,
+// and the more of them it outranks, the deeper it may go into debt. New tokens
+// pay the debt first, so it is the lower ranks that go without. Tokens held in
 // reserve would do the same, but leave part of every window unused.
 type rateLimit struct {
 	bucket    *limiters.TokenBucket
@@ -28,8 +28,10 @@ type rateLimit struct {
 	perSecond float64
 	extra     int
 
-	askers sightings
-	debt   int
+	// A rank is refused until the time that it was told to come back, and is
+	// insistent if it comes sooner. Any other might not be there to repay a loan.
+	askers, refused, insistent sightings
+	debt                       int
 }
 
 // The limiters refuse only settings out of range, and the law's rates are within it.
@@ -61,21 +63,24 @@ func (r *rateLimit) take(now time.Duration, asker rank) (wait time.Duration, ok 
 	if wait, ok = r.takeToken(now); ok {
 		return 0, true
 	}
-	credit := r.credit(now, asker)
-	if r.debt < credit {
+	if r.debt < r.credit(now, asker) {
 		r.debt++
 		return 0, true
 	}
-	if owed := r.debt - credit; owed > 0 {
-		wait += time.Duration(min(float64(owed)/r.perSecond, longestRateWait.Seconds()) * float64(time.Second))
+	if r.debt > 0 {
+		wait += time.Duration(min(float64(r.debt)/r.perSecond, longestRateWait.Seconds()) * float64(time.Second))
 	}
+	if now < r.refused[asker] {
+		r.insistent[asker] = now + askerMemory
+	}
+	r.refused[asker] = now + wait + TickInterval
 	return wait, false
 }
 
 // credit is the debt that a rank may run up. The most covers the tenth of a
 // second for which the window can close, and the chance crowding of arrivals.
 func (r *rateLimit) credit(now time.Duration, asker rank) int {
-	outranked := r.askers.below(asker, now)
+	outranked := r.insistent.below(asker, now)
 	if outranked == 0 {
 		return 0
 	}

@@ -86,6 +86,11 @@ func (g *Gate) countsLocked() Counts {
 // Tick is due. Only one goroutine may call it.
 func (g *Gate) Tick(load *law.Load) time.Duration {
 	config := g.takeSample(load)
+	if timed := g.config.Timed; timed != nil {
+		for _, call := range g.loop.sample.Ended {
+			timed(call.Latency)
+		}
+	}
 	// The law may take a fraction of a millisecond, so calls go on meanwhile.
 	g.loop.law.Step(config, g.loop.sample)
 	adaptive, strict := g.loop.law.InEachMode()
