@@ -26,6 +26,15 @@ func target(name string, l roster.Limiter) float64 {
 	return 0
 }
 
+// protectedTarget is the share of a scenario's protected calls that must succeed with l, or 0.
+func protectedTarget(name string, l roster.Limiter) float64 {
+	if l != roster.Ours {
+		return 0
+	}
+	s, _ := scenario.Named(name)
+	return s.ProtectedTarget
+}
+
 // check returns an error that lists each missed target.
 func check(results []result) error {
 	var misses []error
@@ -35,6 +44,9 @@ func check(results []result) error {
 		checked = checked || want > 0
 		if r.Goodput < want {
 			misses = append(misses, fmt.Errorf("%s with %s: goodput is %.2f%%, and the target %s%%", r.Scenario, r.Limiter, 100*r.Goodput, percent(want)))
+		}
+		if least := protectedTarget(r.Scenario, r.Limiter); r.Protected < least {
+			misses = append(misses, fmt.Errorf("%s with %s: %.2f%% of the protected calls succeeded, and the target is %s%%", r.Scenario, r.Limiter, 100*r.Protected, percent(least)))
 		}
 		if r.Limiter == roster.Ours && want >= delayCheckedFrom && r.P99AddedDelay >= scenario.Allowance {
 			misses = append(misses, fmt.Errorf("%s with %s: p99 added delay is %s, and must be under %s", r.Scenario, r.Limiter, millis(r.P99AddedDelay), millis(scenario.Allowance)))

@@ -39,7 +39,7 @@ type options struct {
 func main() {
 	var o options
 	flag.StringVar(&o.scenarios, "scenarios", "", "comma-separated `names` (default all, and the daemon only where it has a target):\n"+scenarioNames())
-	flag.StringVar(&o.limiters, "limiters", "", "comma-separated `names` (default all but fixed-N):\n"+limiterNames())
+	flag.StringVar(&o.limiters, "limiters", "", "comma-separated `names` (default all but fixed-N; for priority and fairness, none and ours):\n"+limiterNames())
 	flag.Uint64Var(&o.seed, "seed", 1, "picks the calls, which are the same for every limiter")
 	flag.DurationVar(&o.maxPhase, "max-phase", 0, "cut each phase to this length, for a quick look")
 	flag.IntVar(&o.parallel, "parallel", 1, "runs at a time; those that fill the CPU always run alone")

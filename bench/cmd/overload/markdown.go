@@ -16,6 +16,11 @@ func (r *report) markdown() string {
 			"Shedding is over once nothing is refused for 2 s, counted from its end.\n\n" +
 			table.Markdown(2, []string{"scenario", "through", "goodput", "target", "p99 added delay", "delay back", "shedding over"}, details)
 	}
+	if protections := r.protections(); len(protections) > 0 {
+		text += "\nWho is shed at three times capacity. The protected calls are the one in six of high priority in `priority`, and\n" +
+			"in `fairness` those of the twenty keys that do not flood. A call succeeds if it gets 200 before its client hangs up.\n\n" +
+			table.Markdown(2, []string{"scenario", "limiter", "goodput", "target", "protected calls that succeeded", "target", "p99 added delay"}, protections)
+	}
 	for _, x := range r.Results {
 		if doubts := x.doubts(); len(doubts) > 0 {
 			text += fmt.Sprintf("\nIn `%s` with %s, %s.\n", x.Scenario, x.Limiter.Title(), strings.Join(doubts, ", and "))
@@ -48,7 +53,7 @@ func (r *report) comparison() string {
 		if ours, ok := r.find(row.name, roster.Ours); ok {
 			delay = millis(ours.P99AddedDelay)
 		}
-		rows = append(rows, append(cells(row, "`%s`", "%.1f"), targetCell(row.name, roster.Ours), delay))
+		rows = append(rows, append(cells(row, "`%s`", "%.1f"), targetCell(target(row.name, roster.Ours)), delay))
 	}
 	for _, row := range totals {
 		rows = append(rows, append(cells(row, "**%s**", "**%.1f**"), "", ""))
@@ -69,7 +74,7 @@ func (r *report) details() (rows [][]string) {
 		for _, s := range scenario.Table() {
 			if x, ok := r.find(s.Name, way.limiter); ok && (x.DelayRecovered != nil || x.Limiter.UsesDaemon()) {
 				rows = append(rows, []string{
-					"`" + s.Name + "`", way.name, fmt.Sprintf("%.1f", 100*x.Goodput), targetCell(s.Name, x.Limiter),
+					"`" + s.Name + "`", way.name, fmt.Sprintf("%.1f", 100*x.Goodput), targetCell(target(s.Name, x.Limiter)),
 					millis(x.P99AddedDelay), x.DelayRecovered.String(), x.SheddingStopped.String(),
 				})
 			}
@@ -78,8 +83,22 @@ func (r *report) details() (rows [][]string) {
 	return rows
 }
 
-func targetCell(name string, l roster.Limiter) string {
-	if want := target(name, l); want > 0 {
+func (r *report) protections() (rows [][]string) {
+	for _, s := range scenario.Protections() {
+		for _, l := range roster.All() {
+			if x, ok := r.find(s.Name, l); ok {
+				rows = append(rows, []string{
+					"`" + s.Name + "`", l.Title(), fmt.Sprintf("%.1f", 100*x.Goodput), targetCell(target(s.Name, l)),
+					fmt.Sprintf("%.1f", 100*x.Protected), targetCell(protectedTarget(s.Name, l)), millis(x.P99AddedDelay),
+				})
+			}
+		}
+	}
+	return rows
+}
+
+func targetCell(want float64) string {
+	if want > 0 {
 		return percent(want)
 	}
 	return table.Missing

@@ -79,6 +79,9 @@ func TestPlan(t *testing.T) {
 	if want := []string{"pool-surge daemon-lease", "cpu-surge daemon-watch", "healthy-step daemon-lease"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v, want %q", got, err, want)
 	}
+	if trials, err := plan(options{scenarios: "fairness"}); err != nil || len(trials) != 2 {
+		t.Errorf("fairness has %d trials, with error %v; want one each for none and ours", len(trials), err)
+	}
 	_, err = plan(options{scenarios: "busy,bsy"})
 	wantError(t, err, `"bsy"`, "pool-surge")
 	_, err = plan(options{limiters: "fixed-12,fixed-0"})
@@ -114,6 +117,8 @@ func TestCheck(t *testing.T) {
 		{Scenario: "thrash", Limiter: roster.Ours, Goodput: 0.85, P99AddedDelay: 500 * ms},
 		{Scenario: "pool-surge", Limiter: roster.DaemonLease, Goodput: 0.95},
 		{Scenario: "pool-surge", Limiter: roster.Vegas},
+		{Scenario: "fairness", Limiter: roster.Ours, Goodput: 0.95, Protected: 0.95},
+		{Scenario: "priority", Limiter: roster.None},
 	}
 	if err := check(met); err != nil {
 		t.Error(err)
@@ -121,6 +126,7 @@ func TestCheck(t *testing.T) {
 	for want, missed := range map[string]result{
 		"target 99.5%":   {Scenario: "busy", Limiter: roster.Ours, Goodput: 0.994},
 		"delay is 100":   {Scenario: "cold-start", Limiter: roster.Ours, Goodput: 1, P99AddedDelay: 100 * ms},
+		"target is 99%":  {Scenario: "priority", Limiter: roster.Ours, Goodput: 1, Protected: 0.989},
 		"target 70%":     {Scenario: "cpu-surge", Limiter: roster.DaemonWatch, Goodput: 0.69},
 		"no run with a ": {Scenario: "busy", Limiter: roster.None},
 	} {
@@ -182,6 +188,8 @@ func TestReportSurvivesAndRedraws(t *testing.T) {
 		{Scenario: "thrash", Limiter: roster.Ours, Goodput: 0.8, P99AddedDelay: 42 * ms, DelayRecovered: &recovery{}},
 		{Scenario: "busy", Limiter: roster.Ours, Goodput: 1},
 		{Scenario: "pool-surge", Limiter: roster.DaemonLease, Goodput: 0.96},
+		{Scenario: "priority", Limiter: roster.Ours, Goodput: 0.97, Protected: 0.995},
+		{Scenario: "priority", Limiter: roster.None},
 	} {
 		saved, err := openReport(o)
 		if err != nil {
@@ -198,7 +206,8 @@ func TestReportSurvivesAndRedraws(t *testing.T) {
 	wantError(t, err, "thrash with ours")
 	wantIn(t, out.String(),
 		"| `thrash` | 80.0 | – | 85 | 42 ms |\n| `busy` | 100.0 | 97.0 | 99.5 | 0 ms |\n| **worst** | **80.0** | – |",
-		"| **mean** | **90.0** | – |", "| 42 ms | never | – |", "`/done` | 96.0 | 95 |", "Vegas, the generator fell behind")
+		"| **mean** | **90.0** | – |", "| 42 ms | never | – |", "`/done` | 96.0 | 95 |", "Vegas, the generator fell behind",
+		"| `priority` | adaptived | 97.0 | 95 | 99.5 | 99 |")
 
 	var svg struct {
 		Text []string `xml:"text"`

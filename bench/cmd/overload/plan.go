@@ -30,6 +30,10 @@ func plan(o options) ([]trial, error) {
 			if l.UsesDaemon() && o.scenarios == "" && target(s.Name, l) == 0 {
 				continue
 			}
+			// Only ours is told the keys and priorities.
+			if s.ProtectedTarget > 0 && o.limiters == "" && l != roster.Ours && l != roster.None {
+				continue
+			}
 			t := trial{scenario: s, limiter: l, seed: o.seed}
 			if o.timeline {
 				t.statusEvery = o.interval
@@ -42,7 +46,7 @@ func plan(o options) ([]trial, error) {
 
 func chooseScenarios(names string) ([]scenario.Scenario, error) {
 	if names == "" {
-		return scenario.Table(), nil
+		return scenario.All(), nil
 	}
 	var chosen []scenario.Scenario
 	for name := range strings.SplitSeq(names, ",") {
@@ -71,7 +75,7 @@ func chooseLimiters(names string) ([]roster.Limiter, error) {
 
 func scenarioNames() string {
 	var names []string
-	for _, s := range scenario.Table() {
+	for _, s := range scenario.All() {
 		names = append(names, s.Name)
 	}
 	return strings.Join(names, ", ")

@@ -107,9 +107,11 @@ func (r *report) find(name string, l roster.Limiter) (result, bool) {
 }
 
 // grid returns the rows and columns of the comparison. It leaves out the
-// daemon, which plays only a few scenarios.
+// daemon, which plays only a few scenarios, and those that only a few limiters play.
 func (r *report) grid() (rows []scenario.Scenario, columns []roster.Limiter) {
-	compared := slices.DeleteFunc(slices.Clone(r.Results), func(x result) bool { return x.Limiter.UsesDaemon() })
+	compared := slices.DeleteFunc(slices.Clone(r.Results), func(x result) bool {
+		return x.Limiter.UsesDaemon() || protectedTarget(x.Scenario, roster.Ours) > 0
+	})
 	rows = slices.DeleteFunc(scenario.Table(), func(s scenario.Scenario) bool {
 		return !slices.ContainsFunc(compared, func(x result) bool { return x.Scenario == s.Name })
 	})

@@ -15,6 +15,7 @@ type result struct {
 	Scenario        string         `json:"scenario"`
 	Limiter         roster.Limiter `json:"limiter"`
 	Goodput         float64        `json:"goodput"`
+	Protected       float64        `json:"protected_succeeded,omitempty"`
 	P99AddedDelay   time.Duration  `json:"p99_added_delay_ns"`
 	DelayRecovered  *recovery      `json:"delay_recovered,omitempty"`
 	SheddingStopped *recovery      `json:"shedding_stopped,omitempty"`
@@ -34,6 +35,7 @@ func summarise(t trial, run loadgen.Run) result {
 		Scenario:      t.scenario.Name,
 		Limiter:       t.limiter,
 		Goodput:       score.Goodput(),
+		Protected:     score.Protected(),
 		P99AddedDelay: score.AddedDelay(0.99),
 		Sent:          len(run),
 		Refused:       run.Count(loadgen.Refused),
@@ -48,6 +50,9 @@ func summarise(t trial, run loadgen.Run) result {
 func (r result) String() string {
 	line := fmt.Sprintf("%-13s  %-12s  goodput %5.1f%%  p99 added %7s  refused %5d  hung up %5d",
 		r.Scenario, r.Limiter, 100*r.Goodput, millis(r.P99AddedDelay), r.Refused, r.HungUp)
+	if protectedTarget(r.Scenario, roster.Ours) > 0 {
+		line += fmt.Sprintf("  protected calls succeeded: %.1f%%", 100*r.Protected)
+	}
 	if r.DelayRecovered != nil {
 		line += fmt.Sprintf("  delay back: %v", r.DelayRecovered)
 	}

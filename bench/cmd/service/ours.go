@@ -1,14 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"log"
 	"net/http"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/loadgen"
 )
 
 // ours lasts as long as the process. It prints its status on a timer because an
@@ -27,5 +30,16 @@ func ours(next http.Handler, statusEvery time.Duration) (http.Handler, error) {
 			}
 		}()
 	}
-	return adaptivehttp.Handler(l, next), nil
+	return adaptivehttp.Handler(l, next, adaptivehttp.WithRequest(describe)), nil
+}
+
+// describe trusts the headers, since only the generator calls.
+func describe(r *http.Request) adaptive.Request {
+	request := adaptivehttp.DefaultRequest(r)
+	request.Key = cmp.Or(r.Header.Get(loadgen.KeyHeader), request.Key)
+	if text := r.Header.Get(loadgen.PriorityHeader); text != "" {
+		priority, _ := strconv.ParseInt(text, 10, 8)
+		request.Priority = adaptive.Priority(priority)
+	}
+	return request
 }
