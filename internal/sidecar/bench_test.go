@@ -22,7 +22,7 @@ func routes() map[string]func(testing.TB) func() {
 	call := func(t testing.TB, s *Sidecar, uri []byte, want int) {
 		c.Response.Reset()
 		c.Request.SetRequestURIBytes(uri)
-		if s.route(&c); c.Response.StatusCode() != want {
+		if s.Route(&c); c.Response.StatusCode() != want {
 			t.Fatalf("got %d %s", c.Response.StatusCode(), c.Response.Body())
 		}
 	}

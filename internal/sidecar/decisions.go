@@ -24,7 +24,8 @@ const (
 	exemptLease = "exempt"
 )
 
-func (s *Sidecar) route(c *fasthttp.RequestCtx) {
+// Route answers one request to the decision listener.
+func (s *Sidecar) Route(c *fasthttp.RequestCtx) {
 	switch path := view(c.Path()); {
 	// Path is normalised, so an end client could steer it from /auth/../allow to /allow.
 	case strings.HasPrefix(view(c.URI().PathOriginal()), authPath):

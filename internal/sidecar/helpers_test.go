@@ -85,7 +85,7 @@ func (s *Sidecar) post(uri string) reply {
 	var c fasthttp.RequestCtx
 	c.Request.Header.SetMethod(http.MethodPost)
 	c.Request.SetRequestURI(uri)
-	s.route(&c)
+	s.Route(&c)
 	r := reply{c.Response.StatusCode(), http.Header{}, string(c.Response.Body())}
 	for name, value := range c.Response.Header.All() {
 		r.header.Add(string(name), string(value))

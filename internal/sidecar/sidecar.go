@@ -93,7 +93,7 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 	// What the servers log is one client's mistake, which a busy client would repeat without end.
 	serverLog := slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug)
 	decisionServer := &fasthttp.Server{
-		Handler:                      s.route,
+		Handler:                      s.Route,
 		ErrorHandler:                 answerUnreadable,
 		Logger:                       serverLog,
 		SecureErrorLogMessage:        true,
