@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"time"
 
 	"github.com/adaptived/adaptived/internal/gate"
 )
@@ -48,6 +49,7 @@ func (l *Limiter) Shed(r Request) (d Decision, err error) {
 		return d, nil
 	}
 	d.turnAway(placeRetryAfter)
+	l.noteRefusal(byOverload, &r, &d)
 	return d, ErrOverloaded
 }
 
@@ -103,7 +105,7 @@ func (l *Limiter) chargeAndEnter(ctx context.Context, c *config, b *bill, r *Req
 	if b.draw(c.plan, requests, parent); len(b.items) == 0 {
 		return l.enter(ctx, c, r, parent, d, way)
 	}
-	if err := l.applyRules(ctx, b, requests, parent, d); err != nil {
+	if err := l.applyRules(ctx, b, r, requests, parent, d); err != nil {
 		return err
 	}
 	err := l.enter(ctx, c, r, parent, d, way)
@@ -134,40 +136,35 @@ func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *pare
 	if !permitted {
 		permit, retryAfter, closed := e.breakers.Allow(e.breakerName(r), r.Key)
 		if d.permit = permit; !closed {
-			l.cutOff.Inc()
 			if !call.Observe {
 				d.turnAway(retryAfter)
+			}
+			if l.noteRefusal(byBreaker, r, d); !call.Observe {
 				return ErrBreakerOpen
 			}
 		}
 	}
+	verdict := gate.Admitted
 	switch {
 	case way.unwatched:
-		d.permit.Done(Ignored)
-		if !d.nested && p.gate.EnterUnwatched(call) == gate.Shed {
-			return d.shed(p)
+		if d.permit.Done(Ignored); !d.nested {
+			verdict = p.gate.EnterUnwatched(call)
 		}
-		return nil
 	case d.nested:
 		d.pass = p.gate.Nest()
-		return nil
+	default:
+		d.pass, verdict = p.gate.Enter(call)
 	}
-	var verdict gate.Verdict
-	switch d.pass, verdict = p.gate.Enter(call); verdict {
-	case gate.Shed:
-		return d.shed(p)
-	case gate.Queued:
-		if admitted, err := d.pass.Wait(ctx); err != nil {
+	if verdict != gate.Admitted {
+		if err := l.resolve(ctx, p, verdict, r, d); err != nil {
 			d.permit.Done(Ignored)
 			return err
-		} else if !admitted {
-			return d.shed(p)
 		}
 	}
 	// A service that is short of CPU queues in the scheduler, before any call
 	// reaches Admit. Letting those goroutines run first brings the queue in
 	// here, where it can be measured and shed.
-	if l.loop.crowded.Load() && !p.outgoing {
+	if l.loop.crowded.Load() && !p.outgoing && !way.unwatched && !d.nested {
 		runtime.Gosched()
 	}
 	return nil
@@ -181,8 +178,20 @@ func (e *resourceEntry) breakerName(r *Request) string {
 	return r.Resource
 }
 
-func (d *Decision) shed(p *pool) error {
-	d.permit.Done(Ignored)
+// resolve sees through a call that the gate did not simply admit.
+func (l *Limiter) resolve(ctx context.Context, p *pool, verdict gate.Verdict, r *Request, d *Decision) error {
+	switch verdict {
+	case gate.WouldShed:
+		l.noteRefusal(byOverload, r, d)
+		return nil
+	case gate.Queued:
+		start := time.Now()
+		admitted, err := d.pass.Wait(ctx)
+		if l.records.placeWait.Add(time.Since(start)); admitted || err != nil {
+			return err
+		}
+	}
 	d.turnAway(p.gate.RetryAfter())
+	l.noteRefusal(byOverload, r, d)
 	return ErrOverloaded
 }

@@ -131,6 +131,11 @@ func (d Decision) Keep() {
 	}
 }
 
+// overlook is for a refusal that is only observed.
+func (d *Decision) overlook() {
+	d.Rule, d.RetryAfter, d.Degrade, d.prefersDegrade = "", 0, false, false
+}
+
 // turnAway is for the adaptive limit and the breaker.
 func (d *Decision) turnAway(retryAfter time.Duration) {
 	d.RetryAfter, d.Degrade, d.prefersDegrade = retryAfter, d.mode != Strict, d.mode == Lenient

@@ -17,7 +17,6 @@ import (
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
-	"github.com/adaptived/adaptived/internal/striped"
 	"github.com/adaptived/adaptived/limiters"
 )
 
@@ -38,9 +37,8 @@ type Limiter struct {
 	breakerSettings breaker.Settings
 	fallbacks       *degrade.Bound
 
-	// limited and cutOff count the calls turned away by a rule and by a breaker.
-	limited, cutOff striped.Counter
-	queues          queues
+	records records
+	queues  queues
 
 	// changing is held to replace config.
 	changing     sync.Mutex
@@ -73,6 +71,7 @@ func New(options ...Option) (*Limiter, error) {
 	if l.keys, err = limiters.NewTable(s.maxKeys); err != nil {
 		return nil, err
 	}
+	l.records.prepare()
 	var bills atomic.Uint32
 	l.bills.New = func() any { return &bill{limiter: l, stripe: bills.Add(1)} }
 	l.pools.prepare(s, c)

@@ -85,6 +85,7 @@ func (l *Limiter) keepUp(stop <-chan struct{}) {
 		case <-ticker.C:
 			l.eachBreakerSet((*breaker.Set).Tick)
 			l.keys.Sweep(sweepParts)
+			l.records.refusedKeys.Step()
 		}
 	}
 }

@@ -56,7 +56,7 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 		free, answer := l.bills.Get().(*bill), d
 		defer l.bills.Put(free)
 		requests = l.appendRequests(requests, c, parts, true)
-		err = l.checkRoom(ctx, c, free, requests, parent, &answer)
+		err = l.checkRoom(ctx, c, free, &whole, requests, parent, &answer)
 		if err != nil {
 			d = answer
 		}
@@ -66,7 +66,7 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 
 	requests = l.appendRequests(requests[:0], c, parts, false)
 	if err == nil {
-		err = charged.endWait(l.chargeAndEnter(ctx, c, charged, &whole, requests, parent, &d, route{unwatched: true}), &d)
+		err = charged.endWait(l.chargeAndEnter(ctx, c, charged, &whole, requests, parent, &d, route{unwatched: true}), &whole, &d)
 	} else {
 		charged.draw(c.plan, requests, parent)
 		charged.lookLocally()
@@ -104,11 +104,11 @@ func (l *Limiter) appendRequests(requests []Request, c *config, parts []Part, fr
 }
 
 // checkRoom takes requests through the rules, waits included, and charges nothing.
-func (l *Limiter) checkRoom(ctx context.Context, c *config, b *bill, requests []Request, parent *parentCall, d *Decision) error {
+func (l *Limiter) checkRoom(ctx context.Context, c *config, b *bill, whole *Request, requests []Request, parent *parentCall, d *Decision) error {
 	b.onlyLooks = true
 	defer func() { b.onlyLooks = false }()
 	b.draw(c.plan, requests, parent)
-	return b.endWait(l.applyRules(ctx, b, requests, parent, d), d)
+	return b.endWait(l.applyRules(ctx, b, whole, requests, parent, d), whole, d)
 }
 
 // look answers as take would.
@@ -126,12 +126,12 @@ func (b *bill) lookLocally() (ok bool) {
 }
 
 // endWait turns a wait that reached the deadline into the rule's refusal.
-func (b *bill) endWait(err error, d *Decision) error {
+func (b *bill) endWait(err error, whole *Request, d *Decision) error {
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
-	b.noteRefusal(d)
-	b.limiter.limited.Inc()
+	b.countRefusal(d)
+	b.limiter.noteRefusal(byRule, whole, d)
 	return ErrLimited
 }
 

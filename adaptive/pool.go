@@ -10,6 +10,7 @@ import (
 
 	"github.com/adaptived/adaptived/internal/gate"
 	"github.com/adaptived/adaptived/internal/law"
+	"github.com/adaptived/adaptived/internal/tally"
 )
 
 // MaxDestinations bounds the destinations of [Limiter.AdmitTo] that have a control
@@ -45,6 +46,7 @@ type pool struct {
 type pools struct {
 	main     *pool
 	settings *settings
+	latency  *tally.Histogram
 	wake     chan struct{}
 	// all and destinations are replaced whole, under mu.
 	all          atomic.Pointer[[]*pool]
@@ -54,11 +56,11 @@ type pools struct {
 	config  *config
 	stopped bool
 	// gone holds the totals of the pools that were let go.
-	gone Calls
+	gone poolTotals
 }
 
 func (ps *pools) prepare(s *settings, c *config) {
-	ps.settings, ps.config, ps.wake = s, c, make(chan struct{}, 1)
+	ps.settings, ps.config, ps.latency, ps.wake = s, c, tally.NewHistogram(), make(chan struct{}, 1)
 	ps.all.Store(new([]*pool))
 	ps.destinations.Store(&map[string]*pool{})
 	ps.main = ps.newPool("", c, c.mode)
@@ -90,6 +92,7 @@ func (ps *pools) addLocked(p *pool, c *config, mode Mode) *pool {
 		Forget: ps.settings.leaseTimeout,
 		Clock:  func() time.Duration { return time.Since(start) },
 		Wake:   wake,
+		Timed:  ps.latency.Add,
 	})
 	if ps.stopped {
 		p.gate.Stop()

@@ -12,7 +12,7 @@ const placeRetryAfter = time.Second
 
 // applyRules charges a call to the rules that match it, after a wait if they ask for
 // one. Whatever it returns, b holds the results.
-func (l *Limiter) applyRules(ctx context.Context, b *bill, requests []Request, parent *parentCall, d *Decision) error {
+func (l *Limiter) applyRules(ctx context.Context, b *bill, whole *Request, requests []Request, parent *parentCall, d *Decision) error {
 	if b.mayWait {
 		l.queues.lookAhead(b)
 	}
@@ -24,19 +24,19 @@ func (l *Limiter) applyRules(ctx context.Context, b *bill, requests []Request, p
 		}
 	}
 	if ok {
-		b.notePassage(d)
+		b.countPassage(d)
 		return nil
 	}
-	b.noteRefusal(d)
-	l.limited.Inc()
+	b.countRefusal(d)
+	l.noteRefusal(byRule, whole, d)
 	if d.mode == Observe {
-		d.Rule, d.RetryAfter, d.Degrade, d.prefersDegrade = "", 0, false, false
+		d.overlook()
 		return nil
 	}
 	return ErrLimited
 }
 
-func (b *bill) notePassage(d *Decision) {
+func (b *bill) countPassage(d *Decision) {
 	for i := range b.items {
 		it := &b.items[i]
 		c := b.chargeOf(it)
@@ -56,7 +56,7 @@ func (d *Decision) looserThan(c *limiters.Charge) bool {
 	return d.tightest == nil || c.Result.Remaining < d.Remaining || c.Result.Remaining == d.Remaining && c.Reset > d.reset
 }
 
-func (b *bill) noteRefusal(d *Decision) {
+func (b *bill) countRefusal(d *Decision) {
 	b.describeRefusal(d)
 	for i := range b.items {
 		switch it := &b.items[i]; {

@@ -42,6 +42,14 @@ type Status struct {
 	Breakers  []breaker.Status `json:"breakers"`
 	Fallbacks degrade.Stats    `json:"fallbacks"`
 
+	// Decisions splits Calls by result, reason and priority.
+	Decisions []DecisionCount `json:"-"`
+	// MostRefused has the keys that were lately turned away most, an estimate.
+	MostRefused []RefusedKey `json:"most_refused"`
+	// Latency is that of admitted calls; past 100,000 a second, of a sample. The
+	// waits are those of the calls that queued for a place, and for a rule.
+	Latency, PlaceWait, RuleWait Histogram `json:"-"`
+
 	Policy PolicyStatus `json:"policy"`
 	// Rules is in the policy's order.
 	Rules []RuleStatus        `json:"rules"`
@@ -114,12 +122,20 @@ type Calls struct {
 	Ignored   uint64 `json:"ignored"`
 }
 
-func (c *Calls) add(counts gate.Counts) {
-	c.Admitted += counts.Admitted
-	c.Shed += counts.Shed
-	c.Succeeded += counts.Succeeded
-	c.Failed += counts.Failed
-	c.Ignored += counts.Ignored
+// poolTotals sums the counts of pools.
+type poolTotals struct {
+	calls    Calls
+	admitted [priorities]uint64
+}
+
+func (t *poolTotals) add(counts gate.Counts) {
+	t.calls.Admitted += counts.Admitted
+	t.calls.Succeeded += counts.Succeeded
+	t.calls.Failed += counts.Failed
+	t.calls.Ignored += counts.Ignored
+	for i, count := range counts.AdmittedByPriority {
+		t.admitted[i] += count
+	}
 }
 
 // Status returns the Limiter's state.
@@ -142,7 +158,7 @@ func (l *Limiter) Status() Status {
 		Waiting:     int(l.queues.waiting.Load()),
 	}
 	l.pools.describe(&s)
-	s.Calls.Limited, s.Calls.CutOff = l.limited.Load(), l.cutOff.Load()
+	l.records.describe(&s)
 	l.eachBreakerSet(func(set *breaker.Set) { s.Breakers = append(s.Breakers, set.Tripped()...) })
 	slices.SortStableFunc(s.Breakers, func(a, b breaker.Status) int { return strings.Compare(a.Resource, b.Resource) })
 	for i, r := range c.rules {
@@ -166,15 +182,21 @@ func (l *Limiter) Status() Status {
 func (ps *pools) describe(s *Status) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	s.Calls, s.Isolated = ps.gone, []PoolStatus{}
+	totals := ps.gone
+	s.Isolated = []PoolStatus{}
 	for _, p := range *ps.all.Load() {
 		loop, counts := p.status()
-		s.Calls.add(counts)
+		totals.add(counts)
 		if p == ps.main {
 			s.LoopStatus = loop
 		} else if !p.retired.Load() {
 			s.Isolated = append(s.Isolated, PoolStatus{p.name, p.outgoing, loop, counts.Admitted, counts.Shed})
 		}
+	}
+	s.Calls = totals.calls
+	s.Latency.Counts, s.Latency.Seconds = ps.latency.Read()
+	for i, count := range totals.admitted {
+		s.Decisions = append(s.Decisions, DecisionCount{Result: "allow", Priority: Low + Priority(i), Count: count})
 	}
 }
 

@@ -2,7 +2,10 @@ package adaptive_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -60,5 +63,38 @@ func TestASignalThatIsLostOrSenselessShedsNothing(t *testing.T) {
 func TestTheDefaultSourceIsThisProcess(t *testing.T) {
 	if s := newLimiter(t, adaptive.WithSignals(nil)).Status(); !s.Goroutines.Known || s.Goroutines.Value < 1 || s.Watching == "" {
 		t.Errorf("status = %+v", s)
+	}
+}
+
+func TestStatusCountsDecisionsWaitsAndLatencies(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, withRules(waiting(adaptive.TokenBucket, adaptive.Per(1, time.Second), 1, time.Second)))
+		d := admit(t.Context(), t, l, search())
+		queued := wait(t.Context(), t, l)
+		refusal(t, l, adaptive.Request{Key: search().Key, Priority: adaptive.Low})
+		time.Sleep(20 * time.Millisecond)
+		d.Done(adaptive.Success)
+		is(t, (<-queued).err, nil)
+
+		s := l.Status()
+		equal(t, "decisions", fmt.Sprint(slices.DeleteFunc(s.Decisions, func(c adaptive.DecisionCount) bool { return c.Count == 0 })),
+			"[{allow  normal 2} {refuse rule low 1}]")
+		equal(t, "latencies of 20 ms", s.Latency.Counts[slices.Index(adaptive.HistogramBounds(), 20*time.Millisecond)], 1)
+		equal(t, "waited", s.RuleWait.Seconds, 1)
+		equal(t, "most refused", s.MostRefused[0], adaptive.RefusedKey{Key: search().Key, Refusals: 1})
+	})
+}
+
+func TestAKeyThatMayBeASecretIsNotShownWhole(t *testing.T) {
+	for _, c := range []struct{ header, key, want string }{
+		{"", "user-42", "user-42"},
+		{"", "sk_live_0123456789abcdefghijklmn", "sk_live_…"},
+		{"X-Api-Key", "secret", "se…"},
+		{"X-Api-Key", "203.0.113.7", "203.0.113.7"},
+		{"X-Api-Key", "2001:db8:1234:5678::/64", "2001:db8:1234:5678::/64"},
+	} {
+		l := newLimiter(t, adaptive.WithPolicy(adaptive.Policy{Identify: adaptive.Identify{KeyHeader: c.header}, Rules: []adaptive.Rule{perKey("r", hourly(0))}}))
+		refusal(t, l, adaptive.Request{Key: c.key})
+		equal(t, "shown", strings.SplitAfter(l.Status().MostRefused[0].Key, "…")[0], c.want)
 	}
 }

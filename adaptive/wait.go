@@ -27,7 +27,11 @@ type stay struct {
 func (l *Limiter) await(ctx context.Context, b *bill, requests []Request, parent *parentCall) (ok bool, err error) {
 	s := stay{queues: &l.queues, arrived: time.Now()}
 	s.at = s.arrived
-	defer s.leave()
+	defer func() {
+		if s.leave(); s.queued {
+			l.records.ruleWait.Add(time.Since(s.arrived))
+		}
+	}()
 	for {
 		blocker, unanimous := b.blocker()
 		if !unanimous || blocker.clause.onLimit != Wait {

@@ -41,7 +41,7 @@ func TestAbandonedLeasesGiveTheirPlacesBack(t *testing.T) {
 			s.report(lease, "failure").want(t, http.StatusNotFound, "expired")
 		}
 		s.wantHeld(t, 10)
-		s.wantCalls(t, adaptive.Calls{Admitted: 20, Ignored: 10})
+		s.wantCalls(t, adaptive.Calls{Admitted: 20, Shed: 2, Ignored: 10})
 		if got, want := s.status().Leases, (leaseStats{Limit: 10, Held: 10, Expired: 10, Overflowed: 2}); got != want {
 			t.Errorf("leases are %+v, want %+v", got, want)
 		}
@@ -99,7 +99,7 @@ func TestAtTheBound(t *testing.T) {
 		}
 		s.post("/allow?lease=true&cost=-1").want(t, http.StatusBadRequest, "cost")
 		s.post("/allow").want(t, http.StatusOK, "allow")
-		s.wantCalls(t, adaptive.Calls{Admitted: 2, Succeeded: 1})
+		s.wantCalls(t, adaptive.Calls{Admitted: 2, Shed: 3, Succeeded: 1})
 		if strings.Count(log.String(), "--max-leases") != 1 {
 			t.Errorf("want one warning, got:\n%s", &log)
 		}

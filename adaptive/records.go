@@ -1,0 +1,127 @@
+package adaptive
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/striped"
+	"github.com/adaptived/adaptived/internal/tally"
+)
+
+// DecisionCount is the number of decisions of one kind since the Limiter was made.
+type DecisionCount struct {
+	// Result is "allow", "refuse", "degrade" if the policy or the mode asks for
+	// that, or "observe" for a call that was allowed, and is counted as such
+	// too, only because of [Observe].
+	Result string
+	// Reason is "rule", "overload" or "breaker", and empty for "allow".
+	Reason   string
+	Priority Priority
+	Count    uint64
+}
+
+// RefusedKey is a key that was lately turned away.
+type RefusedKey struct {
+	// Key is abridged if it may be a secret: if it is long, or if the policy reads
+	// keys from a header and it is not an address.
+	Key string `json:"key"`
+	// Refusals counts each for half as much every 30 s.
+	Refusals int `json:"refusals"`
+}
+
+// Histogram counts durations since the Limiter was made.
+type Histogram struct {
+	// Counts has one count for each of [HistogramBounds], of the durations above
+	// the bound before and up to that one, and a last for all longer ones.
+	Counts [tally.Buckets]uint64
+	// Seconds is their sum.
+	Seconds float64
+}
+
+// HistogramBounds returns the bounds of a [Histogram]'s buckets: 1, 1.5, 2, 3, 5
+// and 7 times each power of ten, from 100 µs to 70 s.
+func HistogramBounds() []time.Duration { return new(tally.Bounds())[:] }
+
+type reason uint8
+
+const (
+	byRule reason = iota
+	byOverload
+	byBreaker
+	reasons
+)
+
+type treatment uint8
+
+const (
+	refusal treatment = iota
+	degradation
+	observation
+	treatments
+)
+
+const (
+	priorities  = Critical - Low + 1
+	mostRefused = 10
+	// A longer key than this is taken for a token.
+	longestPlainKey = 24
+)
+
+// records holds what an operator can read of past calls.
+type records struct {
+	turnedAway          [reasons][treatments][priorities]striped.Counter
+	refusedKeys         *tally.Top
+	placeWait, ruleWait *tally.Histogram
+}
+
+func (rs *records) prepare() {
+	rs.refusedKeys = tally.NewTop()
+	rs.placeWait, rs.ruleWait = tally.NewHistogram(), tally.NewHistogram()
+}
+
+func (l *Limiter) noteRefusal(why reason, r *Request, d *Decision) {
+	how := refusal
+	if d.mode == Observe {
+		how = observation
+	} else if d.prefersDegrade || d.Degrade && d.entry.fallback != nil {
+		how = degradation
+	}
+	l.records.turnedAway[why][how][r.Priority-Low].Inc()
+	if top := l.records.refusedKeys; top.Sampled() {
+		top.Add(r.Key, shownBytes(r.Key, l.Identify().KeyHeader != ""))
+	}
+}
+
+// shownBytes is how much of a key may be kept and shown.
+func shownBytes(key string, fromHeader bool) int {
+	network, isIPv6 := strings.CutSuffix(key, "::/64")
+	isAddress := isIPv6 && strings.Trim(network, "0123456789abcdef:") == "" || strings.Count(key, ".") == 3 && strings.Trim(key, "0123456789.") == ""
+	if isAddress || !fromHeader && len(key) <= longestPlainKey {
+		return len(key)
+	}
+	return min(len(key)/3, 8)
+}
+
+func (rs *records) describe(s *Status) {
+	totals := [reasons]*uint64{&s.Calls.Limited, &s.Calls.Shed, &s.Calls.CutOff}
+	for why, reason := range [reasons]string{"rule", "overload", "breaker"} {
+		for how, result := range [treatments]string{"refuse", "degrade", "observe"} {
+			for i := range priorities {
+				count := rs.turnedAway[why][how][i].Load()
+				*totals[why] += count
+				s.Decisions = append(s.Decisions, DecisionCount{result, reason, Low + i, count})
+			}
+		}
+	}
+	s.MostRefused = []RefusedKey{}
+	for _, key := range rs.refusedKeys.Most(mostRefused) {
+		if key.Cut {
+			key.Name = fmt.Sprintf("%s…%04x", strings.ToValidUTF8(key.Name, ""), uint16(key.Hash))
+		}
+		s.MostRefused = append(s.MostRefused, RefusedKey{key.Name, int(math.Round(key.Count))})
+	}
+	s.PlaceWait.Counts, s.PlaceWait.Seconds = rs.placeWait.Read()
+	s.RuleWait.Counts, s.RuleWait.Seconds = rs.ruleWait.Read()
+}
