@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log"
+	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/degrade"
@@ -69,4 +70,27 @@ func ExampleDo() {
 	// "picked for you", <nil>
 	// "bestsellers", <nil>
 	// "", file does not exist
+}
+
+func ExampleWithPolicy() {
+	l, err := adaptive.New(adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{{
+		Name:      "per-user",
+		Per:       []string{"key"},
+		Limit:     adaptive.Per(1, time.Minute),
+		Overrides: []adaptive.Override{{Match: adaptive.Match{Key: []string{"partner-*"}}, Limit: adaptive.Unlimited()}},
+	}}}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer l.Close()
+	for _, key := range []string{"ada", "ada", "partner-1", "partner-1"} {
+		d, err := l.Admit(context.Background(), adaptive.Request{Key: key})
+		fmt.Printf("%s %t %q\n", key, err == nil, d.Rule)
+		d.Done(adaptive.Success)
+	}
+	// Output:
+	// ada true ""
+	// ada false "per-user"
+	// partner-1 true ""
+	// partner-1 true ""
 }

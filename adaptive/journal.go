@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -21,23 +22,22 @@ type journal struct {
 	logger *slog.Logger
 
 	shedding          bool
-	cause             law.Cause
+	causeBefore       law.Cause
 	startAt, lastAt   time.Duration
 	shedAtStart, shed uint64
 }
 
 // noteShedding follows the gate's counts, and reports whether it is shedding.
 func (j *journal) noteShedding(now time.Duration, limits law.Limits, counts gate.Counts, observing bool) bool {
-	// A call may be shed just before the limits are lifted.
-	if limits.Cause != law.Open {
-		j.cause = limits.Cause
-	}
+	// A call may be shed just before the limits are lifted. Any later, it was to a strict resource.
+	cause := cmp.Or(limits.Cause, j.causeBefore, law.Strict)
+	j.causeBefore = limits.Cause
 	switch {
 	case counts.Shed > j.shed:
 		if !j.shedding {
 			j.shedding, j.startAt, j.shedAtStart = true, now, j.shed
 			j.logger.Warn(wording(observing, "shedding started", "shedding would have started"),
-				"cause", j.cause.String(),
+				"cause", cause.String(),
 				"rate", math.Round(limits.Rate()),
 				"concurrency_limit", limits.NominalConcurrency(),
 				"in_flight", counts.InFlight,

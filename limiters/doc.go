@@ -8,6 +8,8 @@
 // Limiters are made by their New functions, are safe for concurrent use, and
 // have nothing to close.
 //
+// [Keyed] gives each key a limiter of its own, in bounded memory.
+//
 // # Time
 //
 // A limiter reads the wall clock once, when it is made, and follows the

@@ -56,3 +56,12 @@ func ExampleConcurrency() {
 	fmt.Println(first.OK, second.OK, c.InFlight())
 	// Output: true false 0
 }
+
+func ExampleKeyed() {
+	logins, err := limiters.NewKeyed(limiters.Spec{Algorithm: limiters.SlidingWindowAlgorithm, Limit: 2, Period: time.Minute}, 100_000)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(logins.Allow("ada"), logins.Allow("ada"), logins.Allow("ada"), logins.Allow("bo"))
+	// Output: true true false true
+}
