@@ -35,7 +35,8 @@ func answerEmpty(c *fasthttp.RequestCtx, status int) {
 
 // answerAllowed uses room for its work, and returns it for the next call.
 func answerAllowed(c *fasthttp.RequestCtx, room []byte, v *verdict, leased bool) []byte {
-	room = append(setQuota(c, room, v)[:0], `{"decision":"allow"`...)
+	room = setQuota(c, room, v)
+	room = append(room[:0], `{"decision":"allow"`...)
 	if leased && v.decision.Exempt() {
 		room = append(room, `,"lease":"`+exemptLease+`"`...)
 	} else if leased {

@@ -2,7 +2,9 @@ package sidecar
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -95,7 +97,7 @@ func TestPathsAreDecodedAsByNetURL(t *testing.T) {
 	for b := range 256 {
 		for _, spelling := range []string{fmt.Sprintf("%%%02X", b), fmt.Sprintf("%%%02x", b), string([]byte{byte(b)})} {
 			// The first two are not in a path, the next two are refused, and the server takes no control bytes.
-			if strings.Contains("? #\\\x7f", spelling) || spelling < " " {
+			if strings.ContainsAny(spelling, "? #\\\x7f") || spelling < " " {
 				continue
 			}
 			for _, path := range []string{"/" + spelling, "/" + spelling + "%20", "/%" + spelling + "0"} {
@@ -194,8 +196,11 @@ func TestAForwardedBodyIsDiscarded(t *testing.T) {
 
 func TestAnOversizedHeadIsReadOutBeforeTheClose(t *testing.T) {
 	conn := start(t, gatewaySidecar(t), listen(t)).dial()
-	if _, err := fmt.Fprintf(conn, "GET /auth HTTP/1.1\r\nHost: test\r\nCookie: %s\r\n\r\n", strings.Repeat("c", 1<<20)); err != nil {
+	if _, err := fmt.Fprintf(conn, "GET /auth HTTP/1.1\r\nHost: test\r\nCookie: %s\r\n\r\n", strings.Repeat("c", 2*maxHeadBytes)); err != nil {
 		t.Fatal(err)
 	}
 	conn.exchange("").want(t, http.StatusBadRequest, "too large")
+	if _, err := conn.answers.ReadByte(); !errors.Is(err, io.EOF) {
+		t.Errorf("the connection ended with %v", err)
+	}
 }
