@@ -23,6 +23,8 @@ type decoder struct {
 	// would only be an echo.
 	failed map[*yaml.Node]bool
 	zones  map[string]*time.Location
+	// overrides counts those of all rules so far.
+	overrides int
 }
 
 func newDecoder(file string) *decoder {
@@ -70,7 +72,7 @@ func (d *decoder) follow(path []string, indexes map[*yaml.Node]map[string]entry)
 	at = positionOf(n)
 	for _, step := range path {
 		if d.failed[n] {
-			break
+			return at, true
 		}
 		var next entry
 		if i, err := strconv.Atoi(step); n.Kind == yaml.SequenceNode && err == nil && i >= 0 && i < len(n.Content) {
@@ -87,7 +89,7 @@ func (d *decoder) follow(path []string, indexes map[*yaml.Node]map[string]entry)
 			}
 		}
 		if next.key == nil {
-			break
+			return at, false
 		}
 		// An anchor lies further up and has other users, so stay with this one.
 		if p := positionOf(next.key); p.compare(at) > 0 {
@@ -95,7 +97,9 @@ func (d *decoder) follow(path []string, indexes map[*yaml.Node]map[string]entry)
 		}
 		n = next.value
 	}
-	return at, d.failed[n]
+	// What is wrong with a mapping as a whole may follow from a field that was not read.
+	unread := n.Kind == yaml.MappingNode && slices.ContainsFunc(n.Content, func(part *yaml.Node) bool { return d.failed[part] })
+	return at, d.failed[n] || unread
 }
 
 // index holds a mapping's entries by their names as typed, and as folded.
@@ -205,7 +209,7 @@ func (d *decoder) entries(mapping *yaml.Node, spell func(string) string) []entry
 		var merges []*yaml.Node
 		for pair := range slices.Chunk(mapping.Content, 2) {
 			key, v := resolve(pair[0]), resolve(pair[1])
-			if d.full() {
+			if d.full() || len(all) > maxEntries {
 				return
 			} else if key.Kind != yaml.ScalarNode {
 				d.fail(key, "a list or a mapping stands where a name should", "put a value that begins with { in quotes")
@@ -227,7 +231,10 @@ func (d *decoder) entries(mapping *yaml.Node, spell func(string) string) []entry
 			}
 		}
 	}
-	collect(mapping)
+	if collect(mapping); len(all) > maxEntries {
+		d.fail(mapping, fmt.Sprintf("this mapping has more than %d names", maxEntries), "remove some")
+		return nil
+	}
 	return all
 }
 
@@ -275,12 +282,12 @@ func (d *decoder) unknownField(in value, e entry, known []field) {
 	d.fail(e.key, fmt.Sprintf("unknown field %s in %s", quote(word), in.name), fix)
 }
 
-// list reads a list, which may be empty.
-func list[T any](d *decoder, v value, itemName string, read func(value) T) []T {
-	if !d.is(v, yaml.SequenceNode) {
+// list reads a list of at most so many items, which may be empty.
+func list[T any](d *decoder, v value, itemName string, most int, read func(value) T) []T {
+	if !d.is(v, yaml.SequenceNode) || !d.within(v.Node, len(v.Content), most, v.name) || len(v.Content) == 0 {
 		return nil
 	}
-	var items []T
+	items := make([]T, 0, len(v.Content))
 	for _, n := range v.Content {
 		if d.full() {
 			break
@@ -295,7 +302,7 @@ func oneOrList[T any](d *decoder, v value, read func(value) T) []T {
 	if v.Kind != yaml.SequenceNode {
 		return []T{read(v)}
 	}
-	return list(d, v, v.name, read)
+	return list(d, v, v.name, MaxValues, read)
 }
 
 // alternatives is oneOrList for a condition, where an empty list would be taken

@@ -20,7 +20,7 @@ var (
 	// dotted is 10.000: ten to some writers, and ten thousand to others.
 	dotted = regexp.MustCompile(`^[1-9]\d{0,2}\.\d\d0$`)
 	// rate is a count, perhaps of requests, and then a period.
-	rate = regexp.MustCompile(`(?i)^(.*?\d\.? ?k?) ?(?:r|reqs?|requests?|calls?)?(?: ?/| per | an? | every |p([smh])$) ?(.*)$`)
+	rate = regexp.MustCompile(`(?i)^(.*?\d\.? ?k?) ?(?:[rq]|reqs?|requests?|calls?)?(?: ?/| per | an? | every |p([smh])$) ?(.*)$`)
 	term = regexp.MustCompile(`^([\d.,_]*) ?(\pL+)\.? ?`)
 )
 

@@ -28,6 +28,10 @@ func (d *decoder) schedule(v value) *adaptive.Schedule {
 	zoned := 0
 	count := d.fields(v,
 		field{"days", func(v value) {
+			if len(v.Content) > 7 {
+				d.fail(v.Node, "days has more items than a week has days", "remove the repeats")
+				return
+			}
 			var days daySet
 			for _, some := range alternatives(d, v, func(v value) daySet { return scalar(d, v, parseDays) }) {
 				days |= some

@@ -16,8 +16,8 @@ func (d *decoder) policy(v value) (p adaptive.Policy) {
 	sections := d.fields(v,
 		field{"adaptive", func(v value) { p.Adaptive = d.tuning(v) }},
 		field{"identify", func(v value) { p.Identify = d.identify(v) }},
-		field{"rules", func(v value) { p.Rules = list(d, v, "a rule", d.rule) }},
-		field{"resources", func(v value) { p.Resources = list(d, v, "an entry of resources", d.resource) }},
+		field{"rules", func(v value) { p.Rules = list(d, v, "a rule", adaptive.MaxRules, d.rule) }},
+		field{"resources", func(v value) { p.Resources = list(d, v, "an entry of resources", adaptive.MaxResources, d.resource) }},
 	)
 	if sections == 0 && len(v.Content) > 0 && len(d.mistakes) == 0 {
 		d.fail(v.Node, "the file is empty but for its x- fields", emptyFix)
@@ -74,11 +74,12 @@ func labels[T any](d *decoder, v value, read func(value) T) map[string]T {
 	if !d.is(v, yaml.MappingNode) {
 		return nil
 	}
-	byName := map[string]T{}
-	for _, e := range d.entries(v.Node, name) {
-		if d.full() {
-			break
-		}
+	entries := d.entries(v.Node, name)
+	if !d.within(v.Node, len(entries), adaptive.MaxLabels, "labels") {
+		return nil
+	}
+	byName := make(map[string]T, len(entries))
+	for _, e := range entries {
 		byName[name(e.key.Value)] = read(value{"label " + quote(e.key.Value), e.value})
 	}
 	return byName
@@ -100,9 +101,20 @@ func (d *decoder) rule(v value) (r adaptive.Rule) {
 		}},
 		field{"shared", func(v value) { r.Shared = scalar(d, v, parseSwitch) }},
 		field{"on_outage", func(v value) { r.OnOutage = choice(d, v, adaptive.EnforceShare, adaptive.AllowAll, adaptive.RefuseAll) }},
-		field{"overrides", func(v value) { r.Overrides = list(d, v, "an override", d.override) }},
+		field{"overrides", func(v value) { r.Overrides = d.overridesOfRule(v) }},
 	)
 	return r
+}
+
+func (d *decoder) overridesOfRule(v value) []adaptive.Override {
+	if d.overrides > adaptive.MaxOverrides {
+		d.failed[v.Node] = true // said once already
+		return nil
+	}
+	if d.overrides += len(v.Content); !d.within(v.Node, d.overrides, adaptive.MaxOverrides, "overrides up to this rule") {
+		return nil
+	}
+	return list(d, v, "an override", adaptive.MaxOverrides, d.override)
 }
 
 func (d *decoder) override(v value) (o adaptive.Override) {

@@ -5,17 +5,21 @@ import (
 	"fmt"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/adaptived/adaptived/adaptive"
 )
 
 const (
 	maxDepth = 64
+	// maxEntries leaves room for an anchor of its own to each rule.
+	maxEntries = 2 * adaptive.MaxRules
 	// What a file may come to with its aliases written out.
 	maxExpandedValues = 2_000_000
 	maxExpandedBytes  = 4 * MaxBytes
 
 	tooDeep    = "lists and mappings are nested too deeply"
 	tooDeepFix = "check the brackets and the indentation: a policy needs about 10 levels"
-	tooLongFix = "shorten it: a label or a * can stand for a long list"
+	tooLongFix = "remove some: per, a label or a * can cover many callers at once"
 )
 
 // checkWrittenSize refuses a file whose tree would not fit in memory, before
@@ -47,7 +51,9 @@ type valueCount struct {
 	values   int
 	brackets []byte
 	// paid is set while an entry in braces has been counted and has yet to show its colon.
-	paid          bool
+	paid bool
+	// written is set once the line has more than its indentation.
+	written       bool
 	lineStart     int
 	commentColumn int
 }
@@ -81,13 +87,27 @@ func (c *valueCount) step(text []byte, i int) {
 			c.values++
 		}
 	case '#':
-		// The parser keeps a record of each comment, or block of comments in one column.
-		if column := i - c.lineStart; spaceAt(i-1) && (column != c.commentColumn || !spaceAt(i-2)) {
-			c.values, c.commentColumn = c.values+2, column
+		// The parser keeps three nodes' worth for each comment, or block of them in one column.
+		if column := i - c.lineStart; spaceAt(i-1) && (c.written || column != c.commentColumn) {
+			c.values, c.commentColumn = c.values+3, column
 		}
 	case '\n', '\r':
-		c.lineStart = i + 1
+		c.lineStart, c.written = i+1, false
 	}
+	if !c.written && !spaceAt(i) {
+		if c.written = true; text[i] != '#' {
+			c.commentColumn = -1
+		}
+	}
+}
+
+// within reports whether v has at most so many things, and says so if it has
+// more. Validate would too, but only once they had all been built.
+func (d *decoder) within(v *yaml.Node, count, most int, things string) bool {
+	if count > most {
+		d.fail(v, fmt.Sprintf("there are %d %s, and may be at most %d", count, things, most), tooLongFix)
+	}
+	return count <= most
 }
 
 // extent is the size of a node with its aliases written out.

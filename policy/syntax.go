@@ -52,7 +52,7 @@ func (d *decoder) parse(data []byte) *yaml.Node {
 // readText sets d.text to data as UTF-8, and reports whether YAML allows all of it.
 func (d *decoder) readText(data []byte) bool {
 	if len(data) > MaxBytes {
-		d.add(position{1, 1}, fmt.Sprintf("the file is larger than %d MiB", MaxBytes>>20), tooLongFix)
+		d.add(position{1, 1}, fmt.Sprintf("the file is larger than %d MiB", MaxBytes>>20), "shorten it: per, a label or a * can cover many callers at once")
 		return false
 	}
 	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)

@@ -103,10 +103,6 @@ func (d *decoder) network(v value) netip.Prefix {
 		if err != nil {
 			return network, &flaw{"is not an address or a network", "write it as in 10.0.0.7, 10.0.0.0/8 or fd00::/8"}
 		}
-		const mappedBits = 96
-		if network.Addr().Is4In6() && network.Bits() >= mappedBits {
-			network = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-mappedBits)
-		}
 		return network.Masked(), nil
 	})
 }

@@ -1,0 +1,80 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+func numbered(count int, format string) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, format, i, i+1)
+	}
+	return text.String()
+}
+
+const (
+	oneRule  = "rules:\n- name: a\n  limit: 1/s\n"
+	tinyRule = "- {name: r%[1]d, limit: 1/s}\n"
+)
+
+// excesses are files past a limit, by the words of their refusal.
+func excesses() map[string]string {
+	return map[string]string{
+		"larger than 8 MiB":       strings.Repeat("\n", MaxBytes+1),
+		"there are 10001 rules":   "rules:\n" + numbered(adaptive.MaxRules+1, tinyRule),
+		"there are 33 labels":     oneRule + "  match: {labels: {" + numbered(33, "l%d: %d, ") + "}}",
+		"100010 overrides":        "x-a: &a {limit: 2/s, match: {key: a}}\nx-b: &b [" + strings.Repeat("*a,", 10_001) + "]\nrules:\n" + numbered(20, "- {name: r%[1]d, limit: 1/s, overrides: *b}\n"),
+		"more than 20000 names":   numbered(maxEntries+1, "x-%d: %d\n"),
+		"more than 850000 values": "rules: [" + strings.Repeat("a,", MaxBytes/2-10) + "]",
+		"1:850001: lists and":     strings.Repeat("[", MaxBytes),
+		"nested too deeply":       strings.Repeat("{a: ", 50_000),
+		"1:131: lists and":        strings.Repeat("- ", 1000),
+		"aliases expand":          "x-0: &a0 a\n" + numbered(40, "x-%[2]d: &a%[2]d [*a%[1]d, *a%[1]d]\n") + "rules: *a40",
+		"2000000 values":          "x-0: &a0 {}\n" + numbered(40, "x-%[2]d: &a%[2]d {<<: [*a%[1]d, *a%[1]d]}\n") + "rules: [*a40]",
+		"or 32 MiB":               "x-a: &a " + strings.Repeat("a", 100_000) + "\n" + oneRule + "  match: {key: [" + strings.Repeat("*a,", 400) + "]}",
+	}
+}
+
+func TestFilesPastALimitAreRefused(t *testing.T) {
+	for words, text := range excesses() {
+		if got := mistakesIn(t, text); len(got) != 1 || !strings.Contains(got.Error(), words) {
+			t.Errorf("got %.400v, want %s", got, words)
+		}
+	}
+}
+
+func TestAFileAtTheLimitsLoads(t *testing.T) {
+	text := "rules:\n" + numbered(adaptive.MaxRules, tinyRule)
+	text += strings.Repeat("# filler\n", (MaxBytes-len(text))/9)
+	text += strings.Repeat("\n", MaxBytes-len(text))
+	if got := len(parsed(t, text).Rules); got != adaptive.MaxRules {
+		t.Errorf("got %d rules", got)
+	}
+}
+
+func BenchmarkParse(b *testing.B) {
+	run := func(name, text string, good bool) {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for data := []byte(text); b.Loop(); {
+				if _, err := Parse("p.yaml", data); (err == nil) != good {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+	run("10,000 rules", "rules:\n"+numbered(adaptive.MaxRules, `  - name: r%d
+    match: {resource: /a/%d/*, labels: {plan: [free, trial]}}
+    per: [key]
+    limit: 100/s
+    overrides: [{match: {key: [a, b]}, limit: unlimited}]
+`), true)
+	run("8 MiB of keys", oneRule+"  match:\n    key:\n"+numbered(MaxBytes/19-10, "    - cust-%07[1]d\n"), true)
+	for words, text := range excesses() {
+		run("refuse "+words, text, false)
+	}
+}
