@@ -186,7 +186,7 @@ func TestDays(t *testing.T) {
 	spellings(t, list, map[string]string{
 		"[Monday]": "mon|Mon|MONDAY|mo|Mon.", "[Tuesday Wednesday Thursday]": "tue-thu|Tues – Thurs|tuesday to thursday|tue, wed,thu",
 		"[Sunday Monday Friday Saturday]": "fri-mon",
-		"!did you mean wednesday":         "wendesday", "!country": "weekend|weekdays", "!not a day": "1|t||mon-|mon-wed-fri",
+		"!did you mean wednesday":         "wedmesday", "!country": "weekend|weekdays", "!not a day": "1|t||mon-|mon-wed-fri",
 	})
 }
 

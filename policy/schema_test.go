@@ -110,8 +110,8 @@ func TestSchemaAndParserRefuseTheSameMistakes(t *testing.T) {
 		{"breaker: off", "breaker: none"}, {"{header: X-Api-Key}", "X-Api-Key"}, {"{match: {key: [partner-1, partner-2]}, ", "{"},
 	} {
 		text := strings.Replace(everyField, edit[0], edit[1], 1)
-		if mistakesIn(t, text); validate(t, schema, text) == nil {
-			t.Errorf("the schema takes %q for %q", edit[1], edit[0])
+		if found := mistakesIn(t, text); validate(t, schema, text) == nil {
+			t.Errorf("the schema takes %q, of which the parser says %v", edit[1], found)
 		}
 	}
 }

@@ -29,8 +29,8 @@ func excesses() map[string]string {
 		"there are 33 labels":     oneRule + "  match: {labels: {" + numbered(33, "l%d: %d, ") + "}}",
 		"100010 overrides":        "x-a: &a {limit: 2/s, match: {key: a}}\nx-b: &b [" + strings.Repeat("*a,", 10_001) + "]\nrules:\n" + numbered(20, "- {name: r%[1]d, limit: 1/s, overrides: *b}\n"),
 		"more than 20000 names":   numbered(maxEntries+1, "x-%d: %d\n"),
-		"more than 850000 values": "rules: [" + strings.Repeat("a,", MaxBytes/2-10) + "]",
-		"1:850001: lists and":     strings.Repeat("[", MaxBytes),
+		"more than 850000 values": "rules: [" + strings.Repeat("a,", MaxValues) + "]",
+		"1:850001: lists and":     strings.Repeat("[", 2*MaxValues),
 		"nested too deeply":       strings.Repeat("{a: ", 50_000),
 		"1:131: lists and":        strings.Repeat("- ", 1000),
 		"aliases expand":          "x-0: &a0 a\n" + numbered(40, "x-%[2]d: &a%[2]d [*a%[1]d, *a%[1]d]\n") + "rules: *a40",
@@ -40,6 +40,7 @@ func excesses() map[string]string {
 }
 
 func TestFilesPastALimitAreRefused(t *testing.T) {
+	t.Parallel()
 	for words, text := range excesses() {
 		if got := mistakesIn(t, text); len(got) != 1 || !strings.Contains(got.Error(), words) {
 			t.Errorf("got %.400v, want %s", got, words)
@@ -48,6 +49,7 @@ func TestFilesPastALimitAreRefused(t *testing.T) {
 }
 
 func TestAFileAtTheLimitsLoads(t *testing.T) {
+	t.Parallel()
 	text := "rules:\n" + numbered(adaptive.MaxRules, tinyRule)
 	text += strings.Repeat("# filler\n", (MaxBytes-len(text))/9)
 	text += strings.Repeat("\n", MaxBytes-len(text))

@@ -85,18 +85,17 @@ func (d *decoder) positionAt(offset int) position {
 
 // line returns the text of a line, by its number.
 func (d *decoder) line(number int) string {
-	for rest := d.text; ; number-- {
+	for rest := d.text; number > 0 && len(rest) > 0; number-- {
 		end := bytes.IndexAny(rest, "\r\n")
-		if end < 0 && number == 1 {
-			return string(rest)
-		} else if end < 0 {
-			return ""
-		} else if number == 1 {
+		if end < 0 {
+			end = len(rest)
+		}
+		if number == 1 {
 			return string(rest[:end])
 		}
-		rest = bytes.TrimPrefix(rest[end:], []byte("\r"))
-		rest = bytes.TrimPrefix(rest, []byte("\n"))
+		rest = bytes.TrimPrefix(bytes.TrimPrefix(rest[end:], []byte("\r")), []byte("\n"))
 	}
+	return ""
 }
 
 // parserMark reads a position that yaml/v3 keeps but does not export. Its
@@ -148,6 +147,10 @@ func (d *decoder) explainSyntax(parser *yaml.Decoder, err error) {
 		cause, fix = "the line is indented with a tab", "indent with spaces"
 	case lookalike(line) != "":
 		fix = lookalike(line)
+	case says("mapping values") && lookalike(d.line(at.line-1)) != "":
+		fix = "on the line above, " + lookalike(d.line(at.line-1))
+	case strings.HasPrefix(line, "```"):
+		cause, fix = "this is a Markdown code fence", "remove the lines that begin with ```"
 	case says("expected ',' or"):
 		cause = fmt.Sprintf("the bracket at %d:%d needs a comma or its closing bracket here", opened.line, opened.column)
 		fix = "add it, or put quotes around a value that holds any of { } [ ] , ? #"
