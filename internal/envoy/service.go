@@ -21,6 +21,8 @@ const (
 	// the way here and back.
 	leastTravel, mostTravel = 2 * time.Millisecond, 100 * time.Millisecond
 	warnEvery               = time.Minute
+	// maxStatuses bounds the answer to a call with too many descriptors.
+	maxStatuses = 16 * adaptive.MaxParts
 )
 
 var errRefund = errors.New("is_negative_hits is not supported, so nothing was refunded; remove it from Envoy's rate_limits")
@@ -69,7 +71,7 @@ func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitRespons
 		defer cancel()
 	}
 	d, err := s.limiter.AllowParts(ctx, c.whole, c.parts)
-	return respond(d, err, c.parts[:len(c.descriptors)])
+	return respond(d, err, c.parts[:c.sent])
 }
 
 // decline refuses a call that cannot be decided as asked, unless the mode refuses nothing.
@@ -79,7 +81,7 @@ func (s *service) decline(c *call, why error) *rls.RateLimitResponse {
 	if err != nil {
 		err = fmt.Errorf("%w: %w", adaptive.ErrInvalidRequest, why)
 	}
-	return respond(adaptive.Decision{}, err, make([]adaptive.Part, len(c.descriptors)))
+	return respond(adaptive.Decision{}, err, make([]adaptive.Part, min(c.sent, maxStatuses)))
 }
 
 func (s *service) warn(c *call, complaint error) {

@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -35,6 +36,8 @@ type message struct {
 	domain      string
 	hits        uint32
 	descriptors []descriptor
+	// sent counts the descriptors, whether or not they were read.
+	sent int
 	// labels has each descriptor's in turn.
 	labels []adaptive.Label
 }
@@ -91,19 +94,22 @@ func (f field) each(visit func(field) error) error {
 	return nil
 }
 
-// read fills an empty message.
-func (m *message) read(wire []byte) error {
-	return field{bytes: wire, text: string(wire)}.each(func(f field) error {
+// read fills an empty message. After an error it only counts the descriptors.
+func (m *message) read(wire []byte) (mistake error) {
+	err := field{bytes: wire, text: string(wire)}.each(func(f field) error {
 		switch {
 		case f.isBytes(requestDomain):
 			m.domain = f.text
 		case f.isNumber(requestHits):
 			m.hits = uint32(f.number)
 		case f.isBytes(requestDescriptor):
-			return m.readDescriptor(f)
+			if m.sent++; mistake == nil {
+				mistake = m.readDescriptor(f)
+			}
 		}
 		return nil
 	})
+	return cmp.Or(err, mistake)
 }
 
 func (m *message) readDescriptor(encoded field) error {

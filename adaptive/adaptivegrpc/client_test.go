@@ -1,0 +1,84 @@
+package adaptivegrpc_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+func TestAClientsRefusalMatchesTheLimitersError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, withRule(adaptive.Rule{Match: adaptive.Match{Key: []string{"passthrough:///bufconn"}}, Limit: adaptive.Per(1, time.Minute), Burst: 1}))
+		conn := shop{get: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }}.serve(t, nil, inClient(l)...)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		wantCode(t, get(ctx, conn), codes.DeadlineExceeded)
+		wantCalls(t, l, oneFailure)
+
+		err := follow(t.Context(), conn)
+		equal(t, "it matches ErrLimited", errors.Is(err, adaptive.ErrLimited), true)
+		equal(t, "the text", err.Error(), `rpc error: code = ResourceExhausted desc = adaptive: a rule's limit is reached: "r"`)
+		equal(t, "the delay", status.Convert(err).Details()[0].(*errdetails.RetryInfo).RetryDelay.AsDuration(), 59*time.Second)
+
+		time.Sleep(time.Minute)
+		equal(t, "it matches ErrBreakerOpen", errors.Is(get(t.Context(), conn), adaptive.ErrBreakerOpen), true)
+		wantCode(t, get(ctx, conn), codes.DeadlineExceeded)
+	})
+}
+
+func TestAStreamThatCannotConnectIsAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, listener := newLimiter(t), bufconn.Listen(1)
+		must(t, listener.Close())
+		wantCode(t, follow(t.Context(), shop{}.serveOn(t, listener, nil, append(inClient(l), dialing(listener))...)), codes.Unavailable)
+		wantCalls(t, l, oneFailure)
+	})
+}
+
+func hasRoom(t *testing.T, l *adaptive.Limiter) bool {
+	e, err := l.Explain(t.Context(), adaptive.Request{})
+	must(t, err)
+	return e.Decision == "allow"
+}
+
+func TestAStreamThatIsNeverReadFreesItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, oneAtOnce())
+		conn := shop{follow: idle}.serve(t, nil, inClient(l)...)
+		ctx, cancel := context.WithCancel(t.Context())
+		for _, end := range []func(){cancel, func() { must(t, conn.Close()) }} {
+			stream, err := open(ctx, conn)
+			must(t, err)
+			equal(t, "room while it is open", hasRoom(t, l), false)
+			end()
+			synctest.Wait()
+			equal(t, "room after its end", hasRoom(t, l), true)
+			runtime.KeepAlive(stream)
+			ctx = t.Context()
+		}
+	})
+}
+
+func TestAForgottenStreamFreesItsPlace(t *testing.T) {
+	l := newLimiter(t, oneAtOnce())
+	stream, err := open(t.Context(), shop{follow: idle}.serve(t, nil, inClient(l)...))
+	must(t, err)
+	runtime.GC()
+	equal(t, "room while it is held", hasRoom(t, l), false)
+	runtime.KeepAlive(stream)
+	for start := time.Now(); !hasRoom(t, l); runtime.GC() {
+		if time.Since(start) > time.Minute {
+			t.Fatal("the place is still held")
+		}
+	}
+}
