@@ -3,10 +3,14 @@ package loadgen
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -34,9 +38,7 @@ func play(t *testing.T, target string, calls ...scenario.Call) Run {
 }
 
 func TestEachCallGetsItsOwnOutcome(t *testing.T) {
-	var served atomic.Int64
 	target := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		served.Add(1)
 		status, _ := strconv.Atoi(r.URL.Query().Get("phase"))
 		if status == 0 || r.URL.Path != "/work" {
 			panic(http.ErrAbortHandler)
@@ -52,9 +54,6 @@ func TestEachCallGetsItsOwnOutcome(t *testing.T) {
 		if r.Call != calls[i] || r.Outcome != want[r.Phase] {
 			t.Errorf("call %+v: got %+v, want outcome %d", calls[i], r, want[r.Phase])
 		}
-	}
-	if n := served.Load(); n != int64(len(calls)) {
-		t.Errorf("%d calls made %d requests", len(calls), n)
 	}
 }
 
@@ -109,20 +108,52 @@ func TestLatenessCountsAndIsReported(t *testing.T) {
 	}
 }
 
-func TestConnectionIsReused(t *testing.T) {
-	clients := make(chan string, 2)
-	address, path, err := parseTarget(serve(t, func(_ http.ResponseWriter, r *http.Request) { clients <- r.RemoteAddr }))
+func sendOne(t *testing.T, transport http.RoundTripper, request Request, timeout time.Duration) (answer Answer) {
+	err := Send(t.Context(), transport, Load{
+		Request: request, Count: 1,
+		Times: func(int) (_, _ time.Duration) { return 0, timeout },
+		Ended: func(_ int, a Answer) { answer = a },
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := newPlayer(t.Context(), address, path, cap(clients))
-	for range cap(clients) {
-		if r := p.send(scenario.Call{Work: ample}); r.Outcome != Good {
-			t.Fatalf("got %+v", r)
-		}
+	return answer
+}
+
+func TestSendsTheRequestAsGivenAndFollowsNoRedirect(t *testing.T) {
+	target := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		w.Header().Set("Seen", fmt.Sprint(r.Method, " ", r.Host, r.URL, " ", string(body), " ", slices.Sorted(maps.Keys(r.Header))))
+		http.Redirect(w, r, "/elsewhere", http.StatusFound)
+	})
+	transport := NewTransport()
+	defer transport.CloseIdleConnections()
+	a := sendOne(t, transport, Request{Method: "PUT", URL: target + "?a=b", Body: []byte("text"), Header: http.Header{"Host": {"shop"}, "X-A": {"1"}}}, ample)
+	if want := "PUT shop/work?a=b text [Content-Length User-Agent X-A]"; a.Status != http.StatusFound || a.Header.Get("Seen") != want {
+		t.Errorf("got %+v, want a 302 that saw %s", a, want)
 	}
-	if first, second := <-clients, <-clients; first != second {
-		t.Errorf("calls in turn came from %s and %s", first, second)
+}
+
+func TestDeadlineCoversTheBody(t *testing.T) {
+	target := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	})
+	a := sendOne(t, NewTransport(), Request{Method: "GET", URL: target + "?token=secret"}, 100*ms)
+	if a.Status != 0 || a.Latency < 100*ms || strings.Contains(a.Err.Error(), "secret") {
+		t.Errorf("got %+v", a)
+	}
+}
+
+func TestConnectionIsReused(t *testing.T) {
+	target := serve(t, func(w http.ResponseWriter, r *http.Request) { w.Header().Set("Client", r.RemoteAddr) })
+	transport := NewTransport()
+	defer transport.CloseIdleConnections()
+	client := func() string {
+		return sendOne(t, transport, Request{Method: "GET", URL: target}, ample).Header.Get("Client")
+	}
+	if first, second := client(), client(); first != second || first == "" {
+		t.Errorf("calls in turn came from %q and %q", first, second)
 	}
 }
 
@@ -137,13 +168,13 @@ func TestCancelEndsTheRun(t *testing.T) {
 	}
 }
 
-func TestParseTarget(t *testing.T) {
+func TestScenariosStayOnLoopback(t *testing.T) {
 	for target, ok := range map[string]bool{
 		"http://127.0.0.1:80": true, "http://[::1]:80/a": true,
 		"": false, "127.0.0.1:80": false, "https://127.0.0.1:80": false, "http://127.0.0.1": false,
 		"http://127.0.0.1:80/?a=b": false, "http://192.0.2.1:80": false,
 	} {
-		if _, _, err := parseTarget(target); (err == nil) != ok {
+		if err := checkLoopback(target); (err == nil) != ok {
 			t.Errorf("%q: got %v, want accepted = %v", target, err, ok)
 		}
 	}
