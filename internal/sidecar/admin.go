@@ -25,7 +25,7 @@ func (s *Sidecar) status() status { return status{s.limiter.Status(), s.leases.s
 
 func (s *Sidecar) adminHandler() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{s.status})
+	s.registerMetrics(registry)
 	read := []string{http.MethodGet, http.MethodHead}
 	pages := map[string]struct {
 		methods []string
