@@ -41,12 +41,7 @@ type Server struct {
 // NewServer returns a Server that decides by l. It has goroutines until [Server.Shutdown].
 func NewServer(l *adaptive.Limiter, logger *slog.Logger) *Server {
 	s := &Server{
-		grpc: grpc.NewServer(
-			grpc.MaxRecvMsgSize(maxMessageBytes),
-			grpc.MaxConcurrentStreams(maxStreams),
-			// Growing a new goroutine's stack costs more than a decision.
-			grpc.NumStreamWorkers(uint32(4*runtime.GOMAXPROCS(0))),
-		),
+		grpc:   grpc.NewServer(grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxConcurrentStreams(maxStreams), Workers()),
 		health: health.NewServer(),
 	}
 	description := rls.RateLimitService_ServiceDesc
@@ -57,6 +52,10 @@ func NewServer(l *adaptive.Limiter, logger *slog.Logger) *Server {
 	reflection.Register(s.grpc)
 	return s
 }
+
+// Workers keeps goroutines for the calls, since growing a new one's stack costs
+// more than a decision. A call that finds them all busy gets a new one.
+func Workers() grpc.ServerOption { return grpc.NumStreamWorkers(uint32(16 * runtime.GOMAXPROCS(0))) }
 
 // Serve answers calls on listener, and closes it. It returns nil after a Shutdown.
 func (s *Server) Serve(listener net.Listener) error {
