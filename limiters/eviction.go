@@ -125,12 +125,15 @@ func (t *Table) unpin(s *shard) {
 
 // Sweep forgets the keys whose quota is all back, and frees their memory. It
 // looks at the next of so many parts of the table, so Sweep(1) looks at all of it.
-func (t *Table) Sweep(parts int) {
+func (t *Table) Sweep(parts int) { t.SweepAt(time.Now(), parts) }
+
+// SweepAt is Sweep at the given time.
+func (t *Table) SweepAt(at time.Time, parts int) {
+	now := t.clock.at(at)
 	parts = max(parts, 1)
 	for i := int(t.nextSwept.Add(1)) % parts; i < len(t.shards); i += parts {
 		s := &t.shards[i]
 		s.mu.Lock()
-		now := t.clock.now()
 		t.drop(s, func(a *account) bool { return a.rank(now) == unused })
 		if len(s.slots) > 4*s.used+32 {
 			s.resize()

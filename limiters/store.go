@@ -50,8 +50,9 @@ type ID struct {
 type Receipt struct {
 	// At is the time of the charge, on the store's clock.
 	At int64
-	// Token is for the store's own use.
-	Token uint64
+	// Token and Weight are for the store's own use.
+	Token  uint64
+	Weight int
 }
 
 // Role is what a charge can do to its call.
@@ -89,8 +90,8 @@ func (o OnOutage) String() string {
 // always answers: what it cannot reach it decides by each charge's OnOutage.
 // It keeps no reference to the charges.
 type Store interface {
-	// Take makes all the charges, or none if an Enforced one has no room. It
-	// stops waiting for its server when ctx ends.
+	// Take makes all the charges, or none if an Enforced one has no room. If
+	// ctx ends while it waits for its server, it refuses the call.
 	Take(ctx context.Context, charges []Charge) (ok bool)
 	// Peek answers as Take would, and makes no charge.
 	Peek(ctx context.Context, charges []Charge) (ok bool)

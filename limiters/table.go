@@ -161,14 +161,21 @@ func (t *Table) decideLocked(now instant, charges []Charge, commit bool) (ok boo
 }
 
 func (a *account) answer(q *Quota, now instant, c *Charge) Result {
-	if c.Cost < 0 {
-		return refusedForGood(negativeCost, 0)
+	if c.Cost >= 0 {
+		if refusal, entered := a.enter(q, now, c.Cost); !entered {
+			return refusal
+		}
 	}
-	switch refusal, entered := a.enter(q, now, c.Cost); {
-	case !entered:
-		return refusal
+	return a.answerAsIs(now, c)
+}
+
+// answerAsIs answers under the quota that a already has.
+func (a *account) answerAsIs(now instant, c *Charge) Result {
+	switch {
+	case c.Cost < 0:
+		return refusedForGood(negativeCost, 0)
 	case c.Role == Counted:
-		return Result{OK: q.size() > 0, Remaining: a.decide(now, 0).Remaining}
+		return Result{OK: a.terms.quota.size() > 0, Remaining: a.decide(now, 0).Remaining}
 	case c.Ahead > 0 && c.Cost > 0:
 		return a.behind(now, c.Ahead, c.Cost)
 	}
