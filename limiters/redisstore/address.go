@@ -1,0 +1,90 @@
+package redisstore
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+const (
+	dialTimeout = 2 * time.Second
+	bufferBytes = 32 << 10
+)
+
+// address is a parsed URL.
+type address struct {
+	// name is the URL without its credentials.
+	name   string
+	client rueidis.ClientOption
+}
+
+// badURL quotes nothing, since any part of a malformed URL may be the password.
+func badURL(cause string) error {
+	return fmt.Errorf("%w: the Redis URL %s; write redis://[USER:PASSWORD@]HOST[:PORT][/DB], "+
+		"with rediss:// for TLS, and percent-encode the password", limiters.ErrInvalidSetting, cause)
+}
+
+func parseAddress(text string, s *settings) (address, error) {
+	u, err := url.Parse(text)
+	if err != nil {
+		return address{}, badURL("is malformed")
+	}
+	query, err := url.ParseQuery(u.RawQuery)
+	switch {
+	case !slices.Contains([]string{"redis", "rediss", "valkey", "valkeys", "unix"}, u.Scheme):
+		return address{}, badURL("has no known scheme")
+	case err != nil || strings.Contains(text, "#") || strings.Contains(u.Path+u.RawQuery, "@"):
+		return address{}, badURL("has a stray character")
+	case u.Scheme == "unix" && u.Path == "" || u.Scheme != "unix" && u.Hostname() == "":
+		return address{}, badURL("names no server")
+	}
+	parameters := []string{"addr", "master_set", "sentinel_username", "sentinel_password", "db", "skip_verify"}
+	for name := range query {
+		if !slices.Contains(parameters, name) {
+			return address{}, badURL("has a parameter other than " + strings.Join(parameters, ", "))
+		}
+	}
+	o, err := rueidis.ParseURL(text)
+	if err != nil || o.SelectDB < 0 {
+		return address{}, badURL("has a bad database number or skip_verify")
+	}
+
+	if o.TLSConfig != nil && len(o.InitAddress) > 1 {
+		// Each server is then checked against its own name.
+		o.TLSConfig.ServerName = ""
+	}
+	o.TLSConfig = cmp.Or(s.tls, o.TLSConfig)
+	o.Dialer = net.Dialer{Timeout: dialTimeout}
+	o.ConnWriteTimeout = s.patience()
+	o.DisableCache, o.DisableRetry = true, true
+	// A link sends one batch at a time, so one connection to each server is enough.
+	o.PipelineMultiplex = -1
+	o.ReadBufferEachConn, o.WriteBufferEachConn = bufferBytes, bufferBytes
+	o.Sentinel.Dialer, o.Sentinel.TLSConfig = o.Dialer, o.TLSConfig
+	o.Sentinel.Username, o.Sentinel.Password = query.Get("sentinel_username"), query.Get("sentinel_password")
+	o.Sentinel.TopologyRefreshInterval = 2 * time.Second
+
+	query.Del("sentinel_username")
+	query.Del("sentinel_password")
+	u.User, u.RawQuery = nil, strings.ReplaceAll(query.Encode(), "%3A", ":")
+	return address{name: u.String(), client: o}, nil
+}
+
+// describe returns err's text without the passwords, which a server may quote back.
+func (a *address) describe(err error) string {
+	text := err.Error()
+	for _, password := range []string{a.client.Password, a.client.Sentinel.Password} {
+		if password != "" {
+			text = strings.ReplaceAll(text, password, "***")
+		}
+	}
+	return text
+}

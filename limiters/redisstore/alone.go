@@ -1,0 +1,100 @@
+package redisstore
+
+import (
+	"slices"
+	"time"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// This file decides calls without Redis. A node gets its share of what it last
+// knew to be left by counting each cost once for every node.
+
+// outageRetryAfter is a guess: Redis may be back at any moment.
+const outageRetryAfter = time.Second
+
+func weigh(cost, nodes int) int { return min(max(cost, -1), (maxCount+1)/nodes+1) * nodes }
+
+// shareOf returns the charge that stands for c in a quota that so many nodes
+// divide. A cost above the share needs the whole quota, so it can still pass.
+func shareOf(c *limiters.Charge, t *terms, nodes int) limiters.Charge {
+	share := limiters.Charge{Quota: t.quota, ID: c.ID, Cost: weigh(c.Cost, nodes), Ahead: weigh(c.Ahead, nodes), Role: c.Role}
+	if most := t.largestCost(); c.Cost <= most {
+		share.Cost = min(share.Cost, most)
+	}
+	return share
+}
+
+func adopt(c, share *limiters.Charge, nodes int) {
+	c.Result, c.Reset, c.Made, c.Receipt = share.Result, share.Reset, share.Made, share.Receipt
+	c.Result.Remaining /= nodes
+	c.Receipt.Weight = nodes
+}
+
+func isPlace(c limiters.Charge) bool {
+	return c.Quota.Spec().Algorithm == limiters.ConcurrencyAlgorithm
+}
+
+func inTable(c *limiters.Charge) bool { return c.OnOutage == limiters.EnforceShare && !isPlace(*c) }
+
+func (s *Store) decideAlone(what action, charges []limiters.Charge) (ok bool) {
+	if what == take {
+		s.decidedAlone.Add(1)
+	}
+	if slices.ContainsFunc(charges, isPlace) {
+		s.places.mu.Lock()
+		defer s.places.mu.Unlock()
+	}
+	nodes, elapsed := int(s.nodes.Load()), s.elapsed()
+	now := s.clockAt(elapsed)
+	var room [8]limiters.Charge
+	shares := room[:0]
+	ok = true
+	for i := range charges {
+		c := &charges[i]
+		t := s.terms.of(c.Quota.Spec())
+		if inTable(c) {
+			shares = append(shares, shareOf(c, t, nodes))
+			continue
+		}
+		usage := limiters.Usage{At: now}
+		c.Made, c.Receipt = false, limiters.Receipt{}
+		if c.OnOutage == limiters.EnforceShare {
+			share := shareOf(c, t, nodes)
+			usage.Counts[0] = s.places.inUseLocked(c.ID, nodes, elapsed)
+			t.quota.Answer(now, &usage, &share)
+			adopt(c, &share, nodes)
+		} else if t.quota.Answer(now, &usage, c); c.Result.OK && c.OnOutage != limiters.AllowAll {
+			c.Result, c.Reset = limiters.Result{RetryAfter: outageRetryAfter}, outageRetryAfter
+		}
+		ok = ok && (c.Result.OK || c.Role != limiters.Enforced)
+	}
+
+	if ok && what == take {
+		ok = s.known.TakeAt(now, shares)
+	} else {
+		ok = s.known.PeekAt(now, shares) && ok
+	}
+	for i := range charges {
+		switch c := &charges[i]; {
+		case inTable(c):
+			adopt(c, &shares[0], nodes)
+			// What did not fit in the whole quota is owed, which keeps a bucket to its share of the rate.
+			if owed := weigh(c.Cost, nodes) - shares[0].Cost; c.Made && owed > 0 {
+				shares[0].Cost, shares[0].Role = owed, limiters.Counted
+				s.known.TakeAt(now, shares[:1])
+			}
+			shares = shares[1:]
+		case isPlace(*c) && ok && what == take && c.Result.OK && c.Cost > 0:
+			c.Made = true
+			s.places.addLocked(c.ID, c.Cost)
+		}
+	}
+	return ok
+}
+
+func (s *Store) refundShare(c *limiters.Charge) {
+	share := [1]limiters.Charge{*c}
+	share[0].Cost = weigh(c.Cost, c.Receipt.Weight)
+	s.known.Refund(share[:])
+}

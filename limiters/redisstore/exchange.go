@@ -1,0 +1,169 @@
+package redisstore
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// exchange sends one batch at a time to Redis and reads the answers. It reuses its buffers.
+type exchange struct {
+	store  *Store
+	client rueidis.Client
+	// In a Cluster each key has a run of its own, since keys lie in different slots.
+	cluster bool
+
+	positions map[key]int
+	accounts  []account
+	runs      []*run
+	names     []byte
+	// failedKey is a key that Redis did not answer for.
+	failedKey string
+}
+
+// account is a key that a batch uses.
+type account struct {
+	key
+	run    *run
+	number int
+	// held is this node's places before the batch.
+	held int
+
+	// The rest is as the last entry that was not a peek left it. terms is nil if there was none.
+	terms *terms
+	usage limiters.Usage
+	// exhausted says that the next call may well be refused.
+	exhausted bool
+}
+
+// send sets the results in b's entries.
+func (x *exchange) send(ctx context.Context, b *batch) error {
+	runs := x.write(b)
+	if len(runs) == 0 {
+		return nil
+	}
+	sent := x.store.elapsed()
+	if failed, err := x.store.script.execute(ctx, x.client, runs, false); err != nil {
+		// The client may still be reading the buffers.
+		x.failedKey, x.runs, x.names = failed.keys[0], nil, nil
+		return err
+	}
+	x.store.setClock(runs[0].reply.now, sent)
+	for i := range b.calls {
+		c := &b.calls[i]
+		c.ok = true
+		for j := c.from; j < c.to; j++ {
+			e := &b.entries[j]
+			if err := x.read(e); err != nil {
+				return err
+			}
+			c.ok = c.ok && (e.Result.OK || e.Role != limiters.Enforced)
+		}
+	}
+	return nil
+}
+
+func (x *exchange) write(b *batch) []*run {
+	clear(x.positions)
+	x.accounts, x.runs, x.names = x.accounts[:0], x.runs[:0], x.names[:0]
+	for number := range b.calls {
+		c := &b.calls[number]
+		for i := c.from; i < c.to; i++ {
+			e := &b.entries[i]
+			e.account = x.positionOf(e.key())
+			a := &x.accounts[e.account]
+			extra := a.held
+			if e.action == refund && !a.places {
+				extra = int(e.Receipt.At)
+			}
+			a.run.entries = appendEntry(a.run.entries, e, a.number, x.cluster || i == c.to-1, extra)
+		}
+	}
+	return x.runs
+}
+
+func (x *exchange) positionOf(k key) int {
+	if position, ok := x.positions[k]; ok {
+		return position
+	}
+	if x.cluster || len(x.runs) == 0 {
+		x.startRun()
+	}
+	r, start := x.runs[len(x.runs)-1], len(x.names)
+	x.names = appendKey(x.names, x.store.prefix, k)
+	r.keys = append(r.keys, rueidis.BinaryString(x.names[start:]))
+	a := account{key: k, run: r, number: len(r.keys)}
+	if k.places {
+		a.held = x.store.places.report(k.id)
+	}
+	x.positions[k], x.accounts = len(x.accounts), append(x.accounts, a)
+	return len(x.accounts) - 1
+}
+
+func (x *exchange) startRun() {
+	last := len(x.runs)
+	if x.runs = slices.Grow(x.runs, 1)[:last+1]; x.runs[last] == nil {
+		x.runs[last] = new(run)
+	}
+	r := x.runs[last]
+	r.keys, r.entries = r.keys[:0], r.entries[:0]
+}
+
+// read works out e's results from the script's verdict and the account that came with it.
+func (x *exchange) read(e *entry) error {
+	a := &x.accounts[e.account]
+	now := a.run.reply.now
+	verdict, text, err := a.run.reply.next()
+	if err != nil {
+		return err
+	}
+	under, judge, trial := e.terms, e.terms, e.Charge
+	if text[:termsBytes] != e.terms.text {
+		// The key stays with a faster bucket until it has room in e's.
+		spec := readSpec(text)
+		under = x.store.terms.of(spec)
+		spec.Burst = e.terms.Burst
+		if judge = x.store.terms.of(spec); under.quota == nil || judge.quota == nil {
+			under, judge = e.terms, e.terms
+		}
+		trial.Role, trial.Ahead = limiters.Enforced, 0
+	}
+	if verdict == made {
+		trial.Cost = 0
+	}
+	var usage limiters.Usage
+	readUsage(text, under, &usage)
+	judge.quota.Answer(now, &usage, &trial)
+	// A local bucket rounds an awkward rate, so at the very edge it may disagree.
+	if room := verdict != noRoom; room != trial.Result.OK {
+		if trial.Result = (limiters.Result{OK: room}); !room {
+			trial.Result.RetryAfter = time.Microsecond
+		}
+	}
+	e.Result, e.Reset, e.Made, e.Receipt = trial.Result, trial.Reset, verdict == made, limiters.Receipt{At: now.UnixMicro()}
+	if e.action != peek && (a.places || under.largestCost() > 0) {
+		a.terms, a.usage = under, usage
+		a.exhausted = e.action == take && (verdict == noRoom || e.Result.Remaining == 0)
+	}
+	return nil
+}
+
+// remember keeps what the latest batch showed, to refuse by and for an outage.
+func (x *exchange) remember(b *batch) {
+	s := x.store
+	elapsed := s.elapsed()
+	for i := range x.accounts {
+		switch a := &x.accounts[i]; {
+		case a.terms == nil:
+		case a.places:
+			s.places.confirm(a.id, a.usage.Part, a.usage.Counts[0], a.terms.Limit, elapsed)
+		default:
+			s.known.RestoreAt(a.run.reply.now, a.id, a.terms.quota, &a.usage)
+			s.refusals.note(a, b.opened, b.opened+s.refusalLife)
+		}
+	}
+}

@@ -1,0 +1,36 @@
+package redisstore
+
+import (
+	"strings"
+	"time"
+)
+
+// LeaseLife is how long a dead node's places last.
+const LeaseLife = leaseLife
+
+// WithScriptClock makes the script read its time from the list at a key, as
+// seconds and microseconds. Keys then outlive any test, since they expire in real time.
+func WithScriptClock(key string) Option {
+	return func(s *settings) {
+		s.source = strings.NewReplacer(
+			"redis.call('TIME')", "redis.call('HMGET', '"+key+"', 'seconds', 'micros')",
+			"GRACE_SECONDS = 1", "GRACE_SECONDS = 3600",
+		).Replace(s.source)
+	}
+}
+
+// WithNodeClock replaces the node's monotonic clock.
+func WithNodeClock(elapsed func() time.Duration) Option {
+	return func(s *settings) { s.elapsed = elapsed }
+}
+
+// WithRefusalLife sets how long a refusal is repeated without asking Redis.
+func WithRefusalLife(d time.Duration) Option { return func(s *settings) { s.refusalLife = d } }
+
+// Die ends s as a crash would: it gives nothing back, and says no farewell.
+func (s *Store) Die() {
+	if l := s.link.Load(); l != nil {
+		l.fail(errClosed)
+	}
+	s.Close()
+}

@@ -1,0 +1,81 @@
+package redisstore
+
+import (
+	"crypto/tls"
+	_ "embed"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// The defaults of the options.
+const (
+	DefaultTimeout = 50 * time.Millisecond
+	DefaultPrefix  = "adaptived:"
+	DefaultMaxKeys = 1_000_000
+)
+
+//go:embed quotas.lua
+var quotasSource string
+
+// Option changes a setting of [Open].
+type Option func(*settings)
+
+type settings struct {
+	timeout time.Duration
+	prefix  string
+	maxKeys int
+	logger  *slog.Logger
+	tls     *tls.Config
+
+	source string
+	// elapsed is a monotonic clock.
+	elapsed     func() time.Duration
+	refusalLife time.Duration
+}
+
+// WithTimeout sets the longest that a decision waits for Redis, from 1 ms to
+// 1 minute. Allow for two round trips.
+func WithTimeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
+
+// WithPrefix sets the start of every key's name. Processes share quotas, and
+// count each other as nodes, if they have the same prefix.
+func WithPrefix(prefix string) Option { return func(s *settings) { s.prefix = prefix } }
+
+// WithMaxKeys bounds the keys whose last known state is kept for an outage.
+// At the bound those that have spent the least are dropped, as in a [limiters.Table].
+func WithMaxKeys(n int) Option { return func(s *settings) { s.maxKeys = n } }
+
+// WithLogger sets where the loss and return of Redis are logged. By default they are not.
+func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
+
+// WithTLS connects with this configuration, whatever the URL's scheme. Use it
+// for a private authority or a client certificate.
+func WithTLS(config *tls.Config) Option { return func(s *settings) { s.tls = config } }
+
+func newSettings(options []Option) (settings, error) {
+	start := time.Now()
+	s := settings{
+		timeout: DefaultTimeout, prefix: DefaultPrefix, maxKeys: DefaultMaxKeys,
+		source: quotasSource, elapsed: func() time.Duration { return time.Since(start) }, refusalLife: refusalLife,
+	}
+	for _, option := range options {
+		option(&s)
+	}
+	if s.logger == nil {
+		s.logger = slog.New(slog.DiscardHandler)
+	}
+	switch {
+	case s.timeout < time.Millisecond || s.timeout > time.Minute:
+		return s, fmt.Errorf("%w: redis-timeout is %v; use 1ms to 1m", limiters.ErrInvalidSetting, s.timeout)
+	case strings.ContainsAny(s.prefix, "{}"):
+		return s, fmt.Errorf("%w: redis-prefix is %q; leave out braces, which would put every key in one Cluster slot", limiters.ErrInvalidSetting, s.prefix)
+	}
+	return s, nil
+}
+
+// patience is how long an exchange may take when no caller has to wait for it.
+func (s *settings) patience() time.Duration { return max(strikesAllowed*s.timeout, time.Second) }

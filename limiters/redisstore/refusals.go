@@ -1,0 +1,67 @@
+package redisstore
+
+import (
+	"sync"
+	"time"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// refusalLife is the longest that a node overlooks another node's refund.
+const refusalLife = 100 * time.Millisecond
+
+// refusals holds the accounts that Redis has just shown to have no room. Other
+// nodes can only spend more, so what these refuse Redis would refuse too. A key
+// has one slot, and displaces whichever key had it.
+type refusals [1024]refusal
+
+type refusal struct {
+	mu      sync.Mutex
+	id      limiters.ID
+	terms   *terms
+	usage   limiters.Usage
+	expires time.Duration
+	// refunded is when a refund for a key of this slot was last queued.
+	refunded time.Duration
+}
+
+func (r *refusals) slot(id limiters.ID) *refusal { return &r[(id.Family^id.Holder[0])%uint64(len(r))] }
+
+// note keeps an exhausted account, unless its batch may have gone ahead of a refund.
+func (r *refusals) note(a *account, opened, expires time.Duration) {
+	s := r.slot(a.id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if a.exhausted && opened > s.refunded {
+		s.id, s.terms, s.usage, s.expires = a.id, a.terms, a.usage, expires
+	} else if s.id == a.id {
+		s.expires = 0
+	}
+}
+
+// forget follows the queueing of a refund.
+func (r *refusals) forget(id limiters.ID, elapsed time.Duration) {
+	s := r.slot(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.expires, s.refunded = 0, max(s.refunded, elapsed)
+}
+
+// refuseAgain reports whether a call is known to have no room. It then sets the
+// results, taking the charges that it knows nothing of to have room.
+func (s *Store) refuseAgain(charges []limiters.Charge) (refused bool) {
+	elapsed := s.elapsed()
+	for i := range charges {
+		c := &charges[i]
+		c.Result, c.Made = limiters.Result{OK: true}, false
+		r := s.refusals.slot(c.ID)
+		r.mu.Lock()
+		t, usage, fresh := r.terms, r.usage, r.id == c.ID && elapsed < r.expires
+		r.mu.Unlock()
+		if fresh && (t.Spec == c.Quota.Spec() || t == s.terms.of(c.Quota.Spec())) {
+			t.quota.Answer(s.clockAt(elapsed), &usage, c)
+			refused = refused || !c.Result.OK && c.Role == limiters.Enforced
+		}
+	}
+	return refused
+}

@@ -1,0 +1,195 @@
+// Package redisstore counts quotas in Redis or Valkey, so that many processes
+// share them. Give a [Store] to adaptive.WithStore, and mark rules as shared.
+//
+// A script in Redis decides each call, on Redis's clock, and gives the answers
+// that a [limiters.Table] would. Concurrent calls share a round trip. While
+// Redis is out of reach each node enforces its share of a quota by itself.
+// docs/cluster.md says what holds in each failure.
+package redisstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// Store is a [limiters.Store] on one server, a Sentinel set or a Cluster. It is
+// safe for concurrent use.
+type Store struct {
+	settings
+	address         address
+	script          script
+	heartbeatScript *rueidis.Lua
+
+	terms    termsCache
+	refusals refusals
+	places   places
+	// known has what each key had spent when Redis last said, and what it has spent alone since.
+	known *limiters.Table
+
+	// link is nil while Redis is out of reach.
+	link atomic.Pointer[link]
+	// clockOffset is Redis's clock less elapsed, in nanoseconds.
+	clockOffset  atomic.Int64
+	nodes        atomic.Int64
+	decidedAlone atomic.Uint64
+
+	mu      sync.Mutex
+	failure error
+	outages uint64
+
+	closing   chan struct{}
+	closeOnce sync.Once
+	running   sync.WaitGroup
+}
+
+var _ limiters.Store = (*Store)(nil)
+
+// Open returns a Store for the server at a URL:
+//
+//	redis://[USER:PASSWORD@]HOST[:PORT][/DB]      one server, or any server of a Cluster
+//	redis://HOST:26379?master_set=NAME&addr=HOST2:26379    Sentinel
+//	rediss://…                                    either, with TLS
+//
+// It waits up to a second, or the timeout if that is longer, for the first
+// contact. Its only errors are a bad URL or option: if Redis is down, the Store
+// starts in an outage. Call [Store.Close] when done.
+func Open(url string, options ...Option) (*Store, error) {
+	s := &Store{closing: make(chan struct{}), places: places{byID: map[limiters.ID]holding{}}}
+	var err error
+	if s.settings, err = newSettings(options); err != nil {
+		return nil, err
+	}
+	if s.address, err = parseAddress(url, &s.settings); err != nil {
+		return nil, err
+	}
+	if s.known, err = limiters.NewTable(s.maxKeys); err != nil {
+		return nil, err
+	}
+	var node [8]byte
+	rand.Read(node[:])
+	s.script, s.heartbeatScript = newScript(s.source, string(node[:])), rueidis.NewLuaScript(heartbeatSource)
+	s.nodes.Store(1)
+	s.setClock(time.Now(), s.elapsed())
+	s.failure = errors.New("no answer yet")
+
+	tried := make(chan struct{})
+	s.running.Go(func() { s.keepContact(tried) })
+	select {
+	case <-tried:
+	case <-time.After(max(s.timeout, time.Second)):
+	}
+	return s, nil
+}
+
+// Close sends the refunds that are queued, and ends the Store's connections and
+// goroutines. Later calls are decided as in an outage.
+func (s *Store) Close() {
+	s.closeOnce.Do(func() { close(s.closing) })
+	s.running.Wait()
+}
+
+// Take makes all the charges, or none if an Enforced one has no room. It waits
+// for Redis no longer than the timeout, and then decides by each charge's
+// OnOutage. If ctx ends first it refuses the call; it may take [DefaultTimeout]
+// to notice a cancellation.
+func (s *Store) Take(ctx context.Context, charges []limiters.Charge) bool {
+	return s.decide(ctx, take, charges)
+}
+
+// Peek answers as Take would, and makes no charge.
+func (s *Store) Peek(ctx context.Context, charges []limiters.Charge) bool {
+	return s.decide(ctx, peek, charges)
+}
+
+func (s *Store) decide(ctx context.Context, what action, charges []limiters.Charge) bool {
+	l := s.link.Load()
+	switch {
+	case len(charges) == 0:
+		return true
+	case l == nil:
+		return s.decideAlone(what, charges)
+	case what == take && s.refuseAgain(charges):
+		return false
+	}
+	switch ok, outcome := l.ask(ctx, what, charges); outcome {
+	case answered:
+		return ok
+	case unanswered:
+		return s.decideAlone(what, charges)
+	}
+	// Deciding alone would let any caller with a short deadline get round the quota.
+	for i := range charges {
+		c := &charges[i]
+		c.Result, c.Reset, c.Made = limiters.Result{RetryAfter: s.timeout}, s.timeout, false
+	}
+	return false
+}
+
+// Refund gives back the charges that are Made, and clears that mark. It does not
+// wait for Redis. In an outage, what Redis charged to a bucket or window stays spent.
+func (s *Store) Refund(charges []limiters.Charge) {
+	for i := range charges {
+		c := &charges[i]
+		if !c.Made {
+			continue
+		}
+		if isPlace(*c) {
+			s.places.add(c.ID, -c.Cost)
+		}
+		if c.Receipt.Weight > 0 && !isPlace(*c) {
+			s.refundShare(c)
+		} else if l := s.link.Load(); l != nil {
+			l.tell(*c)
+		}
+		c.Made = false
+	}
+}
+
+// Status returns the Store's state. It holds no password.
+func (s *Store) Status() limiters.StoreStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status := limiters.StoreStatus{
+		Address: s.address.name, Up: s.failure == nil, Nodes: int(s.nodes.Load()),
+		Outages: s.outages, DecidedAlone: s.decidedAlone.Load(),
+	}
+	if s.failure != nil {
+		status.Error = s.address.describe(s.failure)
+	}
+	return status
+}
+
+func (s *Store) setUp(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failure = nil
+	s.link.Store(l)
+}
+
+func (s *Store) setDown(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.link.Swap(nil) != nil && !errors.Is(cause, errClosed) {
+		s.outages++
+	}
+	s.failure = cause
+}
+
+// setClock notes Redis's time in the answer to something sent at the given time.
+// The estimate errs late, so a refusal is never repeated past its end.
+func (s *Store) setClock(redis time.Time, sent time.Duration) {
+	s.clockOffset.Store(redis.UnixNano() - int64(sent))
+}
+
+// clockAt estimates Redis's clock.
+func (s *Store) clockAt(elapsed time.Duration) time.Time {
+	return time.Unix(0, s.clockOffset.Load()+int64(elapsed))
+}

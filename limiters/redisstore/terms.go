@@ -1,0 +1,74 @@
+package redisstore
+
+import (
+	"sync"
+	"time"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// These bounds keep the script's arithmetic exact.
+const (
+	maxCount  = 1_000_000_000_000_000
+	maxPeriod = 100 * 365 * 24 * time.Hour
+)
+
+// maxTerms is more than a policy has. At the bound the cache starts afresh.
+const maxTerms = 1 << 16
+
+// terms is a quota as Redis counts it.
+type terms struct {
+	limiters.Spec
+	quota *limiters.Quota
+	// text begins every account that is counted under these terms.
+	text string
+}
+
+func newTerms(s limiters.Spec) *terms {
+	s.Limit, s.Burst = min(s.Limit, maxCount), min(s.Burst, maxCount)
+	s.Period = (min(s.Period, maxPeriod) + time.Microsecond - 1).Truncate(time.Microsecond)
+	if !s.Algorithm.IsBucket() {
+		s.Burst = 0
+	}
+	if s.Algorithm == limiters.ConcurrencyAlgorithm {
+		s.Period = 0
+	}
+	quota, _ := limiters.NewQuota(s) // nil only for terms read from a damaged key
+	text := appendNumbers([]byte{byte(s.Algorithm)}, s.Limit, int(s.Period.Microseconds()), s.Burst)
+	return &terms{Spec: s, quota: quota, text: string(text)}
+}
+
+func (t *terms) holdsPlaces() bool { return t.Algorithm == limiters.ConcurrencyAlgorithm }
+
+// largestCost is the most that one call can take.
+func (t *terms) largestCost() int {
+	switch t.Algorithm {
+	case limiters.TokenBucketAlgorithm:
+		return t.Burst
+	case limiters.LeakyBucketAlgorithm:
+		return min(t.Limit, 1) * max(t.Burst, 1)
+	}
+	return t.Limit
+}
+
+type termsCache struct {
+	mu     sync.RWMutex
+	bySpec map[limiters.Spec]*terms
+}
+
+func (c *termsCache) of(s limiters.Spec) *terms {
+	c.mu.RLock()
+	t := c.bySpec[s]
+	c.mu.RUnlock()
+	if t != nil {
+		return t
+	}
+	t = newTerms(s)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bySpec == nil || len(c.bySpec) >= maxTerms {
+		c.bySpec = map[limiters.Spec]*terms{}
+	}
+	c.bySpec[s] = t
+	return t
+}

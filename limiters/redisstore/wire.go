@@ -1,0 +1,191 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/sha1"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// formatVersion is in every key's name. Whatever changes the meaning of a stored value changes it.
+const formatVersion = "v1:"
+
+const (
+	termsBytes  = 25
+	numberBytes = 8
+)
+
+// The script's verdicts on a charge.
+const (
+	noRoom = 'n'
+	made   = 'm'
+)
+
+var errBadReply = errors.New("the script's reply is malformed")
+
+// key names an account.
+type key struct {
+	id     limiters.ID
+	places bool
+}
+
+func appendKey(to []byte, prefix string, k key) []byte {
+	to = append(append(to, prefix...), formatVersion...)
+	if k.places {
+		to = append(to, "c:"...)
+	} else {
+		to = append(to, "q:"...)
+	}
+	var id [24]byte
+	binary.BigEndian.PutUint64(id[:], k.id.Family)
+	binary.BigEndian.PutUint64(id[8:], k.id.Holder[0])
+	binary.BigEndian.PutUint64(id[16:], k.id.Holder[1])
+	return hex.AppendEncode(append(hex.AppendEncode(to, id[:8]), ':'), id[8:])
+}
+
+func appendNumbers(to []byte, numbers ...int) []byte {
+	for _, n := range numbers {
+		to = binary.LittleEndian.AppendUint64(to, math.Float64bits(float64(n)))
+	}
+	return to
+}
+
+// numberAt reads the i-th number. A damaged key may hold any bits, so it keeps to the script's range.
+func numberAt(text string, i int) int {
+	n := math.Float64frombits(binary.LittleEndian.Uint64([]byte(text[i*numberBytes:][:numberBytes])))
+	if !(n > 0) {
+		return 0
+	}
+	return int(min(n, 1<<53))
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// appendEntry writes e for the script. extra is a refunded charge's time, or the places that this node holds.
+func appendEntry(to []byte, e *entry, keyNumber int, last bool, extra int) []byte {
+	queued := e.Cost < 0 || e.Cost > 0 && e.Ahead > 0 && e.Role != limiters.Counted
+	to = append(to, byte(e.action), byte(e.Role), flag(queued), flag(last))
+	to = binary.LittleEndian.AppendUint32(to, uint32(keyNumber))
+	return appendNumbers(append(to, e.terms.text...), max(e.Cost, 0), extra)
+}
+
+// reply is what is still unread of a script's answer.
+type reply struct {
+	text string
+	now  time.Time
+}
+
+func readReply(result rueidis.RedisResult) (reply, error) {
+	text, err := result.ToString()
+	if err != nil {
+		return reply{}, err
+	}
+	if len(text) < numberBytes {
+		return reply{}, errBadReply
+	}
+	return reply{text[numberBytes:], time.UnixMicro(int64(numberAt(text, 0)))}, nil
+}
+
+// next reads the verdict on one entry, and its account as the call left it.
+func (r *reply) next() (verdict byte, account string, err error) {
+	size := 1 + termsBytes + 3*numberBytes
+	if len(r.text) > 1 && limiters.Algorithm(r.text[1]) == limiters.SlidingWindowAlgorithm {
+		size = 1 + termsBytes + (limiters.QuotaSubWindows+2)*numberBytes
+	}
+	if len(r.text) < size {
+		return 0, "", errBadReply
+	}
+	verdict, account, r.text = r.text[0], r.text[1:size], r.text[size:]
+	return verdict, account, nil
+}
+
+func readSpec(account string) limiters.Spec {
+	numbers := account[1:]
+	return limiters.Spec{
+		Algorithm: limiters.Algorithm(account[0]), Limit: numberAt(numbers, 0),
+		Period: time.Duration(numberAt(numbers, 1)) * time.Microsecond, Burst: numberAt(numbers, 2),
+	}
+}
+
+// readUsage reads an account that is counted under t. For concurrency, Part is this node's places.
+func readUsage(account string, t *terms, u *limiters.Usage) {
+	numbers := account[termsBytes:]
+	*u = limiters.Usage{At: time.UnixMicro(int64(numberAt(numbers, 0)))}
+	if t.Algorithm != limiters.SlidingWindowAlgorithm {
+		u.Counts[0], u.Part, u.Parts = numberAt(numbers, 1), numberAt(numbers, 2), int(t.Period.Microseconds())
+		return
+	}
+	for i := range u.Counts {
+		u.Counts[i] = numberAt(numbers, i+1)
+	}
+}
+
+// run is one call of the script.
+type run struct {
+	keys    []string
+	entries []byte
+	reply   reply
+}
+
+// script is quotas.lua, with the arguments that never change.
+type script struct {
+	source, digest string
+	node           string
+	lease          string
+}
+
+func newScript(source, node string) script {
+	digest := sha1.Sum([]byte(source))
+	return script{source, hex.EncodeToString(digest[:]), node, strconv.FormatInt(leaseLife.Microseconds(), 10)}
+}
+
+func (s *script) command(client rueidis.Client, r *run, withSource bool) rueidis.Completed {
+	keys, entries := int64(len(r.keys)), rueidis.BinaryString(r.entries)
+	if withSource {
+		return client.B().Eval().Script(s.source).Numkeys(keys).Key(r.keys...).Arg(s.node, entries, s.lease).Build()
+	}
+	return client.B().Evalsha().Sha1(s.digest).Numkeys(keys).Key(r.keys...).Arg(s.node, entries, s.lease).Build()
+}
+
+// execute makes the runs in one round trip, and sets their replies. With an
+// error it returns the run that met it. Only a run that Redis says it did not
+// make is sent again.
+func (s *script) execute(ctx context.Context, client rueidis.Client, runs []*run, withSource bool) (*run, error) {
+	var results []rueidis.RedisResult
+	if len(runs) == 1 {
+		results = []rueidis.RedisResult{client.Do(ctx, s.command(client, runs[0], withSource))}
+	} else {
+		commands := make([]rueidis.Completed, len(runs))
+		for i, r := range runs {
+			commands[i] = s.command(client, r, withSource)
+		}
+		results = client.DoMulti(ctx, commands...)
+	}
+	var again []*run
+	for i, r := range runs {
+		var err error
+		r.reply, err = readReply(results[i])
+		if refusal, ok := rueidis.IsRedisErr(err); ok && refusal.IsNoScript() && !withSource {
+			again = append(again, r)
+		} else if err != nil {
+			return r, err
+		}
+	}
+	if len(again) > 0 {
+		return s.execute(ctx, client, again, true)
+	}
+	return nil, nil
+}
