@@ -1,0 +1,153 @@
+package chart
+
+import (
+	"fmt"
+	"html/template"
+	"math"
+	"slices"
+)
+
+// Plot is a chart of lines over time, or over any other number.
+type Plot struct {
+	Title, Note string
+	X, Y        Axis
+	// Series are drawn in order, the last on top.
+	Series []Series
+	Levels []Level
+	Marks  []Mark
+	// Height is that of the area inside the axes, in pixels; 180 by default.
+	Height int
+	// Empty is shown if no series has a point; "No data" by default.
+	Empty string
+}
+
+// Series is one line. One without a name is left out of the legend.
+type Series struct {
+	Name string
+	// Value follows the name in the legend.
+	Value string
+	Color Color
+	// Points are in order of X. One that is not finite, such as a NaN, leaves a gap.
+	// One outside a fixed range is drawn at its edge.
+	Points []Point
+	// Dashed is for a limit, Filled shades the area below, and Dots shows each point.
+	Dashed, Filled, Dots bool
+}
+
+// Point is a place on a [Plot].
+type Point struct{ X, Y float64 }
+
+func (p Point) known() bool { return finite(p.X) && finite(p.Y) }
+
+// Level is a dashed reference line across a [Plot], named in the legend.
+type Level struct {
+	Name  string
+	Y     float64
+	Color Color
+}
+
+// Mark is an upright line at an event. Where labels would collide, the later
+// mark keeps its own, and the earlier one's is shown on hovering.
+type Mark struct {
+	Label string
+	X     float64
+}
+
+// The measures of a plot, in pixels.
+const (
+	fileWidth   = 760
+	gutter      = 52  // for the y axis' labels; chart.css has it too
+	narrowest   = 260 // the area's width on a phone
+	lineHeight  = 16
+	swatchWidth = 18
+	// The lines are drawn on a grid of this width, which is stretched to fit.
+	gridWidth = 1000
+)
+
+// HTML returns the plot as a figure that fills the width that it is given.
+func (p Plot) HTML() template.HTML {
+	var m markup
+	m.WriteString(`<ul class="legend">`)
+	for _, s := range p.legend() {
+		fmt.Fprintf(&m, `<li><svg width="%d" height="10" aria-hidden="true">%s</svg>%s <b>%s</b></li>`,
+			swatchWidth, s.swatch(0, 5), escape(s.Name), escape(s.Value))
+	}
+	area, height := p.area(narrowest)
+	fmt.Fprintf(&m, `</ul><svg class="area" height="%d" role="img" aria-label="%s">%s</svg>`, height, escape(p.Title), area)
+	return m.figure(p.Title, p.Note)
+}
+
+// SVG returns the plot as a file.
+func (p Plot) SVG() string {
+	var m markup
+	x, y := margin, noteY+6
+	if p.Note != "" {
+		y += lineHeight + 2
+	}
+	for _, s := range p.legend() {
+		name := s.Name + " " + s.Value
+		width := swatchWidth + 6 + int(textWidth(name)) + 10
+		if x > margin && x+width > fileWidth-margin {
+			x, y = margin, y+lineHeight+2
+		}
+		m.WriteString(s.swatch(x, y-4))
+		m.text(x+swatchWidth+6, y, "note", name)
+		x += width
+	}
+	const width = fileWidth - 2*margin - gutter - 12
+	area, height := p.area(width)
+	y += 10
+	fmt.Fprintf(&m, `<svg x="%d" y="%d" width="%d" height="%d" overflow="visible">%s</svg>`+"\n", margin+gutter, y, width, height, area)
+	return m.file(p.Title, p.Note, fileWidth, y+height+margin/2)
+}
+
+func (p Plot) legend() []Series {
+	entries := slices.Clone(p.Series)
+	for _, l := range p.Levels {
+		if finite(l.Y) {
+			entries = append(entries, Series{Name: l.Name, Value: p.Y.Unit.Format(l.Y), Color: l.Color, Dashed: true})
+		}
+	}
+	return slices.DeleteFunc(entries, func(s Series) bool { return s.Name == "" })
+}
+
+func (s Series) class() string {
+	if s.Dashed {
+		return "line dashed " + s.Color.class()
+	}
+	return "line " + s.Color.class()
+}
+
+func (s Series) swatch(x, y int) string {
+	return fmt.Sprintf(`<path class="%s" d="M%d %dh%d"/>`, s.class(), x+1, y, swatchWidth-2)
+}
+
+// scales also reports whether there is a point to draw.
+func (p Plot) scales() (x, y scale, drawn bool) {
+	left, right, bottom, top := math.Inf(1), math.Inf(-1), 0.0, 0.0
+	for _, s := range p.Series {
+		for _, point := range s.Points {
+			if point.known() {
+				left, right, bottom, top = min(left, point.X), max(right, point.X), min(bottom, point.Y), max(top, point.Y)
+			}
+		}
+	}
+	if drawn = left <= right; !drawn {
+		left, right = 0, 1
+	}
+	for _, l := range p.Levels {
+		if finite(l.Y) {
+			bottom, top = min(bottom, l.Y), max(top, l.Y)
+		}
+	}
+	for _, mark := range p.Marks {
+		if finite(mark.X) {
+			left, right = min(left, mark.X), max(right, mark.X)
+		}
+	}
+	x, y = p.X.scale(left, right, 5), p.Y.scale(bottom, top, 5)
+	if !p.Y.fixed() {
+		y = y.widened()
+	}
+	return x, y, drawn
+}
