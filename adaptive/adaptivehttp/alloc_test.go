@@ -11,11 +11,11 @@ func TestAllocations(t *testing.T) {
 	if n := testing.AllocsPerRun(1000, admitted(t)); n > 2 {
 		t.Errorf("an admitted request allocates %v times, want at most 2", n)
 	}
-	// Two hold the text of all the headers and their slices.
-	if n := testing.AllocsPerRun(1000, withinRule(t)); n > 4 {
-		t.Errorf("a request within a rule allocates %v times, want at most 4", n)
+	// The third is the text of the RateLimit headers.
+	if n := testing.AllocsPerRun(1000, withinRule(t)); n > 3 {
+		t.Errorf("a request within a rule allocates %v times, want at most 3", n)
 	}
-	// The third is the Content-Type.
+	// Two hold the text of all the headers and their slices; the third is the Content-Type.
 	for _, serve := range []func(){refused(t), overRule(t)} {
 		if n := testing.AllocsPerRun(1000, serve); n > 3 {
 			t.Errorf("a refusal allocates %v times, want at most 3", n)

@@ -1,6 +1,7 @@
 package adaptivehttp_test
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -55,4 +56,32 @@ func ExampleWithRequest() {
 	}
 	fmt.Println(w.Code, w.Body, w.Header().Get("Adaptived-Decision"), w.Header().Get("Adaptived-Reason"))
 	// Output: 200 [] degrade breaker
+}
+
+func ExampleTransport() {
+	l, err := adaptive.New()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer l.Close()
+
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "120")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	defer server.Close()
+
+	client := &http.Client{Transport: adaptivehttp.Transport(l, nil)}
+	for range 2 {
+		response, err := client.Get(server.URL)
+		if err != nil {
+			fmt.Println("not sent:", errors.Is(err, adaptive.ErrLimited))
+			continue
+		}
+		response.Body.Close()
+		fmt.Println(response.Status)
+	}
+	// Output:
+	// 429 Too Many Requests
+	// not sent: true
 }

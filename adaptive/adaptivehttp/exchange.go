@@ -21,6 +21,8 @@ type exchange struct {
 	decision adaptive.Decision
 	// request is the handler's copy, kept here to spare an allocation.
 	request http.Request
+	// quotaValues backs the RateLimit headers, for the same reason.
+	quotaValues [2]string
 
 	// status is 0 until the final status is sent.
 	status      int
@@ -42,6 +44,8 @@ func (e *exchange) finish(original *http.Request, aborted bool) {
 		original.MultipartForm = e.request.MultipartForm
 	}
 }
+
+func (e *exchange) admission() adaptive.Decision { return e.decision }
 
 // beginStream frees the adaptive place. Those of concurrency rules last until finish.
 func (e *exchange) beginStream() {

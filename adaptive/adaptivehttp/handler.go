@@ -1,7 +1,9 @@
-// Package adaptivehttp puts an [adaptive.Limiter] in front of an HTTP handler.
+// Package adaptivehttp puts an [adaptive.Limiter] in front of an HTTP handler, or
+// around an HTTP client's calls.
 //
 // [Handler] needs no option. It answers 429 when a rule refuses a request, and
 // 503 when the service is overloaded or the path's circuit breaker is open.
+// [Transport] limits, breaks and degrades outgoing calls by host.
 package adaptivehttp
 
 import (
@@ -11,35 +13,10 @@ import (
 	"github.com/adaptived/adaptived/internal/identify"
 )
 
-// Option changes one setting of a [Handler]. A nil argument keeps the default.
-type Option func(*handler)
-
-// WithRequest sets how a request is described to the Limiter. Start from
-// [Describe] to change only some fields. A request whose description is
-// invalid, such as by a key that is too long, is refused with 400.
-func WithRequest(describe func(*http.Request) adaptive.Request) Option {
-	return func(h *handler) { h.describe = describe }
-}
-
-// WithRefusal sets how a refusal is written. The headers of
-// [Refusal.SetHeaders] are already set; write sends the status and the body.
-func WithRefusal(write func(http.ResponseWriter, *http.Request, Refusal)) Option {
-	return func(h *handler) { h.writeRefusal = write }
-}
-
-// WithFallback sets a cheaper handler for the requests that are degraded and
-// whose resource has no fallback in the policy. When [adaptive.Limiter.Fallbacks]
-// is full they are refused.
-func WithFallback(fallback http.Handler) Option {
-	return func(h *handler) { h.fallback = fallback }
-}
-
 type handler struct {
-	limiter      *adaptive.Limiter
-	next         http.Handler
-	describe     func(*http.Request) adaptive.Request
-	writeRefusal func(http.ResponseWriter, *http.Request, Refusal)
-	fallback     http.Handler
+	settings
+	limiter *adaptive.Limiter
+	next    http.Handler
 }
 
 // Handler returns a handler that runs next for the requests that l admits.
@@ -52,12 +29,7 @@ type handler struct {
 //
 // A call through l under the request's context shares the request's place.
 func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Handler {
-	h := &handler{limiter: l, next: next}
-	for _, option := range options {
-		if option != nil {
-			option(h)
-		}
-	}
+	h := &handler{settings: settingsOf(options), limiter: l, next: next}
 	if h.writeRefusal == nil {
 		h.writeRefusal = writeAsText
 	}
@@ -83,6 +55,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			request.Aliases = identify.AppendAliases(room[:0], request.Resource, r.URL.Path, r.URL.RawPath)
 		}
 	}
+	if h.outage != nil {
+		if wait := h.outage(); wait > 0 {
+			if d, held := holdBack(h.limiter, request, wait); held {
+				h.turnAway(w, r, d, adaptive.ErrBreakerOpen)
+				return
+			}
+		}
+	}
 	ctx := r.Context()
 	d, err := h.limiter.Admit(ctx, request)
 	switch {
@@ -94,10 +74,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	d.Keep()
-	if quota, matched := d.Quota(); matched {
-		addQuota(w.Header(), quota)
-	}
 	e := &exchange{ResponseWriter: w, ctx: ctx, decision: d}
+	if quota, matched := d.Quota(); matched {
+		addQuota(w.Header(), quota, &e.quotaValues)
+	}
 	e.request = *r.WithContext(h.limiter.Within(ctx, request, d))
 	// A panic is not recovered, so it keeps its value and its stack.
 	aborted := true
@@ -106,18 +86,20 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	aborted = false
 }
 
+// DecisionOf returns the decision that admitted the request which w answers, or
+// the zero Decision if [Handler] did not count the request. A handler that knows
+// its outcome better than its status shows calls [adaptive.Decision.Answered] on
+// it, from any goroutine. The first outcome reported stands.
+func DecisionOf(w http.ResponseWriter) adaptive.Decision {
+	if e, ok := find[interface{ admission() adaptive.Decision }](w); ok {
+		return e.admission()
+	}
+	return adaptive.Decision{}
+}
+
 func (h *handler) turnAway(w http.ResponseWriter, r *http.Request, d adaptive.Decision, err error) {
-	refusal, fallback := RefusalOf(d, err), h.fallback
-	if ofResource := d.Fallback(); ofResource != nil {
-		fallback = ofResource
-	}
-	if bound := h.limiter.Fallbacks(); d.Degrade && fallback != nil && bound.TryEnter() {
-		defer bound.Leave()
-		refusal.Degraded = true
+	if refusal := RefusalOf(d, err); !h.degrade(h.limiter, w, r, d, refusal) {
 		refusal.addTo(w.Header())
-		fallback.ServeHTTP(w, r)
-		return
+		h.writeRefusal(w, r, refusal)
 	}
-	refusal.addTo(w.Header())
-	h.writeRefusal(w, r, refusal)
 }

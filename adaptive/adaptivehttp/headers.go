@@ -15,6 +15,10 @@ const (
 	usualHeaderBytes = 384
 	// largestInteger is the most that a structured field can carry.
 	largestInteger = 999_999_999_999_999
+
+	// These are spelled as the keys of an http.Header.
+	policyHeader    = "Ratelimit-Policy"
+	remainingHeader = "Ratelimit"
 )
 
 // SetHeaders calls set for each of the headers of [Refusal.AppendHeaders].
@@ -45,20 +49,26 @@ func AppendQuotaHeaders(lines []byte, q adaptive.Quota) []byte {
 	if q.Rule == "" {
 		return lines
 	}
-	// The names are spelled as the keys of an http.Header.
-	lines = appendName(append(lines, `Ratelimit-Policy: "`...), q.Rule)
-	if q.Period == 0 {
-		lines = append(appendInteger(lines, `";q=`, int64(q.Limit)), `;qu="concurrent-requests"`...)
-	} else {
-		count, seconds := inWholeSeconds(q.Limit, q.Period)
-		lines = appendInteger(appendInteger(lines, `";q=`, count), ";w=", seconds)
-	}
-	lines = appendName(append(lines, "\r\nRatelimit: \""...), q.Rule)
-	lines = appendInteger(lines, `";r=`, int64(q.Remaining))
-	if q.Reset > 0 && q.Reset != adaptive.Never {
-		lines = appendInteger(lines, ";t=", wholeSeconds(q.Reset))
-	}
+	lines = appendPolicy(append(lines, policyHeader+": "...), q)
+	lines = appendRemaining(append(lines, "\r\n"+remainingHeader+": "...), q)
 	return append(lines, "\r\n"...)
+}
+
+func appendPolicy(value []byte, q adaptive.Quota) []byte {
+	value = appendName(append(value, '"'), q.Rule)
+	if q.Period == 0 {
+		return append(appendInteger(value, `";q=`, int64(q.Limit)), `;qu="concurrent-requests"`...)
+	}
+	count, seconds := inWholeSeconds(q.Limit, q.Period)
+	return appendInteger(appendInteger(value, `";q=`, count), ";w=", seconds)
+}
+
+func appendRemaining(value []byte, q adaptive.Quota) []byte {
+	value = appendInteger(appendName(append(value, '"'), q.Rule), `";r=`, int64(q.Remaining))
+	if q.Reset > 0 && q.Reset != adaptive.Never {
+		value = appendInteger(value, ";t=", wholeSeconds(q.Reset))
+	}
+	return value
 }
 
 func wholeSeconds(d time.Duration) int64 { return int64((max(d, 1)-1)/time.Second + 1) }
@@ -113,7 +123,11 @@ func (r Refusal) addTo(header http.Header) {
 	setAll(header, r.AppendHeaders(append(room[:0], "Cache-Control: no-store\r\n"...)))
 }
 
-func addQuota(header http.Header, q adaptive.Quota) {
-	var room [usualHeaderBytes]byte
-	setAll(header, AppendQuotaHeaders(room[:0], q))
+// addQuota is on the path of admitted requests, so it allocates only the text.
+func addQuota(header http.Header, q adaptive.Quota, values *[2]string) {
+	var room [usualHeaderBytes / 2]byte
+	policy := appendPolicy(room[:0], q)
+	text := string(appendRemaining(policy, q))
+	values[0], values[1] = text[:len(policy)], text[len(policy):]
+	header[policyHeader], header[remainingHeader] = values[:1:1], values[1:]
 }

@@ -1,0 +1,70 @@
+package adaptivehttp
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// holdBack turns a call away for a cause that l does not know, unless the call is
+// exempt or observed. An invalid one is left for Admit to explain.
+func holdBack(l *adaptive.Limiter, r adaptive.Request, wait time.Duration) (d adaptive.Decision, held bool) {
+	d, _ = l.Shed(r)
+	held = d.RetryAfter > 0
+	d.RetryAfter = wait
+	return d, held
+}
+
+// degrade answers a call that was turned away with its fallback, if it may have one.
+func (s *settings) degrade(l *adaptive.Limiter, w http.ResponseWriter, r *http.Request, d adaptive.Decision, refusal Refusal) (answered bool) {
+	fallback, bound := s.fallback, l.Fallbacks()
+	if ofResource := d.Fallback(); ofResource != nil {
+		fallback = ofResource
+	}
+	if !d.Degrade || fallback == nil || !bound.TryEnter() {
+		return false
+	}
+	defer bound.Leave()
+	refusal.Degraded = true
+	refusal.addTo(w.Header())
+	fallback.ServeHTTP(w, r)
+	return true
+}
+
+// recording turns what a fallback writes into a client's response. The one in
+// httptest would link package testing into every program.
+type recording struct {
+	header http.Header
+	status int
+	body   bytes.Buffer
+}
+
+func (c *recording) Header() http.Header { return c.header }
+
+func (c *recording) WriteHeader(status int) {
+	if c.status == 0 && status >= http.StatusOK {
+		c.status = status
+	}
+}
+
+func (c *recording) Write(p []byte) (int, error) {
+	c.WriteHeader(http.StatusOK)
+	return c.body.Write(p)
+}
+
+func (c *recording) responseTo(r *http.Request) *http.Response {
+	c.WriteHeader(http.StatusOK)
+	response := &http.Response{
+		Status: fmt.Sprint(c.status, " ", http.StatusText(c.status)), StatusCode: c.status,
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header: c.header, Body: io.NopCloser(&c.body), ContentLength: int64(c.body.Len()), Request: r,
+	}
+	if r.Method == http.MethodHead {
+		response.Body = http.NoBody
+	}
+	return response
+}

@@ -1,0 +1,220 @@
+package adaptivehttp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"runtime"
+	"strings"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// RefusedError is a [Transport]'s error for a call that it did not send. It
+// matches its Err, such as [adaptive.ErrLimited], with [errors.Is].
+type RefusedError struct {
+	Refusal
+	Host string
+	// ServerAsked says that an earlier answer's Retry-After held the call back.
+	// Err is then ErrLimited after a 429, and ErrOverloaded after a 503.
+	ServerAsked bool
+}
+
+func (e *RefusedError) Error() string {
+	switch {
+	case e.ServerAsked:
+		return fmt.Sprintf("adaptive: %s answered %d, and asked for no calls for another %d s", e.Host, e.Status, wholeSeconds(e.RetryAfter))
+	case e.Rule != "":
+		return fmt.Sprintf("%v: %q", e.Err, e.Rule)
+	}
+	return e.Err.Error()
+}
+
+func (e *RefusedError) Unwrap() error { return e.Err }
+
+type transport struct {
+	settings
+	limiter *adaptive.Limiter
+	base    http.RoundTripper
+	pauses  *pauses
+}
+
+// Transport returns a RoundTripper that sends the calls that l admits through
+// base, or through [http.DefaultTransport] if that is nil. Each host has a control
+// loop of its own, and is by default the resource.
+//
+// A call that is turned away gets its fallback as a response, or else a
+// [*RefusedError]. So does one that the Retry-After of an earlier 429 or 503
+// covers. A 5xx or an error from base is a failure, unless the caller canceled.
+//
+// A call gives its adaptive place back when the headers arrive, and its places in
+// concurrency rules when the body is closed or read to its end.
+func Transport(l *adaptive.Limiter, base http.RoundTripper, options ...Option) http.RoundTripper {
+	t := &transport{settings: settingsOf(options), limiter: l, base: base, pauses: newPauses()}
+	if base == nil {
+		t.base = http.DefaultTransport
+	}
+	if t.describe == nil {
+		t.describe = DescribeOutgoing
+	}
+	return t
+}
+
+// DescribeOutgoing describes r as [Transport] does by default. The resource is the
+// URL's host in lower case, with its port unless that is the scheme's own.
+func DescribeOutgoing(r *http.Request) adaptive.Request {
+	return adaptive.Request{Resource: hostOf(r.URL)}
+}
+
+func hostOf(u *url.URL) string {
+	host := strings.ToLower(u.Host)
+	switch u.Scheme {
+	case "http":
+		return strings.TrimSuffix(host, ":80")
+	case "https":
+		return strings.TrimSuffix(host, ":443")
+	}
+	return host
+}
+
+func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL == nil {
+		closeBody(r)
+		return nil, fmt.Errorf("%w: it has no URL", adaptive.ErrInvalidRequest)
+	}
+	host, request := hostOf(r.URL), t.describe(r)
+	call := outgoing{r, host, &request}
+	if wait, cause := t.pauses.remaining(call); wait > 0 && r.Context().Err() == nil {
+		if d, held := holdBack(t.limiter, request, wait); held {
+			return t.turnAway(r, d, &RefusedError{Refusal: RefusalOf(d, cause), Host: host, ServerAsked: true})
+		}
+	}
+	d, err := t.limiter.AdmitTo(r.Context(), host, request)
+	switch {
+	case err == nil:
+	case errors.Is(err, r.Context().Err()):
+		closeBody(r)
+		return nil, err
+	default:
+		return t.turnAway(r, d, &RefusedError{Refusal: RefusalOf(d, err), Host: host})
+	}
+	response, err := t.send(r, d)
+	if err == nil && response != nil {
+		t.pauses.note(call, response)
+	}
+	return response, err
+}
+
+func (t *transport) turnAway(r *http.Request, d adaptive.Decision, refused *RefusedError) (*http.Response, error) {
+	defer closeBody(r)
+	if d.Degrade {
+		// A handler may change its request, and expects a body.
+		own, answer := r.Clone(r.Context()), &recording{header: http.Header{}}
+		if own.Body == nil {
+			own.Body = http.NoBody
+		}
+		if t.degrade(t.limiter, answer, own, d, refused.Refusal) {
+			return answer.responseTo(r), nil
+		}
+	}
+	return nil, refused
+}
+
+func closeBody(r *http.Request) {
+	if r.Body != nil {
+		r.Body.Close()
+	}
+}
+
+func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, error) {
+	d.Keep()
+	outcome, bodyFollows := adaptive.Failure, false
+	defer func() {
+		if bodyFollows {
+			d.Answered(outcome)
+		} else {
+			d.Done(outcome)
+		}
+	}()
+	response, err := t.base.RoundTrip(r)
+	if err != nil || response == nil {
+		_, refused := errors.AsType[*RefusedError](err)
+		if refused || errors.Is(err, context.Canceled) || errors.Is(r.Context().Err(), context.Canceled) {
+			outcome = adaptive.Ignored
+		}
+		return response, err
+	}
+	switch {
+	case response.StatusCode == http.StatusTooManyRequests:
+		// The host is neither broken nor doing the work.
+		outcome = adaptive.Ignored
+	case response.StatusCode < http.StatusInternalServerError:
+		outcome = adaptive.Success
+	}
+	if bodyFollows = response.Body != nil && response.Body != http.NoBody; bodyFollows {
+		response.Body = holdUntilRead(response.Body, d)
+	}
+	return response, nil
+}
+
+// CloseIdleConnections serves [http.Client.CloseIdleConnections].
+func (t *transport) CloseIdleConnections() {
+	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
+
+// heldBody holds a call's places in concurrency rules.
+type heldBody struct {
+	io.ReadCloser
+	decision adaptive.Decision
+	// forgotten frees the places of a body that is dropped unclosed.
+	forgotten runtime.Cleanup
+}
+
+func holdUntilRead(body io.ReadCloser, d adaptive.Decision) io.ReadCloser {
+	held := &heldBody{ReadCloser: body, decision: d}
+	held.forgotten = runtime.AddCleanup(held, func(d adaptive.Decision) { d.Done(adaptive.Ignored) }, d)
+	if connection, upgraded := body.(io.Writer); upgraded {
+		return heldConnection{held, connection}
+	}
+	return held
+}
+
+func (b *heldBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil {
+		b.release()
+	}
+	return n, err
+}
+
+func (b *heldBody) Close() error {
+	defer b.release()
+	return b.ReadCloser.Close()
+}
+
+// release gives no outcome: the headers did.
+func (b *heldBody) release() {
+	b.forgotten.Stop()
+	b.decision.Done(adaptive.Ignored)
+}
+
+// heldConnection is the body of a 101, which the caller also writes to.
+type heldConnection struct {
+	*heldBody
+	io.Writer
+}
+
+// Read frees nothing at the end, since the other direction may go on.
+func (c heldConnection) Read(p []byte) (int, error) { return c.ReadCloser.Read(p) }
+
+func (c heldConnection) CloseWrite() error {
+	if connection, ok := c.Writer.(interface{ CloseWrite() error }); ok {
+		return connection.CloseWrite()
+	}
+	return http.ErrNotSupported
+}
