@@ -1,0 +1,242 @@
+package proxy
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+)
+
+const (
+	// An answer of unknown length that is still coming after streamAfter is a
+	// stream. Until then it holds its place: many servers send every answer in
+	// chunks, and some send the headers before they do the work.
+	streamAfter = time.Second
+	// smallAnswer fits in net/http's buffer, so writing it never waits for the client.
+	smallAnswer = 2048
+)
+
+var errTimeout = errors.New("the upstream did not answer in time")
+
+// call is one request on its way to the upstream and back. It is the writer and
+// the context that ReverseProxy is given.
+type call struct {
+	context.Context
+	http.ResponseWriter
+	server   *Server
+	request  *http.Request
+	decision adaptive.Decision
+	// client reaches the connection past the middleware, for which a flush ends a call.
+	client *http.ResponseController
+	// upload is nil unless the request's body is streamed.
+	upload *upload
+	clock  clock
+
+	// ownHeaders are the middleware's, which ReverseProxy clears after a 1xx.
+	ownHeaders http.Header
+	// rewritten says that ReverseProxy found the request fit to send.
+	rewritten bool
+	response  *http.Response
+	answered  atomic.Bool
+	small     bool
+	stream    *time.Timer
+	tunnel    bool
+
+	// The transport may read the upload after the handler has returned.
+	serving  sync.Mutex
+	finished bool
+}
+
+type callKey struct{}
+
+func callIn(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+func (c *call) Value(key any) any {
+	if key == (callKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+// forward serves a request that the limiter has let through.
+func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithCancelCause(r.Context())
+	defer cancel(nil)
+	c := &call{Context: ctx, ResponseWriter: w, server: s, request: r, decision: adaptivehttp.DecisionOf(w)}
+	if middleware, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
+		w = middleware.Unwrap()
+	}
+	c.client = http.NewResponseController(w)
+	if c.upload, _ = r.Body.(*upload); c.upload != nil {
+		c.upload.call = c
+		_ = c.client.EnableFullDuplex() // both protocols have it
+	}
+	if header := w.Header(); len(header) > 0 {
+		c.ownHeaders = maps.Clone(header)
+	}
+	c.clock.start(s.timeout, func() { cancel(errTimeout) }, c.letGo)
+	defer c.finish()
+	s.reverse.ServeHTTP(c, r.WithContext(c))
+	if c.response != nil && (failedGRPC(c.response.Header) || failedGRPC(c.response.Trailer)) {
+		c.decision.Answered(adaptive.Failure)
+	}
+}
+
+// finish leaves the outcome to the middleware, unless the client spoiled the call.
+func (c *call) finish() {
+	if c.upload.broken() != nil {
+		c.decision.Answered(adaptive.Ignored)
+	}
+	c.clock.stopTiming()
+	if c.stream != nil {
+		c.stream.Stop()
+	}
+	if c.tunnel {
+		c.server.tunnels.Done()
+	}
+	c.serving.Lock()
+	defer c.serving.Unlock()
+	c.finished = true
+}
+
+// whileServing calls use unless the connection is no longer this call's.
+func (c *call) whileServing(use func()) bool {
+	c.serving.Lock()
+	defer c.serving.Unlock()
+	if !c.finished {
+		use()
+	}
+	return !c.finished
+}
+
+// letGo frees the place of a call whose further time says nothing of the upstream.
+func (c *call) letGo() {
+	if c.answered.Load() {
+		c.decision.Answered(adaptive.Success)
+	} else {
+		c.decision.Answered(adaptive.Ignored)
+	}
+}
+
+// answer takes the upstream's headers.
+func (c *call) answer(r *http.Response) {
+	c.server.upstream.outage.alive()
+	if r.StatusCode >= http.StatusInternalServerError {
+		c.decision.Answered(adaptive.Failure)
+	}
+	c.response, c.small = r, r.ContentLength >= 0 && r.ContentLength <= smallAnswer
+	c.answered.Store(true)
+	switch {
+	case r.StatusCode == http.StatusSwitchingProtocols:
+		c.clock.stopTiming()
+		return
+	case r.ContentLength >= 0:
+	case strings.HasPrefix(r.Header.Get("Content-Type"), "text/event-stream"):
+		c.clock.stopTiming()
+		c.letGo()
+	default:
+		c.clock.stopTiming()
+		c.stream = time.AfterFunc(streamAfter, c.letGo)
+	}
+	if len(r.Trailer) > 0 {
+		delete(r.Header, "Content-Length") // HTTP/1 has trailers only after chunks
+	}
+	if c.prepareHeader(); r.Header["Content-Type"] == nil {
+		c.Header()["Content-Type"] = nil // or net/http would guess one
+	}
+}
+
+// fail answers a call that the upstream did not.
+func (c *call) fail(err error) {
+	if c.tunnel {
+		return
+	}
+	c.prepareHeader()
+	w := c.ResponseWriter
+	timeout, _ := errors.AsType[net.Error](err)
+	switch broken := c.upload.broken(); {
+	case broken != nil:
+		refuseBody(w, broken)
+	case !c.rewritten:
+		http.Error(w, "the request's Upgrade header is malformed", http.StatusBadRequest)
+	case c.request.Context().Err() != nil:
+		// A client that only closed its sending half must not read a 200.
+		panic(http.ErrAbortHandler)
+	case errors.Is(context.Cause(c.Context), errTimeout), timeout != nil && timeout.Timeout():
+		c.server.failures.note(err)
+		http.Error(w, errTimeout.Error(), http.StatusGatewayTimeout)
+	default:
+		c.server.failures.note(err)
+		http.Error(w, "the upstream gave no answer", http.StatusBadGateway)
+	}
+}
+
+// prepareHeader comes before the final status.
+func (c *call) prepareHeader() {
+	header := c.Header()
+	maps.Copy(header, c.ownHeaders)
+	// The rest of an unread body must not be taken for the next request.
+	if c.request.ProtoMajor == 1 && (!c.upload.complete() || c.server.draining.Load()) {
+		header.Set("Connection", "close")
+	}
+}
+
+func (c *call) Write(p []byte) (n int, err error) {
+	if c.small {
+		return c.ResponseWriter.Write(p)
+	}
+	err = c.toClient(func() error {
+		n, err = c.ResponseWriter.Write(p)
+		return err
+	})
+	return n, err
+}
+
+// FlushError serves [http.ResponseController].
+func (c *call) FlushError() error { return c.toClient(c.client.Flush) }
+
+// toClient makes a write that may wait for the client.
+func (c *call) toClient(write func() error) error {
+	c.clock.awaitClient()
+	defer c.clock.clientMoved()
+	// These fail only when the client has gone, which write reports.
+	_ = c.client.SetWriteDeadline(time.Now().Add(c.server.stall))
+	if err := write(); err != nil {
+		c.decision.Answered(adaptive.Ignored)
+		return err
+	}
+	_ = c.client.SetWriteDeadline(time.Time{})
+	return nil
+}
+
+// Hijack serves [http.ResponseController].
+func (c *call) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	c.Header().Del("Connection") // set while draining
+	c.server.tunnels.Add(1)
+	conn, buffered, err := http.NewResponseController(c.ResponseWriter).Hijack()
+	if c.tunnel = err == nil; !c.tunnel {
+		c.server.tunnels.Done()
+		return nil, nil, err
+	}
+	context.AfterFunc(c.Context, func() { conn.Close() })
+	return conn, buffered, nil
+}
+
+// failedGRPC reports a status of UNKNOWN, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE
+// or DATA_LOSS. gRPC sends its failures with 200.
+func failedGRPC(header http.Header) bool {
+	switch header.Get("Grpc-Status") {
+	case "2", "4", "13", "14", "15":
+		return true
+	}
+	return false
+}

@@ -1,0 +1,147 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	// maxIdle is far above net/http's 2, with which a busy proxy would connect for
+	// nearly every call and run out of ports.
+	maxIdle = 4096
+	// The proxy must be the one to close an idle connection: a POST that crosses
+	// the server's close cannot be sent again. Gunicorn closes after 2 s, and the
+	// common servers that speak TLS after 5 s or more.
+	plainIdle, tlsIdle = time.Second, 4 * time.Second
+	// HTTP/2 announces a close, so it has no such race.
+	h2cIdle = time.Minute
+)
+
+// parseUpstream never repeats what may be a password, as url.Parse's errors do.
+func parseUpstream(text string) (*url.URL, error) {
+	shown, _, _ := strings.Cut(text[strings.LastIndexByte(text, '@')+1:], "?")
+	if strings.Contains(text, "@") {
+		shown = "…@" + shown
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "h2c" {
+		return nil, fmt.Errorf("--upstream is %q, and must be an http, https or h2c URL, such as http://127.0.0.1:3000", shown)
+	}
+	if port, err := strconv.ParseUint(portOf(u), 10, 16); err != nil || port == 0 {
+		return nil, fmt.Errorf("--upstream is %q, and its port must be from 1 to 65535", shown)
+	}
+	if u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "" {
+		return nil, fmt.Errorf("--upstream is %q, and must end after the port: each request keeps its own path and query", shown)
+	}
+	return u, nil
+}
+
+func portOf(u *url.URL) string {
+	if u.Scheme == "https" {
+		return cmp.Or(u.Port(), "443")
+	}
+	return cmp.Or(u.Port(), "80")
+}
+
+// upstream sends each request over the protocol that suits it.
+type upstream struct {
+	url *url.URL
+	// scheme is what net/http calls the URL's.
+	scheme string
+	// authorization is the header for the URL's credentials, or "".
+	authorization string
+	outage        *outage
+
+	usual, grpc, http1 *http.Transport
+}
+
+func newUpstream(life context.Context, target *url.URL, logger *slog.Logger) *upstream {
+	u := &upstream{url: target, scheme: "http"}
+	u.outage = &outage{life: life, address: net.JoinHostPort(target.Hostname(), portOf(target)), logger: logger}
+	if user := target.User; user != nil {
+		password, _ := user.Password()
+		u.authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password))
+	}
+	var http1, h2c http.Protocols
+	http1.SetHTTP1(true)
+	h2c.SetUnencryptedHTTP2(true)
+	if target.Scheme == "https" {
+		either := http1
+		either.SetHTTP2(true)
+		u.scheme, u.usual, u.http1 = "https", u.transport(either, tlsIdle), u.transport(http1, tlsIdle)
+		u.grpc = u.usual
+		return u
+	}
+	u.http1, u.grpc = u.transport(http1, plainIdle), u.transport(h2c, h2cIdle)
+	if u.usual = u.http1; target.Scheme == "h2c" {
+		u.usual = u.grpc
+	}
+	return u
+}
+
+// transport ignores HTTP_PROXY, and leaves compression to the two ends.
+func (u *upstream) transport(protocols http.Protocols, idle time.Duration) *http.Transport {
+	return &http.Transport{
+		Protocols:              &protocols,
+		DialContext:            u.outage.dial,
+		TLSHandshakeTimeout:    connectTimeout,
+		DisableCompression:     true,
+		MaxIdleConnsPerHost:    maxIdle,
+		IdleConnTimeout:        idle,
+		ExpectContinueTimeout:  time.Second,
+		MaxResponseHeaderBytes: 8 * maxHeaderBytes,
+		// gRPC servers drop a client that pings more often.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: 6 * time.Minute},
+	}
+}
+
+func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
+	switch {
+	case r.Header["Upgrade"] != nil:
+		return u.http1.RoundTrip(r)
+	case isGRPC(r):
+		return u.grpc.RoundTrip(r)
+	}
+	return u.usual.RoundTrip(r)
+}
+
+func isGRPC(r *http.Request) bool {
+	if r.ProtoMajor != 2 {
+		return false
+	}
+	rest, ok := strings.CutPrefix(r.Header.Get("Content-Type"), "application/grpc")
+	return ok && (rest == "" || rest[0] == '+' || rest[0] == ';')
+}
+
+func (u *upstream) shown() string { return u.url.Scheme + "://" + u.url.Host }
+
+// isAt reports what can be told without a name lookup.
+func (u *upstream) isAt(address net.Addr) bool {
+	own, ok := address.(*net.TCPAddr)
+	if !ok || strconv.Itoa(own.Port) != portOf(u.url) {
+		return false
+	}
+	ip := net.ParseIP(u.url.Hostname())
+	if strings.EqualFold(u.url.Hostname(), "localhost") || ip.IsUnspecified() {
+		ip = net.IPv4(127, 0, 0, 1)
+	}
+	return ip.Equal(own.IP) || ip.IsLoopback() && own.IP.IsUnspecified()
+}
+
+// close follows the end of life.
+func (u *upstream) close() {
+	u.outage.wait()
+	for _, t := range []*http.Transport{u.usual, u.grpc, u.http1} {
+		t.CloseIdleConnections()
+	}
+}
