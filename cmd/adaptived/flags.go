@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/proxy"
 	"github.com/adaptived/adaptived/internal/sidecar"
 	"github.com/adaptived/adaptived/policy"
 	"github.com/adaptived/adaptived/signals"
@@ -19,7 +20,10 @@ import (
 type settings struct {
 	flags *pflag.FlagSet
 
-	listen, adminListen string
+	listen, adminListen     string
+	grpcListen, proxyListen string
+	proxy                   proxy.Config
+	shutdownDelay           time.Duration
 
 	policy  string
 	maxKeys int
@@ -52,6 +56,11 @@ func newSettings() *settings {
 
 	f.StringVar(&s.listen, "listen", "127.0.0.1:7070", "the `address` for decisions, or unix:PATH")
 	f.StringVar(&s.adminListen, "admin-listen", "127.0.0.1:7071", "the `address` for /status, /metrics and /explain")
+	f.StringVar(&s.grpcListen, "grpc-listen", "", "the `address` for Envoy's rate limit service (default off)")
+
+	f.StringVar(&s.proxy.Upstream, "upstream", "", "be a reverse proxy for the service at this http, https or h2c `URL` (default off)")
+	f.StringVar(&s.proxyListen, "proxy-listen", "127.0.0.1:7072", "the reverse proxy's `address`")
+	f.DurationVar(&s.proxy.Timeout, "upstream-timeout", proxy.DefaultTimeout, "how long the upstream may keep a call waiting")
 
 	f.StringVar(&s.policy, "policy", "", "the policy `file`, reloaded when it changes and on SIGHUP (default none)")
 	f.IntVar(&s.maxKeys, "max-keys", adaptive.DefaultMaxKeys, "the keys whose quotas are held; past it the least spent are dropped")
@@ -73,7 +82,8 @@ func newSettings() *settings {
 
 	f.DurationVar(&s.sidecar.LeaseTimeout, "lease-timeout", adaptive.DefaultLeaseTimeout, "the life of a lease with no lease_ttl, at most 1h")
 	f.IntVar(&s.sidecar.MaxLeases, "max-leases", sidecar.DefaultMaxLeases, "the leases held at once; a call for one more is refused")
-	f.DurationVar(&s.sidecar.ShutdownTimeout, "shutdown-timeout", 10*time.Second, "how long calls in flight may take after SIGTERM")
+	f.DurationVar(&s.shutdownDelay, "shutdown-delay", 0, "how long to take calls after SIGTERM (default "+proxyShutdownDelay.String()+" with --upstream, else none)")
+	f.DurationVar(&s.sidecar.ShutdownTimeout, "shutdown-timeout", 10*time.Second, "how long calls in flight may take after that")
 
 	f.StringVar(&s.logFormat, "log-format", "text", "the log's `format`: text or json")
 	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the lowest `level` logged: debug, info, warn or error")
@@ -85,6 +95,7 @@ func (s *settings) usage() string {
 
 Usage:
   adaptived [flags]        serve; then try: curl -i http://127.0.0.1:7070/allow
+  adaptived --upstream URL serve, and be a reverse proxy for a service on http://127.0.0.1:7072
   adaptived check FILE...  report the mistakes in policy files
   adaptived version
 

@@ -17,15 +17,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/sidecar"
 	"github.com/adaptived/adaptived/policy"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal then ends the process at once.
-	context.AfterFunc(ctx, stop)
-	if err := run(ctx, os.Args[1:], os.Environ(), os.Stdout, os.Stderr); err != nil {
+	if err := run(untilSignalled(), os.Args[1:], os.Environ(), os.Stdout, os.Stderr); err != nil {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
 			fmt.Fprintln(os.Stderr, "adaptived:", strings.TrimPrefix(line, "adaptive: "))
 		}
@@ -95,29 +91,15 @@ func serve(ctx context.Context, s *settings, stderr io.Writer) error {
 		}
 		defer watcher.Close()
 	}
-	s.sidecar.Logger = logger
-	server, err := sidecar.New(limiter, s.sidecar)
+	all, err := openServers(s, limiter, logger)
 	if err != nil {
 		return err
 	}
-
-	decisions, err := listen("listen", s.listen)
-	if err != nil {
-		return err
-	}
-	defer decisions.Close()
-	admin, err := listen("admin-listen", s.adminListen)
-	if err != nil {
-		return err
-	}
-	defer admin.Close()
-
-	logger.Info("serving", "listen", decisions.Addr().String(), "admin_listen", admin.Addr().String(),
-		"mode", limiter.Mode().String(), "watching", limiter.Status().Watching, "version", version())
+	logger.With(all.addresses...).Info("serving", "mode", limiter.Mode().String(), "watching", limiter.Status().Watching, "version", version())
 	if len(s.unknownVariables) > 0 {
 		logger.Warn("ignoring variables that match no flag", "names", strings.Join(s.unknownVariables, " "))
 	}
-	if err := server.Serve(ctx, decisions, admin); err != nil {
+	if err := all.run(ctx); err != nil {
 		return err
 	}
 	logger.Info("stopped", "cause", context.Cause(ctx))

@@ -44,6 +44,8 @@ type daemon struct {
 	log     *bufio.Reader
 	Listen  string `json:"listen"`
 	Admin   string `json:"admin_listen"`
+	Proxy   string `json:"proxy_listen"`
+	GRPC    string `json:"grpc_listen"`
 	Message string `json:"msg"`
 }
 
@@ -107,7 +109,7 @@ func TestServesUntilSignalled(t *testing.T) {
 		lease := call[struct{ Lease string }](d, http.MethodGet, d.Listen+"/allow?lease=true", http.StatusOK).Lease
 		call[struct{}](d, http.MethodGet, d.Listen+"/allow?lease=true", http.StatusTooManyRequests)
 		call[struct{}](d, http.MethodPost, d.Listen+"/done?outcome=success&lease="+lease, http.StatusNoContent)
-		if got := d.status(); got.Calls != (adaptive.Calls{Admitted: 1, Succeeded: 1}) || got.Mode != adaptive.Adaptive {
+		if got := d.status(); got.Calls != (adaptive.Calls{Admitted: 1, Shed: 1, Succeeded: 1}) || got.Mode != adaptive.Adaptive {
 			t.Errorf("the status is %+v", got)
 		}
 		if log := d.stop(signal); !strings.Contains(log, `"msg":"stopped"`) {
@@ -133,13 +135,17 @@ func TestFlagsBeatTheEnvironment(t *testing.T) {
 }
 
 func TestEveryFlagIsDocumented(t *testing.T) {
-	page, err := os.ReadFile("../../docs/daemon.md")
-	if err != nil {
-		t.Fatal(err)
+	var pages []byte
+	for _, name := range []string{"daemon.md", "proxy.md"} {
+		page, err := os.ReadFile("../../docs/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		pages = append(pages, page...)
 	}
 	newSettings().flags.VisitAll(func(f *pflag.Flag) {
-		if !strings.Contains(string(page), "`--"+f.Name+"`") {
-			t.Errorf("docs/daemon.md lacks --%s", f.Name)
+		if !strings.Contains(string(pages), "`--"+f.Name+"`") {
+			t.Errorf("the docs lack --%s", f.Name)
 		}
 	})
 }

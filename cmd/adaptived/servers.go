@@ -1,0 +1,174 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/envoy"
+	"github.com/adaptived/adaptived/internal/proxy"
+	"github.com/adaptived/adaptived/internal/sidecar"
+)
+
+// proxyShutdownDelay gives Kubernetes the time to take a pod out of its Service.
+const proxyShutdownDelay = 3 * time.Second
+
+// front is a server that takes calls from outside the service.
+type front interface {
+	Serve(net.Listener) error
+	Shutdown(context.Context) error
+}
+
+// servers runs and stops all that the daemon serves.
+type servers struct {
+	logger         *slog.Logger
+	delay, timeout time.Duration
+
+	sidecar          *sidecar.Sidecar
+	decisions, admin net.Listener
+	fronts           map[front]net.Listener
+	// drain fails the readiness check.
+	drain func()
+
+	listeners []net.Listener
+	// addresses are attributes for the log.
+	addresses []any
+}
+
+// openServers listens on every address before any is served, so that a busy port
+// stops the daemon with no call taken.
+func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_ *servers, err error) {
+	all := &servers{logger: logger, delay: s.shutdownDelay, timeout: s.sidecar.ShutdownTimeout, fronts: map[front]net.Listener{}, drain: func() {}}
+	defer func() {
+		if err != nil {
+			all.closeListeners()
+		}
+	}()
+	s.sidecar.Logger, s.proxy.Logger = logger, logger
+	var reverse *proxy.Server
+	var sidecarErr, proxyErr error
+	all.sidecar, sidecarErr = sidecar.New(limiter, s.sidecar)
+	if s.flags.Changed("upstream") {
+		reverse, proxyErr = proxy.New(limiter, s.proxy)
+	} else if s.flags.Changed("proxy-listen") {
+		proxyErr = errors.New("--proxy-listen is set, but there is no proxy without --upstream")
+	}
+	if all.delay < 0 {
+		err = fmt.Errorf("shutdown-delay is %v, and must not be negative", all.delay)
+	}
+	if err = errors.Join(sidecarErr, proxyErr, err); err != nil {
+		return nil, err
+	}
+
+	if all.decisions, err = all.listen("listen", "listen", s.listen); err != nil {
+		return nil, err
+	}
+	if all.admin, err = all.listen("admin-listen", "admin_listen", s.adminListen); err != nil {
+		return nil, err
+	}
+	if reverse != nil {
+		if all.fronts[reverse], err = all.listen("proxy-listen", "proxy_listen", s.proxyListen); err != nil {
+			return nil, err
+		}
+		if err = reverse.CheckListener(all.fronts[reverse].Addr()); err != nil {
+			return nil, err
+		}
+		all.drain, all.addresses = reverse.Drain, append(all.addresses, "upstream", reverse.Upstream())
+		if !s.flags.Changed("shutdown-delay") {
+			all.delay = proxyShutdownDelay
+		}
+	}
+	if s.grpcListen != "" {
+		listener, err := all.listen("grpc-listen", "grpc_listen", s.grpcListen)
+		if err != nil {
+			return nil, err
+		}
+		all.fronts[envoy.NewServer(limiter, logger)] = listener
+	}
+	return all, nil
+}
+
+func (all *servers) listen(flag, attribute, address string) (net.Listener, error) {
+	listener, err := listen(flag, address)
+	if err == nil {
+		all.listeners, all.addresses = append(all.listeners, listener), append(all.addresses, attribute, listener.Addr().String())
+	}
+	return listener, err
+}
+
+func (all *servers) closeListeners() {
+	for _, listener := range all.listeners {
+		listener.Close()
+	}
+}
+
+// run serves until ctx ends or a server fails. The sidecar stops last: the calls
+// in flight may still ask it, and its /healthz must not fail meanwhile.
+func (all *servers) run(ctx context.Context) error {
+	defer all.closeListeners()
+	ended := make(chan error, len(all.fronts)+1)
+	last, stopSidecar := context.WithCancel(context.Background())
+	defer stopSidecar()
+	go func() { ended <- all.sidecar.Serve(last, all.decisions, all.admin) }()
+	for server, listener := range all.fronts {
+		go func() { ended <- server.Serve(listener) }()
+	}
+
+	var errs []error
+	select {
+	case err := <-ended:
+		errs = append(errs, err)
+	case <-ctx.Done():
+		if errors.Is(context.Cause(ctx), stopSignal{syscall.SIGTERM}) && all.delay > 0 {
+			all.drain()
+			all.logger.Info("draining", "shutdown_delay", all.delay.String())
+			time.Sleep(all.delay)
+		}
+	}
+	all.stopFronts()
+	stopSidecar()
+	for len(errs) < cap(ended) {
+		errs = append(errs, <-ended)
+	}
+	return errors.Join(errs...)
+}
+
+func (all *servers) stopFronts() {
+	limit, cancel := context.WithTimeout(context.Background(), all.timeout)
+	defer cancel()
+	var stopping sync.WaitGroup
+	for server, listener := range all.fronts {
+		stopping.Go(func() {
+			if server.Shutdown(limit) != nil {
+				all.logger.Warn("gave up on the calls still in flight", "address", listener.Addr().String(), "shutdown_timeout", all.timeout.String())
+			}
+		})
+	}
+	stopping.Wait()
+}
+
+// stopSignal is the cause of a context that a signal ended.
+type stopSignal struct{ os.Signal }
+
+func (s stopSignal) Error() string { return s.String() + " signal received" }
+
+// untilSignalled ends at the first SIGINT or SIGTERM. A second one ends the process.
+func untilSignalled() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	received := make(chan os.Signal, 1)
+	signal.Notify(received, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		first := <-received
+		signal.Stop(received)
+		cancel(stopSignal{first})
+	}()
+	return ctx
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+)
+
+// startProxy stands in front of a service whose /slow answers once finish is closed.
+func startProxy(t *testing.T, args ...string) (d *daemon, arrived, finish chan struct{}) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot send the signals")
+	}
+	arrived, finish = make(chan struct{}), make(chan struct{})
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			close(arrived)
+			select {
+			case <-finish:
+			case <-r.Context().Done():
+			}
+		}
+		fmt.Fprintf(w, "%q", r.URL.Path)
+	}))
+	t.Cleanup(service.Close)
+	return startDaemon(t, nil, append(args, "--upstream", service.URL, "--proxy-listen=127.0.0.1:0")...), arrived, finish
+}
+
+func (d *daemon) signal(s os.Signal) {
+	if err := d.cmd.Process.Signal(s); err != nil {
+		d.t.Fatal(err)
+	}
+}
+
+func (d *daemon) awaitLog(text string) {
+	d.t.Helper()
+	for {
+		line, err := d.log.ReadString('\n')
+		if strings.Contains(line, text) {
+			return
+		}
+		if err != nil {
+			d.t.Fatalf("the log ended without %s", text)
+		}
+	}
+}
+
+// statusOf is 0 for a call that got no answer.
+func statusOf(url string) int {
+	response, err := http.Get("http://" + url)
+	if err != nil {
+		return 0
+	}
+	response.Body.Close()
+	return response.StatusCode
+}
+
+func TestSIGTERMFailsReadinessAndKeepsServing(t *testing.T) {
+	d, _, _ := startProxy(t, "--shutdown-delay=1h")
+	call[string](d, http.MethodGet, d.Proxy+"/readyz", http.StatusOK)
+	d.signal(syscall.SIGTERM)
+	d.awaitLog(`"msg":"draining"`)
+	if got := statusOf(d.Proxy + "/readyz"); got != http.StatusServiceUnavailable {
+		t.Errorf("/readyz answers %d", got)
+	}
+	if got := call[string](d, http.MethodGet, d.Proxy+"/work", http.StatusOK); got != "/work" || d.status().Calls.Admitted != 1 {
+		t.Errorf("got %q, and the calls are %+v", got, d.status().Calls)
+	}
+	d.signal(syscall.SIGTERM)
+	if err := d.cmd.Wait(); err == nil {
+		t.Error("a second signal should end the process at once")
+	}
+}
+
+func TestCallsInFlightFinish(t *testing.T) {
+	for signal, delay := range map[os.Signal]string{syscall.SIGTERM: "10ms", os.Interrupt: "1h"} {
+		d, arrived, finish := startProxy(t, "--shutdown-delay="+delay, "--shutdown-timeout=1h")
+		slow := make(chan int)
+		go func() { slow <- statusOf(d.Proxy + "/slow") }()
+		<-arrived
+		d.signal(signal)
+		for {
+			conn, err := net.Dial("tcp", d.Proxy)
+			if err != nil {
+				break
+			}
+			conn.Close()
+			time.Sleep(10 * time.Millisecond)
+		}
+		// The service may still ask for decisions.
+		call[struct{}](d, http.MethodGet, d.Listen+"/allow", http.StatusOK)
+		close(finish)
+		d.awaitLog(`"msg":"stopped"`)
+		if got, err := <-slow, d.cmd.Wait(); got != http.StatusOK || err != nil {
+			t.Errorf("after %v the call got %d, and the daemon ended with %v", signal, got, err)
+		}
+	}
+}
+
+func TestShutdownGivesUp(t *testing.T) {
+	d, arrived, _ := startProxy(t, "--shutdown-timeout=50ms")
+	slow := make(chan int)
+	go func() { slow <- statusOf(d.Proxy + "/slow") }()
+	<-arrived
+	if log, got := d.stop(os.Interrupt), <-slow; got != 0 || !strings.Contains(log, "gave up") {
+		t.Errorf("the call got %d, and the log is %s", got, log)
+	}
+}
+
+func TestGRPCListener(t *testing.T) {
+	d := startDaemon(t, nil, "--grpc-listen=127.0.0.1:0")
+	conn, err := grpc.NewClient(d.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	if got, err := healthpb.NewHealthClient(conn).Check(t.Context(), &healthpb.HealthCheckRequest{}); got.GetStatus() != healthpb.HealthCheckResponse_SERVING {
+		t.Errorf("the health is %v, with error %v", got, err)
+	}
+	if log := d.stop(syscall.SIGTERM); strings.Contains(log, "draining") || strings.Contains(log, "gave up") {
+		t.Errorf("the log is %s", log)
+	}
+}
