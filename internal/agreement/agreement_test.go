@@ -25,10 +25,12 @@ type way struct {
 	noQuotaOnAllow, noQuotaOnRefusal bool
 }
 
-func ways() map[string]way {
+func ways(t *testing.T) map[string]way {
 	return map[string]way{
 		"Admit":              {ask: askAdmit},
 		"middleware":         {ask: askMiddleware},
+		"reverse proxy":      {ask: askProxy(t), noCost: true},
+		"Transport":          {ask: askTransport, noQuotaOnAllow: true},
 		"allow":              {ask: askAllow},
 		"allow with a lease": {ask: askAllowWithLease},
 		"auth":               {ask: askAuth, noCost: true},
@@ -54,8 +56,8 @@ func (w way) expressed(r ruling) ruling {
 }
 
 func TestEveryInterfaceGivesTheSameRulings(t *testing.T) {
-	for name, c := range ruleCases() {
-		for wayName, w := range ways() {
+	for wayName, w := range ways(t) {
+		for name, c := range ruleCases() {
 			if w.noCost && slices.ContainsFunc(c.steps, func(s step) bool { return s.request.Cost != 0 }) {
 				continue
 			}

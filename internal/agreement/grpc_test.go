@@ -18,7 +18,6 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -27,24 +26,10 @@ import (
 	"github.com/adaptived/adaptived/internal/sidecar/sidecartest"
 )
 
-// loopback is a listener in memory, which works on fake time, whose peers are trusted.
-type loopback struct{ *bufconn.Listener }
-
-func (l loopback) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	return loopbackConn{conn}, err
-}
-
-type loopbackConn struct{ net.Conn }
-
-func (loopbackConn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
-
-// connect leaves serve running until the test ends.
 func connect(t *testing.T, serve func(net.Listener) error, options ...grpc.DialOption) *grpc.ClientConn {
-	listener := bufconn.Listen(4096)
-	go func() { _ = serve(loopback{listener}) }()
+	dial := serveInMemory(serve)
 	conn, err := grpc.NewClient("passthrough:///shop", append(options, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))...)
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dial(ctx) }))...)
 	if err != nil {
 		t.Fatal(err)
 	}

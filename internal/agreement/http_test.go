@@ -1,7 +1,10 @@
 package agreement
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -14,6 +17,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/proxy"
 	"github.com/adaptived/adaptived/internal/sidecar/sidecartest"
 )
 
@@ -41,13 +45,6 @@ const worked = http.StatusAccepted
 
 func work(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(worked) }
 
-func askHandler(h http.Handler, r adaptive.Request) ruling {
-	w, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, r.Resource, nil)
-	request.RemoteAddr, request.Header = "127.0.0.1:4711", headersOf(r)
-	h.ServeHTTP(w, request)
-	return rulingOf(w.Code == worked, w.Header())
-}
-
 func askMiddleware(_ *testing.T, daemon sidecartest.Daemon, r adaptive.Request) ruling {
 	var withCost adaptivehttp.Option
 	if r.Cost != 0 {
@@ -57,7 +54,54 @@ func askMiddleware(_ *testing.T, daemon sidecartest.Daemon, r adaptive.Request) 
 			return described
 		})
 	}
-	return askHandler(adaptivehttp.Handler(daemon.Limiter, http.HandlerFunc(work), withCost), r)
+	w, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, r.Resource, nil)
+	request.RemoteAddr, request.Header = "127.0.0.1:4711", headersOf(r)
+	adaptivehttp.Handler(daemon.Limiter, http.HandlerFunc(work), withCost).ServeHTTP(w, request)
+	return rulingOf(w.Code == worked, w.Header())
+}
+
+func transportTo(serve func(net.Listener) error) *http.Transport {
+	dial := serveInMemory(serve)
+	return &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }}
+}
+
+func askThrough(t *testing.T, transport http.RoundTripper, r adaptive.Request) ruling {
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://shop"+r.Resource, nil)
+	request.Header = headersOf(r)
+	response, err := transport.RoundTrip(request)
+	if refused, ok := errors.AsType[*adaptivehttp.RefusedError](err); ok {
+		header := http.Header{}
+		refused.SetHeaders(header.Set)
+		return rulingOf(false, header)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	return rulingOf(response.StatusCode == worked, response.Header)
+}
+
+func askTransport(t *testing.T, daemon sidecartest.Daemon, r adaptive.Request) ruling {
+	server := &http.Server{Handler: http.HandlerFunc(work)}
+	t.Cleanup(func() { server.Close() })
+	described := adaptivehttp.WithRequest(func(*http.Request) adaptive.Request { return r })
+	return askThrough(t, adaptivehttp.Transport(daemon.Limiter, transportTo(server.Serve), described), r)
+}
+
+// askProxy starts an upstream on real time. It keeps no connection open, which would stop fake time.
+func askProxy(t *testing.T) func(*testing.T, sidecartest.Daemon, adaptive.Request) ruling {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Connection", "close")
+		work(w, r)
+	}))
+	t.Cleanup(upstream.Close)
+	return func(t *testing.T, daemon sidecartest.Daemon, r adaptive.Request) ruling {
+		server, err := proxy.New(daemon.Limiter, proxy.Config{Upstream: upstream.URL, Timeout: proxy.DefaultTimeout, Logger: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = server.Shutdown(context.Background()) })
+		return askThrough(t, transportTo(server.Serve), r)
+	}
 }
 
 // post calls the decision listener with no socket, so that it can run on fake time.
