@@ -96,7 +96,7 @@ func TestTheEnvoyFilesAreValidAndTrustNoClientsAddress(t *testing.T) {
 }
 
 func TestValidationReachesANestedFilter(t *testing.T) {
-	for mistake, want := range map[string]string{`domain: ""`: "RateLimit.Domain", "domian: edge": "unknown field"} { //nolint:misspell // the mistake
+	for mistake, want := range map[string]string{`domain: ""`: "RateLimit.Domain", "realm: edge": "unknown field"} {
 		text := strings.Replace(shipped(t, "envoy.yaml"), "domain: edge", mistake, 1)
 		if err := load(asJSON(t, text), new(bootstrap.Bootstrap)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("with %s the error is %v, want one with %q", mistake, err, want)

@@ -17,10 +17,7 @@ import (
 )
 
 const (
-	// A quarter of the time to Envoy's deadline, within these bounds, is kept for
-	// the way here and back.
-	leastTravel, mostTravel = 2 * time.Millisecond, 100 * time.Millisecond
-	warnEvery               = time.Minute
+	warnEvery = time.Minute
 	// maxStatuses bounds the answer to a call with too many descriptors.
 	maxStatuses = 16 * adaptive.MaxParts
 )
@@ -65,12 +62,7 @@ func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitRespons
 	if c.describe(); c.refunds {
 		s.warn(c, errRefund)
 	}
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(max(time.Until(deadline)/4, leastTravel), mostTravel)))
-		defer cancel()
-	}
-	d, err := s.limiter.AllowParts(ctx, c.whole, c.parts)
+	d, err := s.limiter.AllowParts(leavingTimeToAnswer(ctx), c.whole, c.parts)
 	return respond(d, err, c.parts[:c.sent])
 }
 

@@ -1,0 +1,40 @@
+package envoy
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// A quarter of the time to Envoy's deadline, within these bounds, is kept for the
+// way here and back.
+const leastTravel, mostTravel = 2 * time.Millisecond, 100 * time.Millisecond
+
+// inTime is a call's context, with a deadline that leaves time for the answer.
+// It starts a timer only if the call waits, because one costs as much as a decision.
+type inTime struct {
+	context.Context
+	deadline time.Time
+
+	start sync.Once
+	timed context.Context
+	// cancel need not be called: gRPC ends the call's context, and with it the timer.
+	cancel context.CancelFunc
+}
+
+func leavingTimeToAnswer(ctx context.Context) context.Context {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return ctx
+	}
+	return &inTime{Context: ctx, deadline: deadline.Add(-min(max(time.Until(deadline)/4, leastTravel), mostTravel))}
+}
+
+func (c *inTime) Deadline() (time.Time, bool) { return c.deadline, true }
+func (c *inTime) Done() <-chan struct{}       { return c.started().Done() }
+func (c *inTime) Err() error                  { return c.started().Err() }
+
+func (c *inTime) started() context.Context {
+	c.start.Do(func() { c.timed, c.cancel = context.WithDeadline(c.Context, c.deadline) })
+	return c.timed
+}

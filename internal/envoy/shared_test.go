@@ -1,0 +1,36 @@
+package envoy_test
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/redistest"
+	"github.com/adaptived/adaptived/limiters/redisstore"
+)
+
+// newNode's store is more patient than any test.
+func newNode(t *testing.T, redis *redistest.Server) *site {
+	store, err := redisstore.Open(redis.URL(), redisstore.WithTimeout(30*time.Second), redisstore.WithLogger(slog.New(slog.DiscardHandler)))
+	must(t, err)
+	t.Cleanup(store.Close)
+	return newSite(t, `
+rules:
+  - {name: user, match: {labels: {user: "*"}}, per: [labels.user], limit: 2/day, shared: true}
+  - {name: team, match: {labels: {team: "*"}}, limit: 10/day, shared: true}
+  - {name: node, match: {labels: {node: "*"}}, limit: 2/day}
+`, adaptive.WithStore(store))
+}
+
+func TestSharedAndLocalRulesAreChargedTogether(t *testing.T) {
+	redis := redistest.Start(t)
+	first, second, node := newNode(t, redis), newNode(t, redis), entries("node", "x")
+	says(t, first.ask(node, team(), user("a")), "OK: OK node 1, OK team 9, OK user 1")
+	says(t, second.ask(team(), hitting(0, user("a"))), "OK: OK team 8, OK user 1")
+	says(t, second.ask(team(), user("a")), "OK: OK team 7, OK user 0")
+	says(t, first.ask(node, team(), user("a")), "OVER_LIMIT: OK node 1, OK team 7, OVER_LIMIT user 0")
+	says(t, first.ask(node, hitting(0, user("a"))), "OVER_LIMIT: OK node 1, OVER_LIMIT user 0")
+	says(t, first.ask(hitting(2, node), team()), "OVER_LIMIT: OVER_LIMIT node 1, OK")
+	says(t, second.ask(team()), "OK: OK team 6")
+}
