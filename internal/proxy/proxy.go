@@ -89,7 +89,7 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 	s.reverse = &httputil.ReverseProxy{
 		Rewrite:        s.rewrite,
 		Transport:      s.upstream,
-		BufferPool:     new(copyBuffers),
+		BufferPool:     new(CopyBuffers),
 		ErrorLog:       chatter,
 		ModifyResponse: func(r *http.Response) error { callIn(r.Request.Context()).answer(r); return nil },
 		ErrorHandler:   func(_ http.ResponseWriter, r *http.Request, err error) { callIn(r.Context()).fail(err) },
@@ -177,16 +177,18 @@ func (s *Server) receive(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// copyBuffers is an [httputil.BufferPool].
-type copyBuffers struct{ pool sync.Pool }
+// CopyBuffers is an [httputil.BufferPool]. The zero value is ready to use.
+type CopyBuffers struct{ pool sync.Pool }
 
 type copyBuffer = [32 << 10]byte
 
-func (b *copyBuffers) Get() []byte {
+// Get returns a buffer.
+func (b *CopyBuffers) Get() []byte {
 	if buffer, ok := b.pool.Get().(*copyBuffer); ok {
 		return buffer[:]
 	}
 	return new(copyBuffer)[:]
 }
 
-func (b *copyBuffers) Put(buffer []byte) { b.pool.Put((*copyBuffer)(buffer)) }
+// Put takes back what Get returned.
+func (b *CopyBuffers) Put(buffer []byte) { b.pool.Put((*copyBuffer)(buffer)) }

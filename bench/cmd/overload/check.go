@@ -18,7 +18,7 @@ func target(name string, l roster.Limiter) float64 {
 	case roster.Ours:
 		s, _ := scenario.Named(name)
 		return s.Target
-	case roster.DaemonLease:
+	case roster.DaemonLease, roster.DaemonProxy:
 		return map[string]float64{"pool-surge": 0.95, "healthy-step": 0.995}[name]
 	case roster.DaemonWatch:
 		return map[string]float64{"cpu-surge": 0.70}[name]

@@ -70,6 +70,7 @@ func (r *report) details() (rows [][]string) {
 		{roster.Ours, "the middleware"},
 		{roster.DaemonLease, "`/allow?lease=true` and `/done`"},
 		{roster.DaemonWatch, "`/allow` with `--watch-pid`"},
+		{roster.DaemonProxy, "reverse proxy"},
 	} {
 		for _, s := range scenario.Table() {
 			if x, ok := r.find(s.Name, way.limiter); ok && (x.DelayRecovered != nil || x.Limiter.UsesDaemon()) {

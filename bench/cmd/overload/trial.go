@@ -53,7 +53,7 @@ func (t trial) play(ctx context.Context, p programs) (loadgen.Run, *statusLog, e
 	return run, statuses, cmp.Or(context.Cause(c.Ctx), err)
 }
 
-// setUp starts the trial's processes and returns the service's address.
+// setUp starts the trial's processes and returns the address to call.
 func (t trial) setUp(c *crew.Crew, p programs, statuses *statusLog) (string, error) {
 	if t.scenario.Neighbour {
 		for range runtime.NumCPU() {
@@ -63,17 +63,21 @@ func (t trial) setUp(c *crew.Crew, p programs, statuses *statusLog) (string, err
 		}
 	}
 	// The service must know the daemon's address before the daemon can be told the service's pid.
-	decisions, admin, err := freeAddresses()
+	free, err := freeAddresses()
 	if err != nil {
 		return "", err
 	}
+	decisions, admin, proxy := free[0], free[1], free[2]
 	address, pid, err := t.startService(c, p, decisions, statuses)
 	if err != nil || !t.limiter.UsesDaemon() {
 		return address, err
 	}
 	daemon := []string{p.daemon(), "--listen", decisions, "--admin-listen", admin}
-	if t.limiter == roster.DaemonWatch {
+	switch t.limiter {
+	case roster.DaemonWatch:
 		daemon = append(daemon, "--watch-pid", strconv.Itoa(pid))
+	case roster.DaemonProxy:
+		daemon, address = append(daemon, "--upstream", "http://"+address, "--proxy-listen", proxy), proxy
 	}
 	if _, err := c.Start(serviceNiceness, nil, io.Discard, daemon...); err != nil {
 		return "", err
@@ -113,17 +117,16 @@ func (t trial) startService(c *crew.Crew, p programs, daemon string, statuses *s
 	return address, pid, nil
 }
 
-func freeAddresses() (first, second string, err error) {
-	var addresses [2]string
+func freeAddresses() (addresses [3]string, err error) {
 	for i := range addresses {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
-			return "", "", err
+			return addresses, err
 		}
 		defer listener.Close()
 		addresses[i] = listener.Addr().String()
 	}
-	return addresses[0], addresses[1], nil
+	return addresses, nil
 }
 
 func awaitHealthy(ctx context.Context, address string) error {

@@ -55,7 +55,7 @@ func serve(s settings) error {
 func guard(s settings, next http.Handler) (http.Handler, error) {
 	limiter := roster.Limiter(s.limiter)
 	switch limiter {
-	case roster.None:
+	case roster.None, roster.DaemonProxy:
 		return next, nil
 	case roster.Ours:
 		return ours(next, s.statusEvery)

@@ -24,11 +24,13 @@ const (
 	DaemonLease Limiter = "daemon-lease"
 	// DaemonWatch only asks the daemon, which watches the service's process.
 	DaemonWatch Limiter = "daemon-watch"
+	// DaemonProxy has the daemon stand in front of an unguarded service.
+	DaemonProxy Limiter = "daemon-proxy"
 )
 
 // All returns the limiters in the order that they are run and shown.
 func All() []Limiter {
-	return []Limiter{Ours, None, Aegis, GoZero, Failsafe, Vegas, Gradient2, DaemonLease, DaemonWatch}
+	return []Limiter{Ours, None, Aegis, GoZero, Failsafe, Vegas, Gradient2, DaemonLease, DaemonWatch, DaemonProxy}
 }
 
 // Fixed returns N for a limiter named fixed-N: a concurrency limit picked by
@@ -46,7 +48,7 @@ func (l Limiter) Known() bool {
 }
 
 // UsesDaemon reports whether l needs a daemon beside the service.
-func (l Limiter) UsesDaemon() bool { return l == DaemonLease || l == DaemonWatch }
+func (l Limiter) UsesDaemon() bool { return l == DaemonLease || l == DaemonWatch || l == DaemonProxy }
 
 // Title is l's name in a table or a chart.
 func (l Limiter) Title() string {

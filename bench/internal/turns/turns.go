@@ -1,0 +1,91 @@
+// Package turns compares the speed of two set-ups. They take many short turns and
+// are compared round by round, so that the machine's other work falls on both alike.
+package turns
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/adaptived/adaptived/bench/internal/table"
+)
+
+const warmUpRounds = 5
+
+// Caller makes one call, and fails unless it was admitted.
+type Caller func(context.Context) error
+
+// Plan is the size of a comparison, and holds the results so far.
+type Plan struct {
+	rounds, callers, calls int
+	rows                   [][]string
+}
+
+// FromFlags returns a Plan that is set by flag.Parse.
+func FromFlags(calls int) *Plan {
+	p := new(Plan)
+	flag.IntVar(&p.rounds, "rounds", 300, "turns for each side of a pair")
+	flag.IntVar(&p.callers, "callers", 16, "calls at once")
+	flag.IntVar(&p.calls, "calls", calls, "calls by each caller in a turn")
+	return p
+}
+
+// Compare adds a row for one pair: our side, and then the other.
+func (p *Plan) Compare(name, beside string, sides [2]Caller) (err error) {
+	if min(p.rounds, p.callers, p.calls) < 1 {
+		return errors.New("-rounds, -callers and -calls must each be 1 or more")
+	}
+	var ours, others, ratios []float64
+	for round := -warmUpRounds; round < p.rounds; round++ {
+		var rates [2]float64
+		for _, side := range [...]int{round & 1, 1 - round&1} {
+			if rates[side], err = p.turn(sides[side]); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+		}
+		if round >= 0 {
+			ours, others, ratios = append(ours, rates[0]), append(others, rates[1]), append(ratios, rates[0]/rates[1])
+		}
+	}
+	// The median's rank is binomial, with a deviation of half the root of the count.
+	margin := 1.96 * 0.5 / math.Sqrt(float64(p.rounds))
+	p.rows = append(p.rows, []string{
+		name, beside, fmt.Sprintf("%.0f", quantile(ours, 0.5)), fmt.Sprintf("%.0f", quantile(others, 0.5)),
+		fmt.Sprintf("%.3f", quantile(ratios, 0.5)), fmt.Sprintf("%.3f to %.3f", quantile(ratios, 0.5-margin), quantile(ratios, 0.5+margin)),
+	})
+	return nil
+}
+
+// Markdown returns the method and the table of results.
+func (p *Plan) Markdown() string {
+	return fmt.Sprintf("Medians of %d turns of %d callers making %d calls each. A ratio is our rate over the other's in the same round.\n\n", p.rounds, p.callers, p.calls) +
+		table.Markdown(2, []string{"with", "beside", "calls/s with", "calls/s beside", "ratio", "95% interval"}, p.rows)
+}
+
+// turn returns the calls a second.
+func (p *Plan) turn(call Caller) (float64, error) {
+	var callers errgroup.Group
+	start := time.Now()
+	for range p.callers {
+		callers.Go(func() (err error) {
+			ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+			defer cancel()
+			for i := 0; i < p.calls && err == nil; i++ {
+				err = call(ctx)
+			}
+			return err
+		})
+	}
+	err := callers.Wait()
+	return float64(p.callers*p.calls) / time.Since(start).Seconds(), err
+}
+
+func quantile(values []float64, q float64) float64 {
+	return slices.Sorted(slices.Values(values))[min(max(int(q*float64(len(values))), 0), len(values)-1)]
+}
