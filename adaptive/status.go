@@ -17,6 +17,9 @@ type Status struct {
 	Alpha float64 `json:"alpha"`
 	Beta  float64 `json:"beta"`
 	Mode  Mode    `json:"mode"`
+	// MinQPS and MaxQPS bound the threshold. A MaxQPS of 0 is no bound.
+	MinQPS float64 `json:"min_qps"`
+	MaxQPS float64 `json:"max_qps"`
 	// Tuning is what [Limiter.Tune] has set, or nil.
 	Tuning *LiveTuning `json:"tuning,omitempty"`
 
@@ -33,6 +36,10 @@ type Status struct {
 	// MemoryAhead is what Memory will be when this process next collects its
 	// garbage. Where it is known, it is what the brake goes by.
 	MemoryAhead signals.Value `json:"memory_ahead"`
+	// Above these maxima the brake may act.
+	MaxCPU        float64 `json:"max_cpu"`
+	MaxMemory     float64 `json:"max_memory"`
+	MaxGoroutines float64 `json:"max_goroutines"`
 	// Watching says whose load that is, and SignalError why any is missing.
 	Watching    string `json:"watching"`
 	SignalError string `json:"signal_error,omitempty"`
@@ -157,6 +164,8 @@ func (l *Limiter) Status() Status {
 		Keys:        l.keys.Stats(),
 		Waiting:     int(l.queues.waiting.Load()),
 	}
+	s.MinQPS, s.MaxQPS = c.law.MinQPS, c.law.MaxQPS
+	s.MaxCPU, s.MaxMemory, s.MaxGoroutines = c.law.Max[law.CPU], c.law.Max[law.Memory], c.law.Max[law.Goroutines]
 	l.pools.describe(&s)
 	l.records.describe(&s)
 	l.eachBreakerSet(func(set *breaker.Set) { s.Breakers = append(s.Breakers, set.Tripped()...) })
