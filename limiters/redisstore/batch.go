@@ -53,7 +53,8 @@ type batch struct {
 	entries   []entry
 	calls     []call
 	heartbeat bool
-	opened    time.Duration
+	// opened is when the batch was queued, and awaited when a caller began to wait for it.
+	opened, awaited time.Duration
 
 	outcome outcome
 	// done is nil until a caller waits, and is closed when the outcome is set.

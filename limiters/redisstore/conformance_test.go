@@ -201,6 +201,9 @@ func drawQuota(t *rapid.T) *limiters.Quota {
 		// A local bucket holds only a rate that a float64 can tell from its neighbours.
 		periods = periods[:2]
 	}
+	if algorithm == limiters.LeakyBucketAlgorithm {
+		limit = min(limit, 86400) // far from one turn a nanosecond, where rounding shows
+	}
 	burst := 0
 	if algorithm.IsBucket() && limit > 0 {
 		burst = rapid.SampledFrom([]int{limit, 1, 5, 20}).Draw(t, "burst")
@@ -224,6 +227,7 @@ func TestAStoreAnswersAsATableDoes(t *testing.T) {
 				local := newLocalCounter()
 				quotas := rapid.SliceOfN(rapid.Custom(drawQuota), 1, 3).Draw(t, "quotas")
 				var made [][2][]charge
+				var lastQuota [3]*limiters.Quota
 				for range 30 {
 					period := rapid.SampledFrom(quotas).Draw(t, "pace").Spec().Period
 					if pause := min(period, 2*day) * time.Duration(rapid.IntRange(-40, 40).Draw(t, "pause")) / 37; pause > 0 {
@@ -239,11 +243,21 @@ func TestAStoreAnswersAsATableDoes(t *testing.T) {
 					want, peek := drawCall(t, quotas, family, mostCharges), rapid.IntRange(0, 5).Draw(t, "peek") == 0
 					got := slices.Clone(want)
 					if wantOK, gotOK := decide(local, peek, want), decide(shared, peek, got); gotOK != wantOK {
-						t.Fatalf("ok is %t, want %t", gotOK, wantOK)
+						t.Fatalf("under %+v\n got %+v\nwant %+v", want[0].Quota.Spec(), got, want)
 					}
 					for i := range want {
 						if !sameAnswer(&got[i], &want[i], quotas) {
 							t.Fatalf("under %+v\n got %+v\nwant %+v", want[i].Quota.Spec(), got[i], want[i])
+						}
+						// Which sub-window a charge from before a move goes back to depends on when the key was last looked at.
+						q, holder := want[i].Quota, want[i].ID.Holder[0]
+						if !peek && q.Spec().Algorithm == limiters.SlidingWindowAlgorithm {
+							made = slices.DeleteFunc(made, func(pair [2][]charge) bool {
+								return lastQuota[holder] != q && slices.ContainsFunc(pair[0], func(c charge) bool { return c.ID == want[i].ID })
+							})
+						}
+						if !peek && q.Spec().Limit > 0 {
+							lastQuota[holder] = q
 						}
 					}
 					made = append(made, [2][]charge{want, got})

@@ -161,7 +161,7 @@ func (x *exchange) remember(b *batch) {
 		case a.terms == nil:
 		case a.places:
 			s.places.confirm(a.id, a.usage.Part, a.usage.Counts[0], a.terms.Limit, elapsed)
-		default:
+		case elapsed-b.opened <= s.timeout: // a late answer would undo what has been decided alone since
 			s.known.RestoreAt(a.run.reply.now, a.id, a.terms.quota, &a.usage)
 			s.refusals.note(a, b.opened, b.opened+s.refusalLife)
 		}

@@ -5,9 +5,6 @@ import (
 	"time"
 )
 
-// LeaseLife is how long a dead node's places last.
-const LeaseLife = leaseLife
-
 // WithScriptClock makes the script read its time from the list at a key, as
 // seconds and microseconds. Keys then outlive any test, since they expire in real time.
 func WithScriptClock(key string) Option {

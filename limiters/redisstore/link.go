@@ -65,6 +65,9 @@ func (l *link) ask(ctx context.Context, what action, charges []limiters.Charge) 
 		return false, unanswered
 	}
 	number := b.add(&l.store.terms, what, charges)
+	if b.done == nil {
+		b.awaited = l.store.elapsed()
+	}
 	b.users.Add(1)
 	defer l.release(b)
 	if direct && !l.sending && l.strikes == 0 {
@@ -268,7 +271,7 @@ func (l *link) expire(b *batch) {
 
 func (l *link) strikeLocked(b *batch) {
 	// Batches that waited side by side are one strike.
-	if b.opened >= l.struck {
+	if b.awaited >= l.struck {
 		l.strikes, l.struck = l.strikes+1, l.store.elapsed()
 	}
 	if l.strikes >= strikesAllowed {

@@ -30,9 +30,8 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	ms   = time.Millisecond
-	day  = 24 * time.Hour
-	year = 365 * day
+	ms  = time.Millisecond
+	day = 24 * time.Hour
 	// generous is the timeout wherever the timeout is not the subject.
 	generous = 20 * time.Second
 )

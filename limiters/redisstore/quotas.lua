@@ -194,8 +194,9 @@ for i = 1001, #KEYS do values[i] = redis.call('MGET', KEYS[i])[1] end
 
 -- Actions: 0 take, 1 peek, 2 refund. Roles: 0 enforced, 1 optional, 2 counted.
 -- Verdicts: n no room, r room, m made.
-local accounts, reply, length = {}, {pack('<d', now)}, 1
-local call, costs, count, passes = {}, {}, 0, true
+-- The tables start with room for one entry, since growing them is slow.
+local accounts, reply, length = {nil}, {pack('<d', now), nil, nil}, 1
+local call, costs, count, passes = {nil}, {nil}, 0, true
 for position = 1, #entries, 49 do
   local action, role, queued, last, key, text, cost, extra = read('<BBBBI4c25dd', entries, position)
   local t = knownTerms[text] or termsOf(text)
@@ -250,7 +251,7 @@ for position = 1, #entries, 49 do
 end
 
 -- A key is written even after a refusal, so that none stays without an expiry.
-local secondsAsText = {}
+local seconds, secondsAsText
 for key, a in pairs(accounts) do
   local t, value, life = a.terms, a.text, 0
   if t.algorithm == 5 then
@@ -264,9 +265,9 @@ for key, a in pairs(accounts) do
     life = a[2] - now + t.period * (t.algorithm == 4 and 1.1 or 1)
   end
   if life > 0 then
-    local seconds = floor(min(life, 2^52) / 1000000) + 1 + GRACE_SECONDS
-    secondsAsText[seconds] = secondsAsText[seconds] or string.format('%d', seconds)
-    redis.call('SET', KEYS[key], value, 'EX', secondsAsText[seconds])
+    life = floor(min(life, 2^52) / 1000000) + 1 + GRACE_SECONDS
+    if life ~= seconds then seconds, secondsAsText = life, string.format('%d', life) end
+    redis.call('SET', KEYS[key], value, 'EX', secondsAsText)
   elseif values[key] then
     redis.call('DEL', KEYS[key])
   end
