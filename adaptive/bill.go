@@ -64,7 +64,7 @@ func (b *bill) draw(p *plan, requests []Request, parent *parentCall) {
 	for i := range requests {
 		r := &requests[i]
 		for _, position := range b.findRules(p, r) {
-			if rule := p.rules[position]; parent == nil || !parent.met(rule.family) {
+			if rule := p.rules[position]; parent == nil || !parent.met(rule) {
 				b.add(rule, r, i)
 			}
 		}

@@ -98,14 +98,22 @@ func (p *loop) tick(woken bool) (next time.Duration) {
 	if woken || now-p.readAt >= readInterval || p.inFlight() > p.inFlightAtRead+p.inFlightAtRead/16+2 {
 		p.load = p.read(now)
 	}
-	next, busy := time.Duration(math.MaxInt64), false
+	next, busy, harmless := time.Duration(math.MaxInt64), false, p.limiter.settings.law.Allowance/10
+	var admitted uint64
 	for _, pool := range *p.limiter.pools.all.Load() {
+		before := pool.counts.Admitted
 		p.tickPool(pool, now)
-		next = min(next, pool.dueAt-now)
-		busy = busy || pool.dueAt-now <= gate.TickInterval && !pool.outgoing
+		if next = min(next, pool.dueAt-now); pool.outgoing {
+			continue
+		}
+		busy = busy || pool.dueAt-now <= gate.TickInterval
+		admitted += pool.counts.Admitted - before
+		if pool.binding {
+			harmless = 0
+		}
 	}
 	if p.scheduler != nil {
-		p.crowded.Store(p.scheduler.crowded(now) && busy)
+		p.crowded.Store(p.scheduler.crowded(now, admitted, harmless) && busy)
 	}
 	return next
 }
@@ -128,13 +136,17 @@ func (p *loop) tickPool(pool *pool, now time.Duration) {
 	pool.dueAt = now + next
 
 	limits, counts := pool.gate.Status()
+	if counts != pool.counts || counts.InFlight > 0 || woken {
+		pool.usedAt = now
+	}
+	pool.counts, pool.binding = counts, limits.Cause != law.Open
 	observing := pool.observing.Load()
 	if load != nil && limits.Cause == law.MemoryPressure && !observing &&
 		p.reading.Load().MemoryAhead.Value > p.limiter.settings.law.Max[law.Memory] {
 		p.collector.collect(p.clock)
 	}
 	pool.shedding.Store(pool.journal.noteShedding(now, limits, counts, observing))
-	if pool.retired.Load() || pool.abandoned(now, counts) {
+	if pool.retired.Load() || pool.outgoing && now-pool.usedAt >= forgetDestinationAfter {
 		p.limiter.pools.remove(pool)
 	}
 }

@@ -20,6 +20,7 @@ type parentCall struct {
 	breaker uint64
 	// rules has the family of each rule that the call met.
 	rules []uint64
+	bill  billRef
 }
 
 func (p *parentCall) Value(key any) any {
@@ -43,9 +44,10 @@ func (l *Limiter) Within(ctx context.Context, r Request, d Decision) context.Con
 	if d.bill.live() {
 		withRoom := new(struct {
 			parentCall
-			room [4]uint64
+			room [2]uint64
 		})
 		p = &withRoom.parentCall
+		p.bill = d.bill
 		p.rules = append(withRoom.room[:0], d.bill.bill.met...)
 	} else {
 		p = new(parentCall)
@@ -60,10 +62,10 @@ func (l *Limiter) parentIn(ctx context.Context) *parentCall {
 	return parent
 }
 
-// running reports whether p, or a call around it, is still running and satisfies is.
-func (p *parentCall) running(is func(*parentCall) bool) bool {
+// orOuter reports whether p, or a call around it, satisfies is.
+func (p *parentCall) orOuter(is func(*parentCall) bool) bool {
 	for ; p != nil; p = p.limiter.parentIn(p.Context) {
-		if p.pass.Live() && is(p) {
+		if is(p) {
 			return true
 		}
 	}
@@ -73,10 +75,14 @@ func (p *parentCall) running(is func(*parentCall) bool) bool {
 // shares reports what a call inherits: a place at g, and a permit from its breaker.
 func (p *parentCall) shares(g *gate.Gate, breaker string) (place, permit bool) {
 	hash := maphash.String(p.limiter.seed, breaker)
-	return p.running(func(p *parentCall) bool { return !p.nested && p.pass.In(g) }),
-		p.running(func(p *parentCall) bool { return p.breaker == hash })
+	return p.orOuter(func(p *parentCall) bool { return !p.nested && p.pass.Live() && p.pass.In(g) }),
+		p.orOuter(func(p *parentCall) bool { return p.breaker == hash && p.pass.Live() })
 }
 
-func (p *parentCall) met(rule uint64) bool {
-	return p.running(func(p *parentCall) bool { return slices.Contains(p.rules, rule) })
+// met reports whether a call inherits a rule. Once a stream is answered, its work
+// inherits only the places that it still holds.
+func (p *parentCall) met(rule *plannedRule) bool {
+	return p.orOuter(func(p *parentCall) bool {
+		return slices.Contains(p.rules, rule.family) && (p.pass.Live() || rule.holds && p.bill.live())
+	})
 }

@@ -35,11 +35,11 @@ type pool struct {
 	retired atomic.Bool
 
 	// The rest belongs to the loop's goroutine.
-	journal   journal
-	dueAt     time.Duration
-	loadSeen  *law.Load
-	calls     uint64
-	idleSince time.Duration
+	journal       journal
+	dueAt, usedAt time.Duration
+	loadSeen      *law.Load
+	counts        gate.Counts
+	binding       bool
 }
 
 // pools holds the main pool, those of isolated resources and those of destinations.
@@ -170,12 +170,4 @@ func (ps *pools) stop() {
 		p.gate.Stop()
 		p.shedding.Store(false)
 	}
-}
-
-// abandoned reports whether a destination has long had no call.
-func (p *pool) abandoned(now time.Duration, counts gate.Counts) bool {
-	if calls := counts.Admitted + counts.Shed; calls != p.calls || counts.InFlight > 0 || p.idleSince == 0 {
-		p.calls, p.idleSince = calls, now
-	}
-	return p.outgoing && now-p.idleSince >= forgetDestinationAfter
 }

@@ -65,7 +65,7 @@ func TestEachAlgorithmLimitsAndARetryAtRetryAfterPasses(t *testing.T) {
 			equal(t, "rule", d.Rule, "r")
 			time.Sleep(d.RetryAfter - 1)
 			refusal(t, l, search())
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			equal(t, "passes at RetryAfter", passes(l, search(), 1), 1)
 			equal(t, "a cost above the limit", refusal(t, l, adaptive.Request{Cost: 6}).RetryAfter, adaptive.Never)
 		})
@@ -278,6 +278,18 @@ func TestANestedCallMeetsOnlyTheRulesThatItsParentDidNot(t *testing.T) {
 		}, nil)
 		is(t, err, adaptive.ErrLimited)
 		equal(t, "charged to the outer rule", l.Status().Rules[0].Passed, 1)
+	})
+}
+
+func TestAStreamsWorkSharesItsPlaceButPaysItsOwnWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, withRules(adaptive.Rule{Name: "one", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1)}, perKey("rate", hourly(2))))
+		stream := admit(t.Context(), t, l, search())
+		ctx := l.Within(t.Context(), search(), stream)
+		stream.Answered(adaptive.Success)
+		admit(ctx, t, l, search()).Done(adaptive.Success)
+		d, _ := l.Admit(ctx, search())
+		equal(t, "refused by", d.Rule, "rate")
 	})
 }
 

@@ -10,8 +10,8 @@ const crowdedFor = 250 * time.Millisecond
 
 // scheduler notices when this process has more goroutines to run than it can.
 type scheduler struct {
-	samples      [2]metrics.Sample
-	crowdedUntil time.Duration
+	samples              [2]metrics.Sample
+	lastAt, crowdedUntil time.Duration
 }
 
 func newScheduler() *scheduler {
@@ -21,10 +21,14 @@ func newScheduler() *scheduler {
 	}}
 }
 
-func (s *scheduler) crowded(now time.Duration) bool {
+// crowded takes the calls admitted since it last ran. A queue that such traffic
+// clears within harmless is not worth the cost of yielding.
+func (s *scheduler) crowded(now time.Duration, admitted uint64, harmless time.Duration) bool {
 	metrics.Read(s.samples[:])
-	if runnable, processors := s.samples[0].Value.Uint64(), s.samples[1].Value.Uint64(); runnable > 2*processors {
+	runnable, processors := s.samples[0].Value.Uint64(), s.samples[1].Value.Uint64()
+	if runnable > 2*processors && float64(runnable)*float64(now-s.lastAt) > float64(admitted)*float64(harmless) {
 		s.crowdedUntil = now + crowdedFor
 	}
+	s.lastAt = now
 	return now < s.crowdedUntil
 }
