@@ -55,7 +55,8 @@ func newSettings() *settings {
 	s := &settings{flags: f}
 
 	f.StringVar(&s.listen, "listen", "127.0.0.1:7070", "the `address` for decisions, or unix:PATH")
-	f.StringVar(&s.adminListen, "admin-listen", "127.0.0.1:7071", "the `address` for /status, /metrics and /explain")
+	f.StringVar(&s.adminListen, "admin-listen", "127.0.0.1:7071", "the `address` for the dashboard, /status, /tuning, /metrics and /explain")
+	f.StringVar(&s.sidecar.AdminToken, "admin-token", "", "the `token` that callers from off loopback need there, except for /metrics and /healthz (default none)")
 	f.StringVar(&s.grpcListen, "grpc-listen", "", "the `address` for Envoy's rate limit service (default off)")
 
 	f.StringVar(&s.proxy.Upstream, "upstream", "", "be a reverse proxy for the service at this http, https or h2c `URL` (default off)")

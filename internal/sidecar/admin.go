@@ -13,6 +13,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
 )
 
 // status is the body of /status.
@@ -23,7 +24,26 @@ type status struct {
 
 func (s *Sidecar) status() status { return status{s.limiter.Status(), s.leases.stats()} }
 
-func (s *Sidecar) adminHandler() http.Handler {
+// adminHandler puts every path behind the dashboard's guard, unless it is named here.
+func (s *Sidecar) adminHandler(dashboard *adaptiveadmin.Handler) http.Handler {
+	own := s.adminPages()
+	guarded := dashboard.Guard(own)
+	others := map[string]http.Handler{
+		"/": dashboard, "/live": dashboard, "/tuning": dashboard,
+		"/metrics": dashboard.GuardMetrics(own),
+		"/healthz": own,
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if handler, found := others[r.URL.Path]; found {
+			handler.ServeHTTP(w, r)
+		} else {
+			guarded.ServeHTTP(w, r)
+		}
+	})
+}
+
+// adminPages serves what the daemon adds to the dashboard.
+func (s *Sidecar) adminPages() http.Handler {
 	registry := prometheus.NewRegistry()
 	s.registerMetrics(registry)
 	read := []string{http.MethodGet, http.MethodHead}
@@ -42,7 +62,7 @@ func (s *Sidecar) adminHandler() http.Handler {
 		switch page, found := pages[r.URL.Path]; {
 		case !found:
 			writeError(w, http.StatusNotFound, noSuchPath(r.URL.Path,
-				"/status, /metrics, /explain and /healthz", "/allow, /done and /auth are on --listen"))
+				"the dashboard at /, /status, /tuning, /metrics, /explain and /healthz", "/allow, /done and /auth are on --listen"))
 		case !slices.Contains(page.methods, r.Method):
 			allowed := strings.Join(page.methods, ", ")
 			w.Header().Set("Allow", allowed)

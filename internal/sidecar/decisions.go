@@ -44,7 +44,7 @@ func (s *Sidecar) Route(c *fasthttp.RequestCtx) {
 		answerWrongMethod(c, "GET, HEAD")
 	default:
 		answerError(c, http.StatusNotFound, noSuchPath(path,
-			"/allow, /done, /auth, /auth-nginx and /healthz", "/status, /metrics and /explain are on --admin-listen"))
+			"/allow, /done, /auth, /auth-nginx and /healthz", "the dashboard, /status, /tuning, /metrics and /explain are on --admin-listen"))
 	}
 }
 

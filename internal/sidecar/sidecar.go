@@ -17,6 +17,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
 )
 
 const (
@@ -35,7 +36,7 @@ const (
 	lastAnswerTime = time.Second
 )
 
-// Config holds a Sidecar's settings. Every field is needed.
+// Config holds a Sidecar's settings. Every field but AdminToken is needed.
 type Config struct {
 	// LeaseTimeout is the life of a lease whose call chose none.
 	LeaseTimeout time.Duration
@@ -43,11 +44,13 @@ type Config struct {
 	// ShutdownTimeout is how long Serve waits for the calls in flight.
 	ShutdownTimeout time.Duration
 	Logger          *slog.Logger
+	// AdminToken opens the admin listener to callers from off loopback.
+	AdminToken string
 }
 
 // Validate names each setting that is wrong by its flag.
 func (c Config) Validate() error {
-	var errs []error
+	errs := []error{adaptiveadmin.CheckToken(c.AdminToken)}
 	if !isLeaseTTL(c.LeaseTimeout) {
 		errs = append(errs, fmt.Errorf("lease-timeout is %v, and must be %s", c.LeaseTimeout, leaseTTLRange))
 	}
@@ -90,6 +93,11 @@ func New(l *adaptive.Limiter, config Config) (*Sidecar, error) {
 // closes them, finishes the calls in flight within the time limit, and ends the
 // leases still held. It returns an error only if a listener failed.
 func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) error {
+	dashboard, err := adaptiveadmin.New(s.limiter, adaptiveadmin.WithToken(s.config.AdminToken))
+	if err != nil {
+		return err
+	}
+	defer dashboard.Close()
 	// What the servers log is one client's mistake, which a busy client would repeat without end.
 	serverLog := slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelDebug)
 	decisionServer := &fasthttp.Server{
@@ -110,7 +118,7 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 		CloseOnShutdown:              true,
 	}
 	adminServer := &http.Server{
-		Handler:        s.adminHandler(),
+		Handler:        s.adminHandler(dashboard),
 		ErrorLog:       slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),
 		MaxHeaderBytes: maxHeadBytes,
 		ReadTimeout:    readTimeout,

@@ -1,0 +1,158 @@
+package adaptiveadmin
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+)
+
+const (
+	challenge = `Bearer realm="adaptived"`
+	// loadNothing is the content security policy that the page alone adds to.
+	loadNothing = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+
+// CheckToken reports a token that could not be sent in a header. The error does not show it.
+func CheckToken(token string) error {
+	if strings.ContainsFunc(strings.TrimSpace(token), func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New("admin-token is not one word of printable ASCII: make one with openssl rand -hex 16")
+	}
+	return nil
+}
+
+// Guard lets through to next only the requests that the Handler itself would serve.
+func (h *Handler) Guard(next http.Handler) http.Handler { return guarded(h.guard.check, next) }
+
+// GuardMetrics lets through any scraper, from anywhere and with no token. It keeps
+// out a web page that has pointed its own host name at this machine's loopback address.
+func (h *Handler) GuardMetrics(next http.Handler) http.Handler {
+	return guarded(h.guard.checkScraper, next)
+}
+
+func guarded(check func(*http.Request) *refusal, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		setSafeHeaders(w)
+		if refused := check(r); refused != nil {
+			refused.write(w)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func setSafeHeaders(w http.ResponseWriter) {
+	header := w.Header()
+	header.Set("Cache-Control", "no-store")
+	header.Set("Content-Security-Policy", loadNothing)
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("X-Frame-Options", "DENY")
+}
+
+// guard decides who may read and tune. It holds the token's digest, so that a
+// comparison takes the same time whatever the length.
+type guard struct {
+	hasToken bool
+	digest   [sha256.Size]byte
+}
+
+func newGuard(token string) guard {
+	token = strings.TrimSpace(token)
+	return guard{token != "", sha256.Sum256([]byte(token))}
+}
+
+func (g guard) check(r *http.Request) *refusal {
+	socket, loopback := connection(r)
+	switch {
+	case isCrossOrigin(r):
+		return refuse(http.StatusForbidden, "the request comes from another site's page, and those are never served")
+	case g.knows(r):
+		return nil
+	case !socket && !loopback:
+		return g.demandToken("the request comes from off loopback")
+	case isForwarded(r):
+		return g.demandToken("a proxy forwarded the request")
+	case isRebindable(r.Host) && (!socket || mayBeBrowser(r)):
+		return g.demandToken("the host is neither localhost nor an IP address")
+	}
+	return nil
+}
+
+// checkScraper goes by the connection alone, since a page can add a proxy's headers.
+func (g guard) checkScraper(r *http.Request) *refusal {
+	socket, loopback := connection(r)
+	if isCrossOrigin(r) || (socket || loopback) && isRebindable(r.Host) && mayBeBrowser(r) {
+		return g.check(r)
+	}
+	return nil
+}
+
+func (g guard) knows(r *http.Request) bool {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	digest := sha256.Sum256([]byte(strings.TrimSpace(token)))
+	return g.hasToken && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(digest[:], g.digest[:]) == 1
+}
+
+func (g guard) demandToken(why string) *refusal {
+	if g.hasToken {
+		return refuse(http.StatusUnauthorized, "%s, so it needs the admin token, which is missing or wrong: send Authorization: Bearer TOKEN", why)
+	}
+	return refuse(http.StatusForbidden, "%s, so it needs an admin token, and none is set: "+
+		"set --admin-token or ADAPTIVED_ADMIN_TOKEN (in Go, adaptiveadmin.WithToken), and send Authorization: Bearer TOKEN", why)
+}
+
+// connection says how the request came. Both ends must be on loopback: a service
+// mesh hands on outside calls from a loopback address to the pod's own.
+func connection(r *http.Request) (socket, loopback bool) {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
+	switch local := r.Context().Value(http.LocalAddrContextKey).(type) {
+	case *net.UnixAddr:
+		return true, false
+	case *net.TCPAddr:
+		return false, local.IP.IsLoopback() && peer.Addr().IsLoopback()
+	}
+	return false, peer.Addr().IsLoopback()
+}
+
+// isCrossOrigin holds reads to the test for writes too, in case the embedding
+// service adds CORS headers to everything. A link from another site may be followed.
+func isCrossOrigin(r *http.Request) bool {
+	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" {
+		return false
+	}
+	write := *r
+	write.Method = http.MethodPost
+	return new(http.CrossOriginProtection).Check(&write) != nil
+}
+
+// isForwarded believes no address in these headers, since the client may have written it.
+func isForwarded(r *http.Request) bool {
+	for name := range r.Header {
+		if strings.HasPrefix(name, "X-Forwarded-") || name == "Forwarded" || name == "X-Real-Ip" || name == "Via" {
+			return true
+		}
+	}
+	// A bare proxy_pass in nginx adds no header, and gives itself away only by this.
+	return !r.ProtoAtLeast(1, 1)
+}
+
+// isRebindable reports whether host is a name that its owner could point at this machine.
+func isRebindable(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	_, err := netip.ParseAddr(name)
+	return err != nil && !strings.EqualFold(strings.TrimSuffix(name, "."), "localhost")
+}
+
+// mayBeBrowser rests on two headers that a script cannot take off its request:
+// Sec-Fetch-Site over HTTPS, and Connection: keep-alive over plain HTTP.
+// Prometheus, the kubelet and curl send neither.
+func mayBeBrowser(r *http.Request) bool {
+	return r.Header.Get("Sec-Fetch-Site") != "" || strings.EqualFold(r.Header.Get("Connection"), "keep-alive") ||
+		strings.HasPrefix(r.UserAgent(), "Mozilla/")
+}

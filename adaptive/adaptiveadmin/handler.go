@@ -1,0 +1,144 @@
+// Package adaptiveadmin serves a live dashboard for an [adaptive.Limiter], with
+// its status and its tuning:
+//
+//	/        the dashboard, which reads /live
+//	/status  GET: [adaptive.Status] as JSON
+//	/tuning  GET, PUT or DELETE: α, β and the mode
+//
+// Mount it under a prefix with [http.StripPrefix], and outside the Limiter's own
+// middleware, so that it answers under overload. It serves this machine alone
+// unless it has a token, and never another site that is open in a browser.
+package adaptiveadmin
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// Handler is the dashboard and its endpoints.
+type Handler struct {
+	limiter *adaptive.Limiter
+	guard   guard
+	history *history
+	// page waits for the first visit, which most processes never get.
+	page  func() *page
+	close func()
+}
+
+// Option changes one setting of a [Handler].
+type Option func(*options)
+
+type options struct{ token string }
+
+// WithToken lets in callers from anywhere that send "Authorization: Bearer" and
+// the token. Space around it is dropped, and an empty token is none.
+func WithToken(token string) Option { return func(o *options) { o.token = token } }
+
+// New returns a Handler that samples l once a second until [Handler.Close]. It
+// fails only for a token that [CheckToken] refuses.
+func New(l *adaptive.Limiter, with ...Option) (*Handler, error) {
+	var o options
+	for _, option := range with {
+		if option != nil {
+			option(&o)
+		}
+	}
+	if err := CheckToken(o.token); err != nil {
+		return nil, err
+	}
+	h := &Handler{limiter: l, guard: newGuard(o.token), history: newHistory(l.Status), page: sync.OnceValue(newPage)}
+	stop := make(chan struct{})
+	var sampling sync.WaitGroup
+	sampling.Go(func() {
+		for ticks := time.Tick(sampleEvery); ; {
+			select {
+			case <-ticks:
+				h.history.sample()
+			case <-stop:
+				return
+			}
+		}
+	})
+	h.close = sync.OnceFunc(func() {
+		close(stop)
+		sampling.Wait()
+	})
+	return h, nil
+}
+
+// Close stops the sampling, and leaves the Limiter and its tuning as they are.
+// It may be called more than once.
+func (h *Handler) Close() { h.close() }
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	path := "/" + strings.TrimPrefix(r.URL.Path, "/")
+	setSafeHeaders(w)
+	if refused := h.guard.check(r); refused != nil {
+		if refused.status == http.StatusUnauthorized && path == "/" && r.Method == http.MethodGet {
+			// The page holds no figures, and asks for the token.
+			w.Header().Set("WWW-Authenticate", challenge)
+			h.page().serve(w, refused.status)
+		} else {
+			refused.write(w)
+		}
+		return
+	}
+
+	methods := []string{http.MethodGet, http.MethodHead}
+	var serve func()
+	switch path {
+	case "/":
+		serve = func() { h.page().serve(w, http.StatusOK) }
+	case "/live":
+		serve = func() { h.page().serveLive(w, h.history.view()) }
+	case "/status":
+		serve = func() { writeJSON(w, http.StatusOK, h.limiter.Status()) }
+	case "/tuning":
+		methods, serve = append(methods, http.MethodPut, http.MethodDelete), func() { h.serveTuning(w, r) }
+	default:
+		refuse(http.StatusNotFound, "path %.80q is unknown: use /, /status or /tuning, and take a prefix off with http.StripPrefix", path).write(w)
+		return
+	}
+	if !slices.Contains(methods, r.Method) {
+		allowed := strings.Join(methods, ", ")
+		w.Header().Set("Allow", allowed)
+		refuse(http.StatusMethodNotAllowed, "method is %.20s, and %s takes only %s", r.Method, path, allowed).write(w)
+		return
+	}
+	serve()
+}
+
+// refusal is an answer that says what was wrong with a request.
+type refusal struct {
+	status  int
+	Message string `json:"error"`
+}
+
+func refuse(status int, format string, values ...any) *refusal {
+	return &refusal{status, fmt.Sprintf(format, values...)}
+}
+
+func (r *refusal) write(w http.ResponseWriter) {
+	if r.status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", challenge)
+	}
+	writeJSON(w, r.status, r)
+}
+
+func writeJSON[T adaptive.Status | inForce | *refusal](w http.ResponseWriter, status int, value T) {
+	body, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(body, '\n'))
+}

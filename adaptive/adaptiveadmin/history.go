@@ -1,0 +1,169 @@
+package adaptiveadmin
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// Past these bounds the oldest sample or change is dropped.
+const (
+	sampleEvery = time.Second
+	maxSamples  = 300
+	maxChanges  = 50
+)
+
+// refusalHalfLife is that of [adaptive.RefusedKey], so that rules and keys compare.
+const refusalHalfLife = 30 * time.Second
+
+// history holds the last minutes of a Limiter.
+type history struct {
+	read func() adaptive.Status
+
+	// mu is held across read, so that statuses are compared in their order.
+	mu sync.Mutex
+	// sampled is the status at the latest sample.
+	sampled   *adaptive.Status
+	sampledAt time.Time
+	record
+}
+
+// record is what the dashboard is drawn from. Only its slices are changed in place.
+type record struct {
+	now     time.Time
+	status  *adaptive.Status
+	samples []sample
+	changes []change
+	// refusals has the rules that lately met their limit, and pools the last
+	// second of each isolated resource.
+	refusals map[string]ruleRefusals
+	pools    map[poolName]poolRates
+}
+
+// change is a change of settings, by whatever means.
+type change struct {
+	at   time.Time
+	what string
+}
+
+// ruleRefusals counts each for half as much every refusalHalfLife.
+type ruleRefusals struct{ turnedAway, shadowed float64 }
+
+type poolName struct {
+	name     string
+	outgoing bool
+}
+
+type poolRates struct{ admitted, shed float64 }
+
+func newHistory(read func() adaptive.Status) *history {
+	status, now := read(), time.Now()
+	return &history{read: read, sampled: &status, sampledAt: now, record: record{now: now, status: &status}}
+}
+
+// refresh returns the present status, and notes any change of settings in it.
+func (h *history) refresh() *adaptive.Status {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.refreshLocked()
+	return h.status
+}
+
+func (h *history) refreshLocked() {
+	status := h.read()
+	h.now = time.Now()
+	if what := describeChange(h.status, &status); what != "" {
+		h.changes = appendBounded(h.changes, change{h.now, what}, maxChanges)
+	}
+	h.status = &status
+}
+
+func (h *history) sample() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.refreshLocked()
+	elapsed := h.now.Sub(h.sampledAt)
+	// A tick that follows hard on a late one would give a rate from too few calls.
+	if elapsed < sampleEvery/2 {
+		return
+	}
+	h.samples = appendBounded(h.samples, newSample(h.sampled, h.status, h.now, elapsed), maxSamples)
+	h.refusals = recentRefusals(h.refusals, h.sampled.Rules, h.status.Rules, elapsed)
+	h.pools = ratesOfPools(h.sampled.Isolated, h.status.Isolated, elapsed)
+	h.sampled, h.sampledAt = h.status, h.now
+}
+
+func (h *history) view() *record {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.refreshLocked()
+	r := h.record
+	r.samples, r.changes = slices.Clone(r.samples), slices.Clone(r.changes)
+	return &r
+}
+
+func appendBounded[T sample | change](all []T, next T, bound int) []T {
+	if len(all) == bound {
+		all = slices.Delete(all, 0, 1)
+	}
+	return append(all, next)
+}
+
+func describeChange(before, after *adaptive.Status) string {
+	var parts []string
+	note := func(changed bool, part string) {
+		if changed {
+			parts = append(parts, part)
+		}
+	}
+	if settingsOf(before) != settingsOf(after) {
+		note(after.Alpha != before.Alpha, fmt.Sprintf("α %.4g", after.Alpha))
+		note(after.Beta != before.Beta, fmt.Sprintf("β %.4g", after.Beta))
+		note(after.Mode != before.Mode, after.Mode.String())
+		note(after.MinQPS != before.MinQPS, "min "+perSecond(after.MinQPS))
+		note(after.MaxQPS != before.MaxQPS && after.MaxQPS > 0, "max "+perSecond(after.MaxQPS))
+		note(after.MaxQPS != before.MaxQPS && after.MaxQPS == 0, "no max")
+	}
+	note(after.Policy.Reloads != before.Policy.Reloads, "new policy")
+	return strings.Join(parts, ", ")
+}
+
+func recentRefusals(recent map[string]ruleRefusals, before, after []adaptive.RuleStatus, elapsed time.Duration) map[string]ruleRefusals {
+	earlier := map[string]adaptive.RuleStatus{}
+	for _, r := range before {
+		if r.Refused+r.Degraded+r.Shadowed > 0 {
+			earlier[r.Name] = r
+		}
+	}
+	kept := math.Exp2(-elapsed.Seconds() / refusalHalfLife.Seconds())
+	next := map[string]ruleRefusals{}
+	for _, r := range after {
+		was, old := earlier[r.Name], recent[r.Name]
+		sum := ruleRefusals{
+			kept*old.turnedAway + rise(was.Refused+was.Degraded, r.Refused+r.Degraded),
+			kept*old.shadowed + rise(was.Shadowed, r.Shadowed),
+		}
+		if sum.turnedAway+sum.shadowed >= 0.5 {
+			next[r.Name] = sum
+		}
+	}
+	return next
+}
+
+func ratesOfPools(before, after []adaptive.PoolStatus, elapsed time.Duration) map[poolName]poolRates {
+	earlier := map[poolName]adaptive.PoolStatus{}
+	for _, p := range before {
+		earlier[poolName{p.Name, p.Outgoing}] = p
+	}
+	rates := map[poolName]poolRates{}
+	for _, p := range after {
+		name := poolName{p.Name, p.Outgoing}
+		rates[name] = poolRates{rise(earlier[name].Admitted, p.Admitted) / elapsed.Seconds(), rise(earlier[name].Shed, p.Shed) / elapsed.Seconds()}
+	}
+	return rates
+}

@@ -1,0 +1,151 @@
+package adaptiveadmin
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/breaker"
+	"github.com/adaptived/adaptived/internal/chart"
+)
+
+const (
+	mostTableRows   = 12
+	mostChangesTold = 3
+)
+
+// live is what live.html shows.
+type live struct {
+	Status *adaptive.Status
+	State  state
+	Tiles  []tile
+
+	Rates       chart.Plot
+	Details     []chart.Plot
+	Signals     []chart.Plot
+	Rules, Keys chart.Bars
+
+	Breakers, Isolated table
+	// Tuned says where the settings in force come from, and Changes has the latest first.
+	Tuned   string
+	Changes []toldChange
+}
+
+type tile struct{ Name, Value, Note string }
+
+type toldChange struct{ What, When string }
+
+// table has a name at the head of each row. Left counts the rows that did not fit.
+type table struct {
+	Columns []string
+	Rows    []tableRow
+	Left    int
+}
+
+type tableRow struct {
+	Name, Note  string
+	State, Tone string
+	Cells       []string
+}
+
+func newTable(rows []tableRow, columns ...string) table {
+	shown := min(len(rows), mostTableRows)
+	return table{columns, rows[:shown], len(rows) - shown}
+}
+
+func (r *record) live() live {
+	l := live{
+		Status: r.status, State: r.state(), Tiles: r.tiles(), Tuned: r.tuned(),
+		Rates: r.ratePlot(), Details: []chart.Plot{r.latencyPlot(), r.concurrencyPlot()}, Signals: r.signalPlots(),
+		Rules: r.ruleBars(), Keys: r.keyBars(), Breakers: r.breakers(), Isolated: r.isolated(),
+	}
+	for _, c := range slices.Backward(r.changes[max(0, len(r.changes)-mostChangesTold):]) {
+		l.Changes = append(l.Changes, toldChange{c.what, roughly(r.now.Sub(c.at)) + " ago"})
+	}
+	return l
+}
+
+func roughly(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%.0f s", max(d, 0).Seconds())
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	}
+	return fmt.Sprintf("%.0f h", d.Hours())
+}
+
+func (r *record) tiles() []tile {
+	t, _ := r.recent()
+	s, median, p99 := r.status, math.NaN(), math.NaN()
+	if n := len(r.samples); n > 0 {
+		median, p99 = r.samples[n-1].median, r.samples[n-1].p99
+	}
+	turnedAway, binding := "Turned away", "not binding"
+	if s.Mode == adaptive.Observe {
+		turnedAway = "Would turn away"
+	}
+	if s.Enforcing && s.Brake < 1 {
+		binding = "braked to " + perSecond(s.Rate)
+	} else if s.Enforcing {
+		binding = "binding"
+	}
+	return []tile{
+		{"Offered", perSecond(t.offered), perSecond(t.admitted) + " admitted"},
+		{"Successful", perSecond(t.succeeded), perSecond(t.failed) + " failed"},
+		{turnedAway, percent(t.turnedAway(), t.offered), perSecond(t.turnedAway())},
+		{"Latency, p99", chart.Seconds.Format(p99), "median " + chart.Seconds.Format(median)},
+		{"Best success rate", perSecond(s.MaxSuccessQPS), "× β/α of " + chart.Number.Format(s.Beta/s.Alpha)},
+		{"Threshold", perSecond(s.Threshold), binding},
+	}
+}
+
+func (r *record) tuned() string {
+	switch t := r.status.Tuning; {
+	case t == nil:
+		return "as configured"
+	case t.Until.IsZero():
+		return "tuned until reset"
+	default:
+		return "tuned for another " + roughly(t.Until.Sub(r.now))
+	}
+}
+
+func (r *record) breakers() table {
+	var rows []tableRow
+	for _, b := range r.status.Breakers {
+		row := tableRow{Name: b.Resource, State: b.State.String(), Tone: "warn", Cells: []string{"all", "now"}}
+		if !b.AllKeys {
+			row.Cells[0] = fmt.Sprint(b.Keys)
+		}
+		if b.State == breaker.Open {
+			row.Tone, row.Cells[1] = "bad", "in "+roughly(b.RetryAfter)
+		}
+		rows = append(rows, row)
+	}
+	return newTable(rows, "Keys", "Probe")
+}
+
+// isolated puts first those that shed most.
+func (r *record) isolated() table {
+	rates := func(p adaptive.PoolStatus) poolRates { return r.pools[poolName{p.Name, p.Outgoing}] }
+	var rows []tableRow
+	for _, p := range slices.SortedFunc(slices.Values(r.status.Isolated), func(a, b adaptive.PoolStatus) int {
+		return cmp.Or(cmp.Compare(rates(b).shed, rates(a).shed), cmp.Compare(a.Name, b.Name))
+	}) {
+		row := tableRow{Name: p.Name, State: "calm", Tone: "good", Cells: []string{
+			perSecond(rates(p).admitted), perSecond(rates(p).shed), perSecond(p.Threshold), fmt.Sprint(p.InFlight),
+		}}
+		if p.Outgoing {
+			row.Note = "outgoing"
+		}
+		if p.Cause != "" || p.Shedding {
+			row.State, row.Tone = cmp.Or(p.Cause, "shedding"), "warn"
+		}
+		rows = append(rows, row)
+	}
+	return newTable(rows, "Admitted", "Shed", "Threshold", "In flight")
+}
