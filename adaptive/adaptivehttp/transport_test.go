@@ -54,14 +54,17 @@ func fetch(client *http.Client, url string) (string, error) {
 }
 
 // wantSent wants a call to reach the server if cause is nil, and otherwise to be refused for it.
-func wantSent(t *testing.T, client *http.Client, url string, cause error) *adaptivehttp.RefusedError {
+func wantSent(t *testing.T, client *http.Client, url string, cause error) (refusal adaptivehttp.RefusedError) {
 	t.Helper()
 	body, err := fetch(client, url)
 	refused, _ := errors.AsType[*adaptivehttp.RefusedError](err)
 	if !errors.Is(err, cause) || cause == nil && body != "real" || cause != nil && refused == nil {
 		t.Fatalf("%s: got %q and error %v, want error %v", url, body, err, cause)
 	}
-	return refused
+	if refused != nil {
+		refusal = *refused
+	}
+	return refusal
 }
 
 func realClient(t *testing.T, l *adaptive.Limiter, handler http.HandlerFunc) (*http.Client, string) {
@@ -129,7 +132,7 @@ func TestTransportLimitsAndBreaksByHost(t *testing.T) {
 	}}))
 	wantSent(t, client, "https://a.example/x", nil)
 	if refused := wantSent(t, client, "https://A.example:443/y", adaptive.ErrLimited); refused.RetryAfter < time.Minute || refused.Rule != "partner" || refused.ServerAsked {
-		t.Errorf("the refusal is %+v", *refused)
+		t.Errorf("the refusal is %+v", refused)
 	}
 	wantSent(t, client, "https://b.example/x?status=500", nil)
 	wantSent(t, client, "https://b.example/y", adaptive.ErrBreakerOpen)
@@ -264,7 +267,7 @@ func TestRetryAfter(t *testing.T) {
 			wantSent(t, client, "http://a.example/?"+url.PathEscape(query), nil)
 			if want > 0 {
 				if refused := wantSent(t, client, "http://a.example/", cause); refused.RetryAfter != want || !refused.ServerAsked {
-					t.Errorf("%s: the refusal is %+v, want a wait of %v", query, *refused, want)
+					t.Errorf("%s: the refusal is %+v, want a wait of %v", query, refused, want)
 				}
 			}
 			time.Sleep(want)

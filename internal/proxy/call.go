@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,13 +37,16 @@ type call struct {
 	request  *http.Request
 	decision adaptive.Decision
 	// client reaches the connection past the middleware, for which a flush ends a call.
-	client *http.ResponseController
+	client http.ResponseController
 	// upload is nil unless the request's body is streamed.
 	upload *upload
 	clock  clock
 
 	// ownHeaders are the middleware's, which ReverseProxy clears after a 1xx.
 	ownHeaders http.Header
+	// addedLines backs the request headers that the proxy adds.
+	addedLines [4]string
+	added      int
 	// rewritten says that ReverseProxy found the request fit to send.
 	rewritten bool
 	response  *http.Response
@@ -75,7 +79,7 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 	if middleware, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
 		w = middleware.Unwrap()
 	}
-	c.client = http.NewResponseController(w)
+	c.client = *http.NewResponseController(w)
 	if c.upload, _ = r.Body.(*upload); c.upload != nil {
 		c.upload.call = c
 		_ = c.client.EnableFullDuplex() // both protocols have it
@@ -85,7 +89,9 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 	}
 	c.clock.start(s.timeout, func() { cancel(errTimeout) }, c.letGo)
 	defer c.finish()
-	s.reverse.ServeHTTP(c, r.WithContext(c))
+	// No one else reads r from here on, and a copy would be the call's largest allocation.
+	*r = *r.WithContext(c)
+	s.reverse.ServeHTTP(c, r)
 	if c.response != nil && (failedGRPC(c.response.Header) || failedGRPC(c.response.Trailer)) {
 		c.decision.Answered(adaptive.Failure)
 	}
@@ -163,15 +169,15 @@ func (c *call) fail(err error) {
 	c.prepareHeader()
 	w := c.ResponseWriter
 	timeout, _ := errors.AsType[net.Error](err)
-	switch broken := c.upload.broken(); {
+	switch broken, cause := c.upload.broken(), context.Cause(c.Context); {
 	case broken != nil:
 		refuseBody(w, broken)
 	case !c.rewritten:
 		http.Error(w, "the request's Upgrade header is malformed", http.StatusBadRequest)
-	case c.request.Context().Err() != nil:
+	case cause != nil && !errors.Is(cause, errTimeout):
 		// A client that only closed its sending half must not read a 200.
 		panic(http.ErrAbortHandler)
-	case errors.Is(context.Cause(c.Context), errTimeout), timeout != nil && timeout.Timeout():
+	case cause != nil, timeout != nil && timeout.Timeout():
 		c.server.failures.note(err)
 		http.Error(w, errTimeout.Error(), http.StatusGatewayTimeout)
 	default:
@@ -234,9 +240,7 @@ func (c *call) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 // failedGRPC reports a status of UNKNOWN, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE
 // or DATA_LOSS. gRPC sends its failures with 200.
 func failedGRPC(header http.Header) bool {
-	switch header.Get("Grpc-Status") {
-	case "2", "4", "13", "14", "15":
-		return true
-	}
-	return false
+	return slices.ContainsFunc(header["Grpc-Status"], func(status string) bool {
+		return slices.Contains([]string{"2", "4", "13", "14", "15"}, status)
+	})
 }

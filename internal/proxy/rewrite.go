@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"errors"
+	"maps"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/netip"
@@ -17,53 +19,64 @@ var errLoop = errors.New("the upstream leads back to this proxy")
 // rewrite addresses a request to the upstream, and otherwise changes as little as it can.
 func (s *Server) rewrite(r *httputil.ProxyRequest) {
 	in, out := r.In, r.Out
-	callIn(in.Context()).rewritten = true
+	c := callIn(in.Context())
+	c.rewritten = true
 	out.URL.Scheme, out.URL.Host, out.URL.User = s.upstream.scheme, s.upstream.url.Host, nil
 	// ReverseProxy drops the parameters that Go cannot parse, and copies the trailer before it has come.
 	out.URL.RawQuery, out.Trailer = in.URL.RawQuery, in.Trailer
 	// One upgrade to HTTP/2 would carry any number of calls past the limiter.
-	if strings.Contains(strings.ToLower(out.Header.Get("Upgrade")), "h2") {
+	if to := out.Header["Upgrade"]; to != nil && strings.Contains(strings.ToLower(to[0]), "h2") {
 		delete(out.Header, "Upgrade")
 		delete(out.Header, "Connection")
 	}
 	if s.upstream.authorization != "" && out.Header["Authorization"] == nil {
-		out.Header["Authorization"] = []string{s.upstream.authorization}
+		out.Header.Set("Authorization", s.upstream.authorization)
 	}
-	out.Header[loopHeader] = append(out.Header[loopHeader], s.name)
-	s.setForwarded(r)
+	c.addHeader(out.Header, loopHeader, s.name)
+	c.setForwarded(in, out.Header)
 }
 
-func (s *Server) setForwarded(r *httputil.ProxyRequest) {
-	in, out := r.In.Header, r.Out.Header
-	if !s.trusts(r.In.RemoteAddr) {
-		for name := range out {
-			if speaksForClient(name) {
-				delete(out, name)
-			}
+// setForwarded follows ReverseProxy, which has dropped Forwarded and the three that are set here.
+func (c *call) setForwarded(in *http.Request, out http.Header) {
+	// A peer on a Unix socket has no address.
+	peer, _, _ := net.SplitHostPort(in.RemoteAddr)
+	var said http.Header
+	if c.server.trusts(peer) {
+		said = in.Header
+	} else {
+		maps.DeleteFunc(out, func(name string, _ []string) bool { return speaksForClient(name) })
+	}
+	if hops := said["X-Forwarded-For"]; hops != nil {
+		peer = strings.TrimSuffix(strings.Join(hops, ", ")+", "+peer, ", ")
+	}
+	c.addHeader(out, "X-Forwarded-For", peer)
+	for _, header := range [...]struct{ name, own string }{{"X-Forwarded-Host", in.Host}, {"X-Forwarded-Proto", "http"}, {"Forwarded", ""}} {
+		if lines := said[header.name]; lines != nil {
+			out[header.name] = lines
+		} else {
+			c.addHeader(out, header.name, header.own)
 		}
-		r.SetXForwarded()
+	}
+}
+
+// addHeader adds a line unless it is empty, and spares the allocation of Header.Add.
+func (c *call) addHeader(header http.Header, name, value string) {
+	if value == "" {
 		return
 	}
-	keep := func(names ...string) {
-		for _, name := range names {
-			if lines := in[name]; lines != nil {
-				out[name] = lines
-			}
-		}
+	lines := header[name]
+	if lines == nil {
+		lines = c.addedLines[c.added : c.added : c.added+1]
+		c.added++
 	}
-	keep("X-Forwarded-For")
-	r.SetXForwarded()
-	if out["X-Forwarded-For"] == nil {
-		keep("X-Forwarded-For") // a peer on a Unix socket has no address to add
-	}
-	keep("X-Forwarded-Host", "X-Forwarded-Proto", "Forwarded")
+	header[name] = append(lines, value)
 }
 
 // trusts takes a peer with no IP address to be on a Unix socket.
 func (s *Server) trusts(peer string) bool {
-	parsed, err := netip.ParseAddrPort(peer)
-	address := parsed.Addr().Unmap().WithZone("")
-	return err != nil || address.IsLoopback() ||
+	address, _ := netip.ParseAddr(peer)
+	address = address.Unmap().WithZone("")
+	return !address.IsValid() || address.IsLoopback() ||
 		slices.ContainsFunc(s.limiter.Identify().TrustedProxies, func(network netip.Prefix) bool { return network.Contains(address) })
 }
 
