@@ -135,17 +135,13 @@ func TestFlagsBeatTheEnvironment(t *testing.T) {
 }
 
 func TestEveryFlagIsDocumented(t *testing.T) {
-	var pages []byte
-	for _, name := range []string{"daemon.md", "proxy.md"} {
-		page, err := os.ReadFile("../../docs/" + name)
-		if err != nil {
-			t.Fatal(err)
-		}
-		pages = append(pages, page...)
+	page, err := os.ReadFile("../../docs/daemon.md")
+	if err != nil {
+		t.Fatal(err)
 	}
 	newSettings().flags.VisitAll(func(f *pflag.Flag) {
-		if !strings.Contains(string(pages), "`--"+f.Name+"`") {
-			t.Errorf("the docs lack --%s", f.Name)
+		if !strings.Contains(string(page), "`--"+f.Name+"`") {
+			t.Errorf("docs/daemon.md lacks --%s", f.Name)
 		}
 	})
 }
