@@ -27,6 +27,7 @@ type settings struct {
 
 	policy  string
 	maxKeys int
+	redis   redisSettings
 
 	mode                        adaptive.Mode
 	alpha, beta, minQPS, maxQPS float64
@@ -65,6 +66,7 @@ func newSettings() *settings {
 
 	f.StringVar(&s.policy, "policy", "", "the policy `file`, reloaded when it changes and on SIGHUP (default none)")
 	f.IntVar(&s.maxKeys, "max-keys", adaptive.DefaultMaxKeys, "the keys whose quotas are held; past it the least spent are dropped")
+	s.redis.addFlags(f)
 
 	f.TextVar(&s.mode, "mode", adaptive.Adaptive, "the `mode`: adaptive, strict, lenient or observe")
 	f.Float64Var(&s.alpha, "alpha", adaptive.DefaultAlpha, "α, in (0, 1], in threshold = β × best success rate / α")

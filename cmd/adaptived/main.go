@@ -22,7 +22,7 @@ import (
 
 func main() {
 	if err := run(untilSignalled(), os.Args[1:], os.Environ(), os.Stdout, os.Stderr); err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
+		for line := range strings.SplitSeq(withoutRedisPasswords(err.Error()), "\n") {
 			fmt.Fprintln(os.Stderr, "adaptived:", strings.TrimPrefix(line, "adaptive: "))
 		}
 		os.Exit(1)
@@ -79,6 +79,12 @@ func serve(ctx context.Context, s *settings, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	store, closeStore, err := s.openStore(logger)
+	if err != nil {
+		return err
+	}
+	defer closeStore()
+	options = append(options, store...)
 	limiter, err := adaptive.New(append(options, adaptive.WithSignals(source), adaptive.WithLogger(logger))...)
 	if err != nil {
 		return err
