@@ -100,6 +100,8 @@ Usage:
   adaptived [flags]        serve; then try: curl -i http://127.0.0.1:7070/allow
   adaptived --upstream URL serve, and be a reverse proxy for a service on http://127.0.0.1:7072
   adaptived check FILE...  report the mistakes in policy files
+  adaptived demo           watch it protect a fragile service from a surge
+  adaptived loadtest       find a service's capacity, and α and β; see adaptived loadtest --help
   adaptived version
 
 Flags:

@@ -30,6 +30,12 @@ func main() {
 }
 
 func run(ctx context.Context, args, environment []string, stdout, stderr io.Writer) error {
+	switch {
+	case len(args) > 0 && args[0] == "loadtest":
+		return runLoadtest(ctx, args[1:], environment, stdout, stderr)
+	case len(args) > 0 && args[0] == "demo":
+		return runDemo(ctx, args[1:], stdout)
+	}
 	s := newSettings()
 	switch err := s.flags.Parse(args); {
 	case errors.Is(err, pflag.ErrHelp):
@@ -46,7 +52,7 @@ func run(ctx context.Context, args, environment []string, stdout, stderr io.Writ
 		_, err := fmt.Fprintln(stdout, "adaptived", version(), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
 		return err
 	default:
-		return fmt.Errorf("unexpected argument %q: the commands are check and version (see adaptived --help)", strings.Join(words, " "))
+		return fmt.Errorf("unexpected argument %q: the commands, which come first, are check, demo, loadtest and version (see adaptived --help)", strings.Join(words, " "))
 	}
 	if err := s.readEnvironment(environment); err != nil {
 		return err

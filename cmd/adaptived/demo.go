@@ -1,0 +1,25 @@
+package main
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/demo"
+)
+
+func runDemo(ctx context.Context, args []string, stdout io.Writer) error {
+	c := demo.Config{Dashboard: newSettings().adminListen, Beat: time.Second}
+	flags := subcommandFlags("demo")
+	flags.BoolVar(&c.Keep, "keep", false, "leave the dashboard up at the end, until Ctrl-C")
+	const about = `adaptived demo starts a fragile service on loopback, and surges it without and then with protection.
+It needs nothing else, and takes about 35 seconds.
+
+Usage:
+  adaptived demo [flags]
+`
+	if proceed, err := parseSubcommand(flags, args, about, stdout); !proceed {
+		return err
+	}
+	return demo.Run(ctx, c, stdout)
+}

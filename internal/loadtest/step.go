@@ -1,0 +1,196 @@
+package loadtest
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	// mostRequests bounds a step, and so the memory that its samples take.
+	mostRequests = 1_000_000
+	// keptLatencies is about how many of a step's latencies outlive it.
+	keptLatencies = 1000
+	// A step keeps up if its successes fall short by no more than shortfallShare, or by chance.
+	shortfallShare = 0.04
+	// The generator is to blame if its lag is at least noticeableLag, and lagShare of the added latency.
+	noticeableLag = 20 * time.Millisecond
+	lagShare      = 0.15
+
+	rulePrefix = "the rule "
+	redirected = "redirected"
+)
+
+type fate uint8
+
+const (
+	succeeded fate = iota
+	shed
+	overQuota
+	failed
+	timedOut
+	broken
+	unsent
+)
+
+// sample is one request. Its latency counts from when it was due.
+type sample struct {
+	latency, lag time.Duration
+	fate         fate
+	detail       string
+}
+
+// Counts says how requests ended.
+type Counts struct {
+	Succeeded int `json:"succeeded"`
+	// Shed were turned away for overload or by a breaker, and OverQuota by a rule or with a bare 429.
+	Shed      int `json:"shed"`
+	OverQuota int `json:"over_quota"`
+	// Failed got another status from 400 up.
+	Failed   int `json:"failed"`
+	TimedOut int `json:"timed_out"`
+	Broken   int `json:"broken"`
+	// Unsent found no free file or port on this machine.
+	Unsent int `json:"unsent"`
+}
+
+func (c *Counts) add(f fate) {
+	*[...]*int{&c.Succeeded, &c.Shed, &c.OverQuota, &c.Failed, &c.TimedOut, &c.Broken, &c.Unsent}[f]++
+}
+
+func (c Counts) refused() int { return c.Shed + c.OverQuota }
+func (c Counts) errors() int  { return c.Failed + c.TimedOut + c.Broken + c.Unsent }
+func (c Counts) total() int   { return c.Succeeded + c.refused() + c.errors() }
+
+// Stage is the purpose of a step.
+type Stage string
+
+const (
+	ramp   Stage = "ramp"
+	refine Stage = "refine"
+	warmUp Stage = "warm-up"
+	trial  Stage = "trial"
+)
+
+// plan is a step to be played. It is measured from settle to its end.
+type plan struct {
+	stage          Stage
+	rate, ratio    float64
+	settle, window time.Duration
+}
+
+func (p plan) length() time.Duration { return p.settle + p.window }
+
+func (p plan) count() int { return min(int(math.Ceil(p.rate*p.length().Seconds())), mostRequests) }
+
+func dueAt(i int, rate float64) time.Duration { return seconds(float64(i) / rate) }
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+// Step is what one rate did. Rates are in requests a second.
+type Step struct {
+	Stage   Stage   `json:"stage"`
+	Ratio   float64 `json:"ratio,omitempty"`
+	Offered float64 `json:"offered_qps"`
+	Seconds float64 `json:"seconds"`
+	Counts
+	// Detail is the commonest way in which requests did not succeed.
+	Detail string `json:"detail,omitempty"`
+
+	// The rest leaves out the step's start. Throughput counts successes, and
+	// Goodput those that came on time. P50 and P99 are of successes and timeouts.
+	Throughput float64 `json:"throughput_qps"`
+	Goodput    float64 `json:"goodput_qps"`
+	P50        Millis  `json:"p50_ms"`
+	P99        Millis  `json:"p99_ms"`
+	LagP90     Millis  `json:"generator_lag_p90_ms"`
+	KeptUp     bool    `json:"kept_up"`
+	// Limit is what held back a step that did not keep up.
+	Limit Limit `json:"limit,omitempty"`
+
+	window    float64
+	latencies []time.Duration
+}
+
+func (s Step) searches() bool { return s.Stage == ramp || s.Stage == refine }
+
+func (s Step) mayLinger() bool { return !s.KeptUp || s.TimedOut > 0 }
+
+// completed is the number of successes behind Throughput.
+func (s Step) completed() float64 { return s.Throughput * s.window }
+
+func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) Step {
+	end := dueAt(len(samples), p.rate)
+	settle := min(p.settle, end/2)
+	s := Step{
+		Stage: p.stage, Ratio: p.ratio, Offered: p.rate, Seconds: end.Seconds(),
+		Detail: commonestFailure(samples), window: (end - settle).Seconds(),
+	}
+	var latencies, lags []time.Duration
+	var inWindow Counts
+	for i, r := range samples {
+		due, ok := dueAt(i, p.rate), r.fate == succeeded
+		s.add(r.fate)
+		if ok && i%(1+len(samples)/keptLatencies) == 0 {
+			s.latencies = append(s.latencies, r.latency)
+		}
+		// Counted by when they end: a queue that is worked off later must not add to the rate.
+		if ends := due + r.latency; ok && ends >= settle && ends < end {
+			s.Throughput += 1 / s.window
+		}
+		if due < settle {
+			continue
+		}
+		inWindow.add(r.fate)
+		lags = append(lags, r.lag)
+		if ok || r.fate == timedOut {
+			latencies = append(latencies, r.latency)
+		}
+		if ok && r.latency <= idle.p99+maxDelay {
+			s.Goodput += 1 / s.window
+		}
+	}
+	slices.Sort(latencies)
+	slices.Sort(lags)
+	lag := quantile(lags, 0.9)
+	s.P50, s.P99, s.LagP90 = millis(quantile(latencies, 0.5)), millis(quantile(latencies, 0.99)), millis(lag)
+
+	offered := p.rate * s.window
+	shortfall := offered*idle.successShare() - s.completed()
+	// Chance can explain much in a step of few requests, but not that most of them waited.
+	byChance := shortfall <= idle.chance(p.rate, offered) && quantile(latencies, 0.5) <= max(idle.tail, 5*idle.mean/2)+maxDelay
+	s.KeptUp = s.Succeeded > 0 && (shortfall <= shortfallShare*offered || byChance)
+	switch {
+	case s.KeptUp:
+	case float64(inWindow.OverQuota) > shortfall/2:
+		s.Limit = LimitQuota
+	case s.Unsent > 0, lag >= noticeableLag && float64(lag) >= lagShare*float64(quantile(latencies, 0.9)-idle.median):
+		s.Limit = LimitGenerator
+	default:
+		s.Limit = LimitTarget
+	}
+	return s
+}
+
+func commonestFailure(samples []sample) (commonest string) {
+	counts := map[string]int{}
+	for _, s := range samples {
+		if s.fate != succeeded {
+			counts[s.detail]++
+		}
+	}
+	for _, detail := range slices.Sorted(maps.Keys(counts)) {
+		if counts[detail] > counts[commonest] {
+			commonest = detail
+		}
+	}
+	return commonest
+}
+
+func quantile(sorted []time.Duration, q float64) time.Duration {
+	if len(sorted) == 0 {
+		return 0
+	}
+	return sorted[int(q*float64(len(sorted)))]
+}
