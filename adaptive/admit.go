@@ -3,6 +3,7 @@ package adaptive
 import (
 	"cmp"
 	"context"
+	"errors"
 	"runtime"
 	"time"
 
@@ -38,19 +39,26 @@ func (l *Limiter) Allow(ctx context.Context, r Request) (d Decision, err error) 
 	return d, err
 }
 
-// Shed is for a server that has itself no room for a call. It charges nothing,
-// and returns what Admit would if it shed the call. That is nil for an exempt
-// resource, and in [Observe] mode.
-func (l *Limiter) Shed(r Request) (d Decision, err error) {
+// TurnAway refuses a call for a cause that only the caller knows of, such as a
+// table of its own that is full. cause is [ErrLimited], [ErrOverloaded] or
+// [ErrBreakerOpen]. It counts the refusal, charges nothing and returns what Admit
+// would: no error for an exempt resource, or in [Observe] mode.
+func (l *Limiter) TurnAway(r Request, cause error, retryAfter time.Duration) (d Decision, err error) {
 	if err = r.validate(); err != nil {
 		return d, err
 	}
 	if l.classify(l.config.Load(), &r, &d); d.entry.exempt || d.mode == Observe {
 		return d, nil
 	}
-	d.turnAway(placeRetryAfter)
-	l.noteRefusal(byOverload, &r, &d)
-	return d, ErrOverloaded
+	d.turnAway(retryAfter)
+	why := byOverload
+	if errors.Is(cause, ErrLimited) {
+		why = byRule
+	} else if errors.Is(cause, ErrBreakerOpen) {
+		why = byBreaker
+	}
+	l.noteRefusal(why, &r, &d)
+	return d, cause
 }
 
 // route is what sets the ways in apart.

@@ -12,6 +12,11 @@ const crowdedFor = 250 * time.Millisecond
 type scheduler struct {
 	samples              [2]metrics.Sample
 	lastAt, crowdedUntil time.Duration
+
+	// perCall is the time between admissions over a whole readInterval: in one
+	// tick, a brief lull would pass for a stalled service.
+	perCall  time.Duration
+	admitted uint64
 }
 
 func newScheduler() *scheduler {
@@ -24,11 +29,13 @@ func newScheduler() *scheduler {
 // crowded takes the calls admitted since it last ran. A queue that such traffic
 // clears within harmless is not worth the cost of yielding.
 func (s *scheduler) crowded(now time.Duration, admitted uint64, harmless time.Duration) bool {
+	if s.admitted += admitted; now-s.lastAt >= readInterval {
+		s.perCall, s.lastAt, s.admitted = (now-s.lastAt)/time.Duration(s.admitted+1), now, 0
+	}
 	metrics.Read(s.samples[:])
 	runnable, processors := s.samples[0].Value.Uint64(), s.samples[1].Value.Uint64()
-	if runnable > 2*processors && float64(runnable)*float64(now-s.lastAt) > float64(admitted)*float64(harmless) {
+	if runnable > 2*processors && time.Duration(runnable)*s.perCall > harmless {
 		s.crowdedUntil = now + crowdedFor
 	}
-	s.lastAt = now
 	return now < s.crowdedUntil
 }

@@ -5,19 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
 )
-
-// holdBack turns a call away for a cause that l does not know, unless the call is
-// exempt or observed. An invalid one is left for Admit to explain.
-func holdBack(l *adaptive.Limiter, r adaptive.Request, wait time.Duration) (d adaptive.Decision, held bool) {
-	d, _ = l.Shed(r)
-	held = d.RetryAfter > 0
-	d.RetryAfter = wait
-	return d, held
-}
 
 // degrade answers a call that was turned away with its fallback, if it may have one.
 func (s *settings) degrade(l *adaptive.Limiter, w http.ResponseWriter, r *http.Request, d adaptive.Decision, refusal Refusal) (answered bool) {

@@ -57,8 +57,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if h.outage != nil {
 		if wait := h.outage(); wait > 0 {
-			if d, held := holdBack(h.limiter, request, wait); held {
-				h.turnAway(w, r, d, adaptive.ErrBreakerOpen)
+			if d, err := h.limiter.TurnAway(request, adaptive.ErrBreakerOpen, wait); err != nil {
+				h.turnAway(w, r, d, err)
 				return
 			}
 		}

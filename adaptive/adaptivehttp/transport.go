@@ -88,7 +88,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	host, request := hostOf(r.URL), t.describe(r)
 	call := outgoing{r, host, &request}
 	if wait, cause := t.pauses.remaining(call); wait > 0 && r.Context().Err() == nil {
-		if d, held := holdBack(t.limiter, request, wait); held {
+		if d, err := t.limiter.TurnAway(request, cause, wait); errors.Is(err, cause) {
 			return t.turnAway(r, d, &RefusedError{Refusal: RefusalOf(d, cause), Host: host, ServerAsked: true})
 		}
 	}

@@ -110,7 +110,7 @@ func TestDecisions(t *testing.T) {
 	}
 	call(t, l, adaptive.Request{Resource: "broken"}, adaptive.Failure)
 	call(t, l, adaptive.Request{Resource: "broken", Priority: adaptive.Critical}, adaptive.Success)
-	_, _ = l.Shed(adaptive.Request{Priority: adaptive.Low})
+	_, _ = l.TurnAway(adaptive.Request{Priority: adaptive.Low}, adaptive.ErrOverloaded, time.Second)
 	if err := l.Tune(adaptive.Tuning{Mode: new(adaptive.Observe)}, 0); err != nil {
 		t.Fatal(err)
 	}

@@ -29,7 +29,7 @@ func (c *call) empty() {
 // describe gives each descriptor a valid part. A call with none still has the
 // domain's rules to meet.
 func (c *call) describe() {
-	domain := adaptive.Label{Name: "domain", Value: fit(c.domain)}
+	domain := adaptive.Label{Name: "domain", Value: identify.LabelValue(c.domain)}
 	descriptors := c.descriptors
 	if len(descriptors) == 0 {
 		descriptors = []descriptor{{labels: []adaptive.Label{domain}}}
@@ -77,16 +77,16 @@ func requestOf(labels []adaptive.Label) adaptive.Request {
 		case "priority":
 			priority = label.Value
 		}
-		labels[i] = adaptive.Label{Name: fit(labels[i].Name), Value: fit(labels[i].Value)}
+		labels[i] = adaptive.Label{Name: identify.LabelValue(labels[i].Name), Value: identify.LabelValue(labels[i].Value)}
 	}
 	r := adaptive.Request{Labels: labels}
 	if key != "" {
-		r.Key = asHeader(&adaptive.Identify{KeyHeader: entryHeader}, key).Key
+		r.Key = identify.HeaderKey(key)
 	} else if address != "" {
 		r.Key = identify.AddressKey(address)
 	}
 	if priority != "" {
-		r.Priority = asHeader(&adaptive.Identify{PriorityHeader: entryHeader}, priority).Priority
+		r.Priority = identify.Priority(priority)
 	}
 	r.Resource, r.Aliases = resourceOf(resource)
 	return r
@@ -105,30 +105,4 @@ func resourceOf(value string) (resource string, aliases []string) {
 	}
 	resource = identify.Resource(decoded)
 	return resource, identify.AppendAliases(nil, resource, decoded, sent)
-}
-
-// fit shortens a value that is too long for a label.
-func fit(value string) string {
-	if len(value) <= adaptive.MaxLabelBytes {
-		return value
-	}
-	how := adaptive.Identify{LabelHeaders: map[string]string{entryHeader: entryHeader}}
-	if labels := asHeader(&how, value).Labels; len(labels) > 0 {
-		return labels[0].Value
-	}
-	return ""
-}
-
-const entryHeader = "Entry"
-
-// asHeader reads an entry's value as a header from a trusted proxy, so that a
-// caller has the same key here as on every other interface.
-func asHeader(how *adaptive.Identify, value string) adaptive.Request {
-	lines := []string{value}
-	return identify.Request(how, identify.Call{Path: "/"}, func(name string) []string {
-		if name != entryHeader {
-			return nil
-		}
-		return lines
-	}, nil)
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/identify"
 )
 
 const (
@@ -69,7 +70,7 @@ func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitRespons
 // decline refuses a call that cannot be decided as asked, unless the mode refuses nothing.
 func (s *service) decline(c *call, why error) *rls.RateLimitResponse {
 	s.warn(c, why)
-	_, err := s.limiter.Shed(adaptive.Request{})
+	_, err := s.limiter.TurnAway(adaptive.Request{}, adaptive.ErrOverloaded, time.Second)
 	if err != nil {
 		err = fmt.Errorf("%w: %w", adaptive.ErrInvalidRequest, why)
 	}
@@ -79,6 +80,6 @@ func (s *service) decline(c *call, why error) *rls.RateLimitResponse {
 func (s *service) warn(c *call, complaint error) {
 	next, now := s.nextWarning[complaint], int64(time.Since(s.started))
 	if due := next.Load(); now >= due && next.CompareAndSwap(due, now+int64(warnEvery)) {
-		s.logger.Warn("a call from Envoy cannot be served as asked", "domain", fit(c.domain), "error", complaint)
+		s.logger.Warn("a call from Envoy cannot be served as asked", "domain", identify.LabelValue(c.domain), "error", complaint)
 	}
 }

@@ -25,6 +25,11 @@ type hop struct {
 // AddressKey returns the key of a peer: its address, or its /64 network for IPv6.
 func AddressKey(peer string) string { return parseHop(peer).key() }
 
+// Trusts reports whether a peer's forwarded headers count.
+func Trusts(how *adaptive.Identify, peer string) bool {
+	return isUnixSocket(peer) || parseHop(peer).isTrusted(how)
+}
+
 func parseHop(text string) hop {
 	// A failed parse would allocate its error.
 	if isUnixSocket(text) {

@@ -39,7 +39,7 @@ func Request(how *adaptive.Identify, call Call, headers Headers, room []adaptive
 	trusted := isUnixSocket(call.Peer) || peer.isTrusted(how)
 
 	if key, agreed := call.header(headers, how.KeyHeader); key != "" && agreed {
-		r.Key = headerKey(key)
+		r.Key = HeaderKey(key)
 	} else if trusted {
 		r.Key = client(how, peer, headers("X-Forwarded-For")).key()
 	} else {
@@ -47,11 +47,11 @@ func Request(how *adaptive.Identify, call Call, headers Headers, room []adaptive
 	}
 	if trusted {
 		name, _ := call.header(headers, how.PriorityHeader)
-		r.Priority = priorityNamed(name)
+		r.Priority = Priority(name)
 	}
 	for name, header := range how.LabelHeaders {
 		if value, _ := call.header(headers, header); value != "" {
-			r.Labels = append(r.Labels, adaptive.Label{Name: name, Value: shorten(value, adaptive.MaxLabelBytes)})
+			r.Labels = append(r.Labels, adaptive.Label{Name: name, Value: LabelValue(value)})
 		}
 	}
 	return r
@@ -101,12 +101,16 @@ func (c Call) header(headers Headers, name string) (value string, agreed bool) {
 
 func trim(s string) string { return strings.Trim(s, " \t") }
 
-func headerKey(value string) string {
+// HeaderKey returns the key of a caller that names itself.
+func HeaderKey(value string) string {
 	if beginsLikeAddress(value) || strings.HasPrefix(value, headerKeyPrefix) {
 		value = headerKeyPrefix + value
 	}
 	return shorten(value, adaptive.MaxKeyBytes)
 }
+
+// LabelValue fits a value to a label.
+func LabelValue(value string) string { return shorten(value, adaptive.MaxLabelBytes) }
 
 // shorten keeps the start of a long value, so that patterns still match it, and
 // ends it with a hash, so that long tokens with the same start stay apart.
@@ -118,8 +122,8 @@ func shorten(value string, limit int) string {
 	return value[:limit-hex.EncodedLen(len(sum))] + hex.EncodeToString(sum[:])
 }
 
-// priorityNamed takes an unknown name as Normal.
-func priorityNamed(name string) adaptive.Priority {
+// Priority reads a priority, and takes an unknown name as Normal.
+func Priority(name string) adaptive.Priority {
 	for p := adaptive.Low; name != "" && p <= adaptive.Critical; p++ {
 		if strings.EqualFold(name, p.String()) {
 			return p

@@ -6,9 +6,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/netip"
-	"slices"
 	"strings"
+
+	"github.com/adaptived/adaptived/internal/identify"
 )
 
 // loopHeader is that of RFC 8586. Via would do, but makes some servers stop compressing.
@@ -41,7 +41,7 @@ func (c *call) setForwarded(in *http.Request, out http.Header) {
 	// A peer on a Unix socket has no address.
 	peer, _, _ := net.SplitHostPort(in.RemoteAddr)
 	var said http.Header
-	if c.server.trusts(peer) {
+	if identify.Trusts(c.server.limiter.Identify(), in.RemoteAddr) {
 		said = in.Header
 	} else {
 		maps.DeleteFunc(out, func(name string, _ []string) bool { return speaksForClient(name) })
@@ -70,14 +70,6 @@ func (c *call) addHeader(header http.Header, name, value string) {
 		c.added++
 	}
 	header[name] = append(lines, value)
-}
-
-// trusts takes a peer with no IP address to be on a Unix socket.
-func (s *Server) trusts(peer string) bool {
-	address, _ := netip.ParseAddr(peer)
-	address = address.Unmap().WithZone("")
-	return !address.IsValid() || address.IsLoopback() ||
-		slices.ContainsFunc(s.limiter.Identify().TrustedProxies, func(network netip.Prefix) bool { return network.Contains(address) })
 }
 
 // speaksForClient knows the names with underscores too, which CGI and WSGI read as the same.

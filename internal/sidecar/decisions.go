@@ -20,6 +20,8 @@ import (
 
 const (
 	warnEvery = time.Minute
+	// fullRetryAfter is a guess: a lease may be returned at any moment.
+	fullRetryAfter = time.Second
 	// exemptLease is the id for an exempt call. It holds nothing, and /done always takes it.
 	exemptLease = "exempt"
 )
@@ -143,7 +145,7 @@ func (s *Sidecar) decide(ctx context.Context, p *allowParameters) (v verdict) {
 
 // decideWithNoLeaseLeft refuses a call and charges nothing, unless its resource is never refused.
 func (s *Sidecar) decideWithNoLeaseLeft(ctx context.Context, r adaptive.Request) (v verdict) {
-	if v.decision, v.err = s.limiter.Shed(r); !v.decision.Exempt() {
+	if v.decision, v.err = s.limiter.TurnAway(r, adaptive.ErrOverloaded, fullRetryAfter); !v.decision.Exempt() {
 		s.leases.overflowed.Add(1)
 		s.warnFull()
 	}
