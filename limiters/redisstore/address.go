@@ -28,8 +28,8 @@ type address struct {
 
 // badURL quotes nothing, since any part of a malformed URL may be the password.
 func badURL(cause string) error {
-	return fmt.Errorf("%w: the Redis URL %s; write redis://[USER:PASSWORD@]HOST[:PORT][/DB], "+
-		"with rediss:// for TLS, and percent-encode the password", limiters.ErrInvalidSetting, cause)
+	return fmt.Errorf("%w: the Redis URL %s; write redis://HOST[:PORT][/DB], or rediss:// for TLS, "+
+		"with any USER:PASSWORD@ percent-encoded before the host", limiters.ErrInvalidSetting, cause)
 }
 
 func parseAddress(text string, s *settings) (address, error) {

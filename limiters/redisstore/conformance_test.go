@@ -287,8 +287,8 @@ func drawCall(t *rapid.T, quotas []*limiters.Quota, family uint64, mostCharges i
 	return call
 }
 
-// sameAnswer is exact, unless a key may have moved between buckets. That rounds
-// a fraction of a token up, to what a microsecond refills at one token a period.
+// sameAnswer is exact, unless a key may have moved between buckets. That rounds a
+// fraction of a token up: a Table by a billionth, a Store by 1/period in microseconds.
 func sameAnswer(got, want *charge, quotas []*limiters.Quota) bool {
 	var buckets int
 	shortest, longest := limiters.Never, time.Duration(0)
@@ -298,7 +298,7 @@ func sameAnswer(got, want *charge, quotas []*limiters.Quota) bool {
 		}
 	}
 	near := func(a, b time.Duration) bool {
-		return a == b || buckets > 1 && (a-b).Abs() <= 4*time.Microsecond*(longest/shortest+1)
+		return a == b || buckets > 1 && (a-b).Abs() <= 4*(time.Microsecond*(longest/shortest+1)+longest/1e9)
 	}
 	return got.Made == want.Made && got.Result.Err() == want.Result.Err() && //nolint:errorlint // both are bare sentinels
 		near(got.Result.RetryAfter, want.Result.RetryAfter) &&

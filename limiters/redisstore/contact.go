@@ -137,10 +137,10 @@ func (c *contact) probe(l *link) error {
 func (c *contact) use(l *link) {
 	var serving sync.WaitGroup
 	serving.Go(l.serve)
-	c.renew(l)
+	c.renew(l, 0)
 	for c.tick(l.broken) {
 		l.beat()
-		c.renew(l)
+		c.renew(l, renewalEvery)
 	}
 	select {
 	case <-l.broken:
@@ -159,10 +159,10 @@ func (c *contact) use(l *link) {
 	}
 }
 
-func (c *contact) renew(l *link) {
+func (c *contact) renew(l *link, after time.Duration) {
 	// A report of places does not depend on the limit.
 	quota := c.terms.of(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm}).quota
-	for ids := range slices.Chunk(c.places.due(c.elapsed()), batchEntries) {
+	for ids := range slices.Chunk(c.places.due(c.elapsed(), after), batchEntries) {
 		reports := make([]limiters.Charge, len(ids))
 		for i, id := range ids {
 			reports[i] = limiters.Charge{Quota: quota, ID: id}

@@ -101,6 +101,7 @@ func TestAPauseIsNotAnOutage(t *testing.T) {
 	server.Thaw()
 	equal(t, "passed", passed, 200)
 	equal(t, "Redis has counted them", left(s, rate), 800)
+	left(s, place) // the refunds go before this
 	equal(t, "no place is leaked", left(open(t, server.URL()), place), 1000)
 	equal(t, "outages", s.Status().Outages, 0)
 }

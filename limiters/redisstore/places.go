@@ -68,8 +68,8 @@ func (p *places) confirm(id limiters.ID, own, all, limit int, elapsed time.Durat
 	p.setLocked(id, holding{held: p.byID[id].held, reported: own > 0, others: all - own, full: limit > 0 && all >= limit, confirmed: elapsed})
 }
 
-// due returns the keys whose places Redis should be told again, and forgets stale ones.
-func (p *places) due(elapsed time.Duration) (ids []limiters.ID) {
+// due returns the keys whose places Redis has not confirmed for so long, and forgets stale ones.
+func (p *places) due(elapsed, after time.Duration) (ids []limiters.ID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for id, h := range p.byID {
@@ -78,7 +78,7 @@ func (p *places) due(elapsed time.Duration) (ids []limiters.ID) {
 			if age >= leaseLife {
 				delete(p.byID, id)
 			}
-		case age >= renewalEvery || h.held == 0 || h.confirmed == 0:
+		case age >= after || h.held == 0:
 			ids = append(ids, id)
 		}
 	}
