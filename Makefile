@@ -6,8 +6,10 @@ LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)/golangci-lint
 # The race detector needs cgo, which Go turns off where there is no C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+
 .DEFAULT_GOAL := help
-.PHONY: help build run test lint bench bench-surge bench-overload bench-pressure bench-random
+.PHONY: help build run dist dist-check clean test lint bench bench-surge bench-overload bench-pressure bench-random
 # Benchmarks that ran side by side would spoil each other's figures.
 .NOTPARALLEL:
 
@@ -16,10 +18,20 @@ help: ## List the targets
 	@echo 'ARGS="..." passes flags to run and to the benchmarks.'
 
 build: ## Build the daemon into bin/
-	go build -o bin/ ./cmd/adaptived
+	go build -buildvcs=auto -o bin/ ./cmd/adaptived
 
 run: build ## Build the daemon and run it
 	bin/adaptived $(ARGS)
+
+dist: ## Build static archives and their checksums into dist/; PLATFORMS=linux/amd64 builds one
+	rm -rf dist
+	go run ./internal/dist $(PLATFORMS)
+
+dist-check: ## Build this machine's archive, unpack it elsewhere and call /allow
+	internal/dist/check.sh
+
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
 
 # Under the race detector sync.Pool drops items and long simulations crawl, so
 # those tests run without it.
