@@ -85,7 +85,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, way route
 	if len(c.rules) == 0 {
 		return l.enter(ctx, c, r, parent, d, way)
 	}
-	b := l.bills.Get().(*bill)
+	b := l.newBill(false)
 	requests := [1]Request{*r}
 	err := l.chargeAndEnter(ctx, c, b, r, requests[:], parent, d, way)
 	if err == nil && !way.unwatched && len(b.met) > 0 {

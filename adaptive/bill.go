@@ -31,6 +31,7 @@ type bill struct {
 	askedStore bool
 	// onlyLooks makes take charge nothing.
 	onlyLooks bool
+	hurried   bool
 
 	// found holds the matching rules, and then each rule's matching overrides.
 	found []int32
@@ -45,6 +46,13 @@ type item struct {
 	overrides []int32
 	charge    int
 	request   int
+}
+
+// newBill takes a bill from the pool. See [limiters.Charge] for hurried.
+func (l *Limiter) newBill(hurried bool) *bill {
+	b := l.bills.Get().(*bill)
+	b.hurried = hurried
+	return b
 }
 
 func (b *bill) charges(r *plannedRule) *[]limiters.Charge {
@@ -133,7 +141,7 @@ func (b *bill) put(rule *plannedRule, track int, holder [2]uint64, quota *limite
 	}
 	*charges = append(*charges, limiters.Charge{})
 	c := &(*charges)[len(*charges)-1]
-	c.Quota, c.ID, c.Cost, c.Role, c.OnOutage = quota, id, cost, role, rule.onOutage
+	c.Quota, c.ID, c.Cost, c.Role, c.OnOutage, c.Hurried = quota, id, cost, role, rule.onOutage, b.hurried
 	return len(*charges) - 1
 }
 

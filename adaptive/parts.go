@@ -37,7 +37,7 @@ type Part struct {
 // whole's resource decides its mode and whether it is exempt.
 //
 // ctx bounds only the waiting: a call that still waits for a rule at the deadline
-// gets [ErrLimited].
+// gets [ErrLimited], and one that waits for the store is decided as in an outage.
 func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (d Decision, err error) {
 	if err := validateParts(&whole, parts); err != nil {
 		return d, err
@@ -47,13 +47,13 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 		return d, nil
 	}
 	parent := l.parentIn(ctx)
-	charged := l.bills.Get().(*bill)
+	charged := l.newBill(true)
 	defer l.bills.Put(charged)
 	var room [usualParts]Request
 	requests := room[:0]
 
 	if slices.ContainsFunc(parts, func(p Part) bool { return p.Free }) {
-		free, answer := l.bills.Get().(*bill), d
+		free, answer := l.newBill(true), d
 		defer l.bills.Put(free)
 		requests = l.appendRequests(requests, c, parts, true)
 		err = l.checkRoom(ctx, c, free, &whole, requests, parent, &answer)

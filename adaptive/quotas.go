@@ -17,6 +17,9 @@ func (l *Limiter) applyRules(ctx context.Context, b *bill, whole *Request, reque
 		l.queues.lookAhead(b)
 	}
 	ok := b.take(ctx, time.Time{})
+	if !ok && b.askedStore && !b.hurried && ctx.Err() != nil {
+		return ctx.Err()
+	}
 	if !ok && b.mayWait && d.mode != Observe {
 		var err error
 		if ok, err = l.await(ctx, b, requests, parent); err != nil {
@@ -114,6 +117,10 @@ func (b *bill) retryAfter(it *item) time.Duration {
 		in, wait = next, at.Sub(b.now)
 		if in.quota == nil || in.onLimit == Shadow {
 			break
+		}
+		// Only the store knows what is spent, but by Reset nothing is.
+		if rule.shared && charge.Reset != Never {
+			wait = max(wait, charge.Reset)
 		}
 		id := limiters.ID{Family: rule.family + uint64(in.track), Holder: charge.ID.Holder}
 		trial := [1]limiters.Charge{{Quota: in.quota, ID: id, Cost: charge.Cost}}

@@ -17,6 +17,9 @@ type Charge struct {
 	Ahead    int
 	Role     Role
 	OnOutage OnOutage
+	// Hurried says that the call's deadline is a gateway's and not its client's
+	// choice, so a [Store] that misses it answers by OnOutage.
+	Hurried bool
 
 	// The rest is set by Take.
 
@@ -91,7 +94,7 @@ func (o OnOutage) String() string {
 // It keeps no reference to the charges.
 type Store interface {
 	// Take makes all the charges, or none if an Enforced one has no room. If
-	// ctx ends while it waits for its server, it refuses the call.
+	// ctx ends while it waits for its server, it refuses the call, unless that is Hurried.
 	Take(ctx context.Context, charges []Charge) (ok bool)
 	// Peek answers as Take would, and makes no charge.
 	Peek(ctx context.Context, charges []Charge) (ok bool)

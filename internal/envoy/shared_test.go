@@ -1,6 +1,8 @@
 package envoy_test
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"testing"
 	"time"
@@ -33,4 +35,23 @@ func TestSharedAndLocalRulesAreChargedTogether(t *testing.T) {
 	says(t, first.ask(node, hitting(0, user("a"))), "OVER_LIMIT: OK node 1, OVER_LIMIT user 0")
 	says(t, first.ask(hitting(2, node), team()), "OVER_LIMIT: OVER_LIMIT node 1, OK")
 	says(t, second.ask(team()), "OK: OK team 6")
+}
+
+func TestOnlyAGatewaysDeadlineMakesANodeDecideAlone(t *testing.T) {
+	redis := redistest.Start(t)
+	l := newNode(t, redis).limiter
+	redis.Freeze()
+	defer redis.Thaw()
+	soon := func() context.Context {
+		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Millisecond)
+		t.Cleanup(cancel)
+		return ctx
+	}
+	r := adaptive.Request{Labels: []adaptive.Label{{Name: "user", Value: "a"}}}
+	_, err := l.Allow(soon(), r)
+	equal(t, "a client's own deadline is its error", errors.Is(err, context.DeadlineExceeded), true)
+	for _, want := range []error{nil, nil, adaptive.ErrLimited} {
+		_, err = l.AllowParts(soon(), adaptive.Request{}, []adaptive.Part{{Request: r}})
+		equal(t, "the error", err, want)
+	}
 }

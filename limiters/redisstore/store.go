@@ -125,6 +125,9 @@ func (s *Store) decide(ctx context.Context, what action, charges []limiters.Char
 	case unanswered:
 		return s.decideAlone(what, charges)
 	}
+	if charges[0].Hurried && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return s.decideAlone(what, charges)
+	}
 	// Deciding alone would let any caller with a short deadline get round the quota.
 	for i := range charges {
 		c := &charges[i]
