@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/adaptived/adaptived/internal/spelling"
 )
 
 // maxMistakes keeps the report on a file that is no policy at all readable.
@@ -102,45 +104,4 @@ func suggest(word string, names []string) string {
 	return "use one of " + strings.Join(names, ", ")
 }
 
-// nearest returns the index of the name that word is a slip for, or -1.
-func nearest(word string, names []string) int {
-	const longestName = 32
-	if len(word) > longestName {
-		return -1
-	}
-	word = fold(word)
-	best, least := -1, 1+max(1, len(word)/4)
-	for i, name := range names {
-		name = fold(name)
-		distance := editDistance(word, name)
-		if len(word) >= 4 && strings.HasPrefix(name, word) {
-			distance = min(distance, 1)
-		}
-		if distance < least {
-			best, least = i, distance
-		}
-	}
-	return best
-}
-
-// editDistance counts the insertions, deletions, changes and swaps of
-// neighbours that turn a into b.
-func editDistance(a, b string) int {
-	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		older, old, row = old, row, older
-		row[0] = i + 1
-		for j := range len(b) {
-			row[j+1] = 1 + min(old[j], old[j+1], row[j])
-			if a[i] == b[j] {
-				row[j+1] = old[j]
-			} else if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
-				row[j+1] = min(row[j+1], 1+older[j-1])
-			}
-		}
-	}
-	return row[len(b)]
-}
+func nearest(word string, names []string) int { return spelling.Nearest(word, names, fold) }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,20 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/policy"
 )
+
+func runCheck(_ context.Context, in invocation) error {
+	const help = `adaptived check prints each mistake in policy files, with its line, column and likely fix.
+It exits 1 if there is one.
+
+Usage:
+  adaptived check FILE...
+`
+	flags := subcommandFlags("check")
+	if proceed, err := parseFlags(flags, in.args, help, in.stdout); !proceed {
+		return err
+	}
+	return check(flags.Args(), in.stdout)
+}
 
 // check writes a line for each good policy file, and returns the mistakes of all the others.
 func check(paths []string, stdout io.Writer) error {

@@ -19,6 +19,8 @@ import (
 
 type settings struct {
 	flags *pflag.FlagSet
+	// groups hold the same flags, and are named for their headings in the help.
+	groups []*pflag.FlagSet
 
 	listen, adminListen     string
 	grpcListen, proxyListen string
@@ -50,24 +52,25 @@ type settings struct {
 }
 
 func newSettings() *settings {
-	f := pflag.NewFlagSet("adaptived", pflag.ContinueOnError)
-	f.SortFlags = false
-	f.SetOutput(io.Discard)
-	s := &settings{flags: f}
+	s := &settings{flags: newFlagSet("adaptived")}
 
+	f := s.group("Listeners")
 	f.StringVar(&s.listen, "listen", "127.0.0.1:7070", "the `address` for decisions, or unix:PATH")
 	f.StringVar(&s.adminListen, "admin-listen", "127.0.0.1:7071", "the `address` for the dashboard, /status, /tuning, /metrics and /explain")
 	f.StringVar(&s.sidecar.AdminToken, "admin-token", "", "the `token` that callers from off loopback need there, except for /metrics and /healthz (default none)")
 	f.StringVar(&s.grpcListen, "grpc-listen", "", "the `address` for Envoy's rate limit service (default off)")
 
+	f = s.group("Reverse proxy")
 	f.StringVar(&s.proxy.Upstream, "upstream", "", "be a reverse proxy for the service at this http, https or h2c `URL` (default off)")
 	f.StringVar(&s.proxyListen, "proxy-listen", "127.0.0.1:7072", "the reverse proxy's `address`")
 	f.DurationVar(&s.proxy.Timeout, "upstream-timeout", proxy.DefaultTimeout, "how long the upstream may keep a call waiting")
 
+	f = s.group("Quotas")
 	f.StringVar(&s.policy, "policy", "", "the policy `file`, reloaded when it changes and on SIGHUP (default none)")
 	f.IntVar(&s.maxKeys, "max-keys", adaptive.DefaultMaxKeys, "the keys whose quotas are held; past it the least spent are dropped")
 	s.redis.addFlags(f)
 
+	f = s.group("The adaptive limit")
 	f.TextVar(&s.mode, "mode", adaptive.Adaptive, "the `mode`: adaptive, strict, lenient or observe")
 	f.Float64Var(&s.alpha, "alpha", adaptive.DefaultAlpha, "α, in (0, 1], in threshold = β × best success rate / α")
 	f.Float64Var(&s.beta, "beta", adaptive.DefaultBeta, "β, above 1; only the ratio β/α acts")
@@ -78,38 +81,34 @@ func newSettings() *settings {
 	f.Float64Var(&s.maxMemory, "max-memory", adaptive.DefaultMaxMemory, "the fraction of memory above which the brake may act")
 	f.IntVar(&s.maxGoroutines, "max-goroutines", adaptive.DefaultMaxGoroutines, "the watched threads above which the brake may act")
 
+	f = s.group("Whose load is read (by default its container if it shares one, else the host)")
 	f.IntVar(&s.watchPID, "watch-pid", 0, "read the load of this `pid` and its children")
 	f.StringVar(&s.watchProcess, "watch-process", "", "read the load of the processes with this `name` and their children")
 	f.StringVar(&s.watchCgroup, "watch-cgroup", "", "read the load of the cgroup at this `path`")
 	f.Float64Var(&s.cpuAllowance, "cpu-allowance", 0, "measure CPU against this many `cores` (default detected)")
 
+	f = s.group("Leases")
 	f.DurationVar(&s.sidecar.LeaseTimeout, "lease-timeout", adaptive.DefaultLeaseTimeout, "the life of a lease with no lease_ttl, at most 1h")
 	f.IntVar(&s.sidecar.MaxLeases, "max-leases", sidecar.DefaultMaxLeases, "the leases held at once; a call for one more is refused")
+
+	f = s.group("Stopping")
 	f.DurationVar(&s.shutdownDelay, "shutdown-delay", 0, "how long to take calls after SIGTERM (default "+proxyShutdownDelay.String()+" with --upstream, else none)")
 	f.DurationVar(&s.sidecar.ShutdownTimeout, "shutdown-timeout", 10*time.Second, "how long calls in flight may take after that")
 
+	f = s.group("Logging")
 	f.StringVar(&s.logFormat, "log-format", "text", "the log's `format`: text or json")
 	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the lowest `level` logged: debug, info, warn or error")
+
+	for _, group := range s.groups {
+		s.flags.AddFlagSet(group)
+	}
 	return s
 }
 
-func (s *settings) usage() string {
-	return `adaptived tells a service which calls to take on, so that it survives overload.
-
-Usage:
-  adaptived [flags]        serve; then try: curl -i http://127.0.0.1:7070/allow
-  adaptived --upstream URL serve, and be a reverse proxy for a service on http://127.0.0.1:7072
-  adaptived check FILE...  report the mistakes in policy files
-  adaptived demo           watch it protect a fragile service from a surge
-  adaptived loadtest       find a service's capacity, and α and β; see adaptived loadtest --help
-  adaptived version
-
-Flags:
-` + s.flags.FlagUsagesWrapped(110) + `
-With no --watch flag it reads the load of its container if it shares one, and otherwise of the host.
-Each flag can also be set in the environment: --max-qps is ADAPTIVED_MAX_QPS.
-A flag beats its variable, and both beat the policy file.
-`
+// group starts a section of the help, and returns the set for its flags.
+func (s *settings) group(title string) *pflag.FlagSet {
+	s.groups = append(s.groups, newFlagSet(title))
+	return s.groups[len(s.groups)-1]
 }
 
 func (s *settings) limiterOptions() ([]adaptive.Option, error) {

@@ -4,17 +4,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"strings"
 	"syscall"
-
-	"github.com/spf13/pflag"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/policy"
@@ -30,41 +25,25 @@ func main() {
 }
 
 func run(ctx context.Context, args, environment []string, stdout, stderr io.Writer) error {
-	switch {
-	case len(args) > 0 && args[0] == "loadtest":
-		return runLoadtest(ctx, args[1:], environment, stdout, stderr)
-	case len(args) > 0 && args[0] == "demo":
-		return runDemo(ctx, args[1:], stdout)
-	}
-	s := newSettings()
-	switch err := s.flags.Parse(args); {
-	case errors.Is(err, pflag.ErrHelp):
-		_, err = io.WriteString(stdout, s.usage())
-		return err
-	case err != nil:
-		return fmt.Errorf("%w (see adaptived --help)", err)
-	}
-	switch words := s.flags.Args(); {
-	case len(words) == 0:
-	case words[0] == "check":
-		return check(words[1:], stdout)
-	case words[0] == "version" && len(words) == 1:
-		_, err := fmt.Fprintln(stdout, "adaptived", version(), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
-		return err
-	default:
-		return fmt.Errorf("unexpected argument %q: the commands, which come first, are check, demo, loadtest and version (see adaptived --help)", strings.Join(words, " "))
-	}
-	if err := s.readEnvironment(environment); err != nil {
+	c, args, err := chooseCommand(args)
+	if err != nil {
 		return err
 	}
-	return s.blameVariables(serve(ctx, s, stderr))
+	return c.run(ctx, invocation{args, environment, stdout, stderr})
 }
 
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
+func runDaemon(ctx context.Context, in invocation) error {
+	s := newSettings()
+	if proceed, err := parseFlags(s.flags, in.args, s.help(), in.stdout); !proceed {
+		return err
 	}
-	return "(devel)"
+	if s.flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q: a command comes first, and a flag starts with -- (see adaptived --help)", s.flags.Arg(0))
+	}
+	if err := s.readEnvironment(in.environment); err != nil {
+		return err
+	}
+	return s.blameVariables(serve(ctx, s, in.stderr))
 }
 
 func serve(ctx context.Context, s *settings, stderr io.Writer) error {

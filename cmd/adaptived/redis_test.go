@@ -131,8 +131,8 @@ func TestTheDaemonStartsWithoutRedisAndHidesThePassword(t *testing.T) {
 		"the Redis URL":       {"--redis", url + "/x"},
 		"redis-timeout is 0s": {"--redis", url, "--redis-timeout=0"},
 		"redis-prefix is":     {"--redis", url, "--redis-prefix={a}"},
-		"unknown shorthand":   {"-redis=" + url},
-		"unexpected argument": {"redis", url},
+		"mean --redis?":       {"-redis=" + url},
+		"unexpected argument": {"--mode=strict", url},
 		"percent-encoded":     {"--redis", "ada:hunter2@" + addr},
 	} {
 		// A bad setting that slips through fails on the address, and does not serve for ever.

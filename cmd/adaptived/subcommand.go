@@ -1,31 +1,53 @@
 package main
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"io"
-
-	"github.com/spf13/pflag"
+	"slices"
+	"strings"
 )
 
-// subcommandFlags is for a command whose flags are not the daemon's.
-func subcommandFlags(name string) *pflag.FlagSet {
-	f := pflag.NewFlagSet("adaptived "+name, pflag.ContinueOnError)
-	f.SortFlags = false
-	f.SetOutput(io.Discard)
-	return f
+// invocation is what a command is given. The arguments follow its name.
+type invocation struct {
+	args, environment []string
+	stdout, stderr    io.Writer
 }
 
-func parseSubcommand(f *pflag.FlagSet, args []string, about string, stdout io.Writer) (proceed bool, err error) {
-	switch err := f.Parse(args); {
-	case errors.Is(err, pflag.ErrHelp):
-		_, err = io.WriteString(stdout, about+"\nFlags:\n"+f.FlagUsagesWrapped(110))
-		return false, err
-	case err != nil:
-		return false, fmt.Errorf("%w (see %s --help)", err, f.Name())
-	case f.NArg() > 0:
-		// It is not quoted: it may be half of a header.
-		return false, fmt.Errorf("%s takes only flags: quote a value that has spaces (see %[1]s --help)", f.Name())
+type command struct {
+	name, arguments, summary string
+	run                      func(context.Context, invocation) error
+}
+
+func subcommands() []command {
+	return []command{
+		{"check", "FILE...", "report the mistakes in policy files", runCheck},
+		{"loadtest", "[flags]", "find a service's capacity, and α and β", func(ctx context.Context, in invocation) error {
+			return runLoadtest(ctx, in.args, in.environment, in.stdout, in.stderr)
+		}},
+		{"demo", "[flags]", "watch it protect a fragile service from a surge", func(ctx context.Context, in invocation) error {
+			return runDemo(ctx, in.args, in.stdout)
+		}},
+		{"version", "", "print the version; so does --version", runVersion},
+		{"help", "[COMMAND]", "print this page, or a command's own", runHelp},
 	}
-	return true, nil
+}
+
+// chooseCommand returns the command that args start with, which is the daemon if
+// they name none, and that command's arguments.
+func chooseCommand(args []string) (command, []string, error) {
+	// --version is no flag, or ADAPTIVED_VERSION would set it.
+	if len(args) == 0 || strings.HasPrefix(args[0], "-") && args[0] != "--version" {
+		return command{run: runDaemon}, args, nil
+	}
+	all, name := subcommands(), strings.TrimPrefix(args[0], "--")
+	i := slices.IndexFunc(all, func(c command) bool { return c.name == name })
+	if i >= 0 {
+		return all[i], args[1:], nil
+	}
+	advice := suggest(name, newSettings().flags)
+	if advice == "" {
+		advice = "; adaptived serves when given no command"
+	}
+	return command{}, nil, fmt.Errorf("unknown command %q%s (see adaptived --help)", name, advice)
 }
