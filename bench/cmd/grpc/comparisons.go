@@ -17,41 +17,39 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivegrpc"
+	"github.com/adaptived/adaptived/bench/internal/turns"
 	"github.com/adaptived/adaptived/internal/envoy"
 	"github.com/adaptived/adaptived/signals"
 )
 
-// caller makes one call, and fails unless it was admitted.
-type caller func(context.Context) error
-
 type comparison struct {
 	name, beside string
 	// start returns our side, and then the other.
-	start func(*rig) [2]caller
+	start func(*rig) [2]turns.Caller
 }
 
 func comparisons() []comparison {
 	empty := constant{answer: &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK}}
 	nothing := []*rls.RateLimitRequest{{}}
-	bare := func(r *rig) caller { return ask(r.connect(r.serve(empty)), nothing) }
+	bare := func(r *rig) turns.Caller { return ask(r.connect(r.serve(empty)), nothing) }
 	return []comparison{
-		{"nothing (the noise)", "an empty handler", func(r *rig) [2]caller { return [2]caller{bare(r), bare(r)} }},
-		{"server interceptor", "an empty handler", func(r *rig) [2]caller {
+		{"nothing (the noise)", "an empty handler", func(r *rig) [2]turns.Caller { return [2]turns.Caller{bare(r), bare(r)} }},
+		{"server interceptor", "an empty handler", func(r *rig) [2]turns.Caller {
 			address := r.serve(empty, grpc.UnaryInterceptor(adaptivegrpc.UnaryServerInterceptor(r.limiter())))
-			return [2]caller{ask(r.connect(address), nothing), bare(r)}
+			return [2]turns.Caller{ask(r.connect(address), nothing), bare(r)}
 		}},
-		{"client interceptor", "an empty handler", func(r *rig) [2]caller {
+		{"client interceptor", "an empty handler", func(r *rig) [2]turns.Caller {
 			client := r.connect(r.serve(empty), grpc.WithUnaryInterceptor(adaptivegrpc.UnaryClientInterceptor(r.limiter())))
-			return [2]caller{ask(client, nothing), bare(r)}
+			return [2]turns.Caller{ask(client, nothing), bare(r)}
 		}},
-		{"Envoy service", "a constant OK", func(r *rig) [2]caller {
-			return [2]caller{ask(r.connect(r.serveEnvoy()), users()), ask(r.connect(r.serve(empty)), users())}
+		{"Envoy service", "a constant OK", func(r *rig) [2]turns.Caller {
+			return [2]turns.Caller{ask(r.connect(r.serveEnvoy()), users()), ask(r.connect(r.serve(empty)), users())}
 		}},
-		{"Envoy service", "a constant copy of its answer, with its stream workers", func(r *rig) [2]caller {
+		{"Envoy service", "a constant copy of its answer, with its stream workers", func(r *rig) [2]turns.Caller {
 			ours := r.connect(r.serveEnvoy())
 			answer, err := ours.ShouldRateLimit(context.Background(), users()[0])
 			r.note(err)
-			return [2]caller{ask(ours, users()), ask(r.connect(r.serve(constant{answer: answer}, envoy.Workers())), users())}
+			return [2]turns.Caller{ask(ours, users()), ask(r.connect(r.serve(constant{answer: answer}, envoy.Workers())), users())}
 		}},
 	}
 }
@@ -65,7 +63,7 @@ func users() (requests []*rls.RateLimitRequest) {
 	return requests
 }
 
-func ask(client rls.RateLimitServiceClient, requests []*rls.RateLimitRequest) caller {
+func ask(client rls.RateLimitServiceClient, requests []*rls.RateLimitRequest) turns.Caller {
 	return func(ctx context.Context) error {
 		response, err := client.ShouldRateLimit(ctx, requests[rand.IntN(len(requests))])
 		if err == nil && response.GetOverallCode() != rls.RateLimitResponse_OK {

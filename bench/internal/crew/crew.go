@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"syscall"
 )
 
 // Crew is the processes and goroutines of one trial. Its context ends, and all
@@ -30,9 +31,20 @@ func New(ctx context.Context) *Crew {
 // before the program starts, so every thread inherits it. Its log goes to stderr,
 // and into the error if it exits by itself.
 func (c *Crew) Start(niceness int, stdout, stderr io.Writer, command ...string) (int, error) {
+	return c.start(syscall.SIGKILL, niceness, stdout, stderr, command)
+}
+
+// StartParent runs a command that has children of its own, such as nginx. It is
+// ended with SIGTERM, since SIGKILL would leave them running.
+func (c *Crew) StartParent(command ...string) (int, error) {
+	return c.start(syscall.SIGTERM, 0, io.Discard, io.Discard, command)
+}
+
+func (c *Crew) start(end syscall.Signal, niceness int, stdout, stderr io.Writer, command []string) (int, error) {
 	var log bytes.Buffer
 	cmd := exec.CommandContext(c.Ctx, "nice", append([]string{"-n", strconv.Itoa(niceness)}, command...)...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, io.MultiWriter(stderr, &log), dieWithParent()
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, io.MultiWriter(stderr, &log), dieWithParent(end)
+	cmd.Cancel = func() error { return cmd.Process.Signal(end) }
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}

@@ -5,4 +5,4 @@ package crew
 import "syscall"
 
 // dieWithParent asks for nothing: only Linux offers it.
-func dieWithParent() *syscall.SysProcAttr { return nil }
+func dieWithParent(syscall.Signal) *syscall.SysProcAttr { return nil }

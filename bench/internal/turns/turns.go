@@ -45,7 +45,7 @@ func (p *Plan) Compare(name, beside string, sides [2]Caller) (err error) {
 	for round := -warmUpRounds; round < p.rounds; round++ {
 		var rates [2]float64
 		for _, side := range [...]int{round & 1, 1 - round&1} {
-			if rates[side], err = p.turn(sides[side]); err != nil {
+			if rates[side], err = Take(sides[side], p.callers, p.calls); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		}
@@ -56,8 +56,8 @@ func (p *Plan) Compare(name, beside string, sides [2]Caller) (err error) {
 	// The median's rank is binomial, with a deviation of half the root of the count.
 	margin := 1.96 * 0.5 / math.Sqrt(float64(p.rounds))
 	p.rows = append(p.rows, []string{
-		name, beside, fmt.Sprintf("%.0f", quantile(ours, 0.5)), fmt.Sprintf("%.0f", quantile(others, 0.5)),
-		fmt.Sprintf("%.3f", quantile(ratios, 0.5)), fmt.Sprintf("%.3f to %.3f", quantile(ratios, 0.5-margin), quantile(ratios, 0.5+margin)),
+		name, beside, fmt.Sprintf("%.0f", Median(ours)), fmt.Sprintf("%.0f", Median(others)),
+		fmt.Sprintf("%.3f", Median(ratios)), fmt.Sprintf("%.3f to %.3f", quantile(ratios, 0.5-margin), quantile(ratios, 0.5+margin)),
 	})
 	return nil
 }
@@ -68,23 +68,26 @@ func (p *Plan) Markdown() string {
 		table.Markdown(2, []string{"with", "beside", "calls/s with", "calls/s beside", "ratio", "95% interval"}, p.rows)
 }
 
-// turn returns the calls a second.
-func (p *Plan) turn(call Caller) (float64, error) {
-	var callers errgroup.Group
+// Take runs one turn, and returns its calls a second. Each call has a deadline, as Envoy's do.
+func Take(call Caller, callers, callsEach int) (float64, error) {
+	var all errgroup.Group
 	start := time.Now()
-	for range p.callers {
-		callers.Go(func() (err error) {
+	for range callers {
+		all.Go(func() (err error) {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 			defer cancel()
-			for i := 0; i < p.calls && err == nil; i++ {
+			for i := 0; i < callsEach && err == nil; i++ {
 				err = call(ctx)
 			}
 			return err
 		})
 	}
-	err := callers.Wait()
-	return float64(p.callers*p.calls) / time.Since(start).Seconds(), err
+	err := all.Wait()
+	return float64(callers*callsEach) / time.Since(start).Seconds(), err
 }
+
+// Median returns the middle value, or the upper of two.
+func Median(values []float64) float64 { return quantile(values, 0.5) }
 
 func quantile(values []float64, q float64) float64 {
 	return slices.Sorted(slices.Values(values))[min(max(int(q*float64(len(values))), 0), len(values)-1)]
