@@ -146,7 +146,7 @@ func (p *loop) tickPool(pool *pool, now time.Duration) {
 		p.collector.collect(p.clock)
 	}
 	pool.shedding.Store(pool.journal.noteShedding(now, limits, counts, observing))
-	if pool.retired.Load() || pool.outgoing && now-pool.usedAt >= forgetDestinationAfter {
+	if unused := now - pool.usedAt; pool.retired.Load() && unused >= forgetRetiredAfter || pool.outgoing && unused >= forgetDestinationAfter {
 		p.limiter.pools.remove(pool)
 	}
 }

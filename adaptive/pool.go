@@ -20,7 +20,9 @@ const MaxDestinations = 256
 const (
 	// forgetDestinationAfter is how long a destination is kept without a call.
 	forgetDestinationAfter = 10 * time.Minute
-	otherDestinations      = "*"
+	// forgetRetiredAfter is how long a retired pool outlasts its last call, whose end must be counted.
+	forgetRetiredAfter = time.Second
+	otherDestinations  = "*"
 )
 
 // pool is one capacity, with its own gate and control law.

@@ -94,6 +94,18 @@ func TestAnIsolatedResourceHasALimitOfItsOwnEvenWhenNested(t *testing.T) {
 	})
 }
 
+func TestACallOutlastsTheIsolatedResourceThatAReloadDrops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, adaptive.WithPolicy(adaptive.Policy{Resources: []adaptive.Resource{{Match: []string{"/search"}, Isolate: true}}}))
+		d := admit(t.Context(), t, l, search())
+		is(t, l.SetPolicy(adaptive.Policy{}), nil)
+		time.Sleep(5 * time.Second)
+		d.Done(adaptive.Failure)
+		time.Sleep(5 * time.Second)
+		equal(t, "the calls", l.Status().Calls, adaptive.Calls{Admitted: 1, Failed: 1})
+	})
+}
+
 func TestDestinationsAreBoundedAndForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t)
