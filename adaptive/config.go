@@ -104,6 +104,9 @@ func (l *Limiter) Identify() *Identify { return &l.config.Load().identify }
 // Names reports whether the policy spells out this resource, with no *.
 func (l *Limiter) Names(resource string) bool { return l.config.Load().named[resource] }
 
+// RulesReadResource reports whether any rule or override goes by a call's resource.
+func (l *Limiter) RulesReadResource() bool { return l.config.Load().readsResource }
+
 // Mode returns the Limiter's mode.
 func (l *Limiter) Mode() Mode { return l.config.Load().mode }
 

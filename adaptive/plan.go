@@ -26,6 +26,8 @@ type plan struct {
 	tuning   Option
 	identify Identify
 	named    map[string]bool
+	// readsResource says that some rule goes by the resource.
+	readsResource bool
 }
 
 // resourceEntry is how a call's resource is treated.
@@ -59,6 +61,7 @@ func (c *config) fill(l *Limiter, policy Policy, old *plan) {
 		c.rules = append(c.rules, planRule(r, oldRules[r.Name], l.keys))
 		selectors[i] = r.Match.selector()
 		c.noteNames(selectors[i].Resource)
+		c.readsResource = c.readsResource || r.readsResource()
 	}
 	c.ruleIndex = match.NewIndex(selectors)
 	c.fillResources(l, policy.Resources, old)
@@ -135,6 +138,11 @@ func (p *plan) entryFor(resource string, unlisted *resourceEntry) *resourceEntry
 		return p.entryOfPattern[found[0]]
 	}
 	return unlisted
+}
+
+func (r *Rule) readsResource() bool {
+	return len(r.Match.Resource) > 0 || slices.Contains(r.Per, "resource") ||
+		slices.ContainsFunc(r.Overrides, func(o Override) bool { return len(o.Match.Resource) > 0 })
 }
 
 func (m *Match) selector() match.Selector {

@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/adaptived/adaptived/adaptive"
 )
 
 const (
@@ -68,12 +71,21 @@ func (s *Sidecar) requestLine(c *fasthttp.RequestCtx) (requestLine, error) {
 	}
 	line, err := lineInHeaders(&c.Request.Header)
 	if err == nil && line.target == "" {
-		line.target = "/"
-		if s.isDue(&s.nextPathWarning) {
-			s.config.Logger.Warn("a gateway sent no X-Forwarded-Uri, so its request counts as one for /")
-		}
+		line.target, err = "/", s.checkPathless(&c.Request.Header)
 	}
 	return line, err
+}
+
+// checkPathless refuses a gateway that gives no path if that would lift a rule.
+// A caller that forwards nothing, such as curl, is asking about /.
+func (s *Sidecar) checkPathless(h *fasthttp.RequestHeader) (err error) {
+	if isFromGateway(h) && s.limiter.RulesReadResource() && s.limiter.Mode() != adaptive.Observe {
+		err = errors.New("X-Forwarded-Uri is missing, and the policy has rules that go by the path: have the gateway send it")
+	}
+	if s.isDue(&s.nextPathWarning) {
+		s.config.Logger.Warn("a gateway sent no X-Forwarded-Uri: its requests count as ones for /, or are refused if a rule goes by the path", "refused", err != nil)
+	}
+	return err
 }
 
 // answerEndClient writes a refusal that a gateway relays. A fallback's own status

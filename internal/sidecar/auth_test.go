@@ -172,6 +172,25 @@ func TestAMissingPathIsTheRootAndIsLogged(t *testing.T) {
 	}
 }
 
+func TestAGatewayThatGivesNoPathCannotLiftARule(t *testing.T) {
+	perPath, overridden := perKey("each", 100), perKey("all", 100)
+	perPath.Per = []string{"resource"}
+	overridden.Overrides = []adaptive.Override{{Match: closed("/login").Match, Limit: perKey("", 1).Limit}}
+	for _, rule := range []adaptive.Rule{closed("/login"), perPath, overridden} {
+		s := gatewaySidecar(t, rule)
+		conn := start(t, s, listen(t)).dial()
+		conn.ask(http.MethodGet, "/auth").want(t, http.StatusOK, "")
+		conn.ask(http.MethodGet, "/auth", "X-Forwarded-For: 192.0.2.1").want(t, http.StatusBadRequest, "X-Forwarded-Uri is missing")
+		conn.ask(http.MethodGet, "/auth-nginx", "X-Original-URI: /login").want(t, http.StatusForbidden, "X-Forwarded-Uri is missing")
+		conn.exchange("GET /auth-nginx HTTP/1.0\r\nConnection: keep-alive\r\n\r\n").want(t, http.StatusForbidden, "X-Forwarded-Uri is missing")
+		if err := s.limiter.Tune(adaptive.Tuning{Mode: new(adaptive.Observe)}, 0); err != nil {
+			t.Fatal(err)
+		}
+		conn.ask(http.MethodGet, "/auth", "X-Forwarded-For: 192.0.2.1").want(t, http.StatusOK, "")
+	}
+	start(t, gatewaySidecar(t, perKey("all", 100)), listen(t)).dial().ask(http.MethodGet, "/auth", "X-Forwarded-For: 192.0.2.1").want(t, http.StatusOK, "")
+}
+
 func TestAFallbackIsNever2xxOr5xx(t *testing.T) {
 	conn := start(t, gatewaySidecar(t, softlyClosed("*")), listen(t)).dial()
 	for path, want := range map[string]string{"/list": "200 application/json []", "/down": "503 text/plain; charset=utf-8 later"} {

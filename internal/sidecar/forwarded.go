@@ -28,6 +28,12 @@ func lineInHeaders(h *fasthttp.RequestHeader) (requestLine, error) {
 	return line, nil
 }
 
+func isFromGateway(h *fasthttp.RequestHeader) bool {
+	marks := [...]string{"X-Forwarded-For", "X-Forwarded-Method", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Original-Uri", "X-Original-Url", "X-Real-Ip"}
+	// A bare proxy_pass in nginx adds no header, and gives itself away only by HTTP/1.0.
+	return !h.IsHTTP11() || slices.ContainsFunc(marks[:], func(name string) bool { return lastLine(h, name) != "" })
+}
+
 func lastLine(h *fasthttp.RequestHeader, name string) string {
 	if lines := h.PeekAll(name); len(lines) > 0 {
 		return view(lines[len(lines)-1])
