@@ -16,6 +16,7 @@ import (
 	"github.com/adaptived/adaptived/internal/envoy"
 	"github.com/adaptived/adaptived/internal/proxy"
 	"github.com/adaptived/adaptived/internal/sidecar"
+	"github.com/adaptived/adaptived/internal/sidecar/connlimit"
 )
 
 // proxyShutdownDelay gives Kubernetes the time to take a pod out of its Service.
@@ -38,7 +39,8 @@ type servers struct {
 	// drain fails the readiness check.
 	drain func()
 
-	listeners []net.Listener
+	listeners   []net.Listener
+	connections *connlimit.Group
 	// addresses are attributes for the log.
 	addresses []any
 }
@@ -47,6 +49,7 @@ type servers struct {
 // stops the daemon with no call taken.
 func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_ *servers, err error) {
 	all := &servers{logger: logger, delay: s.shutdownDelay, timeout: s.sidecar.ShutdownTimeout, fronts: map[front]net.Listener{}, drain: func() {}}
+	all.connections = connlimit.NewGroup(logger)
 	defer func() {
 		if err != nil {
 			all.closeListeners()
@@ -68,14 +71,16 @@ func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_
 		return nil, err
 	}
 
-	if all.decisions, err = all.listen("listen", "listen", s.listen); err != nil {
+	if all.decisions, err = all.listen("listen", "listen", s.listen, httpBound(sidecar.MaxConnections)); err != nil {
 		return nil, err
 	}
-	if all.admin, err = all.listen("admin-listen", "admin_listen", s.adminListen); err != nil {
+	if all.admin, err = all.listen("admin-listen", "admin_listen", s.adminListen, httpBound(sidecar.MaxAdminConnections)); err != nil {
 		return nil, err
 	}
 	if reverse != nil {
-		if all.fronts[reverse], err = all.listen("proxy-listen", "proxy_listen", s.proxyListen); err != nil {
+		bound := httpBound(proxy.MaxConnections)
+		bound.Upstream = true
+		if all.fronts[reverse], err = all.listen("proxy-listen", "proxy_listen", s.proxyListen, bound); err != nil {
 			return nil, err
 		}
 		if err = reverse.CheckListener(all.fronts[reverse].Addr()); err != nil {
@@ -87,7 +92,7 @@ func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_
 		}
 	}
 	if s.grpcListen != "" {
-		listener, err := all.listen("grpc-listen", "grpc_listen", s.grpcListen)
+		listener, err := all.listen("grpc-listen", "grpc_listen", s.grpcListen, connlimit.Bound{Connections: envoy.MaxConnections})
 		if err != nil {
 			return nil, err
 		}
@@ -96,12 +101,17 @@ func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_
 	return all, nil
 }
 
-func (all *servers) listen(flag, attribute, address string) (net.Listener, error) {
+func httpBound(connections int) connlimit.Bound {
+	return connlimit.Bound{Connections: connections, Refusal: connlimit.HTTPRefusal}
+}
+
+func (all *servers) listen(flag, attribute, address string, bound connlimit.Bound) (net.Listener, error) {
 	listener, err := listen(flag, address)
-	if err == nil {
-		all.listeners, all.addresses = append(all.listeners, listener), append(all.addresses, attribute, listener.Addr().String())
+	if err != nil {
+		return nil, err
 	}
-	return listener, err
+	all.listeners, all.addresses = append(all.listeners, listener), append(all.addresses, attribute, listener.Addr().String())
+	return all.connections.Limit(listener, bound), nil
 }
 
 func (all *servers) closeListeners() {
@@ -147,6 +157,8 @@ func (all *servers) stopFronts() {
 	var stopping sync.WaitGroup
 	for server, listener := range all.fronts {
 		stopping.Go(func() {
+			// gRPC would wait past the limit for a client that has yet to speak.
+			defer context.AfterFunc(limit, func() { all.connections.Cut(listener) })()
 			if server.Shutdown(limit) != nil {
 				all.logger.Warn("gave up on the calls still in flight", "address", listener.Addr().String(), "shutdown_timeout", all.timeout.String())
 			}

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"runtime"
+	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
@@ -23,6 +24,9 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 )
 
+// MaxConnections is the bound to give connlimit for the listener.
+const MaxConnections = 4096
+
 const (
 	// maxMessageBytes holds Envoy's default 60 KiB of request headers four times
 	// in each descriptor. A larger message gets gRPC's own error.
@@ -30,6 +34,9 @@ const (
 	// maxStreams bounds the calls on one connection. It leaves room for every
 	// call that may wait for a rule.
 	maxStreams = 2 * adaptive.MaxWaiters
+	// A call's own headers hold nothing of the end client's.
+	maxHeaderBytes   = 64 << 10
+	handshakeTimeout = 10 * time.Second
 )
 
 // Server is a gRPC server for one Limiter.
@@ -41,7 +48,8 @@ type Server struct {
 // NewServer returns a Server that decides by l. It has goroutines until [Server.Shutdown].
 func NewServer(l *adaptive.Limiter, logger *slog.Logger) *Server {
 	s := &Server{
-		grpc:   grpc.NewServer(grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxConcurrentStreams(maxStreams), Workers()),
+		grpc: grpc.NewServer(grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxConcurrentStreams(maxStreams),
+			grpc.MaxHeaderListSize(maxHeaderBytes), grpc.ConnectionTimeout(handshakeTimeout), Workers()),
 		health: health.NewServer(),
 	}
 	description := rls.RateLimitService_ServiceDesc

@@ -20,10 +20,14 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/sidecar/connlimit"
 )
 
 // DefaultTimeout is the usual Config.Timeout.
 const DefaultTimeout = 30 * time.Second
+
+// MaxConnections is the bound to give [connlimit] for the listener.
+const MaxConnections = 16384
 
 const (
 	maxHeaderBytes = 128 << 10
@@ -98,6 +102,7 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 	s.server = &http.Server{
 		Handler:           http.HandlerFunc(s.receive),
 		BaseContext:       func(net.Listener) context.Context { return life },
+		ConnContext:       connlimit.WithConn,
 		ErrorLog:          chatter,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
@@ -153,6 +158,9 @@ func (s *Server) Shutdown(ctx context.Context) error {
 
 // receive does what must come before the limiter sees a request.
 func (s *Server) receive(w http.ResponseWriter, r *http.Request) {
+	client := connlimit.In(r.Context())
+	client.Work()
+	defer client.Rest()
 	draining := s.draining.Load()
 	if draining {
 		w.Header().Set("Connection", "close")

@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync/atomic"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/sidecar/connlimit"
 )
 
 const (
@@ -20,7 +22,7 @@ const (
 
 // receiveBody passes on a request that has a body.
 func (s *Server) receiveBody(w http.ResponseWriter, original *http.Request) {
-	body := &upload{source: original.Body, control: http.NewResponseController(w), stall: s.stall}
+	body := &upload{source: original.Body, client: connlimit.In(original.Context()), control: http.NewResponseController(w), stall: s.stall}
 	if original.ProtoMajor == 2 && original.ContentLength < 0 {
 		// A gRPC stream may rightly be silent. Pings show whether its client is there.
 		body.stall = 0
@@ -62,6 +64,7 @@ func refuseBody(w http.ResponseWriter, err error) {
 // upload is a request's body as it comes from the client.
 type upload struct {
 	source  io.Reader
+	client  *connlimit.Conn
 	control *http.ResponseController
 	// stall is 0 if the client may be silent for ever.
 	stall time.Duration
@@ -91,6 +94,8 @@ func (u *upload) Read(p []byte) (n int, err error) {
 		u.call.clock.awaitClient()
 		defer u.call.clock.clientMoved()
 	}
+	u.client.Rest()
+	defer u.client.Work()
 	if n, err = u.source.Read(p); err != nil {
 		u.end.Store(new(err))
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/adaptived/adaptived/internal/sidecar/connlimit"
 )
 
 const (
@@ -34,7 +36,7 @@ func (l callerListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &caller{Conn: conn, peer: peerName(conn.RemoteAddr()), dismissed: l.dismissed}
+	c := &caller{Conn: conn, bounded: connlimit.Of(conn), peer: peerName(conn.RemoteAddr()), dismissed: l.dismissed}
 	c.present, c.leave = context.WithCancel(context.Background())
 	return c, nil
 }
@@ -59,6 +61,7 @@ func peerOf(c *fasthttp.RequestCtx) string {
 // what it gets for the next Read. A call that never waits starts no watch.
 type caller struct {
 	net.Conn
+	bounded   *connlimit.Conn
 	peer      string
 	dismissed context.Context
 	present   context.Context
@@ -90,6 +93,7 @@ func (c callContext) Done() <-chan struct{} {
 
 // beginCall must be followed by endCall before the next Read.
 func (c *caller) beginCall() context.Context {
+	c.bounded.Work()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.inCall = true
@@ -142,6 +146,7 @@ func (c *caller) liftDeadline() (inCall bool) {
 }
 
 func (c *caller) endCall() {
+	defer c.bounded.Rest()
 	c.mu.Lock()
 	armed := c.armed
 	c.inCall, c.armed = false, false

@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -57,28 +55,16 @@ type workspace struct {
 	text      []byte
 	body      bytes.Buffer
 	limited   io.LimitedReader
+	// large says that body has one of the places for large ones.
+	large bool
 }
 
-// loadBody bounds the body that fasthttp streams, and reports false if it has answered instead.
-func (w *workspace) loadBody(c *fasthttp.RequestCtx) bool {
-	if !c.Request.IsBodyStream() {
-		return true
+func (s *Sidecar) release(w *workspace) {
+	if w.large {
+		w.large, w.body = false, bytes.Buffer{}
+		<-s.largeBodies
 	}
-	w.body.Reset()
-	w.limited = io.LimitedReader{R: c.RequestBodyStream(), N: maxBodyBytes + 1}
-	_, err := w.body.ReadFrom(&w.limited)
-	switch {
-	case err != nil:
-	case w.body.Len() > maxBodyBytes:
-		err = fasthttp.ErrBodyTooLarge
-	case w.body.Len() < c.Request.Header.ContentLength():
-		err = io.ErrUnexpectedEOF
-	default:
-		c.Request.SetBody(w.body.Bytes())
-		return true
-	}
-	answerUnreadable(c, err)
-	return false
+	s.workspaces.Put(w)
 }
 
 // verdict is what becomes of a call.
@@ -94,8 +80,8 @@ func (v *verdict) degraded() bool {
 
 func (s *Sidecar) allow(c *fasthttp.RequestCtx) {
 	w := s.workspaces.Get().(*workspace)
-	defer s.workspaces.Put(w)
-	if !w.loadBody(c) {
+	defer s.release(w)
+	if !s.loadBody(c, w) {
 		return
 	}
 	if err := w.read(&c.Request); err != nil {
@@ -171,8 +157,8 @@ func (s *Sidecar) warnFull() {
 
 func (s *Sidecar) done(c *fasthttp.RequestCtx) {
 	w := s.workspaces.Get().(*workspace)
-	defer s.workspaces.Put(w)
-	if !w.loadBody(c) {
+	defer s.release(w)
+	if !s.loadBody(c, w) {
 		return
 	}
 	var p doneParameters
@@ -185,24 +171,4 @@ func (s *Sidecar) done(c *fasthttp.RequestCtx) {
 		return
 	}
 	answerEmpty(c, http.StatusNoContent)
-}
-
-// answerUnreadable serves a request that could not be read to its end.
-func answerUnreadable(c *fasthttp.RequestCtx, err error) {
-	c.SetConnectionClose()
-	if caller, ok := c.Conn().(*caller); ok {
-		caller.stillSending.Store(true)
-	}
-	_, headTooLarge := errors.AsType[*fasthttp.ErrSmallBuffer](err)
-	netErr, isNetErr := errors.AsType[net.Error](err)
-	switch {
-	case headTooLarge || errors.Is(err, fasthttp.ErrBodyTooLarge):
-		answerError(c, http.StatusBadRequest, fmt.Sprintf(
-			"the request is too large: key may be at most %d bytes, resource %d, the URL and headers %d, and the body %d",
-			adaptive.MaxKeyBytes, adaptive.MaxResourceBytes, maxHeadBytes, maxBodyBytes))
-	case isNetErr && netErr.Timeout():
-		answerError(c, http.StatusRequestTimeout, fmt.Sprint("the request did not arrive within ", readTimeout))
-	default:
-		answerError(c, http.StatusBadRequest, "the request is not valid HTTP/1.1: check the Host header, and escape spaces in the URL")
-	}
 }

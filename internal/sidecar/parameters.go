@@ -18,6 +18,8 @@ import (
 const (
 	formType    = "application/x-www-form-urlencoded"
 	labelPrefix = "label."
+	// maxParameters is above any valid call's. fasthttp keeps 70 bytes for each, which can be written in two.
+	maxParameters = 4 * adaptive.MaxLabels
 )
 
 // view returns b as a string without copying it. fasthttp reuses b, so the
@@ -29,6 +31,9 @@ func eachParameter(r *fasthttp.Request, set func(name, value []byte) error) erro
 	body := r.Body()
 	if err := errors.Join(checkEscapes(r.URI().QueryString()), checkBody(r, body)); err != nil {
 		return err
+	}
+	if count := strings.Count(view(r.URI().QueryString()), "&") + strings.Count(view(body), "&") + 1; count > maxParameters {
+		return fmt.Errorf("there are %d parameters, and may be at most %d: a call may have %d labels", count, maxParameters, adaptive.MaxLabels)
 	}
 	for _, args := range [...]*fasthttp.Args{r.URI().QueryArgs(), r.PostArgs()} {
 		for name, value := range args.All() {

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -20,12 +19,19 @@ import (
 	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
 )
 
+// The bounds to give [connlimit] for the two listeners.
+const (
+	MaxConnections      = 16384
+	MaxAdminConnections = 1024
+)
+
 const (
 	// maxHeadBytes holds the longest resource and key with every byte escaped.
 	maxHeadBytes = 32 << 10
 	maxBodyBytes = 256 << 10
-	// Past maxConnections a new connection gets 503 and is closed.
-	maxConnections = 16384
+	// A body over largeBodyBytes needs one of maxLargeBodies places.
+	largeBodyBytes = 32 << 10
+	maxLargeBodies = 64
 
 	readTimeout  = 10 * time.Second
 	writeTimeout = 10 * time.Second
@@ -69,6 +75,8 @@ type Sidecar struct {
 	config     Config
 	leases     *leases
 	workspaces sync.Pool
+	// largeBodies holds a token for each one in memory.
+	largeBodies chan struct{}
 
 	started time.Time
 	// The next warnings are due at these times since started.
@@ -81,11 +89,12 @@ func New(l *adaptive.Limiter, config Config) (*Sidecar, error) {
 		return nil, err
 	}
 	return &Sidecar{
-		limiter:    l,
-		config:     config,
-		leases:     newLeases(config.MaxLeases),
-		workspaces: sync.Pool{New: func() any { return new(workspace) }},
-		started:    time.Now(),
+		limiter:     l,
+		config:      config,
+		leases:      newLeases(config.MaxLeases),
+		workspaces:  sync.Pool{New: func() any { return new(workspace) }},
+		largeBodies: make(chan struct{}, maxLargeBodies),
+		started:     time.Now(),
 	}, nil
 }
 
@@ -105,7 +114,7 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 		ErrorHandler:                 answerUnreadable,
 		Logger:                       serverLog,
 		SecureErrorLogMessage:        true,
-		Concurrency:                  maxConnections,
+		Concurrency:                  2 * MaxConnections, // a worker outlasts its connection
 		ReadBufferSize:               maxHeadBytes,
 		MaxRequestBodySize:           maxBodyBytes,
 		StreamRequestBody:            true, // /auth discards a body of any size
@@ -134,7 +143,7 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 	var decisionsErr, adminErr error
 	accepting.Go(func() {
 		defer stop()
-		decisionsErr = decisionServer.Serve(callerListener{patientListener{decisions, s.config.Logger}, dismissed})
+		decisionsErr = decisionServer.Serve(callerListener{decisions, dismissed})
 	})
 	accepting.Go(func() {
 		defer stop()
@@ -159,25 +168,4 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 	adminServer.Close()
 	s.leases.close()
 	return errors.Join(decisionsErr, adminErr)
-}
-
-// patientListener waits out a lack of file descriptors, as net/http does.
-// fasthttp would stop serving for good.
-type patientListener struct {
-	net.Listener
-	logger *slog.Logger
-}
-
-func (l patientListener) Accept() (net.Conn, error) {
-	const pause = 50 * time.Millisecond
-	for attempt := 0; ; attempt++ {
-		conn, err := l.Listener.Accept()
-		if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
-			return conn, err
-		}
-		if attempt == 0 {
-			l.logger.Warn("new connections wait until others close", "error", err)
-		}
-		time.Sleep(pause)
-	}
 }

@@ -302,11 +302,6 @@ func (l *failingOnce) Accept() (net.Conn, error) {
 	return l.Listener.Accept()
 }
 
-func TestLackOfDescriptorsIsWaitedOut(t *testing.T) {
-	r := start(t, newSidecar(t, 10), &failingOnce{Listener: listen(t), errno: syscall.EMFILE})
-	r.get(r.decisions+"/allow").want(t, http.StatusOK, "allow")
-}
-
 func TestBrokenListenerEndsServe(t *testing.T) {
 	err := newSidecar(t, 10).Serve(t.Context(), &failingOnce{Listener: listen(t), errno: syscall.EINVAL}, listen(t))
 	if !errors.Is(err, syscall.EINVAL) {

@@ -1,0 +1,194 @@
+// Package connlimit bounds the connections of a process's listeners, so that idle
+// and slow clients can lock out no one.
+//
+// At its bound a listener makes room by closing the connection that has waited
+// longest for its client. Only if it is working for all of them does it turn the
+// new one away. The bounds together leave descriptors for the rest of the process.
+package connlimit
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// spareDescriptors are kept for Redis, the policy file and the signals.
+	spareDescriptors = 128
+	// fewest is the least that a lack of descriptors makes of a bound.
+	fewest = 8
+	// When descriptors run out all the same, this many connections are closed at once.
+	closedForDescriptors = 16
+	descriptorPause      = 50 * time.Millisecond
+	warnEvery            = time.Minute
+)
+
+// HTTPRefusal is a Bound's Refusal for a listener that speaks HTTP.
+const HTTPRefusal = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nCache-Control: no-store\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+
+// Bound is what one listener asks for.
+type Bound struct {
+	Connections int
+	// Upstream says that each connection may need another, to an upstream.
+	Upstream bool
+	// Refusal is written to a connection that is turned away.
+	Refusal string
+}
+
+// Group is the listeners that share a process's descriptors.
+type Group struct {
+	logger      *slog.Logger
+	descriptors int
+	start       time.Time
+
+	mu        sync.Mutex
+	listeners []*listener
+	// wanted is the descriptors that the listeners would take at the bounds they asked for.
+	wanted int
+}
+
+// NewGroup returns a Group within this process's limit on open files.
+func NewGroup(logger *slog.Logger) *Group { return newGroup(logger, openFileLimit()) }
+
+func newGroup(logger *slog.Logger, openFiles int) *Group {
+	return &Group{logger: logger, descriptors: openFiles - min(spareDescriptors, openFiles/2), start: time.Now()}
+}
+
+// Limit returns a listener whose connections are each a [*Conn]. If the limit on
+// open files is too low for the Group's bounds, they shrink in proportion.
+func (g *Group) Limit(inner net.Listener, bound Bound) net.Listener {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	l := &listener{Listener: inner, group: g, bound: bound}
+	g.listeners = append(g.listeners, l)
+	if g.wanted += bound.Connections; bound.Upstream {
+		g.wanted += bound.Connections
+	}
+	return l
+}
+
+// Cut closes a listener that Limit returned, and all its connections.
+func (g *Group) Cut(limited net.Listener) {
+	l := limited.(*listener)
+	l.Close()
+	g.mu.Lock()
+	conns := slices.Clone(l.conns)
+	g.mu.Unlock()
+	for _, c := range conns {
+		c.Close()
+	}
+}
+
+func (g *Group) now() time.Duration { return time.Since(g.start) }
+
+// freeDescriptors takes from the listeners with the most connections.
+func (g *Group) freeDescriptors() (freed bool) {
+	for range closedForDescriptors {
+		g.mu.Lock()
+		var stalest *Conn
+		for _, l := range slices.SortedFunc(slices.Values(g.listeners), func(a, b *listener) int { return len(b.conns) - len(a.conns) }) {
+			if stalest = l.stalestLocked(); stalest != nil {
+				break
+			}
+		}
+		g.mu.Unlock()
+		if stalest == nil {
+			break
+		}
+		stalest.Close()
+		freed = true
+	}
+	return freed
+}
+
+// listener's conns are guarded by its Group's lock.
+type listener struct {
+	net.Listener
+	group *Group
+	bound Bound
+	conns []*Conn
+	// nextWarning belongs to the one goroutine that accepts.
+	nextWarning time.Duration
+}
+
+// Accept waits out a lack of descriptors, at which fasthttp would stop serving for good.
+func (l *listener) Accept() (net.Conn, error) {
+	for {
+		inner, err := l.Listener.Accept()
+		switch {
+		case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.ENOBUFS), errors.Is(err, syscall.ENOMEM):
+			l.warn("no connection can be accepted, so the longest idle are closed: raise the limit on open files", "error", err)
+			if !l.group.freeDescriptors() {
+				time.Sleep(descriptorPause)
+			}
+		case err != nil:
+			return nil, err
+		case l.makeRoom():
+			return l.add(inner), nil
+		default:
+			_, _ = io.WriteString(inner, l.bound.Refusal) // fits a new connection's buffer
+			inner.Close()
+		}
+	}
+}
+
+func (l *listener) makeRoom() bool {
+	l.group.mu.Lock()
+	limit := l.limitLocked()
+	if len(l.conns) < limit {
+		l.group.mu.Unlock()
+		return true
+	}
+	stalest := l.stalestLocked()
+	l.group.mu.Unlock()
+	l.warn("too many connections, so the longest idle are closed", "limit", limit)
+	if stalest != nil {
+		stalest.Close()
+	}
+	return stalest != nil
+}
+
+func (l *listener) limitLocked() int {
+	share := int(float64(l.bound.Connections) * float64(l.group.descriptors) / float64(l.group.wanted))
+	return min(l.bound.Connections, max(share, fewest))
+}
+
+// stalestLocked is nil if the server is working for every connection.
+func (l *listener) stalestLocked() (stalest *Conn) {
+	var earliest int64
+	for _, c := range l.conns {
+		if at := c.servedAt.Load(); (stalest == nil || at < earliest) && c.working.Load() <= 0 {
+			stalest, earliest = c, at
+		}
+	}
+	return stalest
+}
+
+func (l *listener) add(inner net.Conn) *Conn {
+	c := &Conn{Conn: inner, listener: l}
+	c.touch()
+	l.group.mu.Lock()
+	defer l.group.mu.Unlock()
+	c.index, l.conns = len(l.conns), append(l.conns, c)
+	return c
+}
+
+func (l *listener) remove(c *Conn) {
+	l.group.mu.Lock()
+	defer l.group.mu.Unlock()
+	last := len(l.conns) - 1
+	l.conns[c.index], l.conns[last].index = l.conns[last], c.index
+	l.conns[last], l.conns = nil, l.conns[:last]
+}
+
+func (l *listener) warn(message string, attributes ...any) {
+	if now := l.group.now(); now >= l.nextWarning {
+		l.nextWarning = now + warnEvery
+		l.group.logger.With("address", l.Addr().String()).Warn(message, attributes...)
+	}
+}

@@ -1,0 +1,176 @@
+package connlimit
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// door is a listener in memory, so that a test runs on fake time.
+type door struct {
+	net.Listener
+	errors []error
+	conns  []net.Conn
+}
+
+func (*door) Addr() net.Addr { return &net.TCPAddr{} }
+
+func (d *door) Accept() (conn net.Conn, err error) {
+	switch {
+	case len(d.errors) > 0:
+		err, d.errors = d.errors[0], d.errors[1:]
+	case len(d.conns) > 0:
+		conn, d.conns = d.conns[0], d.conns[1:]
+	default:
+		err = net.ErrClosed
+	}
+	return conn, err
+}
+
+type room struct {
+	door
+	t        *testing.T
+	listener net.Listener
+	// served and clients are the two ends of each connection.
+	served  []*Conn
+	clients []net.Conn
+}
+
+func newRoom(t *testing.T, g *Group, bound Bound) *room {
+	r := &room{t: t}
+	r.listener = g.Limit(&r.door, bound)
+	return r
+}
+
+func quietGroup(openFiles int) *Group { return newGroup(slog.New(slog.DiscardHandler), openFiles) }
+
+func (r *room) enter(count int) {
+	r.t.Helper()
+	for range count {
+		time.Sleep(time.Millisecond)
+		server, client := net.Pipe()
+		r.t.Cleanup(func() { client.Close() })
+		r.conns = append(r.conns, server)
+		conn, err := r.listener.Accept()
+		if err != nil {
+			r.t.Fatal(err)
+		}
+		r.served, r.clients = append(r.served, Of(conn)), append(r.clients, client)
+	}
+	time.Sleep(time.Millisecond)
+}
+
+func (r *room) closed() (indexes []int) {
+	for i, client := range r.clients {
+		if errors.Is(client.SetDeadline(time.Time{}), io.ErrClosedPipe) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+func (r *room) wantClosed(want ...int) {
+	r.t.Helper()
+	if got := r.closed(); !slices.Equal(got, want) {
+		r.t.Errorf("connections %v are closed, want %v", got, want)
+	}
+}
+
+func TestTheLongestIdleMakesRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		r := newRoom(t, newGroup(slog.New(slog.NewTextHandler(&log, nil)), 1000), Bound{Connections: 4})
+		r.enter(4)
+		r.served[0].Work()
+		go func() { _, _ = r.clients[1].Read(make([]byte, 1)) }()
+		_, _ = r.served[1].Write([]byte("a"))
+		go func() { _, _ = r.clients[2].Write([]byte("trickle")) }()
+		_, _ = r.served[2].Read(make([]byte, 7))
+		r.enter(1)
+		r.wantClosed(2)
+		r.enter(2)
+		r.wantClosed(1, 2, 3)
+		r.served[0].Rest()
+		r.enter(1)
+		r.wantClosed(0, 1, 2, 3)
+
+		r.served[6].Close()
+		r.served[6].Close()
+		r.enter(1)
+		r.wantClosed(0, 1, 2, 3, 6)
+		if strings.Count(log.String(), "too many connections") != 1 {
+			t.Errorf("the log is %q, want one warning", &log)
+		}
+	})
+}
+
+func TestAClientThatDoesNotReadMakesRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRoom(t, quietGroup(1000), Bound{Connections: 1})
+		r.enter(1)
+		r.served[0].Work()
+		go func() { _, _ = r.served[0].Write([]byte("unread")) }()
+		r.enter(1)
+		r.wantClosed(0)
+	})
+}
+
+func TestWithNoneIdleTheNewcomerIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRoom(t, quietGroup(1000), Bound{Connections: 1, Refusal: HTTPRefusal})
+		r.enter(1)
+		r.served[0].Work()
+		server, client := net.Pipe()
+		r.conns = append(r.conns, server)
+		go func() { _, _ = r.listener.Accept() }()
+		if got, _ := io.ReadAll(client); string(got) != HTTPRefusal {
+			t.Errorf("the newcomer read %q", got)
+		}
+		r.wantClosed()
+	})
+}
+
+func TestTheBoundsShareTheDescriptors(t *testing.T) {
+	for openFiles, want := range map[int][]int{1 << 20: {1000, 1000, 10}, 3138: {1000, 1000, 10}, 429: {100, 100, 8}, 16: {8, 8, 8}} {
+		g := quietGroup(openFiles)
+		g.Limit(nil, Bound{Connections: 1000})
+		g.Limit(nil, Bound{Connections: 1000, Upstream: true})
+		g.Limit(nil, Bound{Connections: 10})
+		for i, l := range g.listeners {
+			if got := l.limitLocked(); got != want[i] {
+				t.Errorf("with %d files, listener %d takes %d connections, want %d", openFiles, i, got, want[i])
+			}
+		}
+	}
+}
+
+func TestALackOfDescriptorsIsMadeGoodOrWaitedOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := quietGroup(1000)
+		quiet, crowded := newRoom(t, g, Bound{Connections: 100}), newRoom(t, g, Bound{Connections: 100})
+		lack := func(errno syscall.Errno) error {
+			return &net.OpError{Op: "accept", Err: os.NewSyscallError("accept", errno)}
+		}
+		quiet.errors = []error{lack(syscall.EMFILE), lack(syscall.ENFILE), lack(syscall.ENOBUFS)}
+		start := time.Now()
+		if quiet.enter(1); time.Since(start) < 3*descriptorPause {
+			t.Errorf("three failures took %v, so Accept spins", time.Since(start))
+		}
+		crowded.enter(50)
+		quiet.errors = []error{lack(syscall.EMFILE)}
+		quiet.enter(1)
+		quiet.wantClosed()
+		if got := crowded.closed(); len(got) != closedForDescriptors || got[len(got)-1] != closedForDescriptors-1 {
+			t.Errorf("connections %v are closed, want the oldest %d", got, closedForDescriptors)
+		}
+	})
+}
