@@ -430,3 +430,16 @@ func TestBadAllowance(t *testing.T) {
 		}
 	}
 }
+
+func TestWithoutCgroupsTheHostsFiguresComeFromGopsutil(t *testing.T) {
+	m := newMachine(t, "sandbox")
+	m.write("/proc/meminfo", "MemTotal: 4000 kB\nMemFree: 500 kB\nMemAvailable: 1000 kB")
+	m.write("/proc/stat", "cpu 100 0 100 800 0 0 0 0 0 0")
+	s := Surroundings(m.option)
+	m.write("/proc/stat", "cpu 130 0 120 950 0 0 0 0 0 0")
+	r := m.readAfter(time.Second, s)
+	check(t, r.Err)
+	wantValue(t, "CPU", r.CPU, 0.25)
+	wantValue(t, "memory", r.Memory, 0.75)
+	wantText(t, r.Scope, "2 cores (host figures)")
+}
