@@ -18,6 +18,8 @@ type baseline struct {
 	variation float64
 	// failed of sent requests did not succeed, whatever the load.
 	failed, sent float64
+	// bestThroughput is that of any step so far.
+	bestThroughput float64
 }
 
 func newBaseline(latencies []time.Duration, failed, sent int) baseline {

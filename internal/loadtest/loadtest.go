@@ -79,6 +79,9 @@ func (t *test) run(ctx context.Context) (*Report, error) {
 		err = t.findCapacity(ctx)
 	}
 	t.report.Finding = t.search.finding()
+	if 2*t.report.NoLoadP99 > millis(t.config.Timeout) {
+		t.report.note("Even idle answers take over half of --timeout, so the capacity may read low: raise it.")
+	}
 	if err == nil && t.admin != nil {
 		err = t.compareRatios(ctx)
 	}

@@ -11,12 +11,13 @@ import (
 const (
 	// overshoot keeps a target busy throughout a step, with a queue that soon drains.
 	overshoot = 1.2
+	justAbove = 1.08
 	// mildOverload is the most by which a step's rate may exceed its throughput
 	// for that to be taken as the capacity. Under more, most services do less.
 	mildOverload = 1.5
 	// The search ends at a standard error of wantedError, or a bracket of wantedBracket.
 	wantedError   = 0.025
-	wantedBracket = 1.08
+	wantedBracket = 1.05
 	// It also ends after searchTime, or searchTails times the slow calls' latency.
 	searchTime  = 52 * time.Second
 	searchTails = 40
@@ -66,11 +67,15 @@ func (s *search) idle() baseline {
 			latencies = append(latencies, step.latencies...)
 		}
 		// Errors that come at any rate are not a sign of overload.
-		if step.KeptUp || step.Offered < low || i == 0 && step.Succeeded > 0 {
+		if step.Offered <= low/2 || i == 0 && step.Succeeded > 0 {
 			failed, sent = failed+step.Failed+step.Broken, sent+step.total()
 		}
 	}
-	return newBaseline(latencies, failed, sent)
+	b := newBaseline(latencies, failed, sent)
+	for _, step := range s.steps {
+		b.bestThroughput = max(b.bestThroughput, step.Throughput)
+	}
+	return b
 }
 
 func (s *search) highestSustained() (rate float64) {
@@ -84,8 +89,9 @@ func (s *search) highestSustained() (rate float64) {
 
 // knowledge is what the steps so far show.
 type knowledge struct {
-	// low is the highest rate that was sustained, and proven the throughput that this surely shows.
-	low, proven float64
+	// low is the highest rate that was sustained, best the highest throughput of
+	// such a step, and proven what is left of that once chance is taken off.
+	low, best, proven float64
 	// over holds the steps above low, lowest first. One that fell behind below low met a passing
 	// hitch, and one of few requests is forgotten once a later step keeps up.
 	over []Step
@@ -99,10 +105,13 @@ func (s *search) know(idle baseline) knowledge {
 	var k knowledge
 	for _, step := range s.steps {
 		if step.KeptUp {
-			proven := step.Throughput * (1 - 2*idle.relativeError(step.completed()))
-			// A step of few requests can keep up by luck.
+			proven := min(step.Throughput, step.Offered)
+			// A step that had a queue, or few requests, may have kept up by luck.
+			if step.completed() < fewRequests/3.0 || step.P50 > 1.25*millis(idle.median) {
+				proven *= 1 - 2*idle.relativeError(step.completed())
+			}
 			k.low = max(k.low, min(step.Offered, luck*proven/idle.successShare()))
-			k.proven = max(k.proven, proven)
+			k.best, k.proven = max(k.best, step.Throughput), max(k.proven, proven)
 		}
 	}
 	for _, step := range s.steps {
@@ -160,8 +169,13 @@ func (s *search) next(spent time.Duration) (plan, bool) {
 	idle := s.idle()
 	k := s.know(idle)
 	if len(k.over) == 0 {
-		reached := s.highestSustained()
-		return s.rampStep(reached, idle), reached < s.maxRate
+		if reached := s.highestSustained(); reached < s.maxRate {
+			return s.rampStep(reached, idle), true
+		}
+		// A short step that fell short at the cap may have been excused as chance.
+		p, more := s.refineStep(s.maxRate, idle, spent)
+		last := s.steps[len(s.steps)-1]
+		return p, more && last.Stage == ramp && last.Throughput < (1-shortfallShare)*s.maxRate
 	}
 	high := k.over[0]
 	// Too low a rate shows nothing, so a doubtful plateau is overshot by more.
@@ -172,17 +186,28 @@ func (s *search) next(spent time.Duration) (plan, bool) {
 		// More load would only spend the quota.
 		return plan{}, false
 	case !k.collapses(), high.Offered*high.window < fewRequests:
-		if k.mild >= 2 && k.plateauError <= wantedError {
+		if k.mild < 2 || k.plateauError > wantedError {
+			break
+		}
+		// A target that shares its CPU among all requests finishes fewer under any
+		// overload, which only a step just above the plateau tells from a queue.
+		rate = justAbove * k.plateau / idle.successShare()
+		if slices.ContainsFunc(s.steps, func(step Step) bool { return math.Abs(step.Offered/rate-1) <= shortfallShare }) {
 			return plan{}, false
 		}
 	case high.Offered > wantedBracket*k.low:
 		rate = math.Sqrt(max(k.low, high.Offered/16) * high.Offered)
 	case len(k.over) == 1:
 		// A single step may have met a hitch.
-		rate = wantedBracket * high.Offered
+		rate = justAbove * high.Offered
 	default:
 		return plan{}, false
 	}
+	return s.refineStep(rate, idle, spent)
+}
+
+// refineStep reports whether there is time for the step.
+func (s *search) refineStep(rate float64, idle baseline, spent time.Duration) (plan, bool) {
 	p := plan{stage: refine, rate: min(max(rate, lowestRate), s.maxRate), settle: max(500*time.Millisecond, 3*idle.tail/2)}
 	shortest := max(2*time.Second, 3*idle.tail)
 	// Two such steps give the wanted error.
@@ -235,7 +260,8 @@ func (s *search) finding() Finding {
 	}
 	f.Capacity, f.Margin = k.plateau, 2*k.plateauError
 	if k.collapses() {
-		f.Capacity, f.Margin = k.proven, k.over[0].Offered*idle.successShare()/max(k.proven, lowestRate)-1
+		f.Capacity = min(k.best, k.low*idle.successShare())
+		f.Margin = max(k.over[0].Offered*idle.successShare()-f.Capacity, f.Capacity-k.proven) / max(f.Capacity, lowestRate)
 	}
 	f.Collapses = slices.ContainsFunc(k.over, func(step Step) bool {
 		return step.Throughput < f.Capacity*(collapseShare-3*idle.relativeError(f.Capacity*step.window)) && step.refused() == 0

@@ -14,6 +14,8 @@ const (
 	keptLatencies = 1000
 	// A step keeps up if its successes fall short by no more than shortfallShare, or by chance.
 	shortfallShare = 0.04
+	// growth is by how much a ramp step must beat the earlier ones for its errors to be excused.
+	growth = 1.3
 	// The generator is to blame if its lag is at least noticeableLag, and lagShare of the added latency.
 	noticeableLag = 20 * time.Millisecond
 	lagShare      = 0.15
@@ -138,6 +140,9 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 		// Counted by when they end: a queue that is worked off later must not add to the rate.
 		if ends := due + r.latency; ok && ends >= settle && ends < end {
 			s.Throughput += 1 / s.window
+			if r.latency <= idle.p99+maxDelay {
+				s.Goodput += 1 / s.window
+			}
 		}
 		if due < settle {
 			continue
@@ -146,9 +151,6 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 		lags = append(lags, r.lag)
 		if ok || r.fate == timedOut {
 			latencies = append(latencies, r.latency)
-		}
-		if ok && r.latency <= idle.p99+maxDelay {
-			s.Goodput += 1 / s.window
 		}
 	}
 	slices.Sort(latencies)
@@ -160,7 +162,9 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 	shortfall := offered*idle.successShare() - s.completed()
 	// Chance can explain much in a step of few requests, but not that most of them waited.
 	byChance := shortfall <= idle.chance(p.rate, offered) && quantile(latencies, 0.5) <= max(idle.tail, 5*idle.mean/2)+maxDelay
-	s.KeptUp = s.Succeeded > 0 && (shortfall <= shortfallShare*offered || byChance)
+	// Errors are no sign of overload while more load still brings far more successes.
+	stillGrows := p.stage == ramp && float64(inWindow.Failed+inWindow.Broken) > shortfall/2 && s.Throughput >= growth*idle.bestThroughput
+	s.KeptUp = s.Succeeded > 0 && (shortfall <= shortfallShare*offered || byChance || stillGrows)
 	switch {
 	case s.KeptUp:
 	case float64(inWindow.OverQuota) > shortfall/2:

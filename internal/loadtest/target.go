@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strconv"
@@ -62,6 +63,9 @@ func classify(a loadgen.Answer, timeout time.Duration) (fate, string) {
 
 // describeError leaves out a connection's ports, so that like errors read alike.
 func describeError(err error) string {
+	if errors.Is(err, io.EOF) {
+		return "the connection was closed with no answer"
+	}
 	if operation, ok := errors.AsType[*net.OpError](err); ok {
 		err = operation.Err
 	}
