@@ -30,7 +30,7 @@ func answer(c *fasthttp.RequestCtx, status int) *fasthttp.Response {
 
 func answerEmpty(c *fasthttp.RequestCtx, status int) {
 	c.SetStatusCode(status)
-	c.Response.Header.Set("Cache-Control", "no-store")
+	c.Response.Header.SetCanonical([]byte("Cache-Control"), []byte("no-store"))
 }
 
 // answerAllowed uses room for its work, and returns it for the next call.

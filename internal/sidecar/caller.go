@@ -67,7 +67,9 @@ type caller struct {
 	present   context.Context
 	leave     context.CancelFunc
 
-	stillSending atomic.Bool
+	stillSending     atomic.Bool
+	readBy           time.Time
+	reading, writing lazyDeadline
 
 	mu            sync.Mutex
 	inCall, armed bool
@@ -140,7 +142,7 @@ func (c *caller) liftDeadline() (inCall bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.inCall {
-		_ = c.SetReadDeadline(time.Time{}) // on a broken connection the Read fails too
+		_ = c.Conn.SetReadDeadline(time.Time{}) // on a broken connection the Read fails too
 	}
 	return c.inCall
 }
@@ -156,16 +158,17 @@ func (c *caller) endCall() {
 	case c.timer.Stop():
 		c.watching.Done()
 	default:
-		_ = c.SetReadDeadline(time.Unix(1, 0))
+		_ = c.Conn.SetReadDeadline(time.Unix(1, 0))
 		c.watching.Wait()
-		_ = c.SetReadDeadline(time.Time{})
+		_ = c.Conn.SetReadDeadline(time.Time{})
+		c.reading = lazyDeadline{}
 		c.ignoreDismissal()
 	}
 }
 
 func (c *caller) Read(p []byte) (int, error) {
 	if len(c.ahead) == 0 {
-		return c.Conn.Read(p)
+		return c.readSocket(p)
 	}
 	n := copy(p, c.ahead)
 	if c.ahead = c.ahead[n:]; len(c.ahead) == 0 {
@@ -178,7 +181,7 @@ func (c *caller) Read(p []byte) (int, error) {
 // connection, and a gateway that fails open would see a dead daemon, not a 400.
 func (c *caller) Close() error {
 	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok && c.stillSending.Swap(false) {
-		if conn.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
+		if conn.CloseWrite() == nil && c.Conn.SetReadDeadline(time.Now().Add(lingerTime)) == nil {
 			_, _ = io.Copy(io.Discard, c.Conn) // ends with the caller's close or the deadline
 		}
 	}

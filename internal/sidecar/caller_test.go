@@ -94,7 +94,7 @@ func pipedCaller(dismissed context.Context) (*caller, net.Conn) {
 func TestAWatchOutlastsTheReadTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, client := pipedCaller(t.Context())
-		_ = c.SetReadDeadline(time.Now().Add(readTimeout))
+		_ = c.Conn.SetReadDeadline(time.Now().Add(readTimeout))
 		ctx := c.beginCall()
 		defer c.endCall()
 		ctx.Done()

@@ -119,9 +119,9 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 		MaxRequestBodySize:           maxBodyBytes,
 		StreamRequestBody:            true, // /auth discards a body of any size
 		ReadTimeout:                  readTimeout,
-		WriteTimeout:                 writeTimeout,
 		IdleTimeout:                  idleTimeout,
 		DisablePreParseMultipartForm: true,
+		LazyRequestTime:              true,
 		NoDefaultServerHeader:        true,
 		NoDefaultContentType:         true,
 		CloseOnShutdown:              true,
