@@ -1,0 +1,126 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/adaptived/adaptived/bench/internal/crew"
+)
+
+// patience is generous, for a loaded machine.
+const patience = 30 * time.Second
+
+// rig starts the servers of one table. After the first error it starts nothing
+// more, and nothing from it may be used.
+type rig struct {
+	*options
+	crew   *crew.Crew
+	folder string
+	err    error
+}
+
+// server is a running process.
+type server struct {
+	pid              int
+	network, address string
+	// admin is "" for all but the daemon.
+	admin string
+}
+
+func newRig(ctx context.Context, o *options, folder string) *rig {
+	return &rig{options: o, crew: crew.New(ctx), folder: folder}
+}
+
+// close ends the servers. It adds to an error why one of them ended early.
+func (r *rig) close(err error) error {
+	defer r.crew.Stop()
+	if err == nil {
+		return nil
+	}
+	return errors.Join(err, context.Cause(r.crew.Ctx))
+}
+
+func (r *rig) note(err error) (ok bool) {
+	r.err = cmp.Or(r.err, err)
+	return r.err == nil
+}
+
+func (r *rig) newFolder() string {
+	folder, err := os.MkdirTemp(r.folder, "")
+	r.note(err)
+	return folder
+}
+
+func (r *rig) write(name, text string) (path string) {
+	if path = filepath.Join(r.newFolder(), name); r.err == nil {
+		r.note(os.WriteFile(path, []byte(text), 0o600))
+	}
+	return path
+}
+
+// freeAddresses holds each port until it has them all, so that they differ.
+func (r *rig) freeAddresses() (addresses [3]string) {
+	for i := range addresses {
+		if listener, err := net.Listen("tcp", "127.0.0.1:0"); r.note(err) {
+			defer listener.Close()
+			addresses[i] = listener.Addr().String()
+		}
+	}
+	return addresses
+}
+
+func (r *rig) start(command ...string) (pid int) {
+	if r.err == nil {
+		pid, r.err = r.crew.Start(0, io.Discard, io.Discard, command...)
+	}
+	return pid
+}
+
+// await returns s once it takes connections.
+func (r *rig) await(s server) server {
+	for deadline := time.Now().Add(patience); r.note(r.crew.Ctx.Err()); time.Sleep(10 * time.Millisecond) {
+		conn, err := net.Dial(s.network, s.address)
+		if err == nil {
+			conn.Close()
+			break
+		}
+		if time.Now().After(deadline) {
+			r.note(err)
+		}
+	}
+	return s
+}
+
+// cpuTime adds up the threads of a process and of its children.
+func cpuTime(pid int) (total time.Duration, err error) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid)) // the pattern is well formed
+	if len(threads) == 0 {
+		return 0, fmt.Errorf("/proc shows no process %d", pid)
+	}
+	for _, thread := range threads {
+		stat, statErr := os.ReadFile(thread + "/schedstat")
+		children, childrenErr := os.ReadFile(thread + "/children")
+		var ran time.Duration
+		if _, err := fmt.Sscan(string(stat), &ran); err != nil || childrenErr != nil {
+			return 0, cmp.Or(statErr, childrenErr, err)
+		}
+		total += ran
+		for child := range strings.FieldsSeq(string(children)) {
+			pid, _ := strconv.Atoi(child) // 0 is no process
+			if ran, err = cpuTime(pid); err != nil {
+				return 0, err
+			}
+			total += ran
+		}
+	}
+	return total, nil
+}
