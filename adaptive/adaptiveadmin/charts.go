@@ -65,7 +65,7 @@ func (r *record) ratePlot() chart.Plot {
 		func(s *sample) float64 { return when(fits(s.loop.Threshold), s.loop.Threshold) })
 	p := r.plot("Calls a second", unit, 210,
 		r.series(unit, chart.Series{Name: "Offered", Color: chart.Grey, Filled: true}, func(s *sample) float64 { return s.offered }),
-		r.series(unit, chart.Series{Name: "Admitted", Color: chart.Blue}, func(s *sample) float64 { return s.admitted }),
+		r.series(unit, chart.Series{Name: "Admitted", Color: chart.Blue, Wide: true}, func(s *sample) float64 { return s.admitted }),
 		r.series(unit, chart.Series{Name: "Successful", Color: chart.Green, Filled: true}, func(s *sample) float64 { return s.succeeded }),
 		threshold,
 		r.series(unit, chart.Series{Name: "With the brake", Color: chart.Purple, Dashed: true},

@@ -122,7 +122,7 @@ func (r *record) breakers() table {
 			row.Cells[0] = fmt.Sprint(b.Keys)
 		}
 		if b.State == breaker.Open {
-			row.Tone, row.Cells[1] = "bad", "in "+roughly(b.RetryAfter)
+			row.Tone, row.Cells[1] = "bad", "in "+roughly(max(b.RetryAfter, time.Second))
 		}
 		rows = append(rows, row)
 	}

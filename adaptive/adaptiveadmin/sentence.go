@@ -97,7 +97,7 @@ func (r *record) whyShedding(t traffic, cause string) string {
 	switch {
 	case most > 0 && (most > ofMain || !r.status.Shedding):
 		return "at “" + worst.Name + "”, " + r.explain(worst.Cause, worst.LoopStatus)
-	case cause == "queueing":
+	case cause == "queueing" && len(r.status.Isolated) == 0: // else the rates are not this loop's alone
 		return fmt.Sprintf("calls queue up, because %s arrive and the service completes %s", perSecond(t.offered-t.limited-t.cutOff), perSecond(t.succeeded+t.failed))
 	}
 	return r.explain(cause, r.status.LoopStatus)

@@ -18,7 +18,7 @@ type area struct {
 // area lays the labels out for the least width that it will be given.
 func (p Plot) area(leastWidth float64) (svg string, height int) {
 	x, y, drawn := p.scales()
-	a := area{x: x, y: y, top: 10, bottom: 10 + cmp.Or(max(p.Height, 0), 180)}
+	a := area{x: x, y: y, top: 10, bottom: 10 + p.height()}
 	a.axes(drawn)
 	if drawn {
 		a.lines(p.Series)

@@ -124,9 +124,10 @@ func roundStep(least float64, u Unit) float64 {
 		}
 	}
 	power := math.Pow(10, math.Floor(math.Log10(least)))
-	for _, factor := range []float64{1, 2, 5} {
-		if factor*power >= least*(1-slack) {
-			return factor * power
+	for _, factor := range []float64{1, 2, 2.5, 5} {
+		// A step of 2.5 itself would put halves on an axis of counts.
+		if step := factor * power; step >= least*(1-slack) && step != 2.5 {
+			return step
 		}
 	}
 	return 10 * power

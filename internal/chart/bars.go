@@ -96,13 +96,16 @@ func (b Bars) bar(row Row, column int) (bar, bool) {
 			greatest = max(greatest, v)
 		}
 	}
+	if c.Max > 0 {
+		greatest = c.Max
+	}
 	for _, grade := range b.Grades {
 		if value >= grade.From {
 			c.Color = grade.Color
 			break
 		}
 	}
-	return bar{scale{max: cmp.Or(c.Max, greatest, 1)}.share(value), c.Color.class(), c.Unit.Format(value)}, true
+	return bar{scale{max: cmp.Or(greatest, 1)}.share(value), c.Color.class(), c.Unit.Format(value)}, true
 }
 
 // HTML returns the bars as a figure that fills the width that it is given.

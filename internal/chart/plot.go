@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"cmp"
 	"fmt"
 	"html/template"
 	"math"
@@ -32,6 +33,8 @@ type Series struct {
 	Points []Point
 	// Dashed is for a limit, Filled shades the area below, and Dots shows each point.
 	Dashed, Filled, Dots bool
+	// Wide keeps a line in sight where a later one runs on top of it.
+	Wide bool
 }
 
 // Point is a place on a [Plot].
@@ -114,6 +117,8 @@ func (p Plot) legend() []Series {
 func (s Series) class() string {
 	if s.Dashed {
 		return "line dashed " + s.Color.class()
+	} else if s.Wide {
+		return "line wide " + s.Color.class()
 	}
 	return "line " + s.Color.class()
 }
@@ -121,6 +126,8 @@ func (s Series) class() string {
 func (s Series) swatch(x, y int) string {
 	return fmt.Sprintf(`<path class="%s" d="M%d %dh%d"/>`, s.class(), x+1, y, swatchWidth-2)
 }
+
+func (p Plot) height() int { return cmp.Or(max(p.Height, 0), 180) }
 
 // scales also reports whether there is a point to draw.
 func (p Plot) scales() (x, y scale, drawn bool) {
@@ -145,7 +152,7 @@ func (p Plot) scales() (x, y scale, drawn bool) {
 			left, right = min(left, mark.X), max(right, mark.X)
 		}
 	}
-	x, y = p.X.scale(left, right, 5), p.Y.scale(bottom, top, 5)
+	x, y = p.X.scale(left, right, 5), p.Y.scale(bottom, top, min(max(p.height()/30, 2), 6))
 	if !p.Y.fixed() {
 		y = y.widened()
 	}
