@@ -10,6 +10,10 @@ import (
 // sharedPlacePoll is how often a call looks for a place that another node may have freed.
 const sharedPlacePoll = 20 * time.Millisecond
 
+// mostLate is the latest that an attempt still counts as made on time. After a
+// pause of the process, a whole line would otherwise pass at once.
+const mostLate = time.Second
+
 // stay is one call's wait for its rules.
 type stay struct {
 	queues  *queues
@@ -51,7 +55,7 @@ func (l *Limiter) await(ctx context.Context, b *bill, requests []Request, parent
 		if !s.first {
 			l.queues.lookAhead(b)
 		}
-		if s.waiter == nil || len(b.shared) > 0 {
+		if s.waiter == nil || len(b.shared) > 0 || time.Since(s.at) > mostLate {
 			s.at = time.Now()
 		}
 		if b.take(ctx, s.at) {

@@ -82,6 +82,7 @@ type Gate struct {
 	tickDue    atomic.Int64
 	tickets    sync.Pool
 	config     Config
+	clock      clock
 	shares     shares
 
 	places          places
@@ -111,7 +112,7 @@ type claim struct {
 
 // New returns a Gate. Its owner must call Tick.
 func New(config Config) *Gate {
-	g := &Gate{config: config}
+	g := &Gate{config: config, clock: clock{source: config.Clock}}
 	g.shares.seed = cmp.Or(config.Seed, rand.Uint64())
 	g.adaptive.rate, g.strict.rate = newRateLimit(), newRateLimit()
 	g.tickets.New = func() any { return &ticket{gate: g, stripe: g.places.nextStripe()} }
@@ -146,7 +147,7 @@ func (g *Gate) isUnder(bar uint32, who caller) bool {
 // call away.
 func (g *Gate) rateBar(l *lane) uint32 {
 	bar := l.rateBar.Load()
-	if bar != 0 && rand.Uint32()%16 == 0 && g.tickIsLate(g.config.Clock()) {
+	if bar != 0 && rand.Uint32()%16 == 0 && g.tickIsLate(g.clock.peek()) {
 		l.rateBar.Store(0)
 		return 0
 	}
@@ -173,7 +174,7 @@ func (g *Gate) enterLocked(t *ticket, c *Call, l *lane, who caller) (Pass, Verdi
 	defer g.mu.Unlock()
 	g.wakeLocked()
 	t.claim = g.claimLocked(c, l, who)
-	now, inFlight := g.config.Clock(), g.places.inFlight()
+	now, inFlight := g.clock.nowLocked(), g.places.inFlight()
 	if l.hasRoom(inFlight) && (g.adaptive.queue.occupied|g.strict.queue.occupied)>>t.rank > 1 {
 		// A place has just come free, and a call that outranks this one waits.
 		g.serveQueuesLocked(now)
@@ -229,7 +230,7 @@ func (g *Gate) enterUnwatchedLocked(c *Call, l *lane, who caller) (admitted bool
 	}
 	claim := g.claimLocked(c, l, who)
 	claim.unwatched = true
-	return g.takeRateLocked(&claim, g.config.Clock())
+	return g.takeRateLocked(&claim, g.clock.nowLocked())
 }
 
 // Nest returns a Pass for a call made inside one that holds a place. It takes

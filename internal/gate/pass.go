@@ -88,7 +88,7 @@ func (g *Gate) doneLocked(t *ticket, outcome Outcome) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()
-	now := g.config.Clock()
+	now := g.clock.nowLocked()
 	if t.timing != 0 {
 		g.timings.ended = append(g.timings.ended, law.End{Number: t.timing, Level: t.level, Latency: now - t.since, Succeeded: outcome == Success})
 	}

@@ -100,7 +100,7 @@ func (g *Gate) Tick(load *law.Load) time.Duration {
 func (g *Gate) takeSample(load *law.Load) law.Config {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now, l, s := g.config.Clock(), &g.loop, &g.loop.sample
+	now, l, s := g.clock.nowLocked(), &g.loop, &g.loop.sample
 	if now-l.eraStart >= max(g.config.Forget, 10*g.adaptive.limits.NoLoad) {
 		l.eraStart = now
 		g.places.nextEra()
@@ -124,7 +124,7 @@ func (g *Gate) takeSample(load *law.Load) law.Config {
 func (g *Gate) apply(adaptive, strict law.Limits, strictLaw bool) (next time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := g.config.Clock()
+	now := g.clock.nowLocked()
 	g.strictLaw.Store(strictLaw)
 	g.applyLocked(now, adaptive, strict)
 	g.toTime.Store(int32(adaptive.TimeCalls))
@@ -151,7 +151,7 @@ func (g *Gate) Stop() {
 	defer g.mu.Unlock()
 	open := g.laneOf(&Call{}).limits
 	open.Cause, open.Concurrency, open.BindsAll = law.Open, 0, false
-	g.applyLocked(g.config.Clock(), open, open)
+	g.applyLocked(g.clock.nowLocked(), open, open)
 	g.toTime.Store(0)
 	g.loop.asleep.Store(false)
 }

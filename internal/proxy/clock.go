@@ -9,6 +9,10 @@ import (
 // its place back. It is well under the delay that the loop takes for overload.
 const patience = 25 * time.Millisecond
 
+// A timer that is pauseGrace late has sat out a pause of this process, and the
+// upstream's answer may lie unread. The call then gets that much longer.
+const pauseGrace = time.Second
+
 // clock tells a call's waits for its upstream from those for its client.
 type clock struct {
 	timeout time.Duration
@@ -18,6 +22,7 @@ type clock struct {
 	mu sync.Mutex
 	// upstream runs, from the start, whenever the client is not waited for.
 	upstream *time.Timer
+	due      time.Time
 	untimed  bool
 
 	client *time.Timer
@@ -28,7 +33,29 @@ type clock struct {
 }
 
 func (c *clock) start(timeout time.Duration, slowUpstream, slowClient func()) {
-	c.timeout, c.slowClient, c.upstream = timeout, slowClient, time.AfterFunc(timeout, slowUpstream)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.timeout, c.slowClient, c.due = timeout, slowClient, time.Now().Add(timeout)
+	c.upstream = time.AfterFunc(timeout, func() {
+		if !c.excusePause() {
+			slowUpstream()
+		}
+	})
+}
+
+func (c *clock) excusePause() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	paused := time.Since(c.due) > pauseGrace
+	if paused && !c.untimed && c.waits == 0 {
+		c.timeUpstreamLocked(pauseGrace)
+	}
+	return paused
+}
+
+func (c *clock) timeUpstreamLocked(limit time.Duration) {
+	c.due = time.Now().Add(limit)
+	c.upstream.Reset(limit)
 }
 
 func (c *clock) awaitClient() {
@@ -57,7 +84,7 @@ func (c *clock) clientMoved() {
 	c.client.Stop()
 	c.waited += time.Since(c.since)
 	if !c.untimed {
-		c.upstream.Reset(c.timeout)
+		c.timeUpstreamLocked(c.timeout)
 	}
 }
 
