@@ -124,7 +124,8 @@ func (b *bill) retryAfter(it *item) time.Duration {
 		}
 		id := limiters.ID{Family: rule.family + uint64(in.track), Holder: charge.ID.Holder}
 		trial := [1]limiters.Charge{{Quota: in.quota, ID: id, Cost: charge.Cost}}
-		b.limiter.keys.PeekAt(at, trial[:])
+		// at is by the wall clock, which may have been set since the table read it.
+		b.limiter.keys.PeekAt(b.now.Add(at.Sub(b.now)), trial[:])
 		more := max(trial[0].Result.RetryAfter, 0)
 		wait = min(wait, Never-more) + more
 	}

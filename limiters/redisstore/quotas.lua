@@ -6,6 +6,8 @@
 local clock = redis.call('TIME')
 local now = clock[1] * 1000000 + clock[2]
 local GRACE_SECONDS = 1
+-- A clock that goes back by more than this has been set, and is not waited for.
+local LONGEST_STEP_BACK = 60000000
 
 local pack, read, floor, min = struct.pack, struct.unpack, math.floor, math.min
 local node, entries = ARGV[1], ARGV[2]
@@ -113,7 +115,7 @@ local function load(value, t, held)
     local a, others = open(t), {}
     for i = 1, value and #value - 23 or 0, 24 do
       local holder, places, expiry = read('<c8dd', value, i)
-      if holder ~= node and expiry > now then
+      if holder ~= node and expiry > now and expiry - now < ARGV[3] + LONGEST_STEP_BACK then
         a[3], others[#others + 1] = a[3] + places, value:sub(i, i + 23)
       end
     end
@@ -125,6 +127,7 @@ local function load(value, t, held)
   if algorithm < 1 or algorithm > 4 or #value ~= (algorithm == 4 and 121 or 49) then return open(t) end
   local a = {terms = t, used = 0, text = false, read(algorithm == 4 and LONG or SHORT, value)}
   if a[1] ~= t.text then a.terms = termsOf(a[1]) end
+  if a[2] - now > LONGEST_STEP_BACK then a[2] = algorithm == 3 and now - now % a.terms.period or now end
   advance(a)
   return a
 end
