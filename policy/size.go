@@ -51,7 +51,12 @@ type valueCount struct {
 	values   int
 	brackets []byte
 	// paid is set while an entry in braces has been counted and has yet to show its colon.
-	paid bool
+	paid   bool
+	quotes quoting
+	// unsure is set once a bracket may have been mere text, so that any entry may be in braces.
+	unsure bool
+	// inName is set within an anchor or an alias, which a colon ends with no space.
+	inName bool
 	// written is set once the line has more than its indentation.
 	written       bool
 	lineStart     int
@@ -60,21 +65,28 @@ type valueCount struct {
 
 func (c *valueCount) step(text []byte, i int) {
 	spaceAt := func(i int) bool { return i < 0 || i >= len(text) || text[i] <= ' ' }
+	afterMark := func() bool { return bytes.IndexByte([]byte(`"'[]{},`), text[i-1]) >= 0 }
+	inText, afterName := c.quotes.step(text, i), c.inName
+	c.inName = text[i] == '&' || text[i] == '*' || c.inName && !spaceAt(i) && bytes.IndexByte([]byte(":?,/."), text[i]) < 0
 	switch b := text[i]; b {
 	case '[', '{':
+		c.unsure = c.unsure || inText
 		c.brackets = append(c.brackets, b)
 		fallthrough
 	case ',':
 		c.values++
-		if c.paid = bytes.HasSuffix(c.brackets, []byte("{")); c.paid {
+		if c.paid = c.unsure || bytes.HasSuffix(c.brackets, []byte("{")); c.paid {
 			c.values++
 		}
 	case ']', '}':
+		c.unsure = c.unsure || inText
 		c.brackets, c.paid = c.brackets[:max(0, len(c.brackets)-1)], false
 	case ':', '?':
-		if spaceAt(i-1) || spaceAt(i+1) || bytes.IndexByte([]byte(`"'[]{},`), text[i-1]) >= 0 {
+		if afterName || spaceAt(i-1) || spaceAt(i+1) || afterMark() {
 			if !c.paid {
 				c.values += 2
+			} else if c.unsure {
+				c.values++ // in a list, the pair is a mapping of its own
 			}
 			c.paid = false
 		}
@@ -88,7 +100,7 @@ func (c *valueCount) step(text []byte, i int) {
 		}
 	case '#':
 		// The parser keeps three nodes' worth for each comment, or block of them in one column.
-		if column := i - c.lineStart; spaceAt(i-1) && (c.written || column != c.commentColumn) {
+		if column := i - c.lineStart; (spaceAt(i-1) || afterMark()) && (c.written || column != c.commentColumn) {
 			c.values, c.commentColumn = c.values+3, column
 		}
 	case '\n', '\r':
@@ -99,6 +111,31 @@ func (c *valueCount) step(text []byte, i int) {
 			c.commentColumn = -1
 		}
 	}
+}
+
+// quoting follows where quotes, a comment or a tag may be open. Only the parser
+// knows for sure: a quote within plain text opens nothing.
+type quoting struct{ double, single, comment, tag, escaped bool }
+
+// step reports whether text[i] may be inside one.
+func (q *quoting) step(text []byte, i int) bool {
+	opens := func() bool { return i == 0 || text[i-1] <= ' ' || bytes.IndexByte([]byte("[{,:?'"), text[i-1]) >= 0 }
+	switch b := text[i]; b {
+	case '"':
+		q.double = q.double && q.escaped || opens()
+	case '\'':
+		q.single = opens() || q.single && i+1 < len(text) && text[i+1] == b
+	case '#':
+		q.comment = true
+	case '!':
+		q.tag = true
+	case ' ', '\t':
+		q.tag = false
+	case '\n', '\r':
+		q.comment, q.tag = false, false
+	}
+	q.escaped = text[i] == '\\' && !q.escaped
+	return q.double || q.single || q.comment || q.tag
 }
 
 // within reports whether v has at most so many things, and says so if it has

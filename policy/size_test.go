@@ -30,6 +30,7 @@ func excesses() map[string]string {
 		"100010 overrides":        "x-a: &a {limit: 2/s, match: {key: a}}\nx-b: &b [" + strings.Repeat("*a,", 10_001) + "]\nrules:\n" + numbered(20, "- {name: r%[1]d, limit: 1/s, overrides: *b}\n"),
 		"more than 20000 names":   numbered(maxEntries+1, "x-%d: %d\n"),
 		"more than 850000 values": "rules: [" + strings.Repeat("a,", MaxValues) + "]",
+		"file holds more than":    `x-a: {"[",` + strings.Repeat("a,", MaxValues-10) + "}",
 		"1:850001: lists and":     strings.Repeat("[", 2*MaxValues),
 		"nested too deeply":       strings.Repeat("{a: ", 50_000),
 		"1:131: lists and":        strings.Repeat("- ", 1000),

@@ -1,11 +1,11 @@
 package adaptivehttp
 
 import (
-	"errors"
 	"hash/maphash"
 	"maps"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -137,7 +137,8 @@ func pauseAskedBy(response *http.Response) (wait time.Duration, cause error) {
 // retryAfter is 0 or less for a header that is absent, malformed or in the past.
 func retryAfter(header http.Header) time.Duration {
 	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+	if strings.Trim(value, "0123456789") == "" {
+		seconds, _ := strconv.ParseUint(value, 10, 32) // the largest, if there are too many digits
 		return min(time.Duration(seconds)*time.Second, longestPause)
 	}
 	then, err := http.ParseTime(value)

@@ -1,7 +1,7 @@
 package envoy
 
 import (
-	"net/url"
+	"encoding/hex"
 	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -99,10 +99,25 @@ func resourceOf(value string) (resource string, aliases []string) {
 		return value[:min(len(value), adaptive.MaxResourceBytes)], nil
 	}
 	sent, _, _ := strings.Cut(value, "?")
-	decoded, err := url.PathUnescape(sent)
-	if err != nil {
-		decoded = sent
-	}
+	decoded := unescape(sent)
 	resource = identify.Resource(decoded)
 	return resource, identify.AppendAliases(nil, resource, decoded, sent)
+}
+
+// unescape leaves a broken escape as it is and decodes the others, as a lenient
+// service does. url.PathUnescape would decode none.
+func unescape(path string) string {
+	if !strings.Contains(path, "%") {
+		return path
+	}
+	decoded := make([]byte, 0, len(path))
+	for at := 0; at < len(path); at++ {
+		value := [1]byte{path[at]}
+		if path[at] == '%' && at+2 < len(path) {
+			size, _ := hex.Decode(value[:], []byte(path[at+1:at+3]))
+			at += 2 * size
+		}
+		decoded = append(decoded, value[0])
+	}
+	return string(decoded)
 }
