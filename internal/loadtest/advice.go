@@ -96,8 +96,8 @@ func (c *Comparison) choose() (Setting, string) {
 		return best.Setting, fmt.Sprintf("β/α = %v gave a goodput of %s/s, against %s/s at the present %v.",
 			best.Ratio(), figure(best.Goodput), figure(current.Goodput), current.Ratio())
 	case c.isQuicker(quickest, current):
-		return quickest.Setting, fmt.Sprintf("β/α = %v gave a p99 of %v, against %v at the present %v, and the same goodput within noise.",
-			quickest.Ratio(), quickest.P99, current.P99, current.Ratio())
+		return quickest.Setting, fmt.Sprintf("β/α = %v gave a p99 of %v, against %v at the present %v, and a goodput within %s/s of the best.",
+			quickest.Ratio(), quickest.P99, current.P99, current.Ratio(), figure(c.GoodputNoise))
 	}
 	return c.Current, fmt.Sprintf("Some ratios did worse, and none beat the present β/α = %v by more than noise (%s).", current.Ratio(), noise)
 }

@@ -59,10 +59,12 @@ func mean(values []float64) (m float64) {
 	return m
 }
 
+func square(v float64) float64 { return v * v }
+
 func squaredDeviations(values []float64) (sum float64) {
 	m := mean(values)
 	for _, v := range values {
-		sum += (v - m) * (v - m)
+		sum += square(v - m)
 	}
 	return sum
 }

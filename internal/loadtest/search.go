@@ -158,7 +158,7 @@ func pooled(steps []Step, idle baseline) (throughput, relativeError, completed f
 	}
 	throughput = completed / window
 	for _, step := range steps {
-		scatter += step.window / window * math.Pow(step.Throughput-throughput, 2)
+		scatter += step.window / window * square(step.Throughput-throughput)
 	}
 	disagreement := math.Sqrt(scatter/float64(max(1, len(steps)-1))) / max(throughput, lowestRate)
 	return throughput, max(idle.relativeError(completed), disagreement), completed
@@ -211,7 +211,7 @@ func (s *search) refineStep(rate float64, idle baseline, spent time.Duration) (p
 	p := plan{stage: refine, rate: min(max(rate, lowestRate), s.maxRate), settle: max(500*time.Millisecond, 3*idle.tail/2)}
 	shortest := max(2*time.Second, 3*idle.tail)
 	// Two such steps give the wanted error.
-	p.window = seconds(min(0.75*math.Pow(idle.variation/wantedError, 2)/p.rate, 10))
+	p.window = seconds(min(0.75*square(idle.variation/wantedError)/p.rate, 10))
 	// The queue that a step builds takes a share of its length to drain.
 	left := time.Duration(float64(max(searchTime, searchTails*idle.tail)-spent)/overshoot) - p.settle
 	p.window = min(max(p.window, shortest), left)
