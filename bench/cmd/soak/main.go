@@ -1,0 +1,116 @@
+// Command soak keeps a daemon, built with the race detector, under mixed traffic
+// while it reloads the policy, tunes the loop and restarts Redis. It fails unless
+// memory, goroutines and descriptors level off, the daemon's counts are those of
+// its callers, and nothing races. It needs Linux, redis-server and a C compiler.
+// Run it from the bench folder:
+//
+//	go run ./cmd/soak
+//	go run ./cmd/soak -duration 2m
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// shortest leaves time for each upset to come round.
+const shortest = time.Minute
+
+type options struct {
+	duration time.Duration
+	rate     int
+	daemon   string
+}
+
+func main() {
+	var o options
+	flag.DurationVar(&o.duration, "duration", 20*time.Minute, "how long the traffic lasts")
+	flag.IntVar(&o.rate, "rate", 200, "calls a second")
+	flag.StringVar(&o.daemon, "daemon", "", "run this `program` (default a fresh build with -race)")
+	flag.Parse()
+	if err := run(o); err != nil {
+		fmt.Fprintln(os.Stderr, "soak:", err)
+		os.Exit(1)
+	}
+}
+
+func run(o options) error {
+	switch {
+	case flag.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q: see -help for the flags", flag.Arg(0))
+	case o.duration < shortest:
+		return fmt.Errorf("-duration is %v, and must be at least %v", o.duration, shortest)
+	case o.rate < 100 || o.rate > 10_000:
+		return fmt.Errorf("-rate is %d, and must be from 100 to 10000", o.rate)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	r := new(rig)
+	defer r.close()
+	if err := r.start(ctx, o.daemon); err != nil {
+		return errors.Join(err, r.stopDaemon())
+	}
+	found, err := soak(ctx, r, o)
+	if err = errors.Join(err, r.stopDaemon()); err != nil {
+		return err
+	}
+	fmt.Print(found.markdown())
+	return found.check()
+}
+
+func soak(ctx context.Context, r *rig, o options) (*findings, error) {
+	c, err := newCallers(r)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	found := new(findings)
+	timed, cancel := context.WithTimeout(ctx, o.duration)
+	defer cancel()
+	all, running := errgroup.WithContext(timed)
+	all.Go(func() error { return c.run(running, o.rate) })
+	all.Go(func() error { return every(running, 3*time.Second, c.reload) })
+	all.Go(func() error { return every(running, 2*time.Second, c.tune) })
+	all.Go(func() error { return every(running, 11*time.Second, c.upsetRedis) })
+	all.Go(func() error { return every(running, time.Second, c.look) })
+	all.Go(func() error {
+		return every(running, time.Second, func(turn int) error {
+			s, err := c.scrape()
+			if found.course = append(found.course, s.gauges()); turn%60 == 59 {
+				fmt.Fprintf(os.Stderr, "minute %d: %s\n", turn/60+1, describe(s.gauges()))
+			}
+			return err
+		})
+	})
+	if err := errors.Join(all.Wait(), ctx.Err()); err != nil {
+		return nil, err
+	}
+	time.Sleep(2 * leaseTimeout)
+	found.callers = c.counts.all()
+	found.daemon, err = c.scrape()
+	return found, err
+}
+
+// every lets a step that has begun finish, so that no call is left uncounted.
+func every(ctx context.Context, period time.Duration, step func(turn int) error) error {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for turn := 0; ; turn++ {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		if err := step(turn); err != nil {
+			return err
+		}
+	}
+}
