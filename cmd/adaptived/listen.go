@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// socketMode lets in the daemon's user and group. Neither listener authenticates.
+	// socketMode lets in the daemon's user and group. Whoever can connect is served.
 	socketMode = 0o660
 	// maxSocketPath leaves room for the closing NUL.
 	maxSocketPath = len(syscall.RawSockaddrUnix{}.Path) - 1
