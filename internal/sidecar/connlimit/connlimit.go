@@ -3,7 +3,8 @@
 //
 // At its bound a listener makes room by closing the connection that has waited
 // longest for its client. Only if it is working for all of them does it turn the
-// new one away. The bounds together leave descriptors for the rest of the process.
+// new one away. The listeners together leave descriptors for the rest of the
+// process, and when those run short the fullest listener makes the room.
 package connlimit
 
 import (
@@ -20,8 +21,9 @@ import (
 const (
 	// spareDescriptors are kept for Redis, the policy file and the signals.
 	spareDescriptors = 128
-	// fewest is the least that a lack of descriptors makes of a bound.
-	fewest = 8
+	// One in keptShare of the descriptors is set aside for the listeners, in
+	// proportion to their bounds, and at least fewestKept connections for each.
+	keptShare, fewestKept = 8, 8
 	// When descriptors run out all the same, this many connections are closed at once.
 	closedForDescriptors = 16
 	descriptorPause      = 50 * time.Millisecond
@@ -38,6 +40,13 @@ type Bound struct {
 	Upstream bool
 	// Refusal is written to a connection that is turned away.
 	Refusal string
+}
+
+func (b Bound) descriptors(connections int) int {
+	if b.Upstream {
+		return 2 * connections
+	}
+	return connections
 }
 
 // Group is the listeners that share a process's descriptors.
@@ -59,16 +68,13 @@ func newGroup(logger *slog.Logger, openFiles int) *Group {
 	return &Group{logger: logger, descriptors: openFiles - min(spareDescriptors, openFiles/2), start: time.Now()}
 }
 
-// Limit returns a listener whose connections are each a [*Conn]. If the limit on
-// open files is too low for the Group's bounds, they shrink in proportion.
+// Limit returns a listener whose connections are each a [*Conn].
 func (g *Group) Limit(inner net.Listener, bound Bound) net.Listener {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	l := &listener{Listener: inner, group: g, bound: bound}
 	g.listeners = append(g.listeners, l)
-	if g.wanted += bound.Connections; bound.Upstream {
-		g.wanted += bound.Connections
-	}
+	g.wanted += bound.descriptors(bound.Connections)
 	return l
 }
 
@@ -86,24 +92,25 @@ func (g *Group) Cut(limited net.Listener) {
 
 func (g *Group) now() time.Duration { return time.Since(g.start) }
 
-// freeDescriptors takes from the listeners with the most connections.
-func (g *Group) freeDescriptors() (freed bool) {
-	for range closedForDescriptors {
-		g.mu.Lock()
-		var stalest *Conn
-		for _, l := range slices.SortedFunc(slices.Values(g.listeners), func(a, b *listener) int { return len(b.conns) - len(a.conns) }) {
-			if stalest = l.stalestLocked(); stalest != nil {
-				break
-			}
-		}
-		g.mu.Unlock()
-		if stalest == nil {
-			break
-		}
-		stalest.Close()
-		freed = true
+func (g *Group) takenLocked() (descriptors int) {
+	for _, l := range g.listeners {
+		descriptors += l.bound.descriptors(max(len(l.conns), l.keptLocked()))
 	}
-	return freed
+	return descriptors
+}
+
+// stalestLocked takes from the fullest listener that can spare a connection.
+func (g *Group) stalestLocked(canSpare func(*listener) bool) *Conn {
+	fullestFirst := func(a, b *listener) int { return len(b.conns)*a.bound.Connections - len(a.conns)*b.bound.Connections }
+	for _, l := range slices.SortedFunc(slices.Values(g.listeners), fullestFirst) {
+		if !canSpare(l) {
+			continue
+		}
+		if stalest := l.stalestLocked(); stalest != nil {
+			return stalest
+		}
+	}
+	return nil
 }
 
 // listener's conns are guarded by its Group's lock.
@@ -138,24 +145,51 @@ func (l *listener) Accept() (net.Conn, error) {
 }
 
 func (l *listener) makeRoom() bool {
-	l.group.mu.Lock()
-	limit := l.limitLocked()
-	if len(l.conns) < limit {
-		l.group.mu.Unlock()
-		return true
-	}
-	stalest := l.stalestLocked()
-	l.group.mu.Unlock()
-	l.warn("too many connections, so the longest idle are closed", "limit", limit)
-	if stalest != nil {
+	for {
+		stalest, full := l.inTheWay()
+		if !full {
+			return true
+		}
+		l.warn("too many connections, so the longest idle are closed", "limit", l.bound.Connections, "descriptors", l.group.descriptors)
+		if stalest == nil {
+			return false
+		}
 		stalest.Close()
 	}
-	return stalest != nil
 }
 
-func (l *listener) limitLocked() int {
-	share := int(float64(l.bound.Connections) * float64(l.group.descriptors) / float64(l.group.wanted))
-	return min(l.bound.Connections, max(share, fewest))
+func (l *listener) inTheWay() (stalest *Conn, full bool) {
+	g := l.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case len(l.conns) >= l.bound.Connections:
+		return l.stalestLocked(), true
+	case len(l.conns) >= l.keptLocked() && g.takenLocked()+l.bound.descriptors(1) > g.descriptors:
+		return g.stalestLocked(func(other *listener) bool { return other == l || len(other.conns) > other.keptLocked() }), true
+	}
+	return nil, false
+}
+
+// freeDescriptors heeds no listener's kept share: the descriptors that it was promised are not there.
+func (g *Group) freeDescriptors() (freed bool) {
+	for range closedForDescriptors {
+		g.mu.Lock()
+		stalest := g.stalestLocked(func(*listener) bool { return true })
+		g.mu.Unlock()
+		if stalest == nil {
+			break
+		}
+		stalest.Close()
+		freed = true
+	}
+	return freed
+}
+
+// keptLocked is the connections that no other listener can take from this one.
+func (l *listener) keptLocked() int {
+	share := float64(l.bound.Connections) * min(float64(l.group.descriptors)/float64(l.group.wanted), 1)
+	return max(int(share/keptShare), fewestKept)
 }
 
 // stalestLocked is nil if the server is working for every connection.

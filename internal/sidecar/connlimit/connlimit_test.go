@@ -139,18 +139,32 @@ func TestWithNoneIdleTheNewcomerIsRefused(t *testing.T) {
 	})
 }
 
-func TestTheBoundsShareTheDescriptors(t *testing.T) {
-	for openFiles, want := range map[int][]int{1 << 20: {1000, 1000, 10}, 3138: {1000, 1000, 10}, 429: {100, 100, 8}, 16: {8, 8, 8}} {
-		g := quietGroup(openFiles)
-		g.Limit(nil, Bound{Connections: 1000})
-		g.Limit(nil, Bound{Connections: 1000, Upstream: true})
-		g.Limit(nil, Bound{Connections: 10})
-		for i, l := range g.listeners {
-			if got := l.limitLocked(); got != want[i] {
-				t.Errorf("with %d files, listener %d takes %d connections, want %d", openFiles, i, got, want[i])
+func TestListenersShareTheDescriptors(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// Of 960 descriptors, each listener keeps those for 40 connections.
+		g := quietGroup(960 + spareDescriptors)
+		plain, proxy := newRoom(t, g, Bound{Connections: 1000}), newRoom(t, g, Bound{Connections: 1000, Upstream: true})
+		wantOpen := func(wantPlain, wantProxy int) {
+			t.Helper()
+			if got := [2]int{len(g.listeners[0].conns), len(g.listeners[1].conns)}; got != [2]int{wantPlain, wantProxy} {
+				t.Errorf("%v are open, want %d and %d", got, wantPlain, wantProxy)
 			}
 		}
-	}
+		plain.enter(1000)
+		wantOpen(880, 0)
+		proxy.enter(1000)
+		wantOpen(319, 320)
+
+		for _, c := range plain.served {
+			c.Close()
+		}
+		proxy.enter(200)
+		for _, c := range proxy.served {
+			c.Work()
+		}
+		plain.enter(100)
+		wantOpen(40, 460)
+	})
 }
 
 func TestALackOfDescriptorsIsMadeGoodOrWaitedOut(t *testing.T) {
