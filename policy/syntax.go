@@ -129,6 +129,10 @@ func (d *decoder) explainSyntax(parser *yaml.Decoder, err error) {
 	} else if says("alphabetic or numeric") || says("expected ':'") || says("end of stream") {
 		at = opened
 	}
+	// The parser puts the end of a file on a line of its own.
+	if end := d.positionAt(len(d.text)); at.compare(end) > 0 {
+		at = end
+	}
 	line := d.line(at.line)
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t-"))]
 
