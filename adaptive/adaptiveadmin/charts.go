@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	mostRows = 6
+	mostRows = 10
 	// A threshold this many times the traffic is left off the chart, which it would flatten.
 	farAbove = 4
 )
@@ -83,7 +83,7 @@ func (r *record) latencyPlot() chart.Plot {
 	const unit = chart.Seconds
 	p := r.plot("Latency", unit, 120,
 		r.series(unit, chart.Series{Name: "p99", Color: chart.Orange}, func(s *sample) float64 { return s.p99 }),
-		r.series(unit, chart.Series{Name: "Median", Color: chart.Blue}, func(s *sample) float64 { return s.median }),
+		r.series(unit, chart.Series{Name: "p50", Color: chart.Blue}, func(s *sample) float64 { return s.median }),
 		r.series(unit, chart.Series{Name: "Wait p99", Color: chart.Purple}, func(s *sample) float64 { return s.waitP99 }),
 		r.series(unit, chart.Series{Name: "No load", Color: chart.Grey, Dashed: true},
 			func(s *sample) float64 { return when(s.loop.NoLoadLatency > 0, s.loop.NoLoadLatency) }))

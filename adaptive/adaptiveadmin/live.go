@@ -80,26 +80,26 @@ func roughly(d time.Duration) string {
 
 func (r *record) tiles() []tile {
 	t, _ := r.recent()
-	s, median, p99 := r.status, math.NaN(), math.NaN()
+	s, loop, median, p99 := r.status, r.status.LoopStatus, math.NaN(), math.NaN()
 	if n := len(r.samples); n > 0 {
-		median, p99 = r.samples[n-1].median, r.samples[n-1].p99
+		loop, median, p99 = r.samples[n-1].loop, r.samples[n-1].median, r.samples[n-1].p99
 	}
 	turnedAway, binding := "Turned away", "not binding"
 	if s.Mode == adaptive.Observe {
 		turnedAway = "Would turn away"
 	}
-	if s.Enforcing && s.Brake < 1 {
-		binding = "braked to " + perSecond(s.Rate)
-	} else if s.Enforcing {
+	if loop.Enforcing && loop.Brake < 1 {
+		binding = "braked to " + perSecond(loop.Rate)
+	} else if loop.Enforcing {
 		binding = "binding"
 	}
 	return []tile{
 		{"Offered", perSecond(t.offered), perSecond(t.admitted) + " admitted"},
 		{"Successful", perSecond(t.succeeded), perSecond(t.failed) + " failed"},
 		{turnedAway, percent(t.turnedAway(), t.offered), perSecond(t.turnedAway())},
-		{"Latency, p99", chart.Seconds.Format(p99), "median " + chart.Seconds.Format(median)},
-		{"Best success rate", perSecond(s.MaxSuccessQPS), "× β/α of " + chart.Number.Format(s.Beta/s.Alpha)},
-		{"Threshold", perSecond(s.Threshold), binding},
+		{"Latency, p99", chart.Seconds.Format(p99), "p50 " + chart.Seconds.Format(median)},
+		{"Best success rate", perSecond(loop.MaxSuccessQPS), "× β/α of " + chart.Number.Format(s.Beta/s.Alpha)},
+		{"Threshold", perSecond(loop.Threshold), binding},
 	}
 }
 

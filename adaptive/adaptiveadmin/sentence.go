@@ -53,7 +53,7 @@ func (r *record) recent() (t traffic, cause string) {
 	return t, cmp.Or(r.status.Cause, cause)
 }
 
-// state names what turns most calls away, if anything does.
+// state names the gravest thing that turns calls away, if anything does.
 func (r *record) state() state {
 	t, cause := r.recent()
 	s := r.status
@@ -64,14 +64,20 @@ func (r *record) state() state {
 		}
 		return state{tone, doing + share, detail}
 	}
-	switch most := max(t.shed, t.cutOff, t.limited); {
+	besides := func(layer string, rate float64) string {
+		if rate == 0 {
+			return ""
+		}
+		return "; " + layer + " stop " + percent(rate, t.offered) + " more"
+	}
+	switch {
 	case len(r.samples) == 0:
 		return state{"", "Starting", "the first figures come in a second"}
-	case most > 0 && most == t.shed:
-		return turning("warn", "Shedding", "shed", t.shed, r.whyShedding(t, cause))
-	case most > 0 && most == t.cutOff:
-		return turning("bad", "Cutting off", "cut off", t.cutOff, r.whyCuttingOff())
-	case most > 0:
+	case t.shed > 0:
+		return turning("warn", "Shedding", "shed", t.shed, r.whyShedding(t, cause)+besides("breakers", t.cutOff)+besides("rules", t.limited))
+	case t.cutOff > 0:
+		return turning("bad", "Cutting off", "cut off", t.cutOff, r.whyCuttingOff()+besides("rules", t.limited))
+	case t.limited > 0:
 		return turning("", "Limiting", "limit", t.limited, r.whyLimiting())
 	case t.offered == 0:
 		return state{"", "Idle", "no calls are arriving"}
@@ -98,7 +104,7 @@ func (r *record) whyShedding(t traffic, cause string) string {
 	case most > 0 && (most > ofMain || !r.status.Shedding):
 		return "at “" + worst.Name + "”, " + r.explain(worst.Cause, worst.LoopStatus)
 	case cause == "queueing" && len(r.status.Isolated) == 0: // else the rates are not this loop's alone
-		return fmt.Sprintf("calls queue up, because %s arrive and the service completes %s", perSecond(t.offered-t.limited-t.cutOff), perSecond(t.succeeded+t.failed))
+		return fmt.Sprintf("they queue up, as %s are bound for a service that completes %s", perSecond(t.offered-t.limited-t.cutOff), perSecond(t.succeeded+t.failed))
 	}
 	return r.explain(cause, r.status.LoopStatus)
 }

@@ -1,0 +1,244 @@
+package adaptiveadmin
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	cdplog "github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/testprogram"
+)
+
+// otherName leads the browser to 127.0.0.1, as a rebound name does. It can resolve no other.
+const otherName = "other.test"
+
+// patience is reached only when a test fails.
+const patience = 2 * time.Minute
+
+func TestInABrowser(t *testing.T) {
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(testprogram.Find(t, "chromium")), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.StartTimeout(patience),
+		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP "+otherName+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+	defer stop()
+	browser, closeBrowser := chromedp.NewContext(allocator)
+	defer closeBrowser()
+	if err := chromedp.Do(browser); err != nil {
+		t.Fatal(err)
+	}
+	t.Run("watching and tuning", func(t *testing.T) { watchAndTune(t, openTab(browser, t)) })
+	t.Run("giving the token", func(t *testing.T) { giveTheToken(t, openTab(browser, t)) })
+	t.Run("other sites", func(t *testing.T) { keepOtherSitesOut(t, openTab(browser, t)) })
+}
+
+func watchAndTune(t *testing.T, b *tab) {
+	const rule, key = `<img src=x onerror="alert(1)">`, `</th><i id=key>&amp;`
+	h := newHandler(t, "", adaptive.WithPolicy(quota(rule, 0)))
+	var down atomic.Bool
+	server := httptest.NewServer(http.StripPrefix("/ops/limiter", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		for range 100 {
+			h.call(t, adaptive.Request{Key: key}, adaptive.Success)
+		}
+		h.ServeHTTP(w, r)
+	})))
+	defer server.Close()
+	wantSettings := func(want string) {
+		t.Helper()
+		if s := h.limiter.Status(); fmt.Sprint(s.Alpha, s.Beta, s.Mode, s.Tuning != nil && !s.Tuning.Until.IsZero()) != want {
+			t.Fatalf("the settings are %+v and %+v, want %s", settingsOf(&s), s.Tuning, want)
+		}
+	}
+
+	b.do(chromedp.EmulateViewport(360, 800), chromedp.Navigate(server.URL+"/ops/limiter"))
+	b.waitFor("#state", "the rule “"+rule+"”")
+	b.waitFor("#rules", rule)
+	b.waitFor("#keys", key)
+	b.want(`document.querySelector("main img, main i") === null`)
+	b.want(`document.documentElement.scrollWidth <= 360 && getComputedStyle(document.querySelector("#rates .line")).fill === "none"`)
+
+	// A refresh brings another source's change, and leaves alone what is being typed.
+	b.retype("#alpha", "0.65")
+	if err := h.limiter.Tune(adaptive.Tuning{Alpha: new(0.7), Beta: new(1.3)}, 0); err != nil {
+		t.Fatal(err)
+	}
+	b.waitFor("#rates", "α 0.7, β 1.3")
+	b.want(`document.activeElement.id === "alpha" && document.activeElement.value === "0.65" && document.querySelector("#beta").value === "1.3"`)
+
+	b.do(press("[value=lenient]"), chromedp.SetValue(chromedp.CSS("#ttl"), "1h"), press("#apply"))
+	b.waitFor("#outcome", "Applied.")
+	wantSettings("0.65 1.3 lenient true")
+	b.waitFor("#rates", "α 0.65, lenient")
+	b.waitFor("#in-force", "tuned for another")
+
+	b.do(press("#undo"))
+	b.waitFor("#outcome", "Back to")
+	b.waitFor("#ratio", "β/α = 1.5")
+	wantSettings("0.8 1.2 adaptive false")
+	if complaints := b.complaints(); len(complaints) > 0 {
+		t.Errorf("the console has %q", complaints)
+	}
+
+	b.retype("#beta", "0.5"+kb.Enter)
+	b.waitFor("#outcome", "Nothing changed: beta is 0.5")
+	wantSettings("0.8 1.2 adaptive false")
+
+	down.Store(true)
+	b.waitFor("#trouble", "adaptived is unreachable")
+	down.Store(false)
+	b.waitFor("#link", "Live")
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	outside := func(url string) bool {
+		return !strings.HasPrefix(url, server.URL+"/ops/limiter") && !strings.HasPrefix(url, "data:")
+	}
+	if len(b.requested) == 0 || slices.ContainsFunc(b.requested, outside) {
+		t.Errorf("the page requested %q", b.requested)
+	}
+}
+
+func giveTheToken(t *testing.T, b *tab) {
+	h := newHandler(t, token)
+	server := httptest.NewServer(h)
+	defer server.Close()
+	b.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(byOtherName(server)))
+	b.waitFor("#unlock", "needs the admin token")
+	b.retype("#token", "wrong"+kb.Enter)
+	b.waitFor("#unlock", "That token is wrong.")
+	b.retype("#token", token+kb.Enter)
+	b.waitFor("#in-force", "as configured")
+
+	b.do(chromedp.Reload())
+	b.waitFor("#in-force", "as configured")
+	b.do(chromedp.Click(chromedp.CSS("[value=observe]")), chromedp.Click(chromedp.CSS("#apply")))
+	b.waitFor("#in-force", "In force: observe")
+	if tuning := h.limiter.Status().Tuning; tuning.Alpha != nil || tuning.Beta != nil {
+		t.Errorf("controls that were not touched were sent: %+v", tuning)
+	}
+}
+
+func keepOtherSitesOut(t *testing.T, b *tab) {
+	h := newHandler(t, "")
+	blank := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<!doctype html><body>") })
+	mux := http.NewServeMux()
+	mux.Handle("/", h)
+	mux.Handle("/metrics", h.GuardMetrics(blank))
+	mux.Handle("/site", blank)
+	server := httptest.NewServer(mux)
+	defer server.Close()
+
+	b.do(chromedp.Navigate(byOtherName(server) + "/site"))
+	got, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(`(async (admin) => {
+		const put = {method: "PUT", body: '{"mode":"observe"}'};
+		const asScraper = {headers: {"User-Agent": "Prometheus/3.0.0", "Connection": "close", "X-Forwarded-For": "127.0.0.1"}};
+		const calls = [["/status"], ["/tuning", put], ["/metrics", asScraper], [admin + "/status"], [admin + "/tuning", put]];
+		return (await Promise.all(calls.map((call) => fetch(...call).then((r) => r.status, () => "blocked")))).join(" ");
+	})(%q)`, server.URL), chromedp.EvalAwaitPromise))
+	if want := "403 403 403 blocked blocked"; err != nil || got != want || h.limiter.Mode() != adaptive.Adaptive {
+		t.Errorf("the page got %q, %v, and the mode is %v; want %q", got, err, h.limiter.Mode(), want)
+	}
+}
+
+func byOtherName(server *httptest.Server) string {
+	return strings.Replace(server.URL, "127.0.0.1", otherName, 1)
+}
+
+// tab keeps what its page logs and requests.
+type tab struct {
+	t   *testing.T
+	ctx context.Context
+
+	mu                sync.Mutex
+	logged, requested []string
+}
+
+func openTab(browser context.Context, t *testing.T) *tab {
+	ctx, closeTab := chromedp.NewContext(browser)
+	t.Cleanup(closeTab)
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	t.Cleanup(cancel)
+	b := &tab{t: t, ctx: ctx}
+	if err := chromedp.Listen(ctx, func(event any) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		switch e := event.(type) {
+		case *network.EventRequestWillBeSent:
+			b.requested = append(b.requested, e.Request.URL)
+		case *cdplog.EventEntryAdded:
+			if e.Entry.Level == "error" {
+				b.logged = append(b.logged, e.Entry.Text)
+			}
+		case *runtime.EventExceptionThrown:
+			b.logged = append(b.logged, e.ExceptionDetails.Text)
+		case *runtime.EventConsoleAPICalled:
+			b.logged = append(b.logged, fmt.Sprint("console.", e.Type))
+		}
+	}); err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+func (b *tab) complaints() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.logged)
+}
+
+func (b *tab) do(actions ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if err := chromedp.Do(b.ctx, actions...); err != nil {
+		b.t.Fatalf("%v; the console has %q", err, b.complaints())
+	}
+}
+
+func (b *tab) holds(condition string) bool {
+	b.t.Helper()
+	holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](condition))
+	if err != nil {
+		b.t.Fatalf("%s: %v; the console has %q", condition, err, b.complaints())
+	}
+	return holds
+}
+
+func (b *tab) want(condition string) {
+	b.t.Helper()
+	if !b.holds(condition) {
+		b.t.Errorf("not so: %s", condition)
+	}
+}
+
+// waitFor waits until an element is visible and has the text.
+func (b *tab) waitFor(selector, text string) {
+	b.t.Helper()
+	for !b.holds(fmt.Sprintf(`[...document.querySelectorAll(%q)].some((e) => e.checkVisibility() && e.textContent.includes(%q))`, selector, text)) {
+		time.Sleep(25 * time.Millisecond)
+	}
+}
+
+// press uses the keyboard, since on a narrow page a click could miss a control that the first figures move.
+func press(selector string) chromedp.Action[chromedp.Void] {
+	return chromedp.Steps(chromedp.Focus(chromedp.CSS(selector)), chromedp.KeyEvent(" "))
+}
+
+func (b *tab) retype(selector, keys string) {
+	b.t.Helper()
+	b.do(chromedp.Focus(chromedp.CSS(selector)), chromedp.Evaluate[chromedp.Void](`document.activeElement.select()`), chromedp.KeyEvent(keys))
+}
