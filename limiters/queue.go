@@ -5,6 +5,10 @@ import (
 	"time"
 )
 
+// mostLate is the latest that a waiter is still charged at its due time. After a
+// pause of the process, the whole queue would otherwise pass at once.
+const mostLate = time.Second
+
 func (g *gate) wait(ctx context.Context, cost int) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -104,6 +108,9 @@ func (g *gate) serveLocked(now instant) {
 		if !r.OK && due > now {
 			g.setTimerLocked(due)
 			return
+		}
+		if due.add(mostLate) < now {
+			due, g.planStale = now, true
 		}
 		g.meter.decide(due, w.cost)
 		g.meter.charge(w.cost)
