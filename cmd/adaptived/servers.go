@@ -17,6 +17,7 @@ import (
 	"github.com/adaptived/adaptived/internal/proxy"
 	"github.com/adaptived/adaptived/internal/sidecar"
 	"github.com/adaptived/adaptived/internal/sidecar/connlimit"
+	"github.com/adaptived/adaptived/internal/sidecar/rawsocket"
 )
 
 // proxyShutdownDelay gives Kubernetes the time to take a pod out of its Service.
@@ -111,6 +112,9 @@ func (all *servers) listen(flag, attribute, address string, bound connlimit.Boun
 		return nil, err
 	}
 	all.listeners, all.addresses = append(all.listeners, listener), append(all.addresses, attribute, listener.Addr().String())
+	if flag == "listen" { // the other servers do too much for each call to gain by it
+		listener = rawsocket.Listener(listener)
+	}
 	return all.connections.Limit(listener, bound), nil
 }
 

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package rawsocket
+
+import "net"
+
+func wrap(conn net.Conn) net.Conn { return conn }
