@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/adaptived/adaptived/policy"
 )
@@ -68,9 +68,18 @@ func TestTheKubernetesExampleFitsTheDaemon(t *testing.T) {
 		} `yaml:"volumeMounts"`
 	}
 	first, second, _ := strings.Cut(readFromRoot(t, "deploy/kubernetes/sidecar.yaml"), "\n---\n")
-	place, err := yaml.PathString("$.spec.template.spec.initContainers[0]")
+	var deployment struct {
+		Spec struct {
+			Template struct {
+				Spec struct {
+					Sidecars [1]yaml.Node `yaml:"initContainers"`
+				}
+			}
+		}
+	}
+	err := yaml.Unmarshal([]byte(second), &deployment)
 	if err == nil {
-		err = place.Read(strings.NewReader(second), &sidecar)
+		err = deployment.Spec.Template.Spec.Sidecars[0].Decode(&sidecar)
 	}
 	if err == nil {
 		err = yaml.Unmarshal([]byte(first), &configMap)

@@ -17,7 +17,7 @@ import (
 	hcm "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protopath"
@@ -34,7 +34,9 @@ func shipped(t *testing.T, name string) string {
 
 func asJSON(t *testing.T, text string) []byte {
 	t.Helper()
-	converted, err := yaml.YAMLToJSON([]byte(text))
+	var value any
+	must(t, yaml.Unmarshal([]byte(text), &value))
+	converted, err := json.Marshal(value)
 	must(t, err)
 	return converted
 }

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/testprogram"
