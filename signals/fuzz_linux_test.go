@@ -34,7 +34,9 @@ func FuzzFiles(f *testing.F) {
 		path := files[int(file)%len(files)]
 		good, err := os.ReadFile(path)
 		check(t, err)
-		open := func() []Source { return []Source{Self(m.option), Surroundings(m.option), m.must(Named("app", m.option))} }
+		open := func() []Source {
+			return []Source{Self(m.option), Surroundings(m.option), m.must(Named("app", m.option))}
+		}
 		read := func(s Source) Reading {
 			m.readAfter(time.Second, s)
 			r := m.readAfter(time.Second, s)
