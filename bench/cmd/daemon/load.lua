@@ -31,6 +31,9 @@ function init(args)
         returned = returned + 1
       elseif status ~= want then
         wrong = wrong + 1
+        if wrong == 1 then
+          print("unwanted answer: " .. status .. " " .. body)
+        end
       elseif mode == "lease" then
         table.insert(leases, body:sub(#'{"decision":"allow","lease":"' + 1, -#'"}' - 1))
       end

@@ -32,7 +32,7 @@ type options struct {
 func main() {
 	var o options
 	flag.IntVar(&o.rounds, "rounds", 5, "turns of about a second for each contender")
-	flag.IntVar(&o.threads, "threads", max(runtime.NumCPU()/2, 1), "wrk's threads")
+	flag.IntVar(&o.threads, "threads", 2, "wrk's threads")
 	flag.IntVar(&o.connections, "connections", 64, "calls at once")
 	flag.TextVar(&o.only, "only", regexp.MustCompile(""), "run only what this `regexp` matches: peers, latency, matrix, or rows of the matrix")
 	flag.StringVar(&o.daemon, "daemon", "", "measure this `program` (default a fresh build)")

@@ -124,8 +124,8 @@ func (r *rig) startDaemon(s setup) server {
 		flags = append(flags, "--redis", "redis://"+r.startRedis().address, "--redis-timeout", "10s")
 	}
 	// It watches an idle process, so that wrk's load is not taken for a service's.
-	// Each turn abandons a few leases, which must be gone by the next.
+	// Each turn abandons a few leases, which must end soon and not be taken for overload.
 	daemon.pid = r.start(append([]string{r.daemon, "--admin-listen", daemon.admin, "--policy", r.write("policy.yaml", s.policy()),
-		"--watch-pid", strconv.Itoa(r.start("sleep", "1d")), "--lease-timeout", "1s"}, flags...)...)
+		"--watch-pid", strconv.Itoa(r.start("sleep", "1d")), "--lease-timeout", "1s", "--max-delay", "5s"}, flags...)...)
 	return r.await(daemon)
 }

@@ -95,7 +95,7 @@ func (l load) judge(output []byte) (turn, error) {
 		unwanted = f.Answers - f.Refused
 	}
 	if unwanted = max(unwanted, f.Wrong); unwanted > 0 || f.Broken > 0 || calls == 0 {
-		return turn{}, fmt.Errorf("%.0f calls were completed, %.0f answers were not %d, and %.0f calls got none", calls, unwanted, l.status(), f.Broken)
+		return turn{}, fmt.Errorf("%.0f calls were completed, %.0f answers were not %d, and %.0f calls got none\n%s", calls, unwanted, l.status(), f.Broken, output)
 	}
 	return turn{calls: calls, rate: calls / f.Micros * 1e6, p50: f.P50 / 1e3, p99: f.P99 / 1e3}, nil
 }
