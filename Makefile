@@ -9,7 +9,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 .DEFAULT_GOAL := help
-.PHONY: help build run dist dist-check clean test lint bench bench-surge bench-overload bench-pressure bench-random
+.PHONY: help build run dist dist-check clean test fuzz soak lint bench bench-daemon bench-adapters bench-redis bench-surge bench-overload bench-pressure bench-random
 # Benchmarks that ran side by side would spoil each other's figures.
 .NOTPARALLEL:
 
@@ -33,12 +33,26 @@ dist-check: ## Build this machine's archive, unpack it elsewhere and call /allow
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist
 
-# Under the race detector sync.Pool drops items and long simulations crawl, so
-# those tests run without it.
+# These compute on one goroutine, and would crawl under the race detector.
+SEQUENTIAL := $(addprefix ./internal/,chart law match scenario sim)
+CONCURRENT = $(filter-out $(SEQUENTIAL),$(patsubst $(shell go list -m)%,.%,$(shell go list ./...)))
+# These have tests that the race detector leaves out.
+UNRACED := ./adaptive/... ./internal/sidecar
+
+# Without cgo, the tests share their builds with the archives.
 test: ## Test both modules, with the race detector if there is a C compiler
-	go test $(RACE) ./...
-	$(if $(RACE),go test -run 'Alloc|HalfAnHour|Hindsight' ./...)
-	cd bench && go test $(RACE) ./...
+	go test $(RACE) $(CONCURRENT)
+	CGO_ENABLED=0 go test $(SEQUENTIAL)
+	$(if $(RACE),CGO_ENABLED=0 go test -run 'Alloc|InABrowser' $(UNRACED))
+	cd bench && CGO_ENABLED=0 go test ./...
+
+fuzz: ## Fuzz each parser for 20 s
+	@set -e; grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime 20s "$$(dirname "$$file")"; \
+	done
+
+soak: ## Run the daemon for 20 minutes under changing load, and check that nothing leaks
+	cd bench && go run ./cmd/soak $(ARGS)
 
 lint: $(LINT) ## Lint both modules; the first run builds golangci-lint into bin/
 	$(LINT) run ./...
@@ -49,6 +63,15 @@ $(LINT):
 
 bench: ## Time single calls, beside other limiters
 	cd bench && go run ./cmd/speed $(ARGS)
+
+bench-daemon: ## Load the daemon with wrk, beside net/http and nginx
+	cd bench && go run ./cmd/daemon $(ARGS)
+
+bench-adapters: ## Time the middleware, proxy, interceptors and Envoy service, each beside none
+	cd bench && go run ./cmd/http $(ARGS) && go run ./cmd/grpc $(ARGS)
+
+bench-redis: ## Time shared rules, beside redis_rate
+	cd bench && go test -run '^$$' -bench Redis $(ARGS)
 
 bench-surge: ## Play a surge and healthy growth over HTTP, with adaptived and with no limiter
 	cd bench && go run ./cmd/overload -limiters none,ours -scenarios pool-surge,healthy-step -check $(ARGS)

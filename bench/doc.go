@@ -1,6 +1,3 @@
 // Package bench measures adaptived beside its peers. It is a module of its own,
-// so that the peers stay out of users' go.mod.
-//
-//	go run ./cmd/speed      what a decision costs
-//	go run ./cmd/overload   goodput in each overload scenario, over real HTTP
+// so that the peers stay out of users' go.mod. `make help` lists the benchmarks.
 package bench

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,24 +39,35 @@ func (k keyList) at(i int) string {
 	return string(k[start : start+keyBytes])
 }
 
-// measureKeys shows allow every key once, and then times it on them in another order.
-func measureKeys(b *testing.B, count int, build func() (allow func(key string) bool)) {
-	first, later := newKeyList(count), newKeyList(count)
-	before := heapBytes()
-	allow := build()
-	for i := range count {
-		// A copy, because a limiter that keeps the key must pay for it.
-		allow(string([]byte(first.at(i))))
-	}
-	perKey := float64(heapBytes()-before) / float64(count)
-	runtime.KeepAlive(first)
-	measureEach(b, func() func(int) bool {
-		start := rand.IntN(count)
-		return func(i int) bool { return allow(later.at(start + i)) }
+// runKeys shows a limiter every key once, and then times it on them in another
+// order. That is done once, however often the benchmark is rerun.
+func runKeys(b *testing.B, name string, count int, build func() (allow func(key string) bool)) {
+	var (
+		allow  func(key string) bool
+		later  keyList
+		perKey float64
+	)
+	b.Run(name, func(b *testing.B) {
+		if allow == nil {
+			first := newKeyList(count)
+			later = newKeyList(count)
+			before := heapBytes()
+			allow = build()
+			for i := range count {
+				// A copy, because a limiter that keeps the key must pay for it.
+				allow(strings.Clone(first.at(i)))
+			}
+			perKey = float64(heapBytes()-before) / float64(count)
+			runtime.KeepAlive(first)
+		}
+		measureEach(b, func() func(int) bool {
+			start := rand.IntN(count)
+			return func(i int) bool { return allow(later.at(start + i)) }
+		})
+		if count >= million {
+			b.ReportMetric(perKey, "B/key")
+		}
 	})
-	if count >= million {
-		b.ReportMetric(perKey, "B/key")
-	}
 }
 
 func heapBytes() int64 {
@@ -88,32 +100,26 @@ func admitByKey(b *testing.B, rule adaptive.Rule, maxKeys int) func(key string) 
 }
 
 func BenchmarkMillionKeys(b *testing.B) {
-	b.Run("adaptived", func(b *testing.B) {
-		measureKeys(b, million, func() func(string) bool {
-			spec := limiters.Spec{Algorithm: limiters.TokenBucketAlgorithm, Limit: 1, Period: time.Hour, Burst: plenty}
-			return must(limiters.NewKeyed(spec, million)).Allow
-		})
+	runKeys(b, "adaptived, limiters.Keyed", million, func() func(string) bool {
+		spec := limiters.Spec{Algorithm: limiters.TokenBucketAlgorithm, Limit: 1, Period: time.Hour, Burst: plenty}
+		return must(limiters.NewKeyed(spec, million)).Allow
 	})
 	for _, algorithm := range []adaptive.Algorithm{adaptive.TokenBucket, adaptive.SlidingWindow} {
-		b.Run("adaptived, Admit and Done, "+algorithm.String(), func(b *testing.B) {
-			measureKeys(b, million, func() func(string) bool { return admitByKey(b, perKeyRule(algorithm), million) })
+		runKeys(b, "adaptived, Admit and Done, "+algorithm.String(), million, func() func(string) bool {
+			return admitByKey(b, perKeyRule(algorithm), million)
 		})
 	}
-	b.Run("sethvargo/go-limiter", func(b *testing.B) {
-		measureKeys(b, million, func() func(string) bool {
-			store := must(memorystore.New(&memorystore.Config{Tokens: plenty, Interval: time.Hour}))
-			b.Cleanup(func() { _ = store.Close(context.Background()) })
-			return func(key string) bool {
-				_, _, _, ok, err := store.Take(context.Background(), key)
-				return ok && err == nil
-			}
-		})
+	runKeys(b, "sethvargo/go-limiter", million, func() func(string) bool {
+		store := must(memorystore.New(&memorystore.Config{Tokens: plenty, Interval: time.Hour}))
+		b.Cleanup(func() { _ = store.Close(context.Background()) })
+		return func(key string) bool {
+			_, _, _, ok, err := store.Take(context.Background(), key)
+			return ok && err == nil
+		}
 	})
 }
 
-// BenchmarkKeyFlood makes nearly every call a newcomer to a full table.
+// BenchmarkKeyFlood makes nine calls in ten newcomers to a full table.
 func BenchmarkKeyFlood(b *testing.B) {
-	b.Run("adaptived", func(b *testing.B) {
-		measureKeys(b, million-1, func() func(string) bool { return admitByKey(b, perKeyRule(adaptive.TokenBucket), million/10) })
-	})
+	runKeys(b, "adaptived", million/2, func() func(string) bool { return admitByKey(b, perKeyRule(adaptive.TokenBucket), million/20) })
 }

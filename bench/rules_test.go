@@ -11,9 +11,7 @@ import (
 
 func BenchmarkOneRule(b *testing.B) {
 	for algorithm := adaptive.TokenBucket; algorithm <= adaptive.Concurrency; algorithm++ {
-		b.Run("adaptived, "+algorithm.String(), func(b *testing.B) {
-			measureKeys(b, 1000, func() func(string) bool { return admitByKey(b, perKeyRule(algorithm), million) })
-		})
+		runKeys(b, "adaptived, "+algorithm.String(), 1000, func() func(string) bool { return admitByKey(b, perKeyRule(algorithm), million) })
 	}
 	b.Run("adaptived, refusing", func(b *testing.B) {
 		rule := adaptive.Rule{Name: "once", Per: []string{"key"}, Limit: adaptive.Per(1, time.Hour)}

@@ -1,3 +1,6 @@
+// chromedp takes a minute to build again for the race detector, which the other tests here run under.
+//go:build !race
+
 package adaptiveadmin
 
 import (
