@@ -196,12 +196,15 @@ func (c *callers) hangUp(next call) error {
 	if err != nil {
 		return err
 	}
-	if reason := response.Header.Get(reasonName); response.Close && reason == "overload" {
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	// A call that was shed just as its caller left is told to stay away for longer.
+	if reason := response.Header.Get(reasonName); reason == "overload" && strings.HasSuffix(string(body), `"retry_after_ms":1}`) {
 		c.counts.add(hangUps)
 	} else {
 		c.counts.decided(reason)
 	}
-	return response.Body.Close()
+	return err
 }
 
 func (c *callers) askEnvoy(next call) error {

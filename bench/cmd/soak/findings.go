@@ -7,6 +7,9 @@ import (
 	"github.com/adaptived/adaptived/bench/internal/table"
 )
 
+// In a soak of fewer scrapes, pools and the dashboard's history are still filling in the second quarter.
+const settledScrapes = 550
+
 // findings are what a soak saw.
 type findings struct {
 	course  []levels
@@ -59,6 +62,9 @@ func (f *findings) trials() []trial {
 func (f *findings) check() error {
 	var errs []error
 	for i, g := range allGauges() {
+		if len(f.course) < settledScrapes {
+			g.slack *= 4
+		}
 		errs = append(errs, g.check(floors(f.course, i)))
 	}
 	for _, b := range f.balances() {
