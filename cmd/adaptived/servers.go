@@ -6,17 +6,15 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"os/signal"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/connlimit"
 	"github.com/adaptived/adaptived/internal/envoy"
 	"github.com/adaptived/adaptived/internal/proxy"
 	"github.com/adaptived/adaptived/internal/sidecar"
-	"github.com/adaptived/adaptived/internal/sidecar/connlimit"
 	"github.com/adaptived/adaptived/internal/sidecar/rawsocket"
 )
 
@@ -169,22 +167,4 @@ func (all *servers) stopFronts() {
 		})
 	}
 	stopping.Wait()
-}
-
-// stopSignal is the cause of a context that a signal ended.
-type stopSignal struct{ os.Signal }
-
-func (s stopSignal) Error() string { return s.String() + " signal received" }
-
-// untilSignalled ends at the first SIGINT or SIGTERM. A second one ends the process.
-func untilSignalled() context.Context {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	received := make(chan os.Signal, 1)
-	signal.Notify(received, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		first := <-received
-		signal.Stop(received)
-		cancel(stopSignal{first})
-	}()
-	return ctx
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/identify"
+	"github.com/adaptived/adaptived/internal/seldom"
 )
 
 const (
@@ -29,16 +29,15 @@ type service struct {
 	limiter *adaptive.Limiter
 	logger  *slog.Logger
 	calls   sync.Pool
-	// nextWarning has an entry for each complaint: a time since started.
-	nextWarning map[error]*atomic.Int64
-	started     time.Time
+	// warnings has an entry for each complaint.
+	warnings map[error]*seldom.Warning
 }
 
 func newService(l *adaptive.Limiter, logger *slog.Logger) *service {
-	s := &service{limiter: l, logger: logger, started: time.Now(), nextWarning: map[error]*atomic.Int64{}}
+	s := &service{limiter: l, logger: logger, warnings: map[error]*seldom.Warning{}}
 	s.calls.New = func() any { return new(call) }
 	for _, err := range []error{errUnreadable, errTooManyDescriptors, errTooManyEntries, errLimitOverride, errRefund} {
-		s.nextWarning[err] = new(atomic.Int64)
+		s.warnings[err] = new(seldom.Warning)
 	}
 	return s
 }
@@ -78,8 +77,7 @@ func (s *service) decline(c *call, why error) *rls.RateLimitResponse {
 }
 
 func (s *service) warn(c *call, complaint error) {
-	next, now := s.nextWarning[complaint], int64(time.Since(s.started))
-	if due := next.Load(); now >= due && next.CompareAndSwap(due, now+int64(warnEvery)) {
+	if s.warnings[complaint].Due(warnEvery) {
 		s.logger.Warn("a call from Envoy cannot be served as asked", "domain", identify.LabelValue(c.domain), "error", complaint)
 	}
 }

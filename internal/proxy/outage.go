@@ -13,8 +13,6 @@ const (
 	// outageAfter failures to connect, with no answer between them, begin an outage.
 	outageAfter = 20
 	redialEvery = 250 * time.Millisecond
-	// failureLogEvery is the least time between two lines about failed calls.
-	failureLogEvery = 10 * time.Second
 )
 
 // outage is a breaker for the upstream as a whole. The limiter's go by resource
@@ -94,27 +92,4 @@ func (o *outage) wait() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.redialing.Wait()
-}
-
-// failureLog says why calls fail, without a line for each.
-type failureLog struct {
-	logger *slog.Logger
-
-	mu         sync.Mutex
-	unreported int
-	quietUntil time.Time
-}
-
-func (f *failureLog) note(err error) {
-	f.mu.Lock()
-	f.unreported++
-	calls, now := f.unreported, time.Now()
-	due := !now.Before(f.quietUntil)
-	if due {
-		f.unreported, f.quietUntil = 0, now.Add(failureLogEvery)
-	}
-	f.mu.Unlock()
-	if due {
-		f.logger.Warn("the upstream gave no answer", "calls_since_last_line", calls, "error", err)
-	}
 }

@@ -20,7 +20,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
-	"github.com/adaptived/adaptived/internal/sidecar/connlimit"
+	"github.com/adaptived/adaptived/internal/connlimit"
 )
 
 // DefaultTimeout is the usual Config.Timeout.

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/sidecar/connlimit"
+	"github.com/adaptived/adaptived/internal/connlimit"
 )
 
 const (

@@ -82,7 +82,7 @@ func (s *Sidecar) checkPathless(h *fasthttp.RequestHeader) (err error) {
 	if isFromGateway(h) && s.limiter.RulesReadResource() && s.limiter.Mode() != adaptive.Observe {
 		err = errors.New("X-Forwarded-Uri is missing, and the policy has rules that go by the path: have the gateway send it")
 	}
-	if s.isDue(&s.nextPathWarning) {
+	if s.pathWarning.Due(warnEvery) {
 		s.config.Logger.Warn("a gateway sent no X-Forwarded-Uri: its requests count as ones for /, or are refused if a rule goes by the path", "refused", err != nil)
 	}
 	return err

@@ -12,7 +12,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/adaptived/adaptived/internal/sidecar/connlimit"
+	"github.com/adaptived/adaptived/internal/connlimit"
 )
 
 const (

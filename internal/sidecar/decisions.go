@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -142,14 +141,8 @@ func (s *Sidecar) decideWithNoLeaseLeft(ctx context.Context, r adaptive.Request)
 	return v
 }
 
-// isDue reports whether a warning may be given, and if so puts off the next.
-func (s *Sidecar) isDue(warning *atomic.Int64) bool {
-	now, next := int64(time.Since(s.started)), warning.Load()
-	return now >= next && warning.CompareAndSwap(next, now+int64(warnEvery))
-}
-
 func (s *Sidecar) warnFull() {
-	if s.isDue(&s.nextFullWarning) {
+	if s.fullWarning.Due(warnEvery) {
 		s.config.Logger.Warn("every lease is held: check that callers POST /done, or raise --max-leases",
 			"max_leases", s.config.MaxLeases)
 	}

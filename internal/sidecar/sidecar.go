@@ -10,13 +10,13 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
+	"github.com/adaptived/adaptived/internal/seldom"
 )
 
 // The bounds to give [connlimit] for the two listeners.
@@ -78,9 +78,7 @@ type Sidecar struct {
 	// largeBodies holds a token for each one in memory.
 	largeBodies chan struct{}
 
-	started time.Time
-	// The next warnings are due at these times since started.
-	nextFullWarning, nextPathWarning atomic.Int64
+	fullWarning, pathWarning seldom.Warning
 }
 
 // New returns a Sidecar for l, which should have [MaxLeaseTTL] as its lease timeout.
@@ -94,7 +92,6 @@ func New(l *adaptive.Limiter, config Config) (*Sidecar, error) {
 		leases:      newLeases(config.MaxLeases),
 		workspaces:  sync.Pool{New: func() any { return new(workspace) }},
 		largeBodies: make(chan struct{}, maxLargeBodies),
-		started:     time.Now(),
 	}, nil
 }
 

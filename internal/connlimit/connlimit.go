@@ -16,6 +16,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/seldom"
 )
 
 const (
@@ -119,8 +121,8 @@ type listener struct {
 	group *Group
 	bound Bound
 	conns []*Conn
-	// nextWarning belongs to the one goroutine that accepts.
-	nextWarning time.Duration
+
+	warning seldom.Warning
 }
 
 // Accept waits out a lack of descriptors, at which fasthttp would stop serving for good.
@@ -221,8 +223,7 @@ func (l *listener) remove(c *Conn) {
 }
 
 func (l *listener) warn(message string, attributes ...any) {
-	if now := l.group.now(); now >= l.nextWarning {
-		l.nextWarning = now + warnEvery
+	if l.warning.Due(warnEvery) {
 		l.group.logger.With("address", l.Addr().String()).Warn(message, attributes...)
 	}
 }

@@ -1,0 +1,26 @@
+package proxy
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/seldom"
+)
+
+// failureLogEvery is the least time between two lines about failed calls.
+const failureLogEvery = 10 * time.Second
+
+// failureLog says why calls fail, without a line for each.
+type failureLog struct {
+	logger     *slog.Logger
+	unreported atomic.Int64
+	warning    seldom.Warning
+}
+
+func (f *failureLog) note(err error) {
+	f.unreported.Add(1)
+	if f.warning.Due(failureLogEvery) {
+		f.logger.Warn("the upstream gave no answer", "calls_since_last_line", f.unreported.Swap(0), "error", err)
+	}
+}
