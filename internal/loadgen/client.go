@@ -12,9 +12,9 @@ import (
 	vegeta "github.com/tsenart/vegeta/v12/lib"
 )
 
-// MaxInFlight bounds the requests that wait for an answer. At the bound the
+// maxInFlight bounds the requests that wait for an answer. At the bound the
 // next ones go out late, which shows in their Lag.
-const MaxInFlight = 10_000
+const maxInFlight = 10_000
 
 const (
 	connectTimeout = 5 * time.Second
@@ -54,7 +54,7 @@ type Answer struct {
 func NewTransport() *http.Transport {
 	dialer := &net.Dialer{Timeout: connectTimeout, KeepAlive: -1}
 	return &http.Transport{
-		MaxIdleConnsPerHost: MaxInFlight,
+		MaxIdleConnsPerHost: maxInFlight,
 		TLSHandshakeTimeout: connectTimeout,
 		DisableCompression:  true,
 		ForceAttemptHTTP2:   true,
@@ -76,7 +76,7 @@ func Send(ctx context.Context, transport http.RoundTripper, load Load) error {
 	defer s.timer.Stop()
 	attacker := vegeta.NewAttacker(
 		vegeta.Client(&http.Client{Transport: s}), vegeta.Redirects(vegeta.NoFollow),
-		vegeta.MaxBody(0), vegeta.MaxWorkers(MaxInFlight))
+		vegeta.MaxBody(0), vegeta.MaxWorkers(maxInFlight))
 	for result := range attacker.Attack(vegeta.NewStaticTargeter(load.Request), s, 0, "") {
 		i := int(result.Seq)
 		due, _ := load.Times(i)

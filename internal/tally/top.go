@@ -11,8 +11,8 @@ import (
 
 const (
 	topSize = 32
-	// NameBytes is how much of a name a Top keeps.
-	NameBytes = 48
+	// maxNameBytes is how much of a name a Top keeps.
+	maxNameBytes = 48
 	// samplesPerStep bounds the work that a flood causes.
 	samplesPerStep = 2000
 	// fade halves a count in about half a minute of one-second steps.
@@ -36,7 +36,7 @@ type topEntry struct {
 	hash uint64
 	// inherited is the part of count that may belong to the names that it displaced.
 	count, inherited float64
-	name             [NameBytes]byte
+	name             [maxNameBytes]byte
 	length           int
 	cut              bool
 }
@@ -59,7 +59,7 @@ func (t *Top) Sampled() bool {
 	return skip == 0 || rand.Uint32()&skip == 0
 }
 
-// Add counts a name, of which it keeps only so many bytes, and at most NameBytes.
+// Add counts a name, of which it keeps only so many bytes, and at most maxNameBytes.
 func (t *Top) Add(name string, keep int) {
 	skip := t.skip.Load()
 	hash, weight := maphash.String(t.seed, name), float64(skip)+1
