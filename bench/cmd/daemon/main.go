@@ -15,12 +15,13 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"syscall"
+
+	"github.com/adaptived/adaptived/bench/internal/compile"
 )
 
 type options struct {
@@ -66,9 +67,8 @@ func run(o *options) error {
 	defer os.RemoveAll(folder)
 	if o.daemon == "" {
 		o.daemon = filepath.Join(folder, "adaptived")
-		// The daemon is built in its own module, with the versions that users get.
-		if out, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", o.daemon, "./cmd/adaptived").CombinedOutput(); err != nil {
-			return fmt.Errorf("go build, which must run in the bench folder: %w\n%s", err, out)
+		if err := compile.Daemon(ctx, o.daemon); err != nil {
+			return err
 		}
 	}
 	fmt.Printf("Medians of %d turns of about a second, on %d CPUs that client and server share; wrk -t%d -c%d. A ratio compares turns of the same round.\n",

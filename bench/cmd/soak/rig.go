@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/adaptived/adaptived/bench/internal/compile"
 	"github.com/adaptived/adaptived/bench/internal/crew"
 )
 
@@ -47,9 +48,8 @@ func (r *rig) start(ctx context.Context, program string) (err error) {
 	}
 	if program == "" {
 		program = r.file("adaptived")
-		// The daemon is built in its own module, with the versions that users get.
-		if out, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-race", "-o", program, "./cmd/adaptived").CombinedOutput(); err != nil {
-			return fmt.Errorf("go build, which must run in the bench folder: %w\n%s", err, out)
+		if err := compile.Daemon(ctx, program, "-race"); err != nil {
+			return err
 		}
 	}
 	if r.redisPort, err = freePort(); err != nil {
