@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"strings"
@@ -86,7 +87,8 @@ func serve(ctx context.Context, s *settings, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	logger.With(all.addresses...).Info("serving", "mode", limiter.Mode().String(), "watching", limiter.Status().Watching, "version", version())
+	logger.LogAttrs(ctx, slog.LevelInfo, "serving", append(all.addresses,
+		slog.String("mode", limiter.Mode().String()), slog.String("watching", limiter.Status().Watching), slog.String("version", version()))...)
 	if len(s.unknownVariables) > 0 {
 		logger.Warn("ignoring variables that match no flag", "names", strings.Join(s.unknownVariables, " "))
 	}

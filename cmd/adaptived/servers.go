@@ -41,7 +41,7 @@ type servers struct {
 	listeners   []net.Listener
 	connections *connlimit.Group
 	// addresses are attributes for the log.
-	addresses []any
+	addresses []slog.Attr
 }
 
 // openServers listens on every address before any is served, so that a busy port
@@ -85,7 +85,7 @@ func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_
 		if err = reverse.CheckListener(all.fronts[reverse].Addr()); err != nil {
 			return nil, err
 		}
-		all.drain, all.addresses = reverse.Drain, append(all.addresses, "upstream", reverse.Upstream())
+		all.drain, all.addresses = reverse.Drain, append(all.addresses, slog.String("upstream", reverse.Upstream()))
 		if !s.flags.Changed("shutdown-delay") {
 			all.delay = proxyShutdownDelay
 		}
@@ -109,7 +109,7 @@ func (all *servers) listen(flag, attribute, address string, bound connlimit.Boun
 	if err != nil {
 		return nil, err
 	}
-	all.listeners, all.addresses = append(all.listeners, listener), append(all.addresses, attribute, listener.Addr().String())
+	all.listeners, all.addresses = append(all.listeners, listener), append(all.addresses, slog.String(attribute, listener.Addr().String()))
 	if flag == "listen" { // the other servers do too much for each call to gain by it
 		listener = rawsocket.Listener(listener)
 	}
