@@ -36,6 +36,9 @@ type bill struct {
 	// found holds the matching rules, and then each rule's matching overrides.
 	found []int32
 	text  []byte
+	// positions finds the charges past the first searchedCharges, in a call of several requests.
+	positions map[limiters.ID]int
+	several   bool
 
 	lease lease
 }
@@ -69,6 +72,9 @@ func (b *bill) chargeOf(it *item) *limiters.Charge { return &(*b.charges(it.clau
 func (b *bill) draw(p *plan, requests []Request, parent *parentCall) {
 	b.items, b.local, b.shared, b.met, b.found = b.items[:0], b.local[:0], b.shared[:0], b.met[:0], b.found[:0]
 	b.now, b.mayWait, b.holds = time.Time{}, false, false
+	if b.several = len(requests) > 1; b.several {
+		clear(b.positions)
+	}
 	for i := range requests {
 		r := &requests[i]
 		for _, position := range b.findRules(p, r) {
@@ -116,10 +122,10 @@ func (b *bill) add(rule *plannedRule, r *Request, request int) {
 		role = limiters.Optional
 	}
 	holder, cost := b.holder(rule, r), max(r.Cost, 1)
-	it.charge = b.put(rule, c.track, holder, c.quota, cost, role, request > 0)
+	it.charge = b.put(rule, c.track, holder, c.quota, cost, role)
 	for track, quota := range rule.tracks {
-		if track != c.track {
-			b.put(rule, track, holder, quota, cost, limiters.Counted, request > 0)
+		if track != c.track && quota != nil {
+			b.put(rule, track, holder, quota, cost, limiters.Counted)
 		}
 	}
 	b.items = append(b.items, it)
@@ -128,12 +134,12 @@ func (b *bill) add(rule *plannedRule, r *Request, request int) {
 
 // put adds a charge and returns its position. Two requests of one call may draw
 // on the same quota: their costs add up, and the stricter limit holds.
-func (b *bill) put(rule *plannedRule, track int, holder [2]uint64, quota *limiters.Quota, cost int, role limiters.Role, mayRepeat bool) int {
+func (b *bill) put(rule *plannedRule, track int, holder [2]uint64, quota *limiters.Quota, cost int, role limiters.Role) int {
 	charges, id := b.charges(rule), limiters.ID{Family: rule.family + uint64(track), Holder: holder}
-	if mayRepeat {
-		if i := slices.IndexFunc(*charges, func(c limiters.Charge) bool { return c.ID == id }); i >= 0 {
+	if b.several {
+		if i := b.position(*charges, id); i < len(*charges) {
 			c := &(*charges)[i]
-			if c.Cost += cost; role < c.Role || role == c.Role && quota.Spec().Limit < c.Quota.Spec().Limit {
+			if c.Cost += cost; role < c.Role || role == c.Role && slower(quota, c.Quota) {
 				c.Quota, c.Role = quota, role
 			}
 			return i
@@ -143,6 +149,34 @@ func (b *bill) put(rule *plannedRule, track int, holder [2]uint64, quota *limite
 	c := &(*charges)[len(*charges)-1]
 	c.Quota, c.ID, c.Cost, c.Role, c.OnOutage, c.Hurried = quota, id, cost, role, rule.onOutage, b.hurried
 	return len(*charges) - 1
+}
+
+// searchedCharges is how many are quicker to search than to keep in a map.
+const searchedCharges = 32
+
+// position is where id's charge is, or else where it is about to be appended.
+func (b *bill) position(charges []limiters.Charge, id limiters.ID) int {
+	for i := range min(len(charges), searchedCharges) {
+		if charges[i].ID == id {
+			return i
+		}
+	}
+	if len(charges) >= searchedCharges {
+		if i, ok := b.positions[id]; ok {
+			return i
+		}
+		if b.positions == nil {
+			b.positions = map[limiters.ID]int{}
+		}
+		b.positions[id] = len(charges)
+	}
+	return len(charges)
+}
+
+// slower reports whether q allows less than other over time, or at once.
+func slower(q, other *limiters.Quota) bool {
+	a, b := q.Spec(), other.Spec()
+	return float64(a.Limit)*float64(max(b.Period, 1)) < float64(b.Limit)*float64(max(a.Period, 1))
 }
 
 // holder names whose quota r draws on. Every node must agree on a shared rule's.
@@ -178,7 +212,9 @@ func (b *bill) take(ctx context.Context, at time.Time) (ok bool) {
 		ok = l.keys.TakeAt(at, b.local)
 	}
 	if b.askedStore = ok && len(b.shared) > 0; b.askedStore && !l.settings.store.Take(ctx, b.shared) {
-		b.giveBack(false)
+		// The store freed no place, and a wake for one would bring this very call straight back.
+		l.keys.Refund(b.local)
+		l.queues.wakeFor(b, false)
 		return false
 	}
 	return ok
@@ -198,7 +234,7 @@ func (b *bill) giveBack(placesOnly bool) {
 	if b.askedStore {
 		l.settings.store.Refund(b.shared)
 	}
-	l.queues.wakeFor(b)
+	l.queues.wakeFor(b, b.askedStore)
 }
 
 // refuses reports whether the item turned the call away.

@@ -3,7 +3,6 @@ package adaptive
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/adaptived/adaptived/breaker"
@@ -83,8 +82,14 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 	if b.askedStore = len(b.shared) > 0; b.askedStore {
 		ok = l.settings.store.Peek(ctx, b.shared) && ok
 	}
+	// The items are in the rules' order, and an unlimited rule has none.
+	items := b.items
 	for _, position := range b.findRules(c.plan, &r) {
-		e.Rules = append(e.Rules, b.explain(c.rules[position], &r))
+		rule := b.explainRule(c.rules[position], &r)
+		if len(items) > 0 && items[0].clause.rule == c.rules[position] {
+			rule.QuotaExplanation, items = b.explainQuota(&items[0]), items[1:]
+		}
+		e.Rules = append(e.Rules, rule)
 	}
 
 	switch {
@@ -130,25 +135,25 @@ func (e *Explanation) byBreaker(entry *resourceEntry, r *Request, d *Decision) {
 	e.Summary = "the resource keeps failing, so its breaker is open"
 }
 
-func (b *bill) explain(rule *plannedRule, r *Request) RuleExplanation {
+func (b *bill) explainRule(rule *plannedRule, r *Request) RuleExplanation {
 	in := &rule.clauses[0]
 	if rule.overrideIndex != nil {
 		in = rule.clauseAt(b.find(rule.overrideIndex, r), b.now)
 	}
-	e := RuleExplanation{Name: rule.name, Override: in.number, Limit: in.limitInForce().String()}
-	i := slices.IndexFunc(b.items, func(it item) bool { return it.clause == in })
-	if i < 0 {
-		return e
-	}
-	c, spec := b.chargeOf(&b.items[i]), in.quota.Spec()
-	e.QuotaExplanation = &QuotaExplanation{
-		Algorithm: spec.Algorithm.String(), Burst: spec.Burst, OnLimit: in.onLimit.String(), Shared: rule.shared,
+	return RuleExplanation{Name: rule.name, Override: in.number, Limit: in.limitInForce().String()}
+}
+
+func (b *bill) explainQuota(it *item) *QuotaExplanation {
+	in := it.clause
+	c, spec := b.chargeOf(it), in.quota.Spec()
+	e := &QuotaExplanation{
+		Algorithm: spec.Algorithm.String(), Burst: spec.Burst, OnLimit: in.onLimit.String(), Shared: in.rule.shared,
 		HasRoom: c.Result.OK, Remaining: c.Result.Remaining, Queued: c.Ahead, ResetMillis: millis(c.Reset),
 	}
 	if c.Result.OK {
 		e.Remaining += c.Cost
 	} else {
-		e.RetryAfterMillis = millis(b.retryAfter(&b.items[i]))
+		e.RetryAfterMillis = millis(b.retryAfter(it))
 	}
 	return e
 }

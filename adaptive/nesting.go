@@ -18,7 +18,7 @@ type parentCall struct {
 	// breaker is a hash of its name, because keeping the name would move the
 	// caller's whole Request to the heap.
 	breaker uint64
-	// rules has the family of each rule that the call met.
+	// rules has the family of each rule that the call met, in order of value.
 	rules []uint64
 	bill  billRef
 }
@@ -49,6 +49,7 @@ func (l *Limiter) Within(ctx context.Context, r Request, d Decision) context.Con
 		p = &withRoom.parentCall
 		p.bill = d.bill
 		p.rules = append(withRoom.room[:0], d.bill.bill.met...)
+		slices.Sort(p.rules)
 	} else {
 		p = new(parentCall)
 	}
@@ -83,6 +84,7 @@ func (p *parentCall) shares(g *gate.Gate, breaker string) (place, permit bool) {
 // inherits only the places that it still holds.
 func (p *parentCall) met(rule *plannedRule) bool {
 	return p.orOuter(func(p *parentCall) bool {
-		return slices.Contains(p.rules, rule.family) && (p.pass.Live() || rule.holds && p.bill.live())
+		_, met := slices.BinarySearch(p.rules, rule.family)
+		return met && (p.pass.Live() || rule.holds && p.bill.live())
 	})
 }

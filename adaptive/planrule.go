@@ -32,8 +32,10 @@ type plannedRule struct {
 	scheduled     bool
 	// tracks has a quota for each different period of a window. A call is counted
 	// in all of them, so a key that moves between overrides forgets nothing.
-	tracks []*limiters.Quota
-	counts *ruleCounts
+	// periods has the period of each. A track that a reload has freed is nil, and 0.
+	tracks  []*limiters.Quota
+	periods []time.Duration
+	counts  *ruleCounts
 }
 
 // clause is a rule's own limit, or an override's.
@@ -129,6 +131,9 @@ func planRule(r *Rule, old *plannedRule, keys *limiters.Table) *plannedRule {
 		d, _ := dimensionOf(name)
 		p.per = append(p.per, d)
 	}
+	if algorithm.IsWindow() {
+		p.layTracks(r.periods(), old)
+	}
 	earlier := map[uint64]*limiters.Quota{}
 	if old == nil {
 		p.counts = new(ruleCounts)
@@ -146,7 +151,7 @@ func planRule(r *Rule, old *plannedRule, keys *limiters.Table) *plannedRule {
 			return before
 		}
 		quota, _ := limiters.NewQuota(spec) // the policy is valid
-		if before != nil {
+		if before != nil && (before.Spec().Period == spec.Period || !p.keepsTrack(before.Spec().Period, old)) {
 			keys.Replace(before, quota)
 		}
 		return quota
@@ -185,15 +190,48 @@ func planRule(r *Rule, old *plannedRule, keys *limiters.Table) *plannedRule {
 	return p
 }
 
+// layTracks gives each period a track. What was spent is held by track, so a period
+// keeps the one it had in old; but the first period, if it is new, follows on from
+// the rule's own. Every node must agree on a shared rule's tracks, whatever
+// policies it has seen, so those go by order alone.
+func (p *plannedRule) layTracks(periods []time.Duration, old *plannedRule) {
+	if old != nil && !p.shared && len(old.periods) > 0 && len(periods) > 0 {
+		p.periods = slices.Clone(old.periods)
+		if own := &old.clauses[0]; own.quota != nil && own.limit.count > 0 && !slices.Contains(old.periods, periods[0]) {
+			p.periods[own.track] = periods[0]
+		}
+		for i, period := range p.periods {
+			if !slices.Contains(periods, period) {
+				p.periods[i] = 0
+			}
+		}
+	}
+	for _, period := range periods {
+		if slices.Contains(p.periods, period) {
+			continue
+		}
+		if free := slices.Index(p.periods, 0); free >= 0 {
+			p.periods[free] = period
+		} else {
+			p.periods = append(p.periods, period)
+		}
+	}
+	p.tracks = make([]*limiters.Quota, len(p.periods))
+}
+
+// keepsTrack reports whether a period's counts go on as they were in old.
+func (p *plannedRule) keepsTrack(period time.Duration, old *plannedRule) bool {
+	track := slices.Index(p.periods, period)
+	return track >= 0 && track == slices.Index(old.periods, period)
+}
+
 func (p *plannedRule) trackOf(q *limiters.Quota) int {
 	spec := q.Spec()
 	if !spec.Algorithm.IsWindow() || spec.Limit == 0 {
 		return 0
 	}
-	i := slices.IndexFunc(p.tracks, func(t *limiters.Quota) bool { return t.Spec().Period == spec.Period })
-	if i < 0 {
-		i, p.tracks = len(p.tracks), append(p.tracks, q)
-	}
+	i := slices.Index(p.periods, spec.Period)
+	p.tracks[i] = cmp.Or(p.tracks[i], q)
 	return i
 }
 

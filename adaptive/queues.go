@@ -42,30 +42,29 @@ func (n *line) wakeFirst(at time.Time) {
 
 // lookAhead tells b's charges what queues before them, so that b overtakes nobody.
 func (q *queues) lookAhead(b *bill) {
-	q.eachLine(b, func(c *limiters.Charge, n *line) { c.Ahead = n.cost })
+	q.eachLine(b, func(it *item, n *line) { b.chargeOf(it).Ahead = n.cost })
 }
 
-// wakeFor follows a refund of b's charges.
-func (q *queues) wakeFor(b *bill) {
-	q.eachLine(b, func(c *limiters.Charge, n *line) {
-		// A shared rule's refusal refunds the local ones, which must not wake the
-		// same call again and again.
-		if c.Quota.Spec().Algorithm == Concurrency {
+// wakeFor follows a refund of b's local charges, and perhaps of the shared ones.
+// Only a call that waits for a place does not know when to try again.
+func (q *queues) wakeFor(b *bill, sharedToo bool) {
+	q.eachLine(b, func(it *item, n *line) {
+		if rule := it.clause.rule; rule.holds && (sharedToo || !rule.shared) {
 			n.wakeFirst(time.Now())
 		}
 	})
 }
 
-func (q *queues) eachLine(b *bill, visit func(*limiters.Charge, *line)) {
+func (q *queues) eachLine(b *bill, visit func(*item, *line)) {
 	if q.waiting.Load() == 0 {
 		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for i := range b.items {
-		c := b.chargeOf(&b.items[i])
-		if n := q.lines[c.ID]; n != nil {
-			visit(c, n)
+		it := &b.items[i]
+		if n := q.lines[b.chargeOf(it).ID]; n != nil {
+			visit(it, n)
 		}
 	}
 }

@@ -22,7 +22,7 @@ func (l *Limiter) applyRules(ctx context.Context, b *bill, whole *Request, reque
 	}
 	if !ok && b.mayWait && d.mode != Observe {
 		var err error
-		if ok, err = l.await(ctx, b, requests, parent); err != nil {
+		if ok, err = l.await(ctx, b, whole, requests, parent, d); err != nil {
 			return err
 		}
 	}
@@ -128,6 +128,14 @@ func (b *bill) retryAfter(it *item) time.Duration {
 		b.limiter.keys.PeekAt(b.now.Add(at.Sub(b.now)), trial[:])
 		more := max(trial[0].Result.RetryAfter, 0)
 		wait = min(wait, Never-more) + more
+		// A bucket keeps its old rate until the key's next call.
+		if was, is := charge.Quota.Spec(), in.quota.Spec(); more > 0 && is.Algorithm.IsBucket() && was.Limit > 0 && slower(charge.Quota, in.quota) {
+			if is.Algorithm == TokenBucket && is.Burst >= was.Burst {
+				wait = max(wait, min(charge.Result.RetryAfter, charge.Reset))
+			} else {
+				wait = max(wait, charge.Reset)
+			}
+		}
 	}
 	return wait
 }

@@ -28,7 +28,7 @@ type stay struct {
 
 // await queues a call that b's rules have just refused, for as long as they all
 // ask it to wait and its turn can come in time. It reports whether the call passed.
-func (l *Limiter) await(ctx context.Context, b *bill, requests []Request, parent *parentCall) (ok bool, err error) {
+func (l *Limiter) await(ctx context.Context, b *bill, whole *Request, requests []Request, parent *parentCall, d *Decision) (ok bool, err error) {
 	s := stay{queues: &l.queues, arrived: time.Now()}
 	s.at = s.arrived
 	defer func() {
@@ -37,8 +37,12 @@ func (l *Limiter) await(ctx context.Context, b *bill, requests []Request, parent
 		}
 	}()
 	for {
+		// The mode may have changed meanwhile.
+		var present Decision
+		l.classify(l.config.Load(), new(*whole), &present)
+		d.mode = present.mode
 		blocker, unanimous := b.blocker()
-		if !unanimous || blocker.clause.onLimit != Wait {
+		if d.mode == Observe || !unanimous || blocker.clause.onLimit != Wait {
 			return false, nil
 		}
 		due, limit, hopeful := s.takePlace(ctx, b, blocker)

@@ -1,0 +1,173 @@
+package adaptive_test
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/limiters"
+)
+
+func limitFor(key string, limit adaptive.Limit) adaptive.Override {
+	return adaptive.Override{Match: adaptive.Match{Key: []string{key}}, Limit: limit}
+}
+
+func TestAnEditToOtherOverridesRefillsNoWindow(t *testing.T) {
+	daily, minutely := limitFor("user-42", adaptive.Per(5, 24*time.Hour)), limitFor("other", adaptive.Per(5, time.Minute))
+	rule := func(overrides ...adaptive.Override) adaptive.Rule {
+		r := perKey("r", adaptive.Per(100, time.Second))
+		r.Overrides = overrides
+		return r
+	}
+	for name, versions := range map[string][]adaptive.Rule{
+		"added":     {rule(daily), rule(minutely, daily)},
+		"removed":   {rule(minutely, daily), rule(daily), rule(daily)},
+		"swapped":   {rule(minutely, daily), rule(daily, minutely)},
+		"shortened": {rule(limitFor("other", adaptive.Per(1, 24*time.Hour)), daily), rule(limitFor("other", adaptive.Per(1, time.Minute)), daily)},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			l := newLimiter(t, withRules(versions[0]))
+			equal(t, "passes", passes(l, search(), 10), 5)
+			time.Sleep(time.Hour)
+			for _, next := range versions[1:] {
+				is(t, l.SetPolicy(adaptive.Policy{Rules: []adaptive.Rule{next}}), nil)
+				equal(t, "passes after the reload", passes(l, search(), 10), 0)
+			}
+		})
+	}
+}
+
+func TestRetryAfterHoldsWhenAScheduleSpeedsUpABucket(t *testing.T) {
+	for _, algorithm := range []adaptive.Algorithm{adaptive.TokenBucket, adaptive.LeakyBucket} {
+		for _, burst := range []int{1, 3} {
+			bubble(t, algorithm.String()+strconv.Itoa(burst), func(t *testing.T) {
+				l := newLimiter(t, withRules(adaptive.Rule{
+					Name: "r", Algorithm: algorithm, Limit: adaptive.Per(1, time.Minute), Burst: burst,
+					Overrides: []adaptive.Override{{When: &adaptive.Schedule{From: 10 * time.Second, To: time.Hour}, Limit: adaptive.Per(1, time.Second)}},
+				}))
+				passes(l, search(), burst)
+				time.Sleep(refusal(t, l, search()).RetryAfter)
+				equal(t, "passes", passes(l, search(), 1), 1)
+			})
+		}
+	}
+}
+
+func TestObserveModeReleasesWaiters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := newLimiter(t, withRules(waiting(0, adaptive.Per(1, time.Minute), 0, time.Hour))), time.Now()
+		passes(l, search(), 1)
+		first, second := wait(t.Context(), t, l), wait(t.Context(), t, l)
+		is(t, l.Tune(adaptive.Tuning{Mode: new(adaptive.Observe)}, 0), nil)
+		is(t, (<-first).err, nil)
+		is(t, (<-second).err, nil)
+		equal(t, "waited", time.Since(start), 0)
+	})
+}
+
+// tableStore is a Store in memory that counts its takes. Past a thousand it
+// admits every call, so that a waiter that spins comes to an end.
+type tableStore struct {
+	*limiters.Table
+	takes atomic.Int64
+}
+
+func (s *tableStore) Take(_ context.Context, charges []limiters.Charge) bool {
+	return s.takes.Add(1) > 1000 || s.Table.Take(charges)
+}
+
+func (s *tableStore) Peek(_ context.Context, charges []limiters.Charge) bool {
+	return s.PeekAt(time.Now(), charges)
+}
+
+func (*tableStore) Status() limiters.StoreStatus { return limiters.StoreStatus{Up: true} }
+
+func TestAWaiterForASharedPlaceDoesNotSpin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table, err := limiters.NewTable(10)
+		is(t, err, nil)
+		store, rule := &tableStore{Table: table}, waiting(adaptive.Concurrency, adaptive.AtOnce(1), 0, 0)
+		rule.Shared = true
+		l := newLimiter(t, adaptive.WithStore(store), withRules(rule))
+		held := admit(t.Context(), t, l, search())
+		w := wait(t.Context(), t, l)
+		time.Sleep(110 * time.Millisecond)
+		between(t, "takes", int(store.takes.Load()), 3, 10)
+		held.Done(adaptive.Success)
+		synctest.Wait()
+		equal(t, "answers", len(w), 1)
+		is(t, (<-w).err, nil)
+	})
+}
+
+func TestPartsOnOneBucketMeetTheLowerRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, withRules(adaptive.Rule{
+			Name: "r", Limit: adaptive.Per(5, time.Second), Burst: 2,
+			Overrides: []adaptive.Override{{Match: adaptive.Match{Key: []string{"slow"}}, Limit: hourly(10), Burst: 2}},
+		}))
+		parts := []adaptive.Part{{}, {Request: adaptive.Request{Key: "slow"}}}
+		_, err := l.AllowParts(t.Context(), adaptive.Request{}, parts)
+		is(t, err, nil)
+		time.Sleep(time.Second)
+		_, err = l.AllowParts(t.Context(), adaptive.Request{}, parts)
+		is(t, err, adaptive.ErrLimited)
+	})
+}
+
+func manyRules(count int, limit adaptive.Limit) adaptive.Option {
+	rules := make([]adaptive.Rule, count)
+	for i := range rules {
+		rules[i] = perKey(strconv.Itoa(i), limit)
+	}
+	return withRules(rules...)
+}
+
+func TestPartsAddUpInEachOfManyRules(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, manyRules(100, hourly(5)))
+		parts := []adaptive.Part{{Request: search()}, {}, {}, {}, {Request: search()}}
+		_, err := l.AllowParts(t.Context(), adaptive.Request{}, parts)
+		is(t, err, nil)
+		_, err = l.AllowParts(t.Context(), adaptive.Request{}, parts[1:4])
+		is(t, err, adaptive.ErrLimited)
+		e, err := l.Explain(t.Context(), search())
+		is(t, err, nil)
+		equal(t, "rules", len(e.Rules), 100)
+		for _, rule := range e.Rules {
+			equal(t, "left of "+rule.Name, rule.Remaining, 3)
+		}
+	})
+}
+
+func BenchmarkEveryRuleMatches(b *testing.B) {
+	l, err := adaptive.New(manyRules(adaptive.MaxRules, adaptive.Per(adaptive.MaxCount, time.Hour)))
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer l.Close()
+	ctx, parts := b.Context(), []adaptive.Part{{}, {Request: search()}, {}, {}}
+	for name, run := range map[string]func() error{
+		"parts":   func() error { _, err := l.AllowParts(ctx, search(), parts); return err },
+		"explain": func() error { _, err := l.Explain(ctx, search()); return err },
+		"nested": func() error {
+			outer, _ := l.Admit(ctx, search())
+			defer outer.Done(adaptive.Success)
+			inner, err := l.Admit(l.Within(ctx, search(), outer), search())
+			inner.Done(adaptive.Success)
+			return err
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if err := run(); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
