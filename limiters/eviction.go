@@ -2,7 +2,6 @@ package limiters
 
 import (
 	"math"
-	"slices"
 	"time"
 )
 
@@ -35,13 +34,29 @@ func (a *account) rank(now instant) rank {
 	}
 }
 
-// makeRoom drops keys for a call that needs a new one. If none can go, it sends
-// one of the call's charges to its quota's overflow account.
+// makeRoom drops keys for a call that needs new ones. The charges for which none
+// can go are sent to their quotas' overflow accounts.
 func (t *Table) makeRoom(now instant, charges []Charge) {
-	c := &charges[slices.IndexFunc(charges, func(c Charge) bool { return c.needsKey() })]
-	if !t.evict(now, t.shardIndex(c.Receipt.Token)) {
-		c.Receipt.Token = t.accountID(ID{Family: ^c.ID.Family})
-		t.overflowed.Add(1)
+	overflowing := map[uint64]int{}
+	wanted, canEvict := int64(1), true
+	for i := range charges {
+		c := &charges[i]
+		overflow := t.accountID(ID{Family: ^c.ID.Family})
+		if c.needsKey() {
+			for canEvict && t.held.Load()+wanted > t.maxKeys {
+				canEvict = t.evict(now, t.shardIndex(c.Receipt.Token))
+			}
+			if canEvict {
+				wanted++
+				continue
+			}
+			c.Receipt.Token = overflow
+			t.overflowed.Add(1)
+		}
+		if c.Receipt.Token == overflow {
+			c.beside = overflowing[overflow]
+			overflowing[overflow] += c.Cost
+		}
 	}
 }
 

@@ -37,6 +37,8 @@ type Charge struct {
 
 	// slot is where a Table found the account, or -1.
 	slot int
+	// beside is the cost of the call's earlier charges to the same overflow account.
+	beside int
 }
 
 // ID is a hash that names one holder's use of one quota. It stays the same when

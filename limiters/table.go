@@ -99,7 +99,7 @@ func (t *Table) PeekAt(now time.Time, charges []Charge) bool {
 func (t *Table) take(now instant, charges []Charge, commit bool) bool {
 	for i := range charges {
 		c := &charges[i]
-		c.Made, c.Receipt = false, Receipt{At: int64(now), Token: t.accountID(c.ID)}
+		c.Made, c.beside, c.Receipt = false, 0, Receipt{At: int64(now), Token: t.accountID(c.ID)}
 	}
 	var room [16]int
 	for {
@@ -161,6 +161,11 @@ func (t *Table) decideLocked(now instant, charges []Charge, commit bool) (ok boo
 }
 
 func (a *account) answer(q *Quota, now instant, c *Charge) Result {
+	if c.beside > 0 {
+		together := *c
+		together.Cost, together.beside = c.Cost+c.beside, 0
+		return a.answer(q, now, &together)
+	}
 	if c.Cost >= 0 {
 		if refusal, entered := a.enter(q, now, c.Cost); !entered {
 			return refusal

@@ -1,0 +1,59 @@
+package limiters_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/adaptived/adaptived/limiters"
+)
+
+// fullTable returns a Table whose one key has a call in flight, and a limit of two places.
+func fullTable(tb testing.TB) (*limiters.Table, *limiters.Quota) {
+	tb.Helper()
+	table, err := limiters.NewTable(1)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	q, err := limiters.NewQuota(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm, Limit: 2})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	if !table.Take([]limiters.Charge{{Quota: q, ID: limiters.ID{Holder: [2]uint64{0, 1}}, Cost: 1}}) {
+		tb.Fatal("the first key was refused")
+	}
+	return table, q
+}
+
+func TestOneCallsChargesAddUpInAnOverflowAccount(t *testing.T) {
+	table, q := fullTable(t)
+	charges := make([]limiters.Charge, 3)
+	for i := range charges {
+		charges[i] = limiters.Charge{Quota: q, ID: limiters.ID{Holder: [2]uint64{uint64(i + 1), 1}}, Cost: 1}
+	}
+	if table.Take(charges) {
+		t.Fatal("three newcomers passed a limit of two")
+	}
+	allocations := testing.AllocsPerRun(10, func() {
+		if !table.Take(charges[1:]) {
+			t.Fatal("two newcomers were refused")
+		}
+		table.Refund(charges[1:])
+	})
+	if allocations != 0 {
+		t.Errorf("a call that overflows allocates %v times", allocations)
+	}
+}
+
+func BenchmarkManyChargesOverflow(b *testing.B) {
+	table, q := fullTable(b)
+	charges := make([]limiters.Charge, 10_000)
+	for i := range charges {
+		charges[i] = limiters.Charge{Quota: q, ID: limiters.ID{Family: uint64(i + 1), Holder: [2]uint64{1, 1}}, Cost: 1}
+	}
+	for b.Loop() {
+		if !table.TakeAt(time.Now(), charges) {
+			b.Fatal("refused")
+		}
+		table.Refund(charges)
+	}
+}
