@@ -151,7 +151,7 @@ func (b *bill) explainQuota(it *item) *QuotaExplanation {
 		HasRoom: c.Result.OK, Remaining: c.Result.Remaining, Queued: c.Ahead, ResetMillis: millis(c.Reset),
 	}
 	if c.Result.OK {
-		e.Remaining += c.Cost
+		e.Remaining = b.uncharged(it).Result.Remaining
 	} else {
 		e.RetryAfterMillis = millis(b.retryAfter(it))
 	}

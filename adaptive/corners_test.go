@@ -171,3 +171,10 @@ func BenchmarkEveryRuleMatches(b *testing.B) {
 		})
 	}
 }
+
+func TestExplainShowsOneTurnAtALeakyBucketWhateverTheCost(t *testing.T) {
+	l := newLimiter(t, withRules(adaptive.Rule{Name: "r", Algorithm: adaptive.LeakyBucket, Limit: hourly(10)}))
+	e, err := l.Explain(t.Context(), adaptive.Request{Cost: 5})
+	is(t, err, nil)
+	equal(t, "remaining", e.Rules[0].Remaining, 1)
+}
