@@ -74,7 +74,7 @@ func (l *Limiter) Reload(load func() (Policy, error)) error {
 	if err != nil {
 		status.Failures++
 		status.Error = err.Error()
-		l.settings.logger.Error("the policy was not loaded, and the old one stays in force", "error", err)
+		l.settings.logger.Error("the policy was not loaded, so nothing has changed", "error", err)
 		return err
 	}
 	status.Reloads++

@@ -15,6 +15,8 @@ const (
 	letGoAfter, letGoOfOwnAfter = 2 * time.Second, 10 * time.Second
 	// A ceiling that has not been needed for this long is dropped.
 	releaseAfter = 10 * time.Second
+	// A value under this part of its maximum is calm.
+	calmShare = 0.8
 	// fewCalls is work too small to blame for anything.
 	fewCalls = 4
 	// The pause before a brake that let go suspects the work again. It doubles each time.
@@ -60,7 +62,7 @@ func (g gauge) target(calm float64) float64 {
 //   - A climb with no growth in work may still be the work's doing, if calls
 //     have become heavier. Where there is reason to think so, a cut finds out.
 //   - When taking back all growth does not help, the brake lets go: the present
-//     becomes the calm.
+//     becomes the calm. So it does if a dip in the work does not lower the CPU.
 type brake struct {
 	calm    pressure
 	started bool
@@ -75,6 +77,9 @@ type brake struct {
 	// still growth to take back; and when the ceiling was last in the way.
 	withinAt, hopefulAt, neededAt time.Duration
 	suspectAt, pause              time.Duration
+	dip                           dip
+	// excused says that the CPU has been found to be full of something else.
+	excused bool
 }
 
 // read takes a reading and sets the ceiling.
@@ -89,6 +94,10 @@ func (b *brake) read(g gauge, p pressure, now, elapsed time.Duration) {
 	if g.fatal {
 		shown -= rise
 	}
+	if b.excused = b.excused && p.value >= calmShare*g.max && now < b.suspectAt; b.excused {
+		b.calm = pressure{p.value, max(p.work, b.calm.work)}
+		return
+	}
 	b.calm.value = min(b.calm.value, p.value)
 	b.follow(g, p, elapsed)
 	if b.suspects(g, p, now) {
@@ -102,6 +111,17 @@ func (b *brake) read(g gauge, p pressure, now, elapsed time.Duration) {
 		b.withinAt, b.hopefulAt, b.neededAt = now, now, now
 	}
 
+	// A ceiling that nothing has lately reached sheds nothing, and needs no proof.
+	if g.fatal || !b.binds || now-b.neededAt > brakePatience {
+		b.dip = dip{}
+	} else if b.dip.follow(p.value, now-b.withinAt > brakePatience, now, elapsed) {
+		b.letGo(g, p, now)
+		return
+	} else if b.dip.active() {
+		b.withinAt, b.hopefulAt, b.neededAt = now, now, now
+		return
+	}
+
 	if target := g.target(b.calm.value); p.value > target {
 		b.reached = max(shown, b.reached+smoothing(elapsed, g.lag)*(shown-b.reached))
 		b.cut(p, target, now)
@@ -111,7 +131,7 @@ func (b *brake) read(g gauge, p pressure, now, elapsed time.Duration) {
 		b.ease(p, target, now, smoothing(elapsed, 3*g.lag))
 	}
 	// Two readings ahead, as the next may come late.
-	b.binds = b.binds || p.work+2*rise >= b.ceiling
+	b.binds = b.ceiling > 0 && (b.binds || p.work+2*rise >= b.ceiling)
 	if now-b.neededAt > releaseAfter {
 		b.ceiling, b.binds = 0, false
 	}
@@ -120,7 +140,7 @@ func (b *brake) read(g gauge, p pressure, now, elapsed time.Duration) {
 // follow moves the calm. Near the maximum it accepts no more work, so that a
 // slow climb is seen whole.
 func (b *brake) follow(g gauge, p pressure, elapsed time.Duration) {
-	if p.value < 0.8*g.max {
+	if p.value < calmShare*g.max {
 		step := smoothing(elapsed, calmMemory)
 		b.calm.work += step * (p.work - b.calm.work)
 		b.calm.value += step * (p.value - b.calm.value)
@@ -182,12 +202,33 @@ func (b *brake) letGoIfInVain(g gauge, p pressure, now time.Duration) {
 	if g.own {
 		patience = letGoOfOwnAfter
 	}
-	if p.work > 1.1*b.calm.work+fewCalls {
+	work := p.work
+	if !g.fatal {
+		// A rate that is held to its ceiling passes it only by chance.
+		work = min(work, b.ceiling)
+	}
+	if work > 1.1*b.calm.work+fewCalls {
 		b.hopefulAt = now
 	} else if now-b.hopefulAt > patience {
-		b.pause = min(max(2*b.pause, firstPause), longestPause)
-		b.calm, b.suspectAt = p, now+b.pause
+		b.letGo(g, p, now)
 	}
+}
+
+func (b *brake) letGo(g gauge, p pressure, now time.Duration) {
+	b.pause = min(max(2*b.pause, firstPause), longestPause)
+	b.calm, b.suspectAt = p, now+b.pause
+	// The work that comes back must not pass for new growth.
+	if !g.fatal {
+		b.excused, b.ceiling, b.binds, b.dip = true, 0, false, dip{}
+	}
+}
+
+// allowed is the most work that the brake lets in now.
+func (b *brake) allowed() float64 {
+	if b.dip.active() {
+		return b.ceiling * (1 - dipDepth)
+	}
+	return b.ceiling
 }
 
 // ease lets a ceiling that is in the way rise, by a step: the value has yet to

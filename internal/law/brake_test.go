@@ -2,6 +2,7 @@ package law
 
 import (
 	"flag"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -294,6 +295,21 @@ func TestBrakeLetsGoWhenItDoesNotHelp(t *testing.T) {
 				}
 				brakeWantNoneShed(t, "after the try", p.offer(1000, 5*time.Minute))
 			}
+		}
+	}
+}
+
+// A neighbour's load is never flat, and often dips under the maximum.
+func TestBrakeLetsGoOfANoisyNeighbourThatCameWithTheTraffic(t *testing.T) {
+	for _, rates := range [][2]float64{{5, 50}, {20, 200}, {200, 1000}, {2000, 6000}} {
+		for _, least := range []float64{0.88, 0.92, 0.99} {
+			p := newBrakePlant(0)
+			p.holdAt(CPU, 0.05, false)
+			p.offer(rates[0], 10*time.Second)
+			p.load = func() Load { return brakeLoad(CPU, least+(1-least)*p.random.Float64()) }
+			// Noise can pass for a fall in the first dip.
+			p.offer(rates[1], 10*time.Second)
+			brakeWantNoneShed(t, fmt.Sprint(rates, " a second, CPU from ", least), p.offer(rates[1], 5*time.Minute))
 		}
 	}
 }

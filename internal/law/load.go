@@ -113,7 +113,7 @@ func (b *brakes) apply(c Config, limits *Limits) {
 		if on := &b.onRate[signal]; on.binds {
 			limits.bind(cause, 0)
 			limits.BindsAll = true
-			slowTo((on.ceiling + c.headroom()*max(0, b.rate-b.unwatchedRate)) / limits.Threshold)
+			slowTo((on.allowed() + c.headroom()*max(0, b.rate-b.unwatchedRate)) / limits.Threshold)
 		}
 		if c.Strict && b.strict[signal] > 0 {
 			limits.bind(cause, 0)
