@@ -130,6 +130,7 @@ func (l *Limiter) chargeAndEnter(ctx context.Context, c *config, b *bill, r *Req
 func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *parentCall, d *Decision, way route) error {
 	e := d.entry
 	call := gate.Call{Key: r.Key, Priority: int8(r.Priority), Observe: d.mode == Observe}
+	call.Degrades = d.mode == Lenient || d.mode != Strict && e.fallback != nil
 	p := e.pool
 	if p == l.pools.main {
 		p = cmp.Or(way.pool, p)
@@ -190,7 +191,7 @@ func (e *resourceEntry) breakerName(r *Request) string {
 func (l *Limiter) resolve(ctx context.Context, p *pool, verdict gate.Verdict, r *Request, d *Decision) error {
 	switch verdict {
 	case gate.WouldShed:
-		l.noteRefusal(byOverload, r, d)
+		l.noteRefusedKey(r.Key)
 		return nil
 	case gate.Queued:
 		start := time.Now()
@@ -200,6 +201,6 @@ func (l *Limiter) resolve(ctx context.Context, p *pool, verdict gate.Verdict, r 
 		}
 	}
 	d.turnAway(p.gate.RetryAfter())
-	l.noteRefusal(byOverload, r, d)
+	l.noteRefusedKey(r.Key)
 	return ErrOverloaded
 }

@@ -98,7 +98,7 @@ func (p *loop) tick(woken bool) (next time.Duration) {
 	if woken || now-p.readAt >= readInterval || p.inFlight() > p.inFlightAtRead+p.inFlightAtRead/16+2 {
 		p.load = p.read(now)
 	}
-	next, busy, harmless := time.Duration(math.MaxInt64), false, p.limiter.settings.law.Allowance/10
+	next, busy, harmless := time.Duration(math.MaxInt64), false, p.limiter.settings.law.Allowance/50
 	var admitted uint64
 	for _, pool := range *p.limiter.pools.all.Load() {
 		before := pool.counts.Admitted

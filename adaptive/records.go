@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/gate"
 	"github.com/adaptived/adaptived/internal/striped"
 	"github.com/adaptived/adaptived/internal/tally"
 )
@@ -53,15 +54,6 @@ const (
 	reasons
 )
 
-type treatment uint8
-
-const (
-	refusal treatment = iota
-	degradation
-	observation
-	treatments
-)
-
 const (
 	priorities  = Critical - Low + 1
 	mostRefused = 10
@@ -71,7 +63,7 @@ const (
 
 // records holds what an operator can read of past calls.
 type records struct {
-	turnedAway          [reasons][treatments][priorities]striped.Counter
+	turnedAway          [reasons][gate.Fates][priorities]striped.Counter
 	refusedKeys         *tally.Top
 	placeWait, ruleWait *tally.Histogram
 }
@@ -81,16 +73,16 @@ func (rs *records) prepare() {
 	rs.placeWait, rs.ruleWait = tally.NewHistogram(), tally.NewHistogram()
 }
 
+// noteRefusal is for the refusals that no gate has counted.
 func (l *Limiter) noteRefusal(why reason, r *Request, d *Decision) {
-	how := refusal
-	if d.mode == Observe {
-		how = observation
-	} else if d.prefersDegrade || d.Degrade && d.entry.fallback != nil {
-		how = degradation
-	}
-	l.records.turnedAway[why][how][r.Priority-Low].Inc()
+	call := gate.Call{Observe: d.mode == Observe, Degrades: d.prefersDegrade || d.Degrade && d.entry.fallback != nil}
+	l.records.turnedAway[why][call.Fate()][r.Priority-Low].Inc()
+	l.noteRefusedKey(r.Key)
+}
+
+func (l *Limiter) noteRefusedKey(key string) {
 	if top := l.records.refusedKeys; top.Sampled() {
-		top.Add(r.Key, shownBytes(r.Key, l.Identify().KeyHeader != ""))
+		top.Add(key, shownBytes(key, l.Identify().KeyHeader != ""))
 	}
 }
 
@@ -104,12 +96,19 @@ func shownBytes(key string, fromHeader bool) int {
 	return min(len(key)/3, 8)
 }
 
-func (rs *records) describe(s *Status) {
+func (rs *records) describe(s *Status, gates *poolTotals) {
+	s.Calls = gates.calls
+	for i, count := range gates.admitted {
+		s.Decisions = append(s.Decisions, DecisionCount{Result: "allow", Priority: Low + Priority(i), Count: count})
+	}
 	totals := [reasons]*uint64{&s.Calls.Limited, &s.Calls.Shed, &s.Calls.CutOff}
 	for why, reason := range [reasons]string{"rule", "overload", "breaker"} {
-		for how, result := range [treatments]string{"refuse", "degrade", "observe"} {
+		for how, result := range [gate.Fates]string{"refuse", "degrade", "observe"} {
 			for i := range priorities {
 				count := rs.turnedAway[why][how][i].Load()
+				if reason == "overload" {
+					count += gates.shed[how][i]
+				}
 				*totals[why] += count
 				s.Decisions = append(s.Decisions, DecisionCount{result, reason, Low + i, count})
 			}

@@ -133,6 +133,7 @@ type Calls struct {
 type poolTotals struct {
 	calls    Calls
 	admitted [priorities]uint64
+	shed     [gate.Fates][priorities]uint64
 }
 
 func (t *poolTotals) add(counts gate.Counts) {
@@ -142,6 +143,9 @@ func (t *poolTotals) add(counts gate.Counts) {
 	t.calls.Ignored += counts.Ignored
 	for i, count := range counts.AdmittedByPriority {
 		t.admitted[i] += count
+		for fate := range t.shed {
+			t.shed[fate][i] += counts.ShedByPriority[fate][i]
+		}
 	}
 }
 
@@ -166,8 +170,7 @@ func (l *Limiter) Status() Status {
 	}
 	s.MinQPS, s.MaxQPS = c.law.MinQPS, c.law.MaxQPS
 	s.MaxCPU, s.MaxMemory, s.MaxGoroutines = c.law.Max[law.CPU], c.law.Max[law.Memory], c.law.Max[law.Goroutines]
-	l.pools.describe(&s)
-	l.records.describe(&s)
+	l.records.describe(&s, l.pools.describe(&s))
 	l.eachBreakerSet(func(set *breaker.Set) { s.Breakers = append(s.Breakers, set.Tripped()...) })
 	slices.SortStableFunc(s.Breakers, func(a, b breaker.Status) int { return strings.Compare(a.Resource, b.Resource) })
 	for i, r := range c.rules {
@@ -188,7 +191,7 @@ func (l *Limiter) Status() Status {
 	return s
 }
 
-func (ps *pools) describe(s *Status) {
+func (ps *pools) describe(s *Status) *poolTotals {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	totals := ps.gone
@@ -202,11 +205,8 @@ func (ps *pools) describe(s *Status) {
 			s.Isolated = append(s.Isolated, PoolStatus{p.name, p.outgoing, loop, counts.Admitted, counts.Shed})
 		}
 	}
-	s.Calls = totals.calls
 	s.Latency.Counts, s.Latency.Seconds = ps.latency.Read()
-	for i, count := range totals.admitted {
-		s.Decisions = append(s.Decisions, DecisionCount{Result: "allow", Priority: Low + Priority(i), Count: count})
-	}
+	return &totals
 }
 
 func (p *pool) status() (LoopStatus, gate.Counts) {

@@ -110,6 +110,9 @@ func (all *servers) listen(flag, attribute, address string, bound connlimit.Boun
 		return nil, err
 	}
 	all.listeners, all.addresses = append(all.listeners, listener), append(all.addresses, slog.String(attribute, listener.Addr().String()))
+	if tcp, ok := listener.Addr().(*net.TCPAddr); ok && !tcp.IP.IsLoopback() && (flag == "listen" || flag == "grpc-listen") {
+		all.logger.Warn("whoever can reach this address can spend any key's quota: keep it on a private network", "flag", "--"+flag, "address", tcp.String())
+	}
 	if flag == "listen" { // the other servers do too much for each call to gain by it
 		listener = rawsocket.Listener(listener)
 	}

@@ -56,6 +56,30 @@ type Call struct {
 	Strict bool
 	// Lax frees the call from limits that bind only because the law is strict.
 	Lax bool
+	// Degrades says that the call gets a cheaper answer if it is shed. It only sets
+	// where that is counted.
+	Degrades bool
+}
+
+// Fate is what becomes of a call that is shed.
+type Fate uint8
+
+// The fates.
+const (
+	Refused Fate = iota
+	Degraded
+	Observed
+	Fates
+)
+
+// Fate returns what becomes of c if it is shed.
+func (c *Call) Fate() Fate {
+	if c.Observe {
+		return Observed
+	} else if c.Degrades {
+		return Degraded
+	}
+	return Refused
 }
 
 // Verdict is the answer to a call.
@@ -85,8 +109,9 @@ type Gate struct {
 	clock      clock
 	shares     shares
 
-	places          places
-	shed, unwatched [priorities]striped.Counter
+	places    places
+	shed      [Fates][priorities]striped.Counter
+	unwatched [priorities]striped.Counter
 
 	mu               sync.Mutex
 	adaptive, strict lane
@@ -127,7 +152,7 @@ func (g *Gate) Enter(c Call) (Pass, Verdict) {
 	if l.binds.Load() {
 		who = g.shares.callerOf(&c)
 		if !c.Observe && g.isUnder(max(l.queueBar.Load(), g.rateBar(l)), who) {
-			g.shed[who.priority].Inc()
+			g.shed[c.Fate()][who.priority].Inc()
 			return Pass{}, Shed
 		}
 	} else if g.toTime.Load() <= 0 {
@@ -173,7 +198,7 @@ func (g *Gate) enterLocked(t *ticket, c *Call, l *lane, who caller) (Pass, Verdi
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()
-	t.claim = g.claimLocked(c, l, who)
+	t.claim, t.fate = g.claimLocked(c, l, who), c.Fate()
 	now, inFlight := g.clock.nowLocked(), g.places.inFlight()
 	if l.hasRoom(inFlight) && (g.adaptive.queue.occupied|g.strict.queue.occupied)>>t.rank > 1 {
 		// A place has just come free, and a call that outranks this one waits.
@@ -186,14 +211,14 @@ func (g *Gate) enterLocked(t *ticket, c *Call, l *lane, who caller) (Pass, Verdi
 		g.admitLocked(t, now, inFlight)
 		return t.pass(), Admitted
 	case c.Observe:
-		g.shed[t.caller.priority].Inc()
+		g.shed[t.fate][t.caller.priority].Inc()
 		g.admitLocked(t, now, inFlight)
 		return t.pass(), WouldShed
 	case !room && t.rank >= l.queue.bar():
 		g.enqueueLocked(t, now)
 		return t.pass(), Queued
 	}
-	g.shed[t.caller.priority].Inc()
+	g.shed[t.fate][t.caller.priority].Inc()
 	g.tickets.Put(t)
 	return Pass{}, Shed
 }
@@ -211,7 +236,7 @@ func (g *Gate) EnterUnwatched(c Call) Verdict {
 	}
 	verdict := Admitted
 	if refused {
-		g.shed[c.priority()].Inc()
+		g.shed[c.Fate()][c.priority()].Inc()
 		if !c.Observe {
 			return Shed
 		}

@@ -38,6 +38,7 @@ type ticket struct {
 	since time.Duration
 
 	// These serve a call that waits.
+	fate         Fate
 	older, newer *ticket
 	queued       bool
 	resolved     chan bool

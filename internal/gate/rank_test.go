@@ -186,7 +186,7 @@ func TestCountsByPriority(t *testing.T) {
 	r.enterAs(Call{Priority: 2}, Queued)
 	r.enterAs(Call{Priority: -1}, Shed)
 	r.enterAs(Call{Priority: -1, Observe: true}, WouldShed)
-	if _, c := r.Status(); c.AdmittedByPriority != [...]uint64{2, 1, 1, 1} || c.ShedByPriority != [...]uint64{2, 2, 0, 0} || c.Admitted != 5 || c.Shed != 4 {
+	if _, c := r.Status(); c.AdmittedByPriority != [...]uint64{2, 1, 1, 1} || c.ShedByPriority != [Fates][priorities]uint64{Refused: {1, 2}, Observed: {1}} || c.Admitted != 5 || c.Shed != 4 {
 		t.Errorf("the counts are %+v", c)
 	}
 }

@@ -35,7 +35,8 @@ type Counts struct {
 	Admitted, Unwatched, Shed  uint64
 	Succeeded, Failed, Ignored uint64
 	// These split Admitted and Shed. The index is the priority plus one.
-	AdmittedByPriority, ShedByPriority [priorities]uint64
+	AdmittedByPriority [priorities]uint64
+	ShedByPriority     [Fates][priorities]uint64
 }
 
 // Status returns the limits in force, in the mode of the law, and the totals so far.
@@ -60,8 +61,11 @@ func (g *Gate) countsLocked() Counts {
 	ended := g.places.ended()
 	c := Counts{InFlight: g.places.inFlight(), Failed: ended[Failure], Ignored: ended[Ignored]}
 	for p := range priorities {
-		c.ShedByPriority[p], c.AdmittedByPriority[p] = g.shed[p].Load(), g.unwatched[p].Load()
-		c.Shed += c.ShedByPriority[p]
+		for fate := range Fates {
+			c.ShedByPriority[fate][p] = g.shed[fate][p].Load()
+			c.Shed += c.ShedByPriority[fate][p]
+		}
+		c.AdmittedByPriority[p] = g.unwatched[p].Load()
 		c.Unwatched += c.AdmittedByPriority[p]
 	}
 	c.Succeeded = ended[Success] + c.Unwatched

@@ -94,7 +94,7 @@ func (t *ticket) goesBefore(other *ticket) bool {
 // resolveLocked ends t's wait. From then on t is its caller's again.
 func (g *Gate) resolveLocked(t *ticket, admitted bool) {
 	if g.dequeueLocked(t); !admitted {
-		g.shed[t.caller.priority].Inc()
+		g.shed[t.fate][t.caller.priority].Inc()
 	}
 	if g.config.Resolved != nil {
 		g.config.Resolved(t.pass(), admitted)
