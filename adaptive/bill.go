@@ -31,7 +31,8 @@ type bill struct {
 	askedStore bool
 	// onlyLooks makes take charge nothing.
 	onlyLooks bool
-	hurried   bool
+	// hurried is passed on to each charge.
+	hurried bool
 
 	// found holds the matching rules, and then each rule's matching overrides.
 	found []int32

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/match"
@@ -259,29 +258,4 @@ func (p *plannedRule) nextChange(overrides []int32, now time.Time) (next time.Ti
 		}
 	}
 	return next
-}
-
-// ruleCounts counts what a rule decided, on several cache lines so that cores do
-// not take turns.
-type ruleCounts [8]struct {
-	of [ruleResults]atomic.Uint64
-	_  [64 - 8*ruleResults]byte
-}
-
-type ruleResult uint8
-
-const (
-	passed ruleResult = iota
-	refused
-	degraded
-	shadowed
-	waited
-	ruleResults
-)
-
-func (c *ruleCounts) total(result ruleResult) (total uint64) {
-	for i := range c {
-		total += c[i].of[result].Load()
-	}
-	return total
 }

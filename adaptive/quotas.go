@@ -7,9 +7,6 @@ import (
 	"github.com/adaptived/adaptived/limiters"
 )
 
-// placeRetryAfter is a guess: a place may come free at any moment.
-const placeRetryAfter = time.Second
-
 // applyRules charges a call to the rules that match it, after a wait if they ask for
 // one. Whatever it returns, b holds the results.
 func (l *Limiter) applyRules(ctx context.Context, b *bill, whole *Request, requests []Request, parent *parentCall, d *Decision) error {
@@ -88,56 +85,6 @@ func (b *bill) describeRefusal(d *Decision) {
 	}
 	d.Degrade = allDegrade || d.mode == Lenient
 	d.prefersDegrade = d.Degrade
-}
-
-// lookAheadChanges covers more than a week of one schedule.
-const lookAheadChanges = 32
-
-// retryAfter is when a refusing item would pass the call. If a schedule changes
-// the limit before then, it goes by the new one.
-func (b *bill) retryAfter(it *item) time.Duration {
-	rule, charge := it.clause.rule, b.chargeOf(it)
-	wait := charge.Result.RetryAfter
-	if wait == limiters.Unknown {
-		return placeRetryAfter
-	}
-	if b.now.IsZero() || !rule.scheduled {
-		return wait
-	}
-	at, in := b.now, it.clause
-	for range lookAheadChanges {
-		at = rule.nextChange(it.overrides, at)
-		if at.IsZero() || wait < at.Sub(b.now) {
-			break
-		}
-		next := rule.clauseAt(it.overrides, at)
-		if next == in {
-			continue
-		}
-		in, wait = next, at.Sub(b.now)
-		if in.quota == nil || in.onLimit == Shadow {
-			break
-		}
-		// Only the store knows what is spent, but by Reset nothing is.
-		if rule.shared && charge.Reset != Never {
-			wait = max(wait, charge.Reset)
-		}
-		id := limiters.ID{Family: rule.family + uint64(in.track), Holder: charge.ID.Holder}
-		trial := [1]limiters.Charge{{Quota: in.quota, ID: id, Cost: charge.Cost}}
-		// at is by the wall clock, which may have been set since the table read it.
-		b.limiter.keys.PeekAt(b.now.Add(at.Sub(b.now)), trial[:])
-		more := max(trial[0].Result.RetryAfter, 0)
-		wait = min(wait, Never-more) + more
-		// A bucket keeps its old rate until the key's next call.
-		if was, is := charge.Quota.Spec(), in.quota.Spec(); more > 0 && is.Algorithm.IsBucket() && was.Limit > 0 && slower(charge.Quota, in.quota) {
-			if is.Algorithm == TokenBucket && is.Burst >= was.Burst {
-				wait = max(wait, min(charge.Result.RetryAfter, charge.Reset))
-			} else {
-				wait = max(wait, charge.Reset)
-			}
-		}
-	}
-	return wait
 }
 
 // refund follows a refusal by a later layer.
