@@ -111,13 +111,14 @@ func (b *brake) read(g gauge, p pressure, now, elapsed time.Duration) {
 		b.withinAt, b.hopefulAt, b.neededAt = now, now, now
 	}
 
+	switch {
 	// A ceiling that nothing has lately reached sheds nothing, and needs no proof.
-	if g.fatal || !b.binds || now-b.neededAt > brakePatience {
+	case g.fatal || !b.binds || now-b.neededAt > brakePatience:
 		b.dip = dip{}
-	} else if b.dip.follow(p.value, now-b.withinAt > brakePatience, now, elapsed) {
+	case b.dip.follow(p.value, now-b.withinAt > brakePatience, now, elapsed):
 		b.letGo(g, p, now)
 		return
-	} else if b.dip.active() {
+	case b.dip.active():
 		b.withinAt, b.hopefulAt, b.neededAt = now, now, now
 		return
 	}
