@@ -78,7 +78,7 @@ func (l *Limiter) Reload(load func() (Policy, error)) error {
 		return err
 	}
 	status.Reloads++
-	status.Rules, status.LoadedAt, status.Error = len(p.Rules), time.Now(), ""
+	status.LoadedAt, status.Error = time.Now(), ""
 	l.settings.logger.Info("policy loaded", "rules", len(p.Rules), "resources", len(p.Resources))
 	return nil
 }

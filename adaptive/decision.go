@@ -131,6 +131,9 @@ func (d Decision) Keep() {
 	}
 }
 
+// degrades reports whether the policy or the mode has a cheaper answer for a call that was turned away.
+func (d *Decision) degrades() bool { return d.prefersDegrade || d.Degrade && d.entry.fallback != nil }
+
 // overlook is for a refusal that is only observed.
 func (d *Decision) overlook() {
 	d.Rule, d.RetryAfter, d.Degrade, d.prefersDegrade = "", 0, false, false

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/breaker"
+	"github.com/adaptived/adaptived/internal/roundup"
 )
 
 // Explanation says how a call would be treated now, and why. It does not hold the key.
@@ -129,7 +130,7 @@ func (e *Explanation) byBreaker(entry *resourceEntry, r *Request, d *Decision) {
 	}
 	d.turnAway(retryAfter)
 	e.Decision, e.Reason, e.RetryAfterMillis = "refuse", "breaker", millis(retryAfter)
-	if d.prefersDegrade || d.Degrade && entry.fallback != nil {
+	if d.degrades() {
 		e.Decision = "degrade"
 	}
 	e.Summary = "the resource keeps failing, so its breaker is open"
@@ -169,5 +170,5 @@ func millis(d time.Duration) int64 {
 	if d <= 0 || d == Never {
 		return 0
 	}
-	return int64((d-1)/time.Millisecond + 1)
+	return roundup.To(time.Millisecond, d)
 }

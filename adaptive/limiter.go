@@ -78,7 +78,7 @@ func New(options ...Option) (*Limiter, error) {
 	l.unlisted.pool = l.pools.main
 	c.fill(l, s.policy, new(plan))
 	l.config.Store(c)
-	l.policyStatus.Store(&PolicyStatus{Rules: len(c.rules)})
+	l.policyStatus.Store(new(PolicyStatus))
 
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	l.loop.prepare(l)

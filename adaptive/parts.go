@@ -169,12 +169,6 @@ func (b *bill) report(parts []Part, free, made bool, d *Decision) {
 	}
 }
 
-func (d *Decision) keepTighter(in *clause, c *limiters.Charge) {
-	if d.looserThan(c) {
-		d.tightest, d.Remaining, d.reset = in, c.Result.Remaining, c.Reset
-	}
-}
-
 // uncharged returns the state of a quota that had room but was not charged. The
 // item's own result is as if it had been.
 func (b *bill) uncharged(it *item) limiters.Charge {

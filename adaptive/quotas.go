@@ -45,15 +45,17 @@ func (b *bill) countPassage(d *Decision) {
 			continue
 		}
 		b.count(it, passed)
-		if it.clause.onLimit != Shadow && d.looserThan(c) {
-			d.tightest, d.Remaining, d.reset = it.clause, c.Result.Remaining, c.Reset
+		if it.clause.onLimit != Shadow {
+			d.keepTighter(it.clause, c)
 		}
 	}
 }
 
-// looserThan reports whether c leaves less than d's tightest rule, or as little for longer.
-func (d *Decision) looserThan(c *limiters.Charge) bool {
-	return d.tightest == nil || c.Result.Remaining < d.Remaining || c.Result.Remaining == d.Remaining && c.Reset > d.reset
+// keepTighter takes c for d's tightest rule if it leaves less, or as little for longer.
+func (d *Decision) keepTighter(in *clause, c *limiters.Charge) {
+	if d.tightest == nil || c.Result.Remaining < d.Remaining || c.Result.Remaining == d.Remaining && c.Reset > d.reset {
+		d.tightest, d.Remaining, d.reset = in, c.Result.Remaining, c.Reset
+	}
 }
 
 func (b *bill) countRefusal(d *Decision) {

@@ -170,6 +170,7 @@ func (l *Limiter) Status() Status {
 	}
 	s.MinQPS, s.MaxQPS = c.law.MinQPS, c.law.MaxQPS
 	s.MaxCPU, s.MaxMemory, s.MaxGoroutines = c.law.Max[law.CPU], c.law.Max[law.Memory], c.law.Max[law.Goroutines]
+	s.Policy.Rules = len(c.rules)
 	l.records.describe(&s, l.pools.describe(&s))
 	l.eachBreakerSet(func(set *breaker.Set) { s.Breakers = append(s.Breakers, set.Tripped()...) })
 	slices.SortStableFunc(s.Breakers, func(a, b breaker.Status) int { return strings.Compare(a.Resource, b.Resource) })

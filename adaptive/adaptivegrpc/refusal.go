@@ -15,6 +15,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/roundup"
 )
 
 // refusal is a status error that also matches the Limiter's own.
@@ -56,7 +57,7 @@ func (r *refusal) trailer() metadata.MD {
 	millis := int64(-1)
 	if r.CanRetry() {
 		// Some clients read 32 bits, and take more for an order to stop.
-		millis = min(int64((max(r.RetryAfter, 1)-1)/time.Millisecond+1), math.MaxInt32)
+		millis = min(roundup.To(time.Millisecond, r.RetryAfter), math.MaxInt32)
 	}
 	trailer := metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(millis, 10))
 	r.SetHeaders(func(name, value string) { trailer.Set(name, value) })

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/roundup"
 )
 
 const (
@@ -71,7 +72,7 @@ func appendRemaining(value []byte, q adaptive.Quota) []byte {
 	return value
 }
 
-func wholeSeconds(d time.Duration) int64 { return int64((max(d, 1)-1)/time.Second + 1) }
+func wholeSeconds(d time.Duration) int64 { return roundup.To(time.Second, d) }
 
 // inWholeSeconds restates a limit at no higher a rate: 5 in 100 ms is 50 in 1 s.
 func inWholeSeconds(limit int, period time.Duration) (count, seconds int64) {

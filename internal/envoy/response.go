@@ -14,6 +14,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/roundup"
 )
 
 // usualHeaderBytes holds a refusal's headers, unless the rule's name is long.
@@ -92,7 +93,7 @@ func secondsUp(d time.Duration) int64 {
 	if d <= 0 {
 		return 0
 	}
-	return int64((d-1)/time.Second + 1)
+	return roundup.To(time.Second, d)
 }
 
 // setLimit states a period as a multiple of the largest unit that divides it.

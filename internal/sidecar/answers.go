@@ -14,6 +14,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/roundup"
 )
 
 const (
@@ -55,8 +56,7 @@ func answerRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
 	body = append(append(body, `","reason":"`...), r.Reason...)
 	body = appendQuoted(append(body, `","rule":`...), r.Rule)
 	if r.CanRetry() {
-		milliseconds := (max(r.RetryAfter, 1)-1)/time.Millisecond + 1
-		body = strconv.AppendInt(append(body, `,"retry_after_ms":`...), int64(milliseconds), 10)
+		body = strconv.AppendInt(append(body, `,"retry_after_ms":`...), roundup.To(time.Millisecond, r.RetryAfter), 10)
 	}
 	if fallback := v.decision.Fallback(); r.Degraded && fallback != nil {
 		body = appendFallback(append(body, `,"fallback":`...), fallback)

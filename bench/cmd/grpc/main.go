@@ -8,18 +8,16 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"strings"
 
 	"github.com/adaptived/adaptived/bench/internal/turns"
 )
 
 func main() {
 	plan := turns.FromFlags(100)
-	only := flag.String("only", "", "run only the pairs whose name holds this `text`")
 	flag.Parse()
 	log.SetFlags(0)
 	for _, c := range comparisons() {
-		if !strings.Contains(c.name, *only) {
+		if !plan.Includes(c.name) {
 			continue
 		}
 		if err := compare(plan, c); err != nil {

@@ -16,7 +16,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -30,11 +29,10 @@ import (
 
 func main() {
 	plan := turns.FromFlags(50)
-	only := flag.String("only", "", "run only the pairs whose name holds this `text`")
 	flag.Parse()
 	log.SetFlags(0)
 	for _, c := range comparisons() {
-		if !strings.Contains(c.name, *only) {
+		if !plan.Includes(c.name) {
 			continue
 		}
 		if err := plan.Compare(c.name, c.beside, c.start()); err != nil {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -24,6 +25,7 @@ type Caller func(context.Context) error
 // Plan is the size of a comparison, and holds the results so far.
 type Plan struct {
 	rounds, callers, calls int
+	only                   string
 	rows                   [][]string
 }
 
@@ -33,8 +35,12 @@ func FromFlags(calls int) *Plan {
 	flag.IntVar(&p.rounds, "rounds", 300, "turns for each side of a pair")
 	flag.IntVar(&p.callers, "callers", 16, "calls at once")
 	flag.IntVar(&p.calls, "calls", calls, "calls by each caller in a turn")
+	flag.StringVar(&p.only, "only", "", "run only the pairs whose name holds this `text`")
 	return p
 }
+
+// Includes reports whether the pair of that name is to be run.
+func (p *Plan) Includes(name string) bool { return strings.Contains(name, p.only) }
 
 // Compare adds a row for one pair: our side, and then the other.
 func (p *Plan) Compare(name, beside string, sides [2]Caller) (err error) {
