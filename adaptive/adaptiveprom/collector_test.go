@@ -97,8 +97,21 @@ func TestAFreshLimiterHasItsCountersAtZeroAndNothingUnknown(t *testing.T) {
 	scrape(t, NewCollector(l)).want(t,
 		`decisions_total{priority="critical",reason="breaker",result="degrade"} 0`, `rule_calls_total{result="refused",rule="a"} 0`,
 		`rule_waits_total{rule="a"} 0`, `wait_seconds_count{queue="place"} 0`, `breakers_all_keys{state="open"} 0`,
-		"tuning_active 0", "destinations 0", "policy_last_reload_successful 1",
+		"tuning_active 0", "signals_up 1", "destinations 0", "policy_last_reload_successful 1",
 	).wantNo(t, "cpu_ratio", "memory_", "goroutines", "no_load_", "enforcing_cause", "redis_", "isolated_", "tuning_end")
+}
+
+type goneProcess struct{}
+
+func (goneProcess) Read() signals.Reading { return signals.Reading{Err: signals.ErrNotRunning} }
+
+func TestALostSignalShows(t *testing.T) {
+	l, err := adaptive.New(adaptive.WithSignals(goneProcess{}), adaptive.WithLogger(slog.New(slog.DiscardHandler)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	scrape(t, NewCollector(l)).want(t, "signals_up 0")
 }
 
 func TestDecisions(t *testing.T) {

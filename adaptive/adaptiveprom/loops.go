@@ -94,6 +94,7 @@ func signalFamilies() []family {
 		signal("memory_ratio", "The share in use of the watched memory limit.", func(s *snapshot) signals.Value { return s.Memory }),
 		signal("memory_ahead_ratio", "That share as it will be at the next garbage collection.", func(s *snapshot) signals.Value { return s.MemoryAhead }),
 		signal("goroutines", "The watched goroutines, or the threads of another process.", func(s *snapshot) signals.Value { return s.Goroutines }),
+		gauge("signals_up", "0 while a load signal that should be there cannot be read.", func(s *snapshot) float64 { return oneIf(s.SignalError == "") }),
 		gauges(describe("signal_max", "The level of each signal above which the brake may act.", "signal"), func(s *snapshot, emit emit) {
 			emit(s.MaxCPU, "cpu")
 			emit(s.MaxMemory, "memory")

@@ -73,6 +73,14 @@ groups:
         annotations:
           summary: "The daemon does not answer, so calls pass unlimited or fail. Read its log and restart it."
 
+      # The mean also catches a watched process that is back only for moments.
+      - alert: AdaptivedSignalMissing
+        expr: avg_over_time(adaptived_signals_up[3m]) < 0.5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "CPU, memory or threads cannot be read, so they cause no shedding, and calls without a lease may be unprotected. Read signal_error in /status, and check that the watched process runs."
+
       - alert: AdaptivedRedisDown
         expr: adaptived_redis_up == 0
         for: 2m

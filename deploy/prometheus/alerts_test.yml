@@ -22,6 +22,7 @@ tests:
       - {series: adaptived_no_load_latency_seconds, values: 0.01x30}
       - {series: 'adaptived_breakers{state="open"}', values: 1x30} # for one key
       - {series: 'adaptived_breakers_all_keys{state="open"}', values: 0x30}
+      - {series: adaptived_signals_up, values: 1x9 0 0 1x18} # the watched process restarts
       - {series: adaptived_redis_up, values: 1x30}
       - {series: adaptived_policy_last_reload_successful, values: 1x30}
       - {series: adaptived_keys_overflowed_total, values: 7x30}
@@ -203,3 +204,18 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Leases expire or run out. Make every caller report to /done, or raise --lease-timeout or --max-leases."}
+
+  - name: a watched process that is gone
+    interval: 1m
+    input_series:
+      - {series: 'adaptived_signals_up{instance="gone"}', values: 1x4 0x9 1x15}
+      - {series: 'adaptived_signals_up{instance="crashing"}', values: 1 0 0 0 1 0 0 0 0 1 0 0 0 0 0 1x14}
+    alert_rule_test:
+      - alertname: AdaptivedSignalMissing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {instance: gone, severity: warning}
+            exp_annotations: &blind {summary: "CPU, memory or threads cannot be read, so they cause no shedding, and calls without a lease may be unprotected. Read signal_error in /status, and check that the watched process runs."}
+          - exp_labels: {instance: crashing, severity: warning}
+            exp_annotations: *blind
+      - {alertname: AdaptivedSignalMissing, eval_time: 18m, exp_alerts: []}
