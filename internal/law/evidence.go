@@ -14,7 +14,7 @@ const (
 // climbs with the level, and a call admitted now would use up half its allowance.
 func (k *knee) showsQueueing(c Config, s Sample) bool {
 	// Clients that give up put a ceiling on latency, which hides the climb.
-	if k.ledger.wastes(0.5) && k.plan.noLoad > c.Allowance.Seconds() {
+	if k.ledger.wastes(2.0/3) && k.plan.noLoad > c.Allowance.Seconds() {
 		return true
 	}
 	// A queue that has crept up shows no great rise, only a steady slope within each round.

@@ -3,8 +3,8 @@ package law
 import "time"
 
 const (
-	// A service has stalled when nothing has succeeded for this long, and for
-	// this many no-load latencies. Before any latency is known it gets longer.
+	// A service has stalled when calls have waited for this long with no success,
+	// and for this many no-load latencies. Before any latency is known it gets longer.
 	stallTime      = time.Second
 	stallLatencies = 10
 	coldStallTime  = 10 * time.Second
@@ -21,10 +21,13 @@ type stall struct {
 	// stuck says that calls are not even failing, and endedAt is when one last did.
 	stuck   bool
 	endedAt time.Duration
-	// admitted counts the calls since the last success, and since is when the
-	// service last had a success or nothing to do.
-	admitted int
+	// pile is the most calls that came after the last success and can still be in flight.
+	pile int
+	// since is when the service last had a success or too little to do, and
+	// admitted counts the calls from then on. A lull is no part of a stall, or
+	// the burst that ends it would be one from its first instant.
 	since    time.Duration
+	admitted int
 	// nextTrial is when one more call may find out whether the service is back.
 	nextTrial time.Duration
 }
@@ -37,28 +40,29 @@ func (t *stall) observe(c Config, s Sample, noLoad, longest float64, full bool) 
 		overtaken = t.active && t.stuck
 		*t = stall{noLoad: noLoad, since: s.Now}
 	}
-	if t.admitted == 0 && !full {
-		t.since = s.Now
-	}
-	t.admitted += s.Admitted - s.Unwatched
 	if len(s.Ended) > 0 {
 		t.endedAt = s.Now
 	}
 	t.stuck = s.Now-t.endedAt >= stallTime
+	admitted := s.Admitted - s.Unwatched
 	if t.active {
-		if s.Admitted > s.Unwatched {
+		if admitted > 0 {
 			// Trials thin out as the stall lasts, down to one a second.
 			t.nextTrial = s.Now + min((s.Now-t.since)/10, stallTime)
 		}
 		return false
 	}
+	if t.pile < stallPile && !full {
+		t.since, t.admitted = s.Now, 0
+	}
+	t.pile, t.admitted = min(t.pile+admitted, s.InFlight), t.admitted+admitted
+
 	patience, silence := max(stallTime, seconds(stallLatencies*t.noLoad)), s.Now-t.since
 	if t.noLoad == 0 {
 		patience = coldStallTime
 	}
 	// Calls that fail quickly do not pile up; they are the breaker's business.
-	piling := min(s.InFlight, t.admitted) >= stallPile &&
-		silence.Seconds()*float64(s.InFlight) > c.Allowance.Seconds()*float64(t.admitted)
+	piling := t.pile >= stallPile && silence.Seconds()*float64(s.InFlight) > c.Allowance.Seconds()*float64(t.admitted)
 	// A few places can all be held by long calls for a while.
 	blocked := full && silence > seconds(4*longest*t.noLoad)
 	t.active = (piling || blocked) && silence > patience

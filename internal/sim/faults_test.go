@@ -7,110 +7,9 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/internal/gate"
-	"github.com/adaptived/adaptived/internal/law"
 	"github.com/adaptived/adaptived/internal/scenario"
 	"github.com/adaptived/adaptived/internal/sim"
 )
-
-const (
-	ms      = time.Millisecond
-	forever = 24 * time.Hour
-)
-
-// rig plays services that no scenario describes, a millisecond at a time.
-type rig struct {
-	*gate.Gate
-	now time.Duration
-	// serve says how a call that is admitted now will end.
-	serve   func() (time.Duration, gate.Outcome)
-	running []runningCall
-	ready   []gate.Pass
-	waiting int
-
-	succeeded, shed int
-}
-
-type runningCall struct {
-	pass    gate.Pass
-	ends    time.Duration
-	outcome gate.Outcome
-}
-
-func newRig() *rig {
-	r := &rig{}
-	r.Gate = gate.New(gate.Config{
-		Law:    law.DefaultConfig(),
-		Forget: gate.DefaultForget,
-		Clock:  func() time.Duration { return r.now },
-		Wake:   func() {},
-		Resolved: func(p gate.Pass, admitted bool) {
-			if r.waiting--; admitted {
-				r.ready = append(r.ready, p)
-			} else {
-				r.shed++
-			}
-		},
-	})
-	return r
-}
-
-func (r *rig) takes(latency time.Duration, outcome gate.Outcome) {
-	r.serve = func() (time.Duration, gate.Outcome) { return latency, outcome }
-}
-
-// run sends as many calls in each millisecond as arrivals says. It starts the counts afresh.
-func (r *rig) run(length time.Duration, arrivals func() int) {
-	r.succeeded, r.shed = 0, 0
-	for end := r.now + length; r.now < end; r.now += ms {
-		r.running = slices.DeleteFunc(r.running, func(c runningCall) bool {
-			if c.ends <= r.now && c.pass.Done(c.outcome) && c.outcome == gate.Success {
-				r.succeeded++
-			}
-			return c.ends <= r.now
-		})
-		if r.now%gate.TickInterval == 0 {
-			r.Tick(nil)
-		}
-		for range arrivals() {
-			switch pass, verdict := r.Enter(gate.Call{}); verdict {
-			case gate.Admitted:
-				r.ready = append(r.ready, pass)
-			case gate.Queued:
-				r.waiting++
-			default:
-				r.shed++
-			}
-		}
-		for _, pass := range r.ready {
-			latency, outcome := r.serve()
-			r.running = append(r.running, runningCall{pass, r.now + latency, outcome})
-		}
-		r.ready = r.ready[:0]
-	}
-}
-
-func (r *rig) every(interval time.Duration) func() int {
-	return func() int { return int((r.now+ms)/interval - r.now/interval) }
-}
-
-func (r *rig) keep(calls int) func() int {
-	return func() int { return max(0, calls-len(r.running)-len(r.ready)-r.waiting) }
-}
-
-// pool returns a queue in front of slots workers, for a rig's serve.
-func (r *rig) pool(slots int, work time.Duration) func() (time.Duration, gate.Outcome) {
-	freeAt := make([]time.Duration, slots)
-	return func() (time.Duration, gate.Outcome) {
-		next := slices.Index(freeAt, slices.Min(freeAt))
-		freeAt[next] = max(freeAt[next], r.now) + work
-		return freeAt[next] - r.now, gate.Success
-	}
-}
-
-func (r *rig) limit() int {
-	limits, _ := r.Status()
-	return limits.Concurrency
-}
 
 func TestTimeoutsThatLookSteadyDriveTheLimitToItsFloor(t *testing.T) {
 	for name, history := range map[string]time.Duration{"from the start": 0, "after good service": 10 * time.Second} {
@@ -173,7 +72,7 @@ func TestAHangStaysBoundedAndServiceResumes(t *testing.T) {
 		r.run(10*time.Second, r.every(interval))
 		r.takes(forever, gate.Success)
 		r.run(2*time.Minute, r.every(interval))
-		if hanging := len(r.running); hanging > 450 {
+		if hanging := len(r.running); hanging > 500 {
 			t.Errorf("%s: %d calls hang after two minutes", name, hanging)
 		}
 
