@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/grpccode"
 )
 
 // outcomeOf judges a call by its error.
@@ -20,14 +20,7 @@ func outcomeOf(err error) adaptive.Outcome {
 		errors.Is(err, adaptive.ErrLimited), errors.Is(err, adaptive.ErrOverloaded), errors.Is(err, adaptive.ErrBreakerOpen):
 		return adaptive.Ignored
 	}
-	switch status.Code(err) {
-	case codes.Canceled, codes.ResourceExhausted:
-		return adaptive.Ignored
-	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.PermissionDenied, codes.Unauthenticated,
-		codes.FailedPrecondition, codes.Aborted, codes.OutOfRange, codes.Unimplemented:
-		return adaptive.Success
-	}
-	return adaptive.Failure
+	return grpccode.Outcome(uint32(status.Code(err)))
 }
 
 // servedOutcome ignores a call whose caller has stopped waiting. The deadline is

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -41,6 +40,8 @@ type call struct {
 	// upload is nil unless the request's body is streamed.
 	upload *upload
 	clock  clock
+	// deadline is the caller's own, or zero.
+	deadline time.Time
 
 	// ownHeaders are the middleware's, which ReverseProxy clears after a 1xx.
 	ownHeaders http.Header
@@ -75,7 +76,7 @@ func (c *call) Value(key any) any {
 func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
-	c := &call{Context: ctx, ResponseWriter: w, server: s, request: r, decision: adaptivehttp.DecisionOf(w)}
+	c := &call{Context: ctx, ResponseWriter: w, server: s, request: r, decision: adaptivehttp.DecisionOf(w), deadline: grpcDeadline(r.Header)}
 	if middleware, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
 		w = middleware.Unwrap()
 	}
@@ -92,15 +93,14 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 	// No one else reads r from here on, and a copy would be the call's largest allocation.
 	*r = *r.WithContext(c)
 	s.reverse.ServeHTTP(c, r)
-	if c.response != nil && (failedGRPC(c.response.Header) || failedGRPC(c.response.Trailer)) {
-		c.decision.Answered(adaptive.Failure)
-	}
 }
 
-// finish leaves the outcome to the middleware, unless the client spoiled the call.
+// finish leaves the outcome to the middleware, unless the client spoiled the call or it is gRPC.
 func (c *call) finish() {
-	if c.upload.broken() != nil {
+	if c.upload.broken() != nil || c.pastDeadline() {
 		c.decision.Answered(adaptive.Ignored)
+	} else if outcome, judged := grpcOutcome(c.response); judged && outcome != adaptive.Success {
+		c.decision.Answered(outcome)
 	}
 	c.clock.stopTiming()
 	if c.stream != nil {
@@ -113,6 +113,8 @@ func (c *call) finish() {
 	defer c.serving.Unlock()
 	c.finished = true
 }
+
+func (c *call) pastDeadline() bool { return !c.deadline.IsZero() && !time.Now().Before(c.deadline) }
 
 // whileServing calls use unless the connection is no longer this call's.
 func (c *call) whileServing(use func()) bool {
@@ -177,10 +179,15 @@ func (c *call) fail(err error) {
 	case cause != nil && !errors.Is(cause, errTimeout):
 		// A client that only closed its sending half must not read a 200.
 		panic(http.ErrAbortHandler)
+	case c.pastDeadline():
+		http.Error(w, "the request's own timeout has passed", http.StatusGatewayTimeout)
 	case cause != nil, timeout != nil && timeout.Timeout():
 		c.server.failures.note(err)
 		http.Error(w, errTimeout.Error(), http.StatusGatewayTimeout)
 	default:
+		if errors.Is(err, errNoH2C) {
+			c.decision.Answered(adaptive.Ignored)
+		}
 		c.server.failures.note(err)
 		http.Error(w, "the upstream gave no answer", http.StatusBadGateway)
 	}
@@ -235,12 +242,4 @@ func (c *call) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	context.AfterFunc(c.Context, func() { conn.Close() })
 	return conn, buffered, nil
-}
-
-// failedGRPC reports a status of UNKNOWN, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE
-// or DATA_LOSS. gRPC sends its failures with 200.
-func failedGRPC(header http.Header) bool {
-	return slices.ContainsFunc(header["Grpc-Status"], func(status string) bool {
-		return slices.Contains([]string{"2", "4", "13", "14", "15"}, status)
-	})
 }

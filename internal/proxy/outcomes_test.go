@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -117,6 +118,7 @@ func TestClientsMistakesAreNoFailures(t *testing.T) {
 		"a large body that stops": {post + "Content-Length: 9999999\r\n\r\npart", 408, oneIgnored},
 		"a malformed upgrade":     {post + "Connection: upgrade\r\nUpgrade: \xff\r\n\r\n", 400, oneSuccess},
 		"a target with no path":   {"GET http:api HTTP/1.1\r\nHost: a\r\n\r\n", 400, adaptive.Calls{}},
+		"a malformed trailer":     {post + "Transfer-Encoding: chunked\r\nTrailer: a(b)\r\n\r\n0\r\n\r\n", 400, adaptive.Calls{}},
 		"CONNECT":                 {"CONNECT a:80 HTTP/1.1\r\nHost: a\r\n\r\n", 400, adaptive.Calls{}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -126,6 +128,19 @@ func TestClientsMistakesAreNoFailures(t *testing.T) {
 			r.wantCalls(c.calls)
 		})
 	}
+}
+
+// net/http checks neither over HTTP/2, and its client will not send them.
+func TestAMalformedMethodOrHostIsNoFailure(t *testing.T) {
+	r := newRig(t, "h2c"+strings.TrimPrefix(service(t, echoWhole), "http"))
+	for method, host := range map[string]string{"G T": "a", "GET": "a b"} {
+		w, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
+		request.Method, request.Host = method, host
+		if r.receive(w, request); w.Code != http.StatusBadRequest {
+			t.Errorf("%q at %q got %d", method, host, w.Code)
+		}
+	}
+	r.wantCalls(adaptive.Calls{})
 }
 
 func TestASlowUploadHoldsNoPlace(t *testing.T) {

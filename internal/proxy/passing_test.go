@@ -39,18 +39,18 @@ func TestRequestsAndAnswersPassUnchanged(t *testing.T) {
 
 func TestForwardedHeadersAreBelievedOnlyFromTrustedProxies(t *testing.T) {
 	r := newRig(t, service(t, func(w http.ResponseWriter, r *http.Request) {
-		for _, name := range []string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port", "Forwarded", "X-Real-Ip", "X_forwarded_for"} {
+		for _, name := range []string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port", "Forwarded", "X-Real-Ip", "X_forwarded_for", "X-Priority"} {
 			fmt.Fprint(w, r.Header[name])
 		}
-	}), withPolicy(adaptive.Policy{Identify: adaptive.Identify{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}}}))
+	}), withPolicy(adaptive.Policy{Identify: adaptive.Identify{PriorityHeader: "x-priority", TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}}}))
 	for peer, want := range map[string]string{
-		"192.0.2.1:9": "[192.0.2.1][example.com][http][][][][]",
-		"10.1.2.3:9":  "[said, 10.1.2.3][said][said][said][said][said][said]",
-		"[::1]:9":     "[said, ::1][said][said][said][said][said][said]",
-		"@":           "[said][said][said][said][said][said][said]",
+		"192.0.2.1:9": "[192.0.2.1][example.com][http][][][][][]",
+		"10.1.2.3:9":  "[said, 10.1.2.3][said][said][said][said][said][said][said]",
+		"[::1]:9":     "[said, ::1][said][said][said][said][said][said][said]",
+		"@":           "[said][said][said][said][said][said][said][said]",
 	} {
 		w, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
-		for _, name := range []string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port", "Forwarded", "X-Real-IP", "X_Forwarded_For"} {
+		for _, name := range []string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port", "Forwarded", "X-Real-IP", "X_Forwarded_For", "X-Priority"} {
 			request.Header.Set(name, "said")
 		}
 		request.RemoteAddr = peer

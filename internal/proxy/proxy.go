@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 	"github.com/adaptived/adaptived/internal/connlimit"
@@ -171,6 +173,8 @@ func (s *Server) receive(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodConnect || r.URL.Opaque != "":
 		// No rule could match such a target.
 		http.Error(w, "the request's target must be a path", http.StatusBadRequest)
+	case !canBeSent(r):
+		http.Error(w, "the request's method, host or Trailer header is malformed", http.StatusBadRequest)
 	case slices.ContainsFunc(r.Header[loopHeader], func(line string) bool { return strings.Contains(line, s.name) }):
 		s.failures.note(errLoop)
 		http.Error(w, errLoop.Error(), http.StatusLoopDetected)
@@ -185,18 +189,14 @@ func (s *Server) receive(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// CopyBuffers is an [httputil.BufferPool]. The zero value is ready to use.
-type CopyBuffers struct{ pool sync.Pool }
-
-type copyBuffer = [32 << 10]byte
-
-// Get returns a buffer.
-func (b *CopyBuffers) Get() []byte {
-	if buffer, ok := b.pool.Get().(*copyBuffer); ok {
-		return buffer[:]
+// canBeSent checks what net/http's client does and its server does not. The
+// client's error would pass for a failure of the upstream.
+func canBeSent(r *http.Request) bool {
+	for name := range r.Trailer {
+		if !httpguts.ValidHeaderFieldName(name) {
+			return false
+		}
 	}
-	return new(copyBuffer)[:]
+	// A method is a token, as a header's name is.
+	return httpguts.ValidHeaderFieldName(r.Method) && httpguts.ValidHostHeader(r.Host)
 }
-
-// Put takes back what Get returned.
-func (b *CopyBuffers) Put(buffer []byte) { b.pool.Put((*copyBuffer)(buffer)) }

@@ -41,10 +41,12 @@ func (c *call) setForwarded(in *http.Request, out http.Header) {
 	// A peer on a Unix socket has no address.
 	peer, _, _ := net.SplitHostPort(in.RemoteAddr)
 	var said http.Header
-	if identify.Trusts(c.server.limiter.Identify(), in.RemoteAddr) {
+	if how := c.server.limiter.Identify(); identify.Trusts(how, in.RemoteAddr) {
 		said = in.Header
 	} else {
 		maps.DeleteFunc(out, func(name string, _ []string) bool { return speaksForClient(name) })
+		// A limiter in the service would take it for this proxy's word.
+		delete(out, how.PriorityHeader)
 	}
 	if hops := said["X-Forwarded-For"]; hops != nil {
 		peer = strings.TrimSuffix(strings.Join(hops, ", ")+", "+peer, ", ")

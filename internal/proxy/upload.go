@@ -23,8 +23,9 @@ const (
 // receiveBody passes on a request that has a body.
 func (s *Server) receiveBody(w http.ResponseWriter, original *http.Request) {
 	body := &upload{source: original.Body, client: connlimit.In(original.Context()), control: http.NewResponseController(w), stall: s.stall}
-	if original.ProtoMajor == 2 && original.ContentLength < 0 {
-		// A gRPC stream may rightly be silent. Pings show whether its client is there.
+	if original.ContentLength < 0 && s.upstream.sharesConnection(original) {
+		// A stream may rightly be silent, and pings show whether its client is there.
+		// Any other upload would tie up a connection to the upstream.
 		body.stall = 0
 	}
 	// net/http itself reads the body of a request that is refused.

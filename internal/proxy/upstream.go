@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,6 +28,8 @@ const (
 	// HTTP/2 announces a close, so it has no such race.
 	h2cIdle = time.Minute
 )
+
+var errNoH2C = errors.New("a gRPC call needs h2c, which the upstream has never spoken")
 
 // parseUpstream never repeats what may be a password, as url.Parse's errors do.
 func parseUpstream(text string) (*url.URL, error) {
@@ -63,6 +67,8 @@ type upstream struct {
 	outage        *outage
 
 	usual, grpc, http1 *http.Transport
+	// hasH2C says that a call by tryH2C has been answered.
+	hasH2C atomic.Bool
 }
 
 func newUpstream(life context.Context, target *url.URL, logger *slog.Logger) *upstream {
@@ -109,18 +115,30 @@ func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch {
 	case r.Header["Upgrade"] != nil:
 		return u.http1.RoundTrip(r)
-	case isGRPC(r):
-		return u.grpc.RoundTrip(r)
+	case isGRPC(r) && u.grpc != u.usual:
+		return u.tryH2C(r)
 	}
 	return u.usual.RoundTrip(r)
 }
 
-func isGRPC(r *http.Request) bool {
-	if r.ProtoMajor != 2 {
-		return false
+// tryH2C uses a protocol that the client chose and the upstream may lack.
+func (u *upstream) tryH2C(r *http.Request) (*http.Response, error) {
+	response, err := u.grpc.RoundTrip(r)
+	switch {
+	case u.hasH2C.Load():
+	case err == nil:
+		u.hasH2C.Store(true)
+	default:
+		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" {
+			err = fmt.Errorf("%w: %w", errNoH2C, err)
+		}
 	}
-	rest, ok := strings.CutPrefix(r.Header.Get("Content-Type"), "application/grpc")
-	return ok && (rest == "" || rest[0] == '+' || rest[0] == ';')
+	return response, err
+}
+
+// sharesConnection reports whether r goes from one HTTP/2 connection to another.
+func (u *upstream) sharesConnection(r *http.Request) bool {
+	return isGRPC(r) || r.ProtoMajor == 2 && u.url.Scheme == "h2c"
 }
 
 func (u *upstream) shown() string { return u.url.Scheme + "://" + u.url.Host }

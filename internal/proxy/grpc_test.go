@@ -1,0 +1,155 @@
+package proxy
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// grpcService gives every method to handler.
+func grpcService(t *testing.T, handler func(grpc.ServerStream) error) string {
+	listener := loopback()
+	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error { return handler(stream) }))
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	return "http://" + listener.Addr().String()
+}
+
+func (r *rig) openStream(ctx context.Context) grpc.ClientStream {
+	conn := must(grpc.NewClient(r.listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))
+	r.t.Cleanup(func() { conn.Close() })
+	return must(conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/shop.Shop/Follow"))
+}
+
+// bareGRPC has no body, so the proxy never waits for its client.
+func (r *rig) bareGRPC(header, value string) *http.Request {
+	request := r.request(http.MethodPost, "/shop.Shop/Get", nil)
+	request.Header = http.Header{"Content-Type": {"application/grpc"}, header: {value}}
+	return request
+}
+
+func idle(stream grpc.ServerStream) error {
+	<-stream.Context().Done()
+	return status.FromContextError(stream.Context().Err()).Err()
+}
+
+func TestGRPCCodesCountAsInTheInterceptors(t *testing.T) {
+	upstream := grpcService(t, func(stream grpc.ServerStream) error {
+		code := must(strconv.Atoi(metadata.ValueFromIncomingContext(stream.Context(), "code")[0]))
+		return status.Error(codes.Code(code), "as asked")
+	})
+	for code := codes.OK; code <= codes.Unauthenticated+1; code++ {
+		want := oneSuccess
+		switch code {
+		case codes.Unknown, codes.DeadlineExceeded, codes.Internal, codes.Unavailable, codes.DataLoss, codes.Unauthenticated + 1:
+			want = oneFailure
+		case codes.Canceled, codes.ResourceExhausted:
+			want = oneIgnored
+		}
+		t.Run(code.String(), func(t *testing.T) {
+			r := newRig(t, upstream, overH2C)
+			r.want(r.do(r.bareGRPC("Code", strconv.Itoa(int(code)))), http.StatusOK, "")
+			r.wantCalls(want)
+		})
+	}
+}
+
+func TestAGRPCStatusInTheTrailerCounts(t *testing.T) {
+	r := newRig(t, service(t, func(w http.ResponseWriter, _ *http.Request) {
+		// With a length, the call is no stream however slow the machine is.
+		w.Header().Set("Content-Length", "1")
+		begin(w, "x")
+		w.Header().Set(http.TrailerPrefix+"Grpc-Status", "14")
+	}), overH2C)
+	r.want(r.do(r.bareGRPC("Te", "trailers")), http.StatusOK, "x")
+	r.wantCalls(oneFailure)
+}
+
+func TestAGRPCCallersTimeoutIsNoFailure(t *testing.T) {
+	upstream := grpcService(t, idle)
+	for timeout, want := range map[string]adaptive.Calls{"1n": oneIgnored, "900u": oneIgnored, "5m": oneIgnored, "soon": oneSuccess} {
+		t.Run(timeout, func(t *testing.T) {
+			r := newRig(t, upstream, overH2C)
+			_, _ = io.Copy(io.Discard, r.do(r.bareGRPC("Grpc-Timeout", timeout)).Body)
+			if r.wantCalls(want); r.log.String() != "" {
+				t.Errorf("the log has %s", &r.log)
+			}
+		})
+	}
+	for _, timeout := range []string{"5M", "99999999H"} {
+		r := newRig(t, upstream, overH2C, impatient)
+		r.want(r.do(r.bareGRPC("Grpc-Timeout", timeout)), http.StatusGatewayTimeout, "")
+		r.wantCalls(oneFailure)
+	}
+}
+
+func TestGRPCToAServiceThatHasNoneIsNoFailure(t *testing.T) {
+	s := newService(t, echoWhole)
+	s.Config.Protocols = nil
+	s.Start()
+	r := newRig(t, s.URL, overH2C)
+	r.want(r.do(r.bareGRPC("Te", "trailers")), http.StatusBadGateway, "")
+	if r.wantCalls(oneIgnored); !strings.Contains(r.log.String(), "h2c") {
+		t.Errorf("the log has %s", &r.log)
+	}
+}
+
+func TestAGRPCServiceThatBreaksACallOffFails(t *testing.T) {
+	r := newRig(t, service(t, func(_ http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Crash") == "yes" {
+			panic(http.ErrAbortHandler)
+		}
+	}), overH2C)
+	r.want(r.do(r.bareGRPC("Crash", "no")), http.StatusOK, "")
+	r.want(r.do(r.bareGRPC("Crash", "yes")), http.StatusBadGateway, "")
+	r.wantCalls(adaptive.Calls{Admitted: 2, Succeeded: 1, Failed: 1})
+}
+
+func TestASilentGRPCStreamHoldsNoPlaceAndEndsWithItsClient(t *testing.T) {
+	t.Parallel()
+	arrived, ended := make(chan struct{}), make(chan struct{})
+	r := newRig(t, grpcService(t, func(stream grpc.ServerStream) error {
+		defer close(ended)
+		close(arrived)
+		message := new(emptypb.Empty)
+		for stream.RecvMsg(message) == nil && stream.SendMsg(message) == nil {
+			continue
+		}
+		return nil
+	}), func(r *rig) { r.stall = time.Second })
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	stream := r.openStream(ctx)
+	<-arrived
+	r.wantCalls(oneIgnored)
+	time.Sleep(r.stall + 200*time.Millisecond)
+	if sent, received := stream.SendMsg(new(emptypb.Empty)), stream.RecvMsg(new(emptypb.Empty)); sent != nil || received != nil {
+		t.Fatalf("after its silence the stream gave %v and %v", sent, received)
+	}
+	hangUp()
+	<-ended
+}
+
+// Each would hold a connection to the upstream, and one client connection carries maxStreams of them.
+func TestASilentHTTP2UploadToAnHTTP1UpstreamIsCutOff(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, service(t, echoWhole), overH2C, func(r *rig) { r.stall = time.Second })
+	body, feed := io.Pipe()
+	defer feed.Close()
+	defer time.AfterFunc(30*time.Second, func() { feed.Close() }).Stop()
+	r.want(r.do(r.request(http.MethodPost, "/", body)), http.StatusRequestTimeout, "")
+	r.wantCalls(oneIgnored)
+}
