@@ -8,6 +8,7 @@ import (
 	"golang.org/x/tools/benchmark/parse"
 
 	"github.com/adaptived/adaptived/bench/internal/table"
+	"github.com/adaptived/adaptived/bench/internal/turns"
 )
 
 // contender holds the rounds of the benchmark named BenchmarkGROUP/NAME.
@@ -61,8 +62,8 @@ func (f figures) markdown() string {
 			group = ""
 		}
 		rows = append(rows, []string{
-			group, c.name, fmt.Sprintf("%.1f", median(c.nanoseconds[0])), fmt.Sprintf("%.1f", median(c.nanoseconds[1])),
-			fmt.Sprintf("%.0f", median(c.allocations)), f.ratio(c, 0), f.ratio(c, 1),
+			group, c.name, fmt.Sprintf("%.1f", turns.Median(c.nanoseconds[0])), fmt.Sprintf("%.1f", turns.Median(c.nanoseconds[1])),
+			fmt.Sprintf("%.0f", turns.Median(c.allocations)), f.ratio(c, 0), f.ratio(c, 1),
 		})
 	}
 	return table.Markdown(2, []string{"benchmark", "limiter", "ns, 1 CPU", "ns, 2 CPUs", "allocations", "ratio, 1 CPU", "ratio, 2 CPUs"}, rows)
@@ -76,16 +77,11 @@ func (f figures) ratio(ours *contender, column int) string {
 	var peers []float64
 	for _, c := range f {
 		if c.group == ours.group && !c.isOurs() {
-			peers = append(peers, median(c.nanoseconds[column]))
+			peers = append(peers, turns.Median(c.nanoseconds[column]))
 		}
 	}
 	if len(peers) == 0 {
 		return table.Missing
 	}
-	return fmt.Sprintf("**%.2f×**", slices.Min(peers)/median(ours.nanoseconds[column]))
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	return fmt.Sprintf("**%.2f×**", slices.Min(peers)/turns.Median(ours.nanoseconds[column]))
 }

@@ -92,8 +92,11 @@ func Take(call Caller, callers, callsEach int) (float64, error) {
 	return float64(callers*callsEach) / time.Since(start).Seconds(), err
 }
 
-// Median returns the middle value, or the upper of two.
-func Median(values []float64) float64 { return quantile(values, 0.5) }
+// Median returns the middle value, or the mean of the middle two.
+func Median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
 
 func quantile(values []float64, q float64) float64 {
 	return slices.Sorted(slices.Values(values))[min(max(int(q*float64(len(values))), 0), len(values)-1)]
