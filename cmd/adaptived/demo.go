@@ -2,13 +2,12 @@ package main
 
 import (
 	"context"
-	"io"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/demo"
 )
 
-func runDemo(ctx context.Context, args []string, stdout io.Writer) error {
+func runDemo(ctx context.Context, in invocation) error {
 	c := demo.Config{Dashboard: newSettings().adminListen, Beat: time.Second}
 	flags := subcommandFlags("demo")
 	flags.BoolVar(&c.Keep, "keep", false, "leave the dashboard up at the end, until Ctrl-C")
@@ -18,8 +17,8 @@ It needs nothing else, and takes about 35 seconds.
 Usage:
   adaptived demo [flags]
 `
-	if proceed, err := parseSubcommand(flags, args, about, stdout); !proceed {
+	if proceed, err := parseSubcommand(flags, in.args, about, in.stdout); !proceed {
 		return err
 	}
-	return demo.Run(ctx, c, stdout)
+	return demo.Run(ctx, c, in.stdout)
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -46,6 +47,20 @@ func TestExamplesUseFlagsAndVariablesThatExist(t *testing.T) {
 			if s := newSettings(); s.readEnvironment([]string{variable + "=1"}) != nil || len(s.unknownVariables) > 0 {
 				t.Errorf("%s names %s, which sets no flag", name, variable)
 			}
+		}
+	}
+}
+
+func TestNoShippedGatewayGivesUpOnAWaitThatCheckPasses(t *testing.T) {
+	for name, setting := range map[string]string{
+		"nginx/adaptived.conf": "proxy_read_timeout", "caddy/Caddyfile": "response_header_timeout", "envoy/ext-authz.yaml": "timeout:",
+	} {
+		found := regexp.MustCompile(`\b` + setting + ` ([\d.]+\w+)`).FindStringSubmatch(readFromRoot(t, "deploy/"+name))
+		if found == nil {
+			t.Fatalf("%s has no %s", name, setting)
+		}
+		if timeout, err := time.ParseDuration(found[1]); err != nil || timeout < gatewayTimeout {
+			t.Errorf("%s waits for %s, and check warns only from %v", name, found[1], gatewayTimeout)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -45,7 +46,8 @@ func (s *settings) blameVariables(err error) error {
 	}
 	message := err.Error()
 	for _, flag := range s.fromEnvironment {
-		if strings.Contains(message, "--"+flag) || strings.Contains(message, flag+" is ") {
+		// One flag's name can be part of another's.
+		if regexp.MustCompile(`--` + flag + `($|[^\w-])|(^|[^\w-])` + flag + ` is `).MatchString(message) {
 			err = fmt.Errorf("%w\n--%s was set by %s", err, flag, variableOf(flag))
 		}
 	}

@@ -19,8 +19,11 @@ const examples = `Examples:
   # Count what a policy would refuse, and refuse nothing.
   adaptived --policy policy.yaml --mode observe
 
-  # Share quotas between nodes, and read the load of the service's own processes.
-  adaptived --policy policy.yaml --redis redis://127.0.0.1:6379 --watch-process gunicorn
+  # Share quotas between the nodes of one service.
+  adaptived --policy policy.yaml --redis redis://127.0.0.1:6379 --redis-prefix shop:
+
+  # Read the load of the service's own processes.
+  adaptived --watch-process gunicorn
 `
 
 func (s *settings) help() string {

@@ -52,19 +52,19 @@ func newLoadtestSettings() *loadtestSettings {
 	return s
 }
 
-func runLoadtest(ctx context.Context, args, environment []string, stdout, stderr io.Writer) error {
+func runLoadtest(ctx context.Context, in invocation) error {
 	s := newLoadtestSettings()
-	if proceed, err := parseSubcommand(s.flags, args, aboutLoadtest, stdout); !proceed {
+	if proceed, err := parseSubcommand(s.flags, in.args, aboutLoadtest, in.stdout); !proceed {
 		return err
 	}
-	if err := s.complete(environment); err != nil {
+	if err := s.complete(in.environment); err != nil {
 		return err
 	}
 	files := s.reportFiles()
 	if err := errors.Join(s.Check(), s.checkFiles(files)); err != nil {
 		return err
 	}
-	report, err := loadtest.Run(ctx, s.Config, loadtest.NewProgress(stderr, isTerminal(stderr)))
+	report, err := loadtest.Run(ctx, s.Config, loadtest.NewProgress(in.stderr, isTerminal(in.stderr)))
 	if report == nil {
 		return err
 	}
@@ -77,10 +77,10 @@ func runLoadtest(ctx context.Context, args, environment []string, stdout, stderr
 		}
 		err = errors.Join(err, saveErr)
 	}
-	fmt.Fprintln(stderr)
-	err = errors.Join(err, report.WriteText(stdout))
+	fmt.Fprintln(in.stderr)
+	err = errors.Join(err, report.WriteText(in.stdout))
 	if written != "" {
-		fmt.Fprint(stdout, "\n", written)
+		fmt.Fprint(in.stdout, "\n", written)
 	}
 	return err
 }

@@ -20,7 +20,7 @@ type redisSettings struct {
 func (r *redisSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&r.url, "redis", "", "count shared rules in the Redis or Valkey at this `URL` (default off)")
 	f.DurationVar(&r.timeout, "redis-timeout", redisstore.DefaultTimeout, "how long a decision may wait for Redis")
-	f.StringVar(&r.prefix, "redis-prefix", redisstore.DefaultPrefix, "the `text` that starts every key in Redis")
+	f.StringVar(&r.prefix, "redis-prefix", redisstore.DefaultPrefix, "the `text` that starts every key in Redis. Give each service its own: under one prefix, rules of one name are one quota")
 }
 
 // openStore returns the option for --redis, if that is set, and what to call

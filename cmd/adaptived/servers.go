@@ -164,7 +164,8 @@ func (all *servers) stopFronts() {
 		stopping.Go(func() {
 			// gRPC would wait past the limit for a client that has yet to speak.
 			defer context.AfterFunc(limit, func() { all.connections.Cut(listener) })()
-			if server.Shutdown(limit) != nil {
+			// Shutdown can find every call ended because Cut came first.
+			if server.Shutdown(limit) != nil || all.timeout > 0 && limit.Err() != nil {
 				all.logger.Warn("gave up on the calls still in flight", "address", listener.Addr().String(), "shutdown_timeout", all.timeout.String())
 			}
 		})

@@ -22,12 +22,8 @@ type command struct {
 func subcommands() []command {
 	return []command{
 		{"check", "FILE...", "report the mistakes in policy files", runCheck},
-		{"loadtest", "[flags]", "find a service's capacity, and α and β", func(ctx context.Context, in invocation) error {
-			return runLoadtest(ctx, in.args, in.environment, in.stdout, in.stderr)
-		}},
-		{"demo", "[flags]", "watch it protect a fragile service from a surge", func(ctx context.Context, in invocation) error {
-			return runDemo(ctx, in.args, in.stdout)
-		}},
+		{"loadtest", "[flags]", "find a service's capacity, and α and β", runLoadtest},
+		{"demo", "[flags]", "watch it protect a fragile service from a surge", runDemo},
 		{"version", "", "print the version; so does --version", runVersion},
 		{"help", "[COMMAND]", "print this page, or a command's own", runHelp},
 	}
