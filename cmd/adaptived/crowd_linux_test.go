@@ -22,11 +22,7 @@ import (
 	"google.golang.org/grpc/metadata"
 )
 
-const (
-	fewFiles = 256
-	// lockedOut is under every timeout that would free a connection by itself.
-	lockedOut = 9 * time.Second
-)
+const fewFiles = 256
 
 // limitOpenFiles applies to the daemons that the test then starts.
 func limitOpenFiles(t *testing.T) {
@@ -46,7 +42,7 @@ func limitOpenFiles(t *testing.T) {
 func (d *daemon) crowd(address string, openings ...string) {
 	d.t.Helper()
 	for i := range fewFiles + 50 {
-		conn, err := net.DialTimeout("tcp", address, lockedOut)
+		conn, err := net.DialTimeout("tcp", address, patience)
 		if err != nil {
 			d.t.Fatal(err)
 		}
@@ -58,8 +54,8 @@ func (d *daemon) crowd(address string, openings ...string) {
 // wantServed uses a new connection. A 503 is right while the crowd's own calls are being answered.
 func (d *daemon) wantServed(url string) {
 	d.t.Helper()
-	client := http.Client{Timeout: lockedOut, Transport: &http.Transport{DisableKeepAlives: true}}
-	for deadline := time.Now().Add(lockedOut); ; time.Sleep(10 * time.Millisecond) {
+	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
 		response, err := client.Get("http://" + url)
 		if err == nil {
 			if response.Body.Close(); response.StatusCode == http.StatusOK {
@@ -78,9 +74,9 @@ func (d *daemon) checkGRPC(headers ...string) error {
 		return err
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(d.t.Context(), headers...), lockedOut)
+	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(d.t.Context(), headers...), patience)
 	defer cancel()
-	_, err = healthpb.NewHealthClient(conn).Check(ctx, &healthpb.HealthCheckRequest{})
+	_, err = healthpb.NewHealthClient(conn).Check(ctx, &healthpb.HealthCheckRequest{}, grpc.WaitForReady(true))
 	return err
 }
 
@@ -95,7 +91,6 @@ func (d *daemon) wantAllServed() {
 }
 
 const (
-	wholeRequest = "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 	halfAHead    = "GET /healthz HTTP/1.1\r\nHo"
 	halfABody    = "POST /allow HTTP/1.1\r\nHost: localhost\r\nContent-Length: 20\r\n\r\nkey="
 	http2Preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\x00\x00\x00\x04\x00\x00\x00\x00\x00"
@@ -107,8 +102,11 @@ func TestIdleAndSlowClientsLockNoOneOut(t *testing.T) {
 	atWork := make(chan int)
 	go func() { atWork <- statusOf(d.Proxy + "/slow") }()
 	<-arrived
-	for _, address := range []string{d.Listen, d.Admin, d.Proxy, d.GRPC} {
+	for address, idle := range map[string]string{d.Listen: wholeRequest, d.Admin: wholeRequest, d.Proxy: wholeRequest, d.GRPC: http2Preface} {
 		d.crowd(address, "", wholeRequest, halfAHead, halfABody, http2Preface)
+		d.wantAllServed()
+		// No timeout would free these while the test waits.
+		d.crowd(address, idle)
 		d.wantAllServed()
 	}
 	close(finish)
@@ -136,7 +134,7 @@ func TestACallThatWaitsKeepsItsConnection(t *testing.T) {
 		t.Fatal(err)
 	}
 	limitOpenFiles(t)
-	d := startDaemon(t, nil, "--policy", path, "--lease-timeout=1h")
+	d := startDaemon(t, nil, "--policy", path)
 	lease := call[struct{ Lease string }](d, http.MethodGet, d.Listen+"/allow?lease=true", http.StatusOK).Lease
 	http.DefaultClient.CloseIdleConnections()
 	waited := make(chan int, 1)

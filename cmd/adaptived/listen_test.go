@@ -40,7 +40,7 @@ func getThrough(t *testing.T, socket, path string) int {
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", socket)
 	}}}
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
 		if response, err := client.Get("http://localhost" + path); err == nil {
 			response.Body.Close()
 			return response.StatusCode

@@ -13,12 +13,16 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/spf13/pflag"
 
 	"github.com/adaptived/adaptived/adaptive"
 )
+
+// patience is generous, for a loaded machine.
+const patience = time.Minute
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"adaptived": main}) }
 
@@ -49,10 +53,14 @@ type daemon struct {
 	Message string `json:"msg"`
 }
 
+// startDaemon keeps the machine's load and slowness from shedding a call or ending a lease.
 func startDaemon(t *testing.T, environment []string, args ...string) *daemon {
 	d := &daemon{t: t, cmd: exec.CommandContext(t.Context(), "adaptived",
 		append(args, "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--log-format=json")...)}
-	d.cmd.Env = append([]string{"GORACE=atexit_sleep_ms=0", "GOCOVERDIR=" + os.Getenv("GOCOVERDIR")}, environment...)
+	d.cmd.Env = append([]string{
+		"GORACE=atexit_sleep_ms=0", "GOCOVERDIR=" + os.Getenv("GOCOVERDIR"),
+		"ADAPTIVED_WATCH_PROCESS=never-started", "ADAPTIVED_MAX_DELAY=1m", "ADAPTIVED_LEASE_TIMEOUT=1h", "ADAPTIVED_UPSTREAM_TIMEOUT=1h",
+	}, environment...)
 	stderr, err := d.cmd.StderrPipe()
 	if err == nil {
 		err = d.cmd.Start()

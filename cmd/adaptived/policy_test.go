@@ -32,7 +32,7 @@ func perDay(count int) string {
 
 func (d *daemon) await(what string, holds func(adaptive.PolicyStatus) bool) {
 	d.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(d.status().Policy); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !holds(d.status().Policy); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			d.t.Fatalf("no %s: the policy is %+v", what, d.status().Policy)
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -10,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -66,6 +66,24 @@ func statusOf(url string) int {
 	return response.StatusCode
 }
 
+const wholeRequest = "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+
+// idleConnection has been used once.
+func idleConnection(t *testing.T, address string) net.Conn {
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	if _, err = io.WriteString(conn, wholeRequest); err == nil {
+		_, err = conn.Read(make([]byte, 1))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return conn
+}
+
 func TestSIGTERMFailsReadinessAndKeepsServing(t *testing.T) {
 	d, _, _ := startProxy(t, "--shutdown-delay=1h")
 	call[string](d, http.MethodGet, d.Proxy+"/readyz", http.StatusOK)
@@ -89,15 +107,9 @@ func TestCallsInFlightFinish(t *testing.T) {
 		slow := make(chan int)
 		go func() { slow <- statusOf(d.Proxy + "/slow") }()
 		<-arrived
+		idle := idleConnection(t, d.Proxy)
 		d.signal(signal)
-		for {
-			conn, err := net.Dial("tcp", d.Proxy)
-			if err != nil {
-				break
-			}
-			conn.Close()
-			time.Sleep(10 * time.Millisecond)
-		}
+		_, _ = io.Copy(io.Discard, idle) // ends when the proxy begins to stop
 		// The service may still ask for decisions.
 		call[struct{}](d, http.MethodGet, d.Listen+"/allow", http.StatusOK)
 		close(finish)

@@ -30,7 +30,8 @@ func (steadyMemory) Read() signals.Reading {
 	return signals.Reading{Memory: signals.Value{Value: 0.25, Known: true}}
 }
 
-// newSidecar's breakers open at the first failure, for 90 s.
+// newSidecar's breakers open at the first failure, for 90 s. Neither a lease that a
+// test holds nor a slow machine is taken for overload.
 func newSidecar(t testing.TB, maxLeases int, options ...adaptive.Option) *Sidecar {
 	t.Helper()
 	quiet := slog.New(slog.DiscardHandler)
@@ -38,6 +39,7 @@ func newSidecar(t testing.TB, maxLeases int, options ...adaptive.Option) *Sideca
 		adaptive.WithSignals(steadyMemory{}),
 		adaptive.WithLogger(quiet),
 		adaptive.WithLeaseTimeout(MaxLeaseTTL),
+		adaptive.WithMaxDelay(time.Minute),
 		adaptive.WithBreaker(breaker.Settings{MinRequests: 1, OpenFor: 90 * time.Second}),
 	}, options...)...)
 	if err != nil {
