@@ -25,13 +25,17 @@ func readManual(root fs.FS) (manual []member, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, top := range append(pages, "deploy", "docs") {
+	for _, top := range append(pages, "deploy", "docs", "examples") {
 		err := fs.WalkDir(root, top, func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() || path.Ext(name) == ".go" {
 				return err
 			}
 			data, err := fs.ReadFile(root, name)
-			manual = append(manual, member{name, 0o644, data})
+			mode := fs.FileMode(0o644) // a checkout's own modes depend on its umask and system
+			if path.Ext(name) == ".sh" {
+				mode = 0o755
+			}
+			manual = append(manual, member{name, mode, data})
 			return err
 		})
 		if err != nil {
