@@ -54,9 +54,6 @@ func (g *guard) skips(method string) bool {
 	return false
 }
 
-// resourceOf does not clean the method as it would a path: gRPC looks it up as it is.
-func resourceOf(method string) string { return method[:min(len(method), adaptive.MaxResourceBytes)] }
-
 // answerSoon frees a stream's adaptive place after streamOpening, if nothing else has.
 func answerSoon(d *adaptive.Decision) *time.Timer {
 	return time.AfterFunc(streamOpening, func() { d.Answered(adaptive.Success) })

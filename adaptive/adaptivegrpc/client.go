@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/identify"
 )
 
 // UnaryClientInterceptor makes the calls that l admits. Each target has a control
@@ -68,7 +69,7 @@ func StreamClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.Stream
 }
 
 func (g *guard) admitSent(ctx context.Context, target, method string) (adaptive.Decision, error) {
-	r := adaptive.Request{Resource: resourceOf(method), Key: target[:min(len(target), adaptive.MaxKeyBytes)]}
+	r := adaptive.Request{Resource: identify.CutResource(method), Key: target[:min(len(target), adaptive.MaxKeyBytes)]}
 	if g.describe != nil {
 		r = g.describe(ctx, method)
 	}

@@ -19,7 +19,7 @@ import (
 func TestAClientsRefusalMatchesTheLimitersError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, withRule(adaptive.Rule{Match: adaptive.Match{Key: []string{"passthrough:///bufconn"}}, Limit: adaptive.Per(1, time.Minute), Burst: 1}))
-		conn := shop{get: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }}.serve(t, nil, inClient(l)...)
+		conn := shop{get: outlastsDeadline}.serve(t, nil, inClient(l)...)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		wantCode(t, get(ctx, conn), codes.DeadlineExceeded)

@@ -163,6 +163,13 @@ func follow(ctx context.Context, conn *grpc.ClientConn) error {
 	return stream.RecvMsg(new(emptypb.Empty))
 }
 
+// outlastsDeadline does not return ctx's error: gRPC also cancels ctx at the
+// deadline, and either timer may fire first.
+func outlastsDeadline(ctx context.Context) error {
+	<-ctx.Done()
+	return context.DeadlineExceeded
+}
+
 func idle(stream grpc.ServerStream) error {
 	<-stream.Context().Done()
 	return stream.Context().Err()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/netip"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -96,7 +97,8 @@ func Describe(ctx context.Context, l *adaptive.Limiter, fullMethod string) adapt
 }
 
 func describe(ctx context.Context, l *adaptive.Limiter, method string, room []adaptive.Label) adaptive.Request {
-	how, call := l.Identify(), identify.Call{Peer: peerOf(ctx), Path: "/"}
+	how, call := l.Identify(), identify.Call{Path: "/"}
+	call.Address, call.Peer = peerOf(ctx)
 	headers := func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) }
 	if readsHost(how) {
 		if authority := headers(":authority"); len(authority) > 0 {
@@ -104,7 +106,7 @@ func describe(ctx context.Context, l *adaptive.Limiter, method string, room []ad
 		}
 	}
 	r := identify.Request(how, call, headers, room)
-	r.Resource = resourceOf(method)
+	r.Resource = identify.CutResource(method) // not cleaned as a path is: gRPC looks it up as it is
 	return r
 }
 
@@ -121,16 +123,16 @@ func readsHost(how *adaptive.Identify) bool {
 // unknownPeer is neither an address nor a Unix socket, so it is not trusted.
 const unknownPeer = "unknown"
 
-func peerOf(ctx context.Context) string {
+// peerOf returns a TCP peer's address, or any other peer's name.
+func peerOf(ctx context.Context) (address netip.Addr, name string) {
 	p, ok := peer.FromContext(ctx)
 	if !ok || p.Addr == nil {
-		return unknownPeer
+		return address, unknownPeer
 	}
 	if tcp, ok := p.Addr.(*net.TCPAddr); ok {
-		// The port would cost two more allocations.
-		return tcp.AddrPort().Addr().Unmap().String()
+		return tcp.AddrPort().Addr(), unknownPeer
 	}
-	return p.Addr.String()
+	return address, p.Addr.String()
 }
 
 type serverStream struct {

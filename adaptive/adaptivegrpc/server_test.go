@@ -57,7 +57,7 @@ func TestACallersDeadlineOrBadMessageIsNotTheServersFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t)
 		conn := shop{
-			get:    func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() },
+			get:    outlastsDeadline,
 			follow: func(s grpc.ServerStream) error { return s.RecvMsg(new(wrapperspb.StringValue)) },
 		}.serve(t, inServer(l))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)

@@ -153,8 +153,13 @@ func (e *exchange) Unwrap() http.ResponseWriter { return e.ResponseWriter }
 // writer returns e as a Flusher or a Hijacker only if the real writer is one,
 // because handlers choose what to do by asking.
 func (e *exchange) writer() http.ResponseWriter {
-	_, flushes := find[http.Flusher](e.ResponseWriter)
-	_, hijacks := find[http.Hijacker](e.ResponseWriter)
+	// With find, the assertions would miss the runtime's cache.
+	var flushes, hijacks bool
+	for w := e.ResponseWriter; w != nil && (!flushes || !hijacks); w = unwrap(w) {
+		_, isFlusher := w.(http.Flusher)
+		_, isHijacker := w.(http.Hijacker)
+		flushes, hijacks = flushes || isFlusher, hijacks || isHijacker
+	}
 	switch {
 	case flushes && hijacks:
 		return flushHijacker{flusher{e}}
@@ -177,16 +182,17 @@ func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error)      { return w.
 func (w flushHijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) { return w.hijack() }
 
 // find returns w, or a writer that it wraps, as a T.
-func find[T any](w http.ResponseWriter) (T, bool) {
-	for {
-		found, ok := w.(T)
-		if ok {
-			return found, true
-		}
-		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
-		if !ok {
-			return found, false
-		}
-		w = wrapper.Unwrap()
+func find[T any](w http.ResponseWriter) (found T, ok bool) {
+	for ; w != nil && !ok; w = unwrap(w) {
+		found, ok = w.(T)
 	}
+	return found, ok
+}
+
+// unwrap returns the writer that w wraps, or nil.
+func unwrap(w http.ResponseWriter) http.ResponseWriter {
+	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
+		return wrapper.Unwrap()
+	}
+	return nil
 }

@@ -51,7 +51,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.URL.RawPath != "" || request.Resource != r.URL.Path {
 		// A resource that WithRequest chose, such as a route, needs no aliases.
 		if request.Aliases == nil && request.Resource == identify.Resource(r.URL.Path) {
-			var room [2]string
+			var room [adaptive.MaxAliases]string
 			request.Aliases = identify.AppendAliases(room[:0], request.Resource, r.URL.Path, r.URL.RawPath)
 		}
 	}

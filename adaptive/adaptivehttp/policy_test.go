@@ -230,6 +230,22 @@ func TestAStreamKeepsItsPlaceInAConcurrencyRule(t *testing.T) {
 	})
 }
 
+func TestNoSpellingOfAPathEscapesItsRule(t *testing.T) {
+	api := blockAll()
+	api.Match.Resource = []string{"/api/*"}
+	h := adaptivehttp.Handler(limiterOf(t, rules(api)), answering(http.StatusOK))
+	for target, escapes := range map[string]bool{
+		"/api/": false, "//api/": false, "/x/../api/": false, "/./api/.": false, "//api/x/..": false, "/x%2F..%2Fapi%2F": false,
+		"/api/..%2Fx": false, "//api/..%2Fx": false, "/./%61pi/..%2fx": false, "/x/%2e%2e/api/a%2F..%2F..%2Fb": false, `/x\..\api\y`: false,
+
+		"/api": true, "//api": true, "/x/api/": true, "//x/a%2Fb/": true,
+	} {
+		if w := record(h, http.MethodGet, target); (w.Code == http.StatusOK) != escapes {
+			t.Errorf("%s got %d", target, w.Code)
+		}
+	}
+}
+
 func TestOnlyWhatIsExemptEscapesTheRules(t *testing.T) {
 	named := blockAll()
 	named.Name, named.Match.Resource = "named", []string{"/readyz"}

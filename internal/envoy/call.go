@@ -1,7 +1,7 @@
 package envoy
 
 import (
-	"encoding/hex"
+	"slices"
 	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -26,8 +26,8 @@ func (c *call) empty() {
 	*c = call{message: message{descriptors: c.descriptors[:0], labels: c.labels[:0]}, parts: c.parts[:0]}
 }
 
-// describe gives each descriptor a valid part. A call with none still has the
-// domain's rules to meet.
+// describe gives each descriptor a valid part, except a refund, which no rule may
+// refuse. A call with no descriptors still has the domain's rules to meet.
 func (c *call) describe() {
 	domain := adaptive.Label{Name: "domain", Value: identify.LabelValue(c.domain)}
 	descriptors := c.descriptors
@@ -37,17 +37,27 @@ func (c *call) describe() {
 	for _, d := range descriptors {
 		d.labels[0] = domain
 		part := adaptive.Part{Request: requestOf(d.labels)}
-		switch {
+		switch c.addToWhole(&part.Request); {
 		case d.negative:
-			part.Free, c.refunds = true, true
+			c.refunds = true
+			continue
 		case d.hasHits:
 			part.Free, part.Request.Cost = d.hits == 0, int(min(d.hits, adaptive.MaxCost))
 		default:
 			part.Request.Cost = int(min(c.hits, adaptive.MaxCost))
 		}
 		c.parts = append(c.parts, part)
-		c.addToWhole(&part.Request)
 	}
+}
+
+// results returns a part for each descriptor that was sent. A refund's is empty.
+func (c *call) results() []adaptive.Part {
+	for i, d := range c.descriptors {
+		if d.negative {
+			c.parts = slices.Insert(c.parts, i, adaptive.Part{})
+		}
+	}
+	return c.parts[:c.sent]
 }
 
 func (c *call) addToWhole(r *adaptive.Request) {
@@ -96,28 +106,10 @@ func requestOf(labels []adaptive.Label) adaptive.Request {
 // the client spelled it, query and all. Any other name stays as it is.
 func resourceOf(value string) (resource string, aliases []string) {
 	if !strings.HasPrefix(value, "/") {
-		return value[:min(len(value), adaptive.MaxResourceBytes)], nil
+		return identify.CutResource(value), nil
 	}
 	sent, _, _ := strings.Cut(value, "?")
-	decoded := unescape(sent)
+	decoded := identify.Unescape(sent)
 	resource = identify.Resource(decoded)
 	return resource, identify.AppendAliases(nil, resource, decoded, sent)
-}
-
-// unescape leaves a broken escape as it is and decodes the others, as a lenient
-// service does. url.PathUnescape would decode none.
-func unescape(path string) string {
-	if !strings.Contains(path, "%") {
-		return path
-	}
-	decoded := make([]byte, 0, len(path))
-	for at := 0; at < len(path); at++ {
-		value := [1]byte{path[at]}
-		if path[at] == '%' && at+2 < len(path) {
-			size, _ := hex.Decode(value[:], []byte(path[at+1:at+3]))
-			at += 2 * size
-		}
-		decoded = append(decoded, value[0])
-	}
-	return string(decoded)
 }

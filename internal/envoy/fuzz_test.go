@@ -58,7 +58,7 @@ func FuzzMessage(f *testing.F) {
 				t.Fatalf("read %+v, want %v", got.descriptors[i], d)
 			}
 		}
-		if got.describe(); len(got.parts) != max(got.sent, 1) {
+		if got.describe(); len(got.results()) != got.sent || len(got.parts) != max(got.sent, 1) {
 			t.Errorf("%d descriptors make %d parts", got.sent, len(got.parts))
 		}
 	})

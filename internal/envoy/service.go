@@ -63,14 +63,14 @@ func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitRespons
 		s.warn(c, errRefund)
 	}
 	d, err := s.limiter.AllowParts(leavingTimeToAnswer(ctx), c.whole, c.parts)
-	return respond(d, err, c.parts[:c.sent])
+	return respond(d, err, c.results())
 }
 
 // decline refuses a call that cannot be decided as asked, unless the mode refuses nothing.
 func (s *service) decline(c *call, why error) *rls.RateLimitResponse {
 	s.warn(c, why)
-	_, err := s.limiter.TurnAway(adaptive.Request{}, adaptive.ErrOverloaded, time.Second)
-	if err != nil {
+	var err error
+	if s.limiter.Mode() != adaptive.Observe {
 		err = fmt.Errorf("%w: %w", adaptive.ErrInvalidRequest, why)
 	}
 	return respond(adaptive.Decision{}, err, make([]adaptive.Part, min(c.sent, maxStatuses)))

@@ -81,12 +81,17 @@ func TestHitsAddend(t *testing.T) {
 		says(t, ask(0, team(), hitting(0, user("a"))), "OVER_LIMIT: OK team 2, OVER_LIMIT user 0")
 		says(t, ask(math.MaxUint32, team()), "OVER_LIMIT: OVER_LIMIT team 2")
 		says(t, ask(0, hitting(math.MaxUint64, team()), hitting(1<<63, team())), "OVER_LIMIT: OVER_LIMIT team 2, OVER_LIMIT team 2")
+	})
+}
 
-		refund := hitting(5, team())
+func TestARefundIsNeitherMadeNorRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, refund := newSite(t, usersAndTeams), hitting(2, user("a"))
 		refund.IsNegativeHits = true
-		for range 2 {
-			says(t, ask(0, refund), "OK: OK team 2")
-		}
+		says(t, s.ask(hitting(3, user("a"))), "OK: OK user 0")
+		says(t, s.ask(refund), "OK: OK")
+		says(t, s.ask(refund, team(), refund, user("b"), refund), "OK: OK, OK team 9, OK, OK user 2, OK")
+		says(t, s.ask(refund, user("a")), "OVER_LIMIT: OK, OVER_LIMIT user 0")
 		equal(t, "warnings", s.logged("is_negative_hits is not supported"), 1)
 	})
 }
@@ -139,6 +144,8 @@ resources:
 		{entries("resource", "/report"), over},
 		{entries("resource", "/ping", "priority", "low"), ok},
 		{entries("resource", "/work/../ping"), over},
+		{entries("resource", "//work/"), over},
+		{entries("resource", `/x\..\work\a`), over},
 	} {
 		equal(t, fmt.Sprint("case ", i+1), s.ask(c.descriptor).OverallCode, c.want)
 	}
@@ -209,6 +216,7 @@ func TestWhatCannotBeDecidedIsRefusedWithTheReason(t *testing.T) {
 		equal(t, "Retry-After", header(response, "Retry-After"), "")
 		equal(t, "the body has the reason", bytes.Contains(response.RawBody, []byte(reason)), true)
 		equal(t, "warnings", s.logged(reason), 1)
+		equal(t, "the calls counted as overload", s.limiter.Status().Calls.Shed, 0)
 		says(t, s.ask(team()), "OK: OK team 9")
 
 		observing := newSite(t, usersAndTeams, adaptive.WithMode(adaptive.Observe))

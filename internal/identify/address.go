@@ -1,6 +1,7 @@
 package identify
 
 import (
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ const (
 // hop is a peer, or an entry of X-Forwarded-For. It is zero if it has no IP address.
 type hop struct {
 	address netip.Addr
-	// text is the address as it was written, with no port, brackets or zone.
+	// text is the address of an IPv4 hop that was written as its key is, and otherwise "".
 	text string
 }
 
@@ -31,16 +32,38 @@ func Trusts(how *adaptive.Identify, peer string) bool {
 }
 
 func parseHop(text string) hop {
+	if h, ok := parseIPv4(text); ok {
+		return h
+	}
 	// A failed parse would allocate its error.
 	if isUnixSocket(text) {
 		return hop{}
 	}
 	text, _, _ = strings.Cut(withoutPort(text), "%")
-	address, err := netip.ParseAddr(text)
-	if err != nil {
-		return hop{}
+	address, _ := netip.ParseAddr(text)
+	return hop{address: address.Unmap()}
+}
+
+// parseIPv4 reads the usual hop, a.b.c.d with or without a port, in one pass.
+func parseIPv4(text string) (_ hop, ok bool) {
+	var octets [4]byte
+	at := 0
+	for i := range octets {
+		start, value := at, 0
+		for ; at < len(text) && text[at]-'0' <= 9 && value <= math.MaxUint8; at++ {
+			value = 10*value + int(text[at]-'0')
+		}
+		if at == start || value > math.MaxUint8 || text[start] == '0' && at > start+1 {
+			return hop{}, false
+		}
+		if octets[i] = byte(value); i < len(octets)-1 {
+			if at == len(text) || text[at] != '.' {
+				return hop{}, false
+			}
+			at++
+		}
 	}
-	return hop{address.Unmap(), text}
+	return hop{netip.AddrFrom4(octets), text[:at]}, at == len(text) || text[at] == ':'
 }
 
 // withoutPort also takes the brackets off an IPv6 address.
@@ -65,16 +88,15 @@ func (h hop) isTrusted(how *adaptive.Identify) bool {
 
 func (h hop) key() string {
 	switch {
-	case !h.address.IsValid():
-		return noAddress
+	case h.text != "":
+		return h.text
+	case h.address.Is4():
+		return h.address.String()
 	case h.address.Is6():
 		var text [len("ffff:ffff:ffff:ffff::/64")]byte
 		return string(netip.PrefixFrom(h.address, ipv6ClientBits).Masked().AppendTo(text[:0]))
-	case strings.Contains(h.text, ":"):
-		return h.address.String()
 	}
-	// An IPv4 address parses in only one spelling.
-	return h.text
+	return noAddress
 }
 
 // client follows X-Forwarded-For back from a trusted peer to the first hop that

@@ -6,7 +6,7 @@ package identify
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"path"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -20,6 +20,8 @@ const headerKeyPrefix = "header:"
 type Call struct {
 	// Peer is the other end of the connection, as a [net.Addr] prints it.
 	Peer string
+	// Address stands in for Peer if it is valid, and spares printing and parsing it.
+	Address netip.Addr
 	// Host stands in for the header of that name, which servers keep apart.
 	Host string
 	// Path is decoded, and has no query.
@@ -31,12 +33,15 @@ type Call struct {
 type Headers func(name string) []string
 
 // Request describes a call, and is valid whatever the client sent. Its labels
-// are appended to room, in no set order. It allocates only for an IPv6 address, a
-// value that has to be changed, or labels that do not fit.
-func Request(how *adaptive.Identify, call Call, headers Headers, room []adaptive.Label) adaptive.Request {
-	r := adaptive.Request{Resource: Resource(call.Path), Labels: room}
-	peer := parseHop(call.Peer)
-	trusted := isUnixSocket(call.Peer) || peer.isTrusted(how)
+// are appended to room, in no set order. It allocates only for an address that it
+// has to print, a value that has to be changed, or labels that do not fit.
+func Request(how *adaptive.Identify, call Call, headers Headers, room []adaptive.Label) (r adaptive.Request) {
+	r.Resource, r.Labels = Resource(call.Path), room
+	peer := hop{address: call.Address.Unmap().WithZone("")}
+	if !peer.address.IsValid() {
+		peer = parseHop(call.Peer)
+	}
+	trusted := peer.isTrusted(how) || !peer.address.IsValid() && isUnixSocket(call.Peer)
 
 	if key, agreed := call.header(headers, how.KeyHeader); key != "" && agreed {
 		r.Key = HeaderKey(key)
@@ -45,9 +50,12 @@ func Request(how *adaptive.Identify, call Call, headers Headers, room []adaptive
 	} else {
 		r.Key = peer.key()
 	}
-	if trusted {
+	if trusted && how.PriorityHeader != "" {
 		name, _ := call.header(headers, how.PriorityHeader)
 		r.Priority = Priority(name)
+	}
+	if len(how.LabelHeaders) == 0 {
+		return r // even an empty map takes time to range over
 	}
 	for name, header := range how.LabelHeaders {
 		if value, _ := call.header(headers, header); value != "" {
@@ -57,33 +65,10 @@ func Request(how *adaptive.Identify, call Call, headers Headers, room []adaptive
 	return r
 }
 
-// Resource returns a path as [path.Clean] leaves it, cut to fit a Request.
-func Resource(decodedPath string) string {
-	if !strings.HasPrefix(decodedPath, "/") {
-		decodedPath = "/" + decodedPath
-	}
-	return cutResource(path.Clean(decodedPath))
-}
-
-// AppendAliases appends the names other than resource under which a router may
-// look up a path: as decoded, and as sent if that is not "". Without them
-// /work/../ping would be free work, and /api/ would escape a rule for /api/*.
-func AppendAliases(names []string, resource, decodedPath, sentPath string) []string {
-	if decodedPath != resource {
-		names = append(names, cutResource(decodedPath))
-	}
-	if sentPath != "" && sentPath != decodedPath {
-		names = append(names, cutResource(sentPath))
-	}
-	return names
-}
-
-func cutResource(s string) string { return s[:min(len(s), adaptive.MaxResourceBytes)] }
-
 // header returns a header's last line, which the nearest proxy wrote if any did,
 // and whether all its lines agree. Lines of a key that differ name no one:
 // whichever was chosen, the service might read another.
-func (c Call) header(headers Headers, name string) (value string, agreed bool) {
+func (c *Call) header(headers Headers, name string) (value string, agreed bool) {
 	switch name {
 	case "":
 		return "", true
