@@ -59,7 +59,7 @@ func TestADaemonThatHangsIsDown(t *testing.T) {
 		if p.whenDown == http.StatusOK {
 			t.Run(p.name, func(t *testing.T) {
 				t.Parallel()
-				p.start(t, sidecartest.Listen(t).Addr().String(), " 3s", " 100ms").checkDown(http.StatusOK)
+				p.start(t, sidecartest.Listen(t).Addr().String(), "timeout 3s", "timeout 100ms").checkDown(http.StatusOK)
 			})
 		}
 	}

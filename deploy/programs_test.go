@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/sidecar/sidecartest"
+	"github.com/adaptived/adaptived/internal/testport"
 	"github.com/adaptived/adaptived/internal/testprogram"
 )
 
@@ -85,10 +85,11 @@ type gateway struct {
 	served  *atomic.Int64
 }
 
-// start runs the shipped files with only their ports and paths replaced, and any changes.
+// start runs the shipped files with any changes, and otherwise only their ports and
+// paths replaced, and their time limits raised so that a busy machine is no outage.
 func (p program) start(t *testing.T, daemon string, changes ...string) gateway {
-	port, dir := sidecartest.Listen(t), t.TempDir()
-	g, cmd := gateway{t, port.Addr().String(), new(atomic.Int64)}, p.command(t, dir)
+	dir := t.TempDir()
+	g, cmd := gateway{t, testport.Reserve(t), new(atomic.Int64)}, p.command(t, dir)
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		g.served.Add(1)
 		size, _ := io.Copy(io.Discard, r.Body)
@@ -103,7 +104,7 @@ func (p program) start(t *testing.T, daemon string, changes ...string) gateway {
 	t.Cleanup(service.Close)
 
 	_, number, _ := net.SplitHostPort(g.address)
-	local := strings.NewReplacer(append(changes,
+	local := strings.NewReplacer(append(changes, "timeout 1s", "timeout 20s", "timeout 3s", "timeout 20s",
 		"127.0.0.1:7070", daemon, "127.0.0.1:3000", service.Listener.Addr().String(), "/etc/traefik", dir,
 		"listen 8080", "listen "+g.address, `":8080"`, g.address, ":8080 {", ":"+number+" {")...)
 	files, _ := filepath.Glob(filepath.Join(p.name, "*"))
@@ -118,7 +119,6 @@ func (p program) start(t *testing.T, daemon string, changes ...string) gateway {
 	var log strings.Builder
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{"HOME=" + dir}, &log, &log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	port.Close()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}

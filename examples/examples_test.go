@@ -11,6 +11,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/sidecar/sidecartest"
+	"github.com/adaptived/adaptived/internal/testport"
 	"github.com/adaptived/adaptived/internal/testprogram"
 )
 
@@ -52,7 +53,7 @@ func TestExamples(t *testing.T) {
 			daemon := sidecartest.New(t, adaptive.Policy{Rules: []adaptive.Rule{{
 				Name: "user", Match: adaptive.Match{Resource: []string{"/search"}, Key: []string{key}}, Limit: adaptive.Per(2, 24*time.Hour),
 			}}})
-			address, stop := daemon.Start(t)
+			address, _ := daemon.Start(t)
 			want := func(key, word, output, complaint string, succeeds bool) {
 				t.Helper()
 				line := arguments(path, key, word)
@@ -73,7 +74,7 @@ func TestExamples(t *testing.T) {
 				t.Errorf("%d calls are in flight, after %+v", got.InFlight, got.Calls)
 			}
 
-			stop()
+			address = testport.Reserve(t)
 			want(key, "succeed", "worked\n", "adaptived is down", true)
 			address = sidecartest.Listen(t).Addr().String()
 			want(key, "succeed", "worked\n", "adaptived is down", true)

@@ -88,7 +88,7 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 	if header := w.Header(); len(header) > 0 {
 		c.ownHeaders = maps.Clone(header)
 	}
-	c.clock.start(s.timeout, func() { cancel(errTimeout) }, c.letGo)
+	c.clock.start(s.timeout, s.patience, func() { cancel(errTimeout) }, c.letGo)
 	defer c.finish()
 	// No one else reads r from here on, and a copy would be the call's largest allocation.
 	*r = *r.WithContext(c)

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// patience is how long a call may wait for its client, in all, before it gives
+// clientPatience is how long a call may wait for its client, in all, before it gives
 // its place back. It is well under the delay that the loop takes for overload.
-const patience = 25 * time.Millisecond
+const clientPatience = 25 * time.Millisecond
 
 // A timer that is pauseGrace late has sat out a pause of this process, and the
 // upstream's answer may lie unread. The call then gets that much longer.
@@ -15,7 +15,7 @@ const pauseGrace = time.Second
 
 // clock tells a call's waits for its upstream from those for its client.
 type clock struct {
-	timeout time.Duration
+	timeout, patience time.Duration
 	// slowClient is called when patience runs out.
 	slowClient func()
 
@@ -32,10 +32,10 @@ type clock struct {
 	waited time.Duration
 }
 
-func (c *clock) start(timeout time.Duration, slowUpstream, slowClient func()) {
+func (c *clock) start(timeout, patience time.Duration, slowUpstream, slowClient func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.timeout, c.slowClient, c.due = timeout, slowClient, time.Now().Add(timeout)
+	c.timeout, c.patience, c.slowClient, c.due = timeout, patience, slowClient, time.Now().Add(timeout)
 	c.upstream = time.AfterFunc(timeout, func() {
 		if !c.excusePause() {
 			slowUpstream()
@@ -66,7 +66,7 @@ func (c *clock) awaitClient() {
 	}
 	c.upstream.Stop()
 	c.since = time.Now()
-	if left := patience - c.waited; left <= 0 {
+	if left := c.patience - c.waited; left <= 0 {
 		c.slowClient()
 	} else if c.client == nil {
 		c.client = time.AfterFunc(left, c.slowClient)

@@ -34,7 +34,7 @@ func (r *rig) openStream(ctx context.Context) grpc.ClientStream {
 	return must(conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/shop.Shop/Follow"))
 }
 
-// bareGRPC has no body, so the proxy never waits for its client.
+// bareGRPC is a call that gRPC's own client would not send as it is, nor leave uncanceled.
 func (r *rig) bareGRPC(header, value string) *http.Request {
 	request := r.request(http.MethodPost, "/shop.Shop/Get", nil)
 	request.Header = http.Header{"Content-Type": {"application/grpc"}, header: {value}}
@@ -129,7 +129,7 @@ func TestASilentGRPCStreamHoldsNoPlaceAndEndsWithItsClient(t *testing.T) {
 			continue
 		}
 		return nil
-	}), func(r *rig) { r.stall = time.Second })
+	}), withUsualPatience, func(r *rig) { r.stall = time.Second })
 	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 	stream := r.openStream(ctx)

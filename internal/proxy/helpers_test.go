@@ -69,6 +69,7 @@ func newRig(t *testing.T, upstream string, adjustments ...func(*rig)) *rig {
 	logger := slog.New(slog.NewTextHandler(&r.log, nil))
 	l := must(adaptive.New(adaptive.WithSignals(noSignals{}), adaptive.WithLogger(slog.New(slog.DiscardHandler))))
 	r.Server = must(New(l, Config{Upstream: upstream, Timeout: time.Minute, Logger: logger}))
+	r.patience = time.Hour // or a busy machine would pass for a slow client
 	for _, adjust := range adjustments {
 		adjust(r)
 	}
@@ -92,6 +93,8 @@ func withPolicy(p adaptive.Policy) func(*rig) {
 		}
 	}
 }
+
+func withUsualPatience(r *rig) { r.patience = clientPatience }
 
 func overH2C(r *rig) {
 	transport := r.client.Transport.(*http.Transport)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/testport"
 )
 
 func begin(w http.ResponseWriter, text string) {
@@ -74,9 +75,7 @@ func TestAChunkedAnswerHoldsItsPlaceUntilItProvesAStream(t *testing.T) {
 	}))
 	start := time.Now()
 	wantNext(t, r.get("/").Body, "part")
-	// A machine so busy that a write outlasts patience lets go sooner.
-	busy := time.Since(start) >= patience
-	if r.wantCalls(oneSuccess); time.Since(start) < streamAfter && !busy {
+	if r.wantCalls(oneSuccess); time.Since(start) < streamAfter {
 		t.Errorf("the place was freed after %v", time.Since(start))
 	}
 }
@@ -144,7 +143,7 @@ func TestAMalformedMethodOrHostIsNoFailure(t *testing.T) {
 }
 
 func TestASlowUploadHoldsNoPlace(t *testing.T) {
-	r := newRig(t, service(t, echoWhole))
+	r := newRig(t, service(t, echoWhole), withUsualPatience)
 	small := r.send("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nsl")
 	streamed := r.send("POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nsl\r\n")
 	r.wantCalls(oneIgnored)
@@ -164,7 +163,7 @@ func TestASlowReaderHoldsNoPlaceAndIsCutOff(t *testing.T) {
 		for err, part := error(nil), make([]byte, 1<<16); err == nil; {
 			_, err = w.Write(part)
 		}
-	}), func(r *rig) { r.stall = time.Second })
+	}), withUsualPatience, func(r *rig) { r.stall = time.Second })
 	r.send("GET / HTTP/1.1\r\nHost: a\r\n\r\n")
 	r.wantCalls(oneSuccess)
 	<-cutOff
@@ -174,7 +173,7 @@ func TestTheClockChargesEachWaitToWhoeverCausedIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var c clock
 		var slowUpstream, slowClient atomic.Bool
-		c.start(time.Second, func() { slowUpstream.Store(true) }, func() { slowClient.Store(true) })
+		c.start(time.Second, clientPatience, func() { slowUpstream.Store(true) }, func() { slowClient.Store(true) })
 		pass := func(client, upstream time.Duration, wantClient, wantUpstream bool) {
 			t.Helper()
 			c.awaitClient()
@@ -185,21 +184,16 @@ func TestTheClockChargesEachWaitToWhoeverCausedIt(t *testing.T) {
 				t.Fatalf("slow client: %v, slow upstream: %v", slowClient.Load(), slowUpstream.Load())
 			}
 		}
-		pass(patience*2/3, 900*time.Millisecond, false, false)
-		pass(patience*2/3, 900*time.Millisecond, true, false)
+		pass(clientPatience*2/3, 900*time.Millisecond, false, false)
+		pass(clientPatience*2/3, 900*time.Millisecond, true, false)
 		pass(time.Hour, 900*time.Millisecond, true, false)
 		pass(0, 1100*time.Millisecond, true, true)
 	})
 }
 
 // stoppable returns the address of a port that refuses connections until start.
-// A connection from it keeps the port from being given to another test.
 func stoppable(t *testing.T) (address string, start func(http.HandlerFunc)) {
-	listener := loopback()
-	address = listener.Addr().String()
-	near, far := must(net.Dial("tcp", address)), must(listener.Accept())
-	listener.Close()
-	t.Cleanup(func() { near.Close(); far.Close() })
+	address = testport.Reserve(t)
 	return address, func(handler http.HandlerFunc) {
 		s := newService(t, handler)
 		s.Listener.Close()

@@ -56,6 +56,7 @@ type Server struct {
 	limiter  *adaptive.Limiter
 	timeout  time.Duration
 	stall    time.Duration
+	patience time.Duration
 	upstream *upstream
 	// name marks the requests that have been through this proxy.
 	name     string
@@ -85,7 +86,7 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 	}
 	life, cut := context.WithCancel(context.Background())
 	s := &Server{
-		limiter: l, timeout: config.Timeout, stall: stallTimeout, cut: cut,
+		limiter: l, timeout: config.Timeout, stall: stallTimeout, patience: clientPatience, cut: cut,
 		upstream: newUpstream(life, target, config.Logger),
 		name:     "adaptived-" + rand.Text()[:10],
 		failures: failureLog{logger: config.Logger},
