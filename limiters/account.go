@@ -8,37 +8,35 @@ type account struct {
 	id uint64
 	// terms is nil in a free slot.
 	terms *terms
-	// level is a bucket's. A fixed window keeps its start and its count there,
-	// and a concurrency limit the cost in flight.
+	// level is a bucket's. A fixed window keeps its start and its count there, a
+	// sliding window its tally, and a concurrency limit the cost in flight.
 	level level
 }
 
-// terms names the quota under which an account was last counted. A sliding
-// window's account has its own, with its counts; the others share their quota's.
+// terms names the quota under which an account was last counted. Accounts share
+// their quota's, but for the few that have more to keep than fits in a level.
 type terms struct {
-	quota    *Quota
-	position slidingPosition
-	counts   [QuotaSubWindows + 1]int
+	quota *Quota
+	tally tally
+	debt  debt
 }
 
-func (t *terms) window() []int { return t.counts[:t.quota.sliding.parts+1] }
+func (a *account) hasOwnTerms() bool { return a.terms != &a.terms.quota.common }
 
-// open starts a afresh under q. It allocates if q needs terms and room is nil.
-func (a *account) open(q *Quota, room *terms) {
-	a.level, a.terms = level{}, &q.common
-	if q.spec.Algorithm == SlidingWindowAlgorithm {
-		if room == nil {
-			room = new(terms)
-		}
-		*room = terms{quota: q}
-		a.terms = room
+func (a *account) ownTerms() *terms {
+	if !a.hasOwnTerms() {
+		a.terms = &terms{quota: a.terms.quota}
 	}
+	return a.terms
 }
+
+// open starts a afresh under q.
+func (a *account) open(q *Quota) { a.level, a.terms = level{}, &q.common }
 
 // copyInto returns a copy of a that can be changed, using room for its terms.
 func (a *account) copyInto(room *terms) account {
 	c := *a
-	if a.terms.quota.spec.Algorithm == SlidingWindowAlgorithm {
+	if a.hasOwnTerms() {
 		*room = *a.terms
 		c.terms = room
 	}
@@ -59,7 +57,11 @@ func (a *account) decide(now instant, cost int) Result {
 	case LeakyBucketAlgorithm:
 		return q.leak.decide(&a.level, now, cost)
 	case SlidingWindowAlgorithm:
-		return q.sliding.decide(&a.terms.position, a.terms.window(), now, cost)
+		t := a.tally(new(tally))
+		position, counts := t.of(q)
+		r := q.sliding.decide(position, counts, now, cost)
+		a.setTally(t)
+		return r
 	case FixedWindowAlgorithm:
 		c := a.fixedCount()
 		r := q.fixed.decide(&c, now, cost)
@@ -77,7 +79,10 @@ func (a *account) charge(cost int) {
 	case q.spec.Algorithm.IsBucket():
 		a.level.charge(q.rate(), cost)
 	case q.spec.Algorithm == SlidingWindowAlgorithm:
-		q.sliding.charge(&a.terms.position, a.terms.window(), cost)
+		t := a.tally(new(tally))
+		position, counts := t.of(q)
+		q.sliding.charge(position, counts, cost)
+		a.setTally(t)
 	default:
 		a.level.spent.lo += uint64(cost)
 	}
@@ -88,7 +93,10 @@ func (a *account) refund(taken instant, cost int) {
 	case TokenBucketAlgorithm, LeakyBucketAlgorithm:
 		a.level.refund(q.rate(), cost, cost)
 	case SlidingWindowAlgorithm:
-		q.sliding.refund(&a.terms.position, a.terms.window(), taken, cost)
+		t := a.tally(new(tally))
+		position, counts := t.of(q)
+		q.sliding.refund(position, counts, taken, cost)
+		a.setTally(t)
 	case FixedWindowAlgorithm:
 		c := a.fixedCount()
 		q.fixed.refund(&c, taken, cost)
@@ -105,7 +113,7 @@ func (a *account) untilUnused(now instant) time.Duration {
 	case q.spec.Algorithm == ConcurrencyAlgorithm:
 		return Unknown
 	case q.spec.Algorithm == SlidingWindowAlgorithm:
-		due = q.sliding.emptyAt(&a.terms.position, a.terms.window())
+		due = q.sliding.emptyAt(a.tally(new(tally)).of(q))
 	case a.level.spent == uint128{}:
 	case q.spec.Algorithm == FixedWindowAlgorithm:
 		due = a.level.at.add(q.spec.Period)

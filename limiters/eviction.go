@@ -11,6 +11,8 @@ type rank uint8
 
 const (
 	unused rank = 0
+	// indebted is an account that has spent nothing but its debt.
+	indebted rank = 1
 	// pinned is an account that may not be dropped.
 	pinned rank = math.MaxUint8
 )
@@ -23,10 +25,12 @@ func (a *account) rank(now instant) rank {
 	q := a.terms.quota
 	left := a.decide(now, 0).Remaining
 	switch size := q.size(); {
-	case left >= size:
+	case left >= size && a.owes(now) == 0:
 		return unused
-	case left == 0 || q.spec.Algorithm == ConcurrencyAlgorithm || a.id&keyBit == 0:
+	case left == 0 || q.spec.Algorithm == ConcurrencyAlgorithm || !a.isKey():
 		return pinned
+	case left >= size:
+		return indebted
 	default:
 		const quarters = 21 // keeps a float32's exponent and two more bits
 		share := float32(size-left) / float32(size)
@@ -34,40 +38,65 @@ func (a *account) rank(now instant) rank {
 	}
 }
 
-// makeRoom drops keys for a call that needs new ones. The charges for which none
-// can go are sent to their quotas' overflow accounts.
-func (t *Table) makeRoom(now instant, charges []Charge) {
-	overflowing := map[uint64]int{}
-	wanted, canEvict := int64(1), true
+// placesFor returns how many of so many new keys can be held. It drops other keys
+// to that end or, unless commit is set, only counts those that it could.
+func (t *Table) placesFor(now instant, keys int64, firstShard int, commit bool) int64 {
+	free := func() int64 { return t.maxKeys - t.held.Load() }
+	if commit {
+		for {
+			if places := free(); places >= keys || !t.evict(now, firstShard) {
+				return places
+			}
+		}
+	}
+	places := free()
+	if places < keys {
+		now = min(now, t.clock.now())
+		t.search(now, firstShard, func(s *shard) bool {
+			places += t.droppable(s, now, keys-places)
+			return places >= keys
+		})
+	}
+	return places
+}
+
+// overflow gives so many places to the first charges that need one, and sends
+// the others to their quotas' overflow accounts.
+func (t *Table) overflow(charges []Charge, places int64, commit bool) {
+	sums := map[uint64]int{}
 	for i := range charges {
 		c := &charges[i]
-		overflow := t.accountID(ID{Family: ^c.ID.Family})
 		if c.needsKey() {
-			for canEvict && t.held.Load()+wanted > t.maxKeys {
-				canEvict = t.evict(now, t.shardIndex(c.Receipt.Token))
-			}
-			if canEvict {
-				wanted++
+			if places--; places >= 0 {
 				continue
 			}
-			c.Receipt.Token = overflow
-			t.overflowed.Add(1)
+			c.Receipt.Token, c.Overflowed, c.heir = t.overflowID(c.ID), true, nil
+			if commit {
+				t.overflowed.Add(1)
+			}
 		}
-		if c.Receipt.Token == overflow {
-			c.beside = overflowing[overflow]
-			overflowing[overflow] += c.Cost
+		if c.Overflowed {
+			c.beside = sums[c.Receipt.Token]
+			sums[c.Receipt.Token] += c.Cost
 		}
 	}
 }
 
-func (t *Table) evict(now instant, first int) bool {
+func (t *Table) overflowID(id ID) uint64 { return t.accountID(ID{Family: ^id.Family}) }
+
+func (t *Table) evict(now instant, firstShard int) bool {
+	return t.search(now, firstShard, func(s *shard) bool { return t.evictFrom(s, now) })
+}
+
+// search tries the shards that may have keys to drop, until one is enough.
+func (t *Table) search(now instant, first int, enough func(*shard) bool) bool {
 	if instant(t.pinnedUntil.Load()) > now {
 		return false
 	}
 	earliest := endOfTime
 	for i := range t.shards {
 		s := &t.shards[(first+i)%len(t.shards)]
-		if instant(s.pinnedUntil.Load()) <= now && t.evictFrom(s, now) {
+		if instant(s.pinnedUntil.Load()) <= now && enough(s) {
 			return true
 		}
 		earliest = min(earliest, instant(s.pinnedUntil.Load()))
@@ -76,6 +105,23 @@ func (t *Table) evict(now instant, first int) bool {
 	return false
 }
 
+// droppable counts the keys that s could drop, up to most.
+func (t *Table) droppable(s *shard, now instant, most int64) (found int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := 0; i < len(s.slots) && found < most; i++ {
+		if a := &s.slots[i]; a.isKey() && a.rank(now) != pinned {
+			found++
+		}
+	}
+	if found == 0 {
+		t.pin(s, now)
+	}
+	return found
+}
+
+func (a *account) isKey() bool { return a.id&keyBit != 0 }
+
 // evictFrom drops several keys for each search, which shares out its cost: every
 // unused one, or else up to a sixteenth of the shard from the lowest rank.
 func (t *Table) evictFrom(s *shard, now instant) bool {
@@ -83,7 +129,7 @@ func (t *Table) evictFrom(s *shard, now instant) bool {
 	defer s.mu.Unlock()
 	var census [int(pinned) + 1]int
 	for i := range s.slots {
-		if a := &s.slots[i]; a.terms != nil && a.id&keyBit != 0 {
+		if a := &s.slots[i]; a.isKey() {
 			census[a.rank(now)]++
 		}
 	}
@@ -99,7 +145,7 @@ func (t *Table) evictFrom(s *shard, now instant) bool {
 		highest, found = r, found+census[r]
 	}
 	if found == 0 {
-		s.pinnedUntil.Store(int64(now.add(time.Duration(t.held.Load()) * restPerKey)))
+		t.pin(s, now)
 		return false
 	}
 	t.drop(s, func(a *account) bool {
@@ -128,6 +174,11 @@ func (t *Table) drop(s *shard, accepts func(*account) bool) {
 		return dropped
 	})
 	t.held.Add(-keys)
+}
+
+// pin notes that s has no key that can be dropped.
+func (t *Table) pin(s *shard, now instant) {
+	s.pinnedUntil.Store(int64(now.add(time.Duration(t.held.Load()) * restPerKey)))
 }
 
 // unpin notes that s may have a key that can be dropped.

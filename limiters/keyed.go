@@ -38,8 +38,19 @@ func (k *Keyed) Take(key string, cost int) Result {
 // Release gives back a cost that key took under a concurrency limit, or has
 // just taken under another. Call it once for each take.
 func (k *Keyed) Release(key string, cost int) {
-	receipt := Receipt{At: int64(k.table.clock.now()), Token: k.table.accountID(k.id(key))}
-	k.table.Refund([]Charge{{Cost: cost, Made: cost > 0, Receipt: receipt}})
+	t, id := k.table, k.id(key)
+	receipt := Receipt{At: int64(t.clock.now()), Token: t.accountID(id)}
+	// Places that the key does not hold itself came from the overflow account.
+	if k.quota.spec.Algorithm == ConcurrencyAlgorithm {
+		t.holds(receipt.Token, func(a *account) {
+			own := min(max(cost, 0), a.count())
+			a.refund(0, own)
+			t.unpin(&t.shards[t.shardIndex(a.id)])
+			cost -= own
+		})
+		receipt.Token = t.overflowID(id)
+	}
+	t.Refund([]Charge{{Cost: cost, Made: cost > 0, Receipt: receipt}})
 }
 
 // Sweep forgets the keys whose quota is all back, and frees their memory.

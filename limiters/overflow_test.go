@@ -44,6 +44,16 @@ func TestOneCallsChargesAddUpInAnOverflowAccount(t *testing.T) {
 	}
 }
 
+func TestReleaseFreesAPlaceInTheOverflowAccount(t *testing.T) {
+	k := must(limiters.NewKeyed(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm, Limit: 1}, 1))
+	k.Allow("held")
+	for range 3 {
+		equal(t, "a newcomer passes", k.Allow("new"), true)
+		equal(t, "another passes", k.Allow("newer"), false)
+		k.Release("new", 1)
+	}
+}
+
 func BenchmarkManyChargesOverflow(b *testing.B) {
 	table, q := fullTable(b)
 	charges := make([]limiters.Charge, 10_000)

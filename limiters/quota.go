@@ -30,7 +30,7 @@ type Quota struct {
 	fixed   fixedRule
 	sliding slidingRule
 
-	// common is the terms of every account that needs no counts of its own.
+	// common is the terms of every account that needs none of its own.
 	common      terms
 	replacement atomic.Pointer[replacement]
 }

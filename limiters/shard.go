@@ -52,7 +52,7 @@ func (s *shard) add(id uint64, q *Quota) *account {
 	}
 	a := s.freeSlot(id)
 	a.id = id
-	a.open(q, nil)
+	a.open(q)
 	return a
 }
 

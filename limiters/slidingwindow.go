@@ -62,6 +62,9 @@ func (r *slidingRule) indexOf(t instant) uint64 { return uint64(r.scaled(t).div(
 
 func (r *slidingRule) start(index uint64) uint128 { return mul(index, r.window) }
 
+// end is the first instant after a sub-window.
+func (r *slidingRule) end(index uint64) instant { return instant(r.start(index + 1).divUp(r.parts)) }
+
 func (r *slidingRule) advance(p *slidingPosition, counts []int, now instant) {
 	p.at = max(p.at, now)
 	if r.scaled(p.at).less(r.start(p.index + 1)) {
@@ -103,7 +106,7 @@ func (r *slidingRule) due(p *slidingPosition, counts []int, cost int) instant {
 func (r *slidingRule) emptyAt(p *slidingPosition, counts []int) instant {
 	for i := len(counts) - 1; i >= 0; i-- {
 		if counts[i] > 0 {
-			return instant(r.start(p.index + uint64(i) + 1).divUp(r.parts))
+			return r.end(p.index + uint64(i))
 		}
 	}
 	return p.at

@@ -20,6 +20,8 @@ type Charge struct {
 	// Hurried says that the call's deadline is a gateway's and not its client's
 	// choice, so a [Store] that misses it answers by OnOutage.
 	Hurried bool
+	// Origin may be set for a [Table], if the quota is new.
+	Origin *Origin
 
 	// The rest is set by Take.
 
@@ -32,6 +34,9 @@ type Charge struct {
 	Reset time.Duration
 	// Made says that the cost was taken, and so can be refunded.
 	Made bool
+	// Overflowed says that a [Table] had no room for the holder, and answered
+	// from the quota's overflow account.
+	Overflowed bool
 	// Receipt is what the store that made the charge needs in order to refund it.
 	Receipt Receipt
 
@@ -39,6 +44,8 @@ type Charge struct {
 	slot int
 	// beside is the cost of the call's earlier charges to the same overflow account.
 	beside int
+	// heir is what the holder would inherit from Origin, in a call that only looks.
+	heir *account
 }
 
 // ID is a hash that names one holder's use of one quota. It stays the same when

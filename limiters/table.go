@@ -92,6 +92,7 @@ func (t *Table) TakeAt(now time.Time, charges []Charge) bool {
 }
 
 // PeekAt answers as TakeAt would and changes nothing, so now may be in the future.
+// Whether there is room for a new key is then judged as of the present.
 func (t *Table) PeekAt(now time.Time, charges []Charge) bool {
 	return t.take(t.clock.at(now), charges, false)
 }
@@ -99,23 +100,32 @@ func (t *Table) PeekAt(now time.Time, charges []Charge) bool {
 func (t *Table) take(now instant, charges []Charge, commit bool) bool {
 	for i := range charges {
 		c := &charges[i]
-		c.Made, c.beside, c.Receipt = false, 0, Receipt{At: int64(now), Token: t.accountID(c.ID)}
+		c.Made, c.Overflowed, c.beside, c.heir = false, false, 0, nil
+		c.Receipt = Receipt{At: int64(now), Token: t.accountID(c.ID)}
+		if c.Origin != nil {
+			t.inherit(now, c, commit)
+		}
 	}
 	var room [16]int
 	for {
 		locked := t.lock(charges, room[:0])
 		ok, newKeys := t.decideLocked(now, charges, commit)
-		fits := !ok || !commit || t.reserve(newKeys)
-		if ok && commit && fits {
+		made := ok && commit && t.reserve(newKeys)
+		if made {
 			t.chargeLocked(now, charges)
 		}
 		for _, i := range locked {
 			t.shards[i].mu.Unlock()
 		}
-		if fits {
+		if made || !ok || newKeys == 0 {
 			return ok
 		}
-		t.makeRoom(now, charges)
+		places := t.placesFor(now, newKeys, t.shardIndex(charges[0].Receipt.Token), commit)
+		if places < newKeys {
+			t.overflow(charges, places, commit)
+		} else if !commit {
+			return true
+		}
 	}
 }
 
@@ -141,9 +151,11 @@ func (t *Table) decideLocked(now instant, charges []Charge, commit bool) (ok boo
 		s, q := t.shardOf(c), c.Quota.latest()
 		var trial account
 		a := &trial
-		// A quota that blocks never refills, so an account must not come under it.
-		if c.slot = s.find(c.Receipt.Token); c.slot < 0 || q.size() == 0 {
-			trial.open(q, &s.scratch)
+		if c.slot = s.find(c.Receipt.Token); c.slot < 0 && c.heir != nil {
+			trial = *c.heir
+		} else if c.slot < 0 || q.size() == 0 {
+			// A quota that blocks never refills, so an account must not come under it.
+			trial.open(q)
 		} else if a = &s.slots[c.slot]; !commit {
 			trial = a.copyInto(&s.scratch)
 			a = &trial
@@ -239,23 +251,37 @@ func (t *Table) Refund(charges []Charge) {
 			continue
 		}
 		c.Made = false
-		s := t.shardOf(c)
-		s.mu.Lock()
-		if slot := s.find(c.Receipt.Token); slot >= 0 {
-			s.slots[slot].refund(instant(c.Receipt.At), c.Cost)
-			t.unpin(s)
-		}
-		s.mu.Unlock()
+		t.holds(c.Receipt.Token, func(a *account) {
+			a.refund(instant(c.Receipt.At), c.Cost)
+			t.unpin(t.shardOf(c))
+		})
 	}
 }
 
-// Replace puts a new quota in the place of an old one from now on, for every
-// key and for charges that still name the old one. What was spent stays spent,
-// except that a smaller token bucket keeps the tokens that fit in it. Replace a
-// quota once, and with one that has never been replaced.
-func (t *Table) Replace(old, by *Quota) {
-	// Under a quota that blocks, accounts would never be restored.
-	if old != by && by.size() > 0 {
-		old.replacement.CompareAndSwap(nil, &replacement{by: by, at: t.clock.now()})
+// holds reports whether there is such an account, and shows it to visit unless that is nil.
+func (t *Table) holds(id uint64, visit func(*account)) bool {
+	s := &t.shards[t.shardIndex(id)]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	slot := s.find(id)
+	if slot >= 0 && visit != nil {
+		visit(&s.slots[slot])
+	}
+	return slot >= 0
+}
+
+// update shows an account to change, and opens it under q if need be. It does
+// nothing if the table is full of keys that it may not drop.
+func (t *Table) update(now instant, id uint64, q *Quota, change func(a *account, isNew bool)) {
+	s := &t.shards[t.shardIndex(id)]
+	for done := false; !done; done = done || !t.evict(now, t.shardIndex(id)) {
+		s.mu.Lock()
+		if slot := s.find(id); slot >= 0 {
+			change(&s.slots[slot], false)
+			done = true
+		} else if done = t.reserve(int64(id & keyBit)); done {
+			change(s.add(id, q), true)
+		}
+		s.mu.Unlock()
 	}
 }

@@ -38,6 +38,9 @@ func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
 			Period:    rapid.SampledFrom([]time.Duration{time.Second, 7 * time.Second}).Draw(t, "period"),
 			Burst:     rapid.IntRange(1, 8).Draw(t, "burst"),
 		}
+		// Larger counts outgrow a packed tally.
+		scale := rapid.SampledFrom([]int{1, 341, 512}).Draw(t, "scale")
+		s.Limit, s.Burst = s.Limit*scale, s.Burst*scale
 		perSecond := float64(s.Limit) / s.Period.Seconds()
 		alone := map[uint64]timed{}
 		table, quota, now := must(limiters.NewTable(100)), must(limiters.NewQuota(s)), at(day)
@@ -51,7 +54,7 @@ func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
 				}[s.Algorithm-1]
 			}
 			c := []limiters.Charge{chargeFor(quota, 1, key)}
-			c[0].Cost = rapid.IntRange(0, 4).Draw(t, "cost")
+			c[0].Cost = rapid.IntRange(0, 4).Draw(t, "cost") * scale
 			table.PeekAt(now.Add(time.Hour), c)
 			table.PeekAt(now, c)
 			peeked := c[0].Result
@@ -243,6 +246,14 @@ func TestAQueuedCallIsToldWhenItsTurnComes(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestANewKeyInASlidingWindowAllocatesNothingOfItsOwn(t *testing.T) {
+	table, q, key := must(limiters.NewTable(10_000)), must(limiters.NewQuota(windowSpec(50, time.Hour))), uint64(0)
+	equal(t, "allocations", testing.AllocsPerRun(1000, func() {
+		key++
+		table.Take([]limiters.Charge{chargeFor(q, 1, key)})
+	}), 0)
 }
 
 func TestAKnownKeyAllocatesNothing(t *testing.T) {

@@ -25,29 +25,12 @@ func (q *Quota) Answer(now time.Time, u *Usage, c *Charge) {
 // RestoreAt sets what a key has spent of q. It does nothing if the key is new
 // and the table is full of keys that it may not drop.
 func (t *Table) RestoreAt(now time.Time, id ID, q *Quota, u *Usage) {
-	key := t.accountID(id)
-	for i := t.shardIndex(key); !t.restoreIn(&t.shards[i], key, q, u); {
-		if !t.evict(t.clock.at(now), i) {
-			return
+	t.update(t.clock.at(now), t.accountID(id), q, func(a *account, _ bool) {
+		if a.terms.quota != q {
+			a.open(q)
 		}
-	}
-}
-
-func (t *Table) restoreIn(s *shard, key uint64, q *Quota, u *Usage) (hadRoom bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var a *account
-	if slot := s.find(key); slot >= 0 {
-		if a = &s.slots[slot]; a.terms.quota != q {
-			a.open(q, nil)
-		}
-	} else if t.reserve(int64(key & keyBit)) {
-		a = s.add(key, q)
-	} else {
-		return false
-	}
-	a.restore(u)
-	return true
+		a.restore(u)
+	})
 }
 
 func (a *account) restore(u *Usage) {
@@ -58,10 +41,12 @@ func (a *account) restore(u *Usage) {
 		part := mul(uint64(u.Part), r.perToken).divUp(uint64(max(u.Parts, 1)))
 		a.level = level{r.grains(u.Counts[0]).add(wide(uint64(part))), at}
 	case q.spec.Algorithm == SlidingWindowAlgorithm:
-		a.terms.counts, a.terms.position = u.Counts, slidingPosition{at: at, index: q.sliding.indexOf(at)}
+		t := a.tally(new(tally))
+		*t = tally{slidingPosition{at: at, index: q.sliding.indexOf(at)}, u.Counts}
 		for _, n := range u.Counts[1:] {
-			a.terms.position.inside += n
+			t.inside += n
 		}
+		a.setTally(t)
 	default:
 		a.level = level{wide(uint64(u.Counts[0])), at}
 	}
