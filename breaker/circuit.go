@@ -67,12 +67,16 @@ func (c *circuit) endProbe(result error) {
 	c.probe, c.report = probe{}, nil
 }
 
-// admit returns the number of a new probe, or else how long to wait.
-func (c *circuit) admit(s *Set, key keyID, now time.Duration) (id uint64, wait time.Duration) {
+func (c *circuit) expireProbe(now time.Duration) {
 	if c.probe.id != 0 && now >= c.probe.until {
 		c.lastExpired = max(c.lastExpired, c.probe.id)
 		c.endProbe(errIgnored)
 	}
+}
+
+// admit returns the number of a new probe, or else how long to wait.
+func (c *circuit) admit(s *Set, key keyID, now time.Duration) (id uint64, wait time.Duration) {
+	c.expireProbe(now)
 	if wait := c.nextTurn(key) - now; wait > 0 {
 		return 0, wait
 	}

@@ -66,7 +66,11 @@ func TestOpensWhenAPlainLogSaysSo(t *testing.T) {
 func TestRetryAfterIsExactAndRecoveryIsAlwaysPossible(t *testing.T) {
 	check(t, func(t *rapid.T, s *breaker.Set) {
 		admit := func(key string) breaker.Permit {
+			foretold := s.RetryAfter(route, key)
 			p, wait, ok := s.Allow(route, key)
+			if foretold != wait {
+				t.Fatalf("RetryAfter is %v, and Allow says %v", foretold, wait)
+			}
 			if ok {
 				return p
 			}

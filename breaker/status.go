@@ -91,5 +91,27 @@ func (s *Set) State(resource string) State {
 	return Closed
 }
 
+// RetryAfter is what [Set.Allow] would return for it, or 0 if the call would be
+// admitted. It takes no probe, and starts to follow no resource.
+func (s *Set) RetryAfter(resource, key string) time.Duration {
+	id, caller := s.hash(resource), keyID(s.hash(key))
+	r := s.table.row(id)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e := r.find(id)
+	if e == nil || e.governing(caller) == nil {
+		return 0
+	}
+	now, c := s.now(), e.governing(caller)
+	if openUntil, _ := e.gate.Load().check(caller); openUntil > now {
+		return openUntil - now
+	}
+	// On a copy, since a probe that is overdue may still report.
+	trial := *c
+	trial.report = func(error) {}
+	trial.expireProbe(now)
+	return max(trial.nextTurn(caller)-now, 0)
+}
+
 // Len returns the number of resources being followed, at most MaxResources.
 func (s *Set) Len() int { return int(s.held.Load()) }
