@@ -65,6 +65,8 @@ func (l *Limiter) TurnAway(r Request, cause error, retryAfter time.Duration) (d 
 type route struct {
 	// unwatched says that the caller will not report back.
 	unwatched bool
+	// hurried is as in [limiters.Charge], and onlyLooks makes the rules charge nothing.
+	hurried, onlyLooks bool
 	// pool, if set, stands in for the main one.
 	pool *pool
 }
@@ -85,7 +87,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, way route
 	if len(c.rules) == 0 {
 		return l.enter(ctx, c, r, parent, d, way)
 	}
-	b := l.newBill(false)
+	b := l.newBill()
 	requests := [1]Request{*r}
 	err := l.chargeAndEnter(ctx, c, b, r, requests[:], parent, d, way)
 	if err == nil && !way.unwatched && len(b.met) > 0 {
@@ -110,10 +112,10 @@ func (l *Limiter) classify(c *config, r *Request, d *Decision) {
 // chargeAndEnter takes requests through the rules, and then r through the other
 // layers. If one of those refuses it, the rules get their charges back.
 func (l *Limiter) chargeAndEnter(ctx context.Context, c *config, b *bill, r *Request, requests []Request, parent *parentCall, d *Decision, way route) error {
-	if b.draw(c.plan, requests, parent); len(b.items) == 0 {
+	if b.draw(c, requests, parent); len(b.items) == 0 {
 		return l.enter(ctx, c, r, parent, d, way)
 	}
-	if err := l.applyRules(ctx, b, r, requests, parent, d); err != nil {
+	if err := l.applyRules(ctx, b, r, requests, parent, d, way); err != nil {
 		return err
 	}
 	err := l.enter(ctx, c, r, parent, d, way)
@@ -129,8 +131,7 @@ func (l *Limiter) chargeAndEnter(ctx context.Context, c *config, b *bill, r *Req
 // comes first, so that no call waits for a place that it cannot use.
 func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *parentCall, d *Decision, way route) error {
 	e := d.entry
-	call := gate.Call{Key: r.Key, Priority: int8(r.Priority), Observe: d.mode == Observe}
-	call.Degrades = d.mode == Lenient || d.mode != Strict && e.fallback != nil
+	call := gate.Call{Key: r.Key, Priority: int8(r.Priority), Observe: d.mode == Observe, Degrades: d.hasCheaperAnswer()}
 	p := e.pool
 	if p == l.pools.main {
 		p = cmp.Or(way.pool, p)

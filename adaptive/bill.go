@@ -19,6 +19,8 @@ type bill struct {
 	// stripe is the bill's line in each ruleCounts.
 	stripe uint32
 
+	// config is what the bill was drawn under.
+	config        *config
 	items         []item
 	local, shared []limiters.Charge
 	// met has the family of each rule that matched, limited or not.
@@ -29,10 +31,6 @@ type bill struct {
 	mayWait, holds bool
 	// askedStore is false while the shared charges have no results.
 	askedStore bool
-	// onlyLooks makes take charge nothing.
-	onlyLooks bool
-	// hurried is passed on to each charge.
-	hurried bool
 
 	// found holds the matching rules, and then each rule's matching overrides.
 	found []int32
@@ -52,12 +50,7 @@ type item struct {
 	request   int
 }
 
-// newBill takes a bill from the pool. See [limiters.Charge] for hurried.
-func (l *Limiter) newBill(hurried bool) *bill {
-	b := l.bills.Get().(*bill)
-	b.hurried = hurried
-	return b
-}
+func (l *Limiter) newBill() *bill { return l.bills.Get().(*bill) }
 
 func (b *bill) charges(r *plannedRule) *[]limiters.Charge {
 	if r.shared {
@@ -70,29 +63,29 @@ func (b *bill) chargeOf(it *item) *limiters.Charge { return &(*b.charges(it.clau
 
 // draw lists the charges for a call's requests, less those of the rules that a
 // call around it has met.
-func (b *bill) draw(p *plan, requests []Request, parent *parentCall) {
+func (b *bill) draw(c *config, requests []Request, parent *parentCall) {
 	b.items, b.local, b.shared, b.met, b.found = b.items[:0], b.local[:0], b.shared[:0], b.met[:0], b.found[:0]
-	b.now, b.mayWait, b.holds = time.Time{}, false, false
+	b.config, b.now, b.mayWait, b.holds = c, time.Time{}, false, false
 	if b.several = len(requests) > 1; b.several {
 		clear(b.positions)
 	}
 	for i := range requests {
 		r := &requests[i]
-		for _, position := range b.findRules(p, r) {
-			if rule := p.rules[position]; parent == nil || !parent.met(rule) {
+		for _, position := range b.findRules(r) {
+			if rule := c.rules[position]; parent == nil || !parent.met(rule) {
 				b.add(rule, r, i)
 			}
 		}
 	}
 }
 
-func (b *bill) findRules(p *plan, r *Request) []int32 {
-	start := len(b.found)
-	if found := b.find(p.ruleIndex, r); len(r.Aliases) == 0 {
+func (b *bill) findRules(r *Request) []int32 {
+	index, start := b.config.ruleIndex, len(b.found)
+	if found := b.find(index, r); len(r.Aliases) == 0 {
 		return found
 	}
 	for _, alias := range r.Aliases {
-		b.found = match.All(p.ruleIndex, b.found, alias, r.Key, int8(r.Priority), r.Labels)
+		b.found = match.All(index, b.found, alias, r.Key, int8(r.Priority), r.Labels)
 	}
 	slices.Sort(b.found[start:])
 	return slices.Compact(b.found[start:])
@@ -124,9 +117,9 @@ func (b *bill) add(rule *plannedRule, r *Request, request int) {
 	}
 	holder, cost := b.holder(rule, r), max(r.Cost, 1)
 	it.charge = b.put(rule, c.track, holder, c.quota, cost, role)
-	for track, quota := range rule.tracks {
-		if track != c.track && quota != nil {
-			b.put(rule, track, holder, quota, cost, limiters.Counted)
+	for i := range rule.tracks {
+		if t := &rule.tracks[i]; t != c.track && t.quota != nil {
+			b.put(rule, t, holder, t.quota, cost, limiters.Counted)
 		}
 	}
 	b.items = append(b.items, it)
@@ -135,8 +128,8 @@ func (b *bill) add(rule *plannedRule, r *Request, request int) {
 
 // put adds a charge and returns its position. Two requests of one call may draw
 // on the same quota: their costs add up, and the stricter limit holds.
-func (b *bill) put(rule *plannedRule, track int, holder [2]uint64, quota *limiters.Quota, cost int, role limiters.Role) int {
-	charges, id := b.charges(rule), limiters.ID{Family: rule.family + uint64(track), Holder: holder}
+func (b *bill) put(rule *plannedRule, t *track, holder [2]uint64, quota *limiters.Quota, cost int, role limiters.Role) int {
+	charges, id := b.charges(rule), limiters.ID{Family: t.family, Holder: holder}
 	if b.several {
 		if i := b.position(*charges, id); i < len(*charges) {
 			c := &(*charges)[i]
@@ -148,7 +141,7 @@ func (b *bill) put(rule *plannedRule, track int, holder [2]uint64, quota *limite
 	}
 	*charges = append(*charges, limiters.Charge{})
 	c := &(*charges)[len(*charges)-1]
-	c.Quota, c.ID, c.Cost, c.Role, c.OnOutage, c.Hurried = quota, id, cost, role, rule.onOutage, b.hurried
+	c.Quota, c.ID, c.Cost, c.Role, c.OnOutage, c.Origin = quota, id, cost, role, rule.onOutage, t.origin
 	return len(*charges) - 1
 }
 
@@ -202,23 +195,36 @@ func (b *bill) holder(rule *plannedRule, r *Request) (holder [2]uint64) {
 
 // take makes every charge or none, as of at unless that is zero. The local rules
 // go first, so that what they refuse never reaches the store.
-func (b *bill) take(ctx context.Context, at time.Time) (ok bool) {
-	if b.onlyLooks {
-		return b.look(ctx)
-	}
+func (b *bill) take(ctx context.Context, at time.Time, way route) (ok bool) {
 	l := b.limiter
-	if at.IsZero() {
+	switch {
+	case way.onlyLooks:
+		ok = b.lookLocally()
+	case at.IsZero():
 		ok = len(b.local) == 0 || l.keys.Take(b.local)
-	} else {
+	default:
 		ok = l.keys.TakeAt(at, b.local)
 	}
-	if b.askedStore = ok && len(b.shared) > 0; b.askedStore && !l.settings.store.Take(ctx, b.shared) {
+	if b.askedStore = ok && len(b.shared) > 0; !b.askedStore {
+		return ok
+	}
+	for i := range b.shared {
+		b.shared[i].Hurried = way.hurried
+	}
+	if way.onlyLooks {
+		return l.settings.store.Peek(ctx, b.shared)
+	}
+	if ok = l.settings.store.Take(ctx, b.shared); !ok {
 		// The store freed no place, and a wake for one would bring this very call straight back.
 		l.keys.Refund(b.local)
 		l.queues.wakeFor(b, false)
-		return false
 	}
 	return ok
+}
+
+func (b *bill) lookLocally() (ok bool) {
+	b.askedStore = false
+	return b.limiter.keys.PeekAt(time.Now(), b.local)
 }
 
 // giveBack refunds every charge, or only the places in concurrency rules.
@@ -244,22 +250,32 @@ func (b *bill) refuses(it *item) bool {
 	return !c.Result.OK && it.clause.onLimit != Shadow && (b.askedStore || !it.clause.rule.shared)
 }
 
-// blocker returns the item that keeps a refused call away for longest, and
-// whether all that refuse it would do the same with it.
-func (b *bill) blocker() (longest *item, unanimous bool) {
-	unanimous = true
-	for i := range b.items {
-		it := &b.items[i]
+// refusal is why some items turned a call away.
+type refusal struct {
+	// by keeps the call away for longest, and is nil if none refused.
+	by   *item
+	wait time.Duration
+	// unanimous says that all that refuse the call would do the same with it.
+	unanimous bool
+}
+
+// refusal is for a call that will come back, or else for one that waits.
+func (b *bill) refusal(items []item, waits bool) refusal {
+	r := refusal{unanimous: true}
+	for i := range items {
+		it := &items[i]
 		if !b.refuses(it) {
 			continue
 		}
-		unanimous = unanimous && (longest == nil || longest.clause.onLimit == it.clause.onLimit)
-		if longest == nil || b.chargeOf(it).Result.RetryAfter > b.chargeOf(longest).Result.RetryAfter {
-			longest = it
+		r.unanimous = r.unanimous && (r.by == nil || r.by.clause.onLimit == it.clause.onLimit)
+		if wait := b.retryAfter(it, waits); r.by == nil || wait > r.wait {
+			r.by, r.wait = it, wait
 		}
 	}
-	return longest, unanimous
+	return r
 }
+
+func (r refusal) asks(o OnLimit) bool { return r.by != nil && r.unanimous && r.by.clause.onLimit == o }
 
 func (b *bill) count(it *item, result ruleResult) {
 	counts := it.clause.rule.counts

@@ -15,6 +15,8 @@ type config struct {
 	live LiveTuning
 	mode Mode
 	law  law.Config
+	// replaced is closed when another config has taken this one's place.
+	replaced chan struct{}
 }
 
 // configure settles each setting: live tuning beats an option, and that the policy.
@@ -24,13 +26,13 @@ func (l *Limiter) configure(p *plan, live LiveTuning) (*config, error) {
 	if err := cmp.Or(untuned.validate(), s.validate()); err != nil {
 		return nil, err
 	}
-	return &config{plan: p, live: live, mode: s.mode, law: s.law}, nil
+	return &config{plan: p, live: live, mode: s.mode, law: s.law, replaced: make(chan struct{})}, nil
 }
 
 func (l *Limiter) installLocked(c *config) {
-	l.config.Store(c)
+	old := l.config.Swap(c)
 	l.pools.follow(c)
-	l.queues.wakeAll()
+	close(old.replaced)
 }
 
 // modeOf is the mode of a resource. Observe holds everywhere, so that it is

@@ -17,17 +17,17 @@ func limitFor(key string, limit adaptive.Limit) adaptive.Override {
 }
 
 func TestAnEditToOtherOverridesRefillsNoWindow(t *testing.T) {
-	daily, minutely := limitFor("user-42", adaptive.Per(5, 24*time.Hour)), limitFor("other", adaptive.Per(5, time.Minute))
+	byDay, byMinute := limitFor("user-42", adaptive.Per(5, 24*time.Hour)), limitFor("other", adaptive.Per(5, time.Minute))
 	rule := func(overrides ...adaptive.Override) adaptive.Rule {
 		r := perKey("r", adaptive.Per(100, time.Second))
 		r.Overrides = overrides
 		return r
 	}
 	for name, versions := range map[string][]adaptive.Rule{
-		"added":     {rule(daily), rule(minutely, daily)},
-		"removed":   {rule(minutely, daily), rule(daily), rule(daily)},
-		"swapped":   {rule(minutely, daily), rule(daily, minutely)},
-		"shortened": {rule(limitFor("other", adaptive.Per(1, 24*time.Hour)), daily), rule(limitFor("other", adaptive.Per(1, time.Minute)), daily)},
+		"added":     {rule(byDay), rule(byMinute, byDay)},
+		"removed":   {rule(byMinute, byDay), rule(byDay), rule(byDay)},
+		"swapped":   {rule(byMinute, byDay), rule(byDay, byMinute)},
+		"shortened": {rule(limitFor("other", adaptive.Per(1, 24*time.Hour)), byDay), rule(limitFor("other", adaptive.Per(1, time.Minute)), byDay)},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			l := newLimiter(t, withRules(versions[0]))

@@ -95,8 +95,9 @@ func (d Decision) Fallback() *degrade.Response {
 	return d.entry.fallback
 }
 
-// PrefersDegrade reports that the lenient mode or a rule asks for this call to be
-// degraded. Degrade alone only permits it.
+// PrefersDegrade reports that the policy or the mode asks for this call to be
+// degraded: by a rule, the lenient mode, or a fallback for the resource. Degrade
+// alone only permits it.
 func (d Decision) PrefersDegrade() bool { return d.prefersDegrade }
 
 // Exempt reports that the policy exempts the resource, so the call holds nothing.
@@ -131,8 +132,11 @@ func (d Decision) Keep() {
 	}
 }
 
-// degrades reports whether the policy or the mode has a cheaper answer for a call that was turned away.
-func (d *Decision) degrades() bool { return d.prefersDegrade || d.Degrade && d.entry.fallback != nil }
+// hasCheaperAnswer reports whether the policy or the mode would degrade the call
+// if the adaptive limit or the breaker turned it away.
+func (d *Decision) hasCheaperAnswer() bool {
+	return d.mode == Lenient || d.mode != Strict && d.entry.fallback != nil
+}
 
 // overlook is for a refusal that is only observed.
 func (d *Decision) overlook() {
@@ -141,5 +145,5 @@ func (d *Decision) overlook() {
 
 // turnAway is for the adaptive limit and the breaker.
 func (d *Decision) turnAway(retryAfter time.Duration) {
-	d.RetryAfter, d.Degrade, d.prefersDegrade = retryAfter, d.mode != Strict, d.mode == Lenient
+	d.RetryAfter, d.Degrade, d.prefersDegrade = retryAfter, d.mode != Strict, d.hasCheaperAnswer()
 }

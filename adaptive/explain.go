@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/internal/roundup"
+	"github.com/adaptived/adaptived/limiters"
 )
 
 // Explanation says how a call would be treated now, and why. It does not hold the key.
@@ -15,7 +15,7 @@ type Explanation struct {
 	// "degrade" or "refuse". Summary says why, in a sentence.
 	Decision string `json:"decision"`
 	Summary  string `json:"summary"`
-	// Reason is "rule" or "breaker", unless the call would be allowed.
+	// Reason is "rule" or "breaker", if one stands in the way.
 	Reason string `json:"reason,omitempty"`
 	Rule   string `json:"rule,omitempty"`
 	// RetryAfterMillis is 0 if the call would pass now, or never.
@@ -51,6 +51,9 @@ type QuotaExplanation struct {
 	Shared    bool   `json:"shared"`
 	HasRoom   bool   `json:"has_room"`
 	Remaining int    `json:"remaining"`
+	// Overflow says that there is no room for another key, so the figures are those
+	// of the quota that the rule's newcomers share.
+	Overflow bool `json:"overflow,omitempty"`
 	// Queued is the cost of the calls that wait for this quota.
 	Queued int `json:"queued,omitempty"`
 	// ResetMillis is the time until all of the quota is back, and RetryAfterMillis
@@ -77,15 +80,15 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 		return e, nil
 	}
 	b := &bill{limiter: l}
-	b.draw(c.plan, []Request{r}, nil)
+	b.draw(c, []Request{r}, nil)
 	l.queues.lookAhead(b)
-	ok := l.keys.PeekAt(time.Now(), b.local)
+	b.lookLocally()
 	if b.askedStore = len(b.shared) > 0; b.askedStore {
-		ok = l.settings.store.Peek(ctx, b.shared) && ok
+		l.settings.store.Peek(ctx, b.shared)
 	}
 	// The items are in the rules' order, and an unlimited rule has none.
 	items := b.items
-	for _, position := range b.findRules(c.plan, &r) {
+	for _, position := range b.findRules(&r) {
 		rule := b.explainRule(c.rules[position], &r)
 		if len(items) > 0 && items[0].clause.rule == c.rules[position] {
 			rule.QuotaExplanation, items = b.explainQuota(&items[0]), items[1:]
@@ -93,10 +96,9 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 		e.Rules = append(e.Rules, rule)
 	}
 
-	switch {
-	case !ok:
-		e.byRule(b, &d)
-	case d.entry.breakers != nil:
+	if refused := b.refusal(b.items, false); refused.by != nil {
+		e.byRule(b, refused, &d)
+	} else if d.entry.breakers != nil {
 		e.byBreaker(d.entry, &r, &d)
 	}
 	if e.Decision != "allow" && d.mode == Observe {
@@ -107,30 +109,40 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 	return e, nil
 }
 
-func (e *Explanation) byRule(b *bill, d *Decision) {
-	b.describeRefusal(d)
+func (e *Explanation) byRule(b *bill, r refusal, d *Decision) {
+	b.describeRefusal(d, r)
 	e.Decision, e.Reason, e.Rule, e.RetryAfterMillis = "refuse", "rule", d.Rule, millis(d.RetryAfter)
-	blocker, unanimous := b.blocker()
-	if unanimous && blocker.clause.onLimit == Wait && b.chargeOf(blocker).Result.RetryAfter <= blocker.clause.rule.maxWait {
+	in, c := r.by.clause, b.chargeOf(r.by)
+	if b.wouldWait() {
 		e.Decision = "wait"
 	} else if d.Degrade {
 		e.Decision = "degrade"
 	}
+	outlook := fmt.Sprint("has room again in ", time.Duration(e.RetryAfterMillis)*time.Millisecond)
 	if d.RetryAfter == Never {
-		e.Summary = fmt.Sprintf("rule %q allows %v, and can never pass a call of this cost", d.Rule, d.tightest.limitInForce())
-	} else {
-		e.Summary = fmt.Sprintf("rule %q allows %v, and has room again in %v", d.Rule, d.tightest.limitInForce(), time.Duration(e.RetryAfterMillis)*time.Millisecond)
+		outlook = "can never pass a call of this cost"
+	} else if c.Result.RetryAfter == limiters.Unknown {
+		outlook = "has room again when a call ends"
+	}
+	e.Summary = fmt.Sprintf("rule %q allows %v, and %s", d.Rule, in.limitInForce(), outlook)
+	if c.Overflowed {
+		e.Summary += "; every key that can be held is at its limit, so newcomers share this quota"
 	}
 }
 
+func (b *bill) wouldWait() bool {
+	r := b.refusal(b.items, true)
+	return r.asks(Wait) && r.wait <= r.by.clause.rule.maxWait && b.limiter.queues.hasRoom(b.lineID(r.by), b.chargeOf(r.by))
+}
+
 func (e *Explanation) byBreaker(entry *resourceEntry, r *Request, d *Decision) {
-	permit, retryAfter, closed := entry.breakers.Allow(entry.breakerName(r), r.Key)
-	if permit.Done(breaker.Ignored); closed {
+	retryAfter := entry.breakers.RetryAfter(entry.breakerName(r), r.Key)
+	if retryAfter == 0 {
 		return
 	}
 	d.turnAway(retryAfter)
 	e.Decision, e.Reason, e.RetryAfterMillis = "refuse", "breaker", millis(retryAfter)
-	if d.degrades() {
+	if d.prefersDegrade {
 		e.Decision = "degrade"
 	}
 	e.Summary = "the resource keeps failing, so its breaker is open"
@@ -149,12 +161,12 @@ func (b *bill) explainQuota(it *item) *QuotaExplanation {
 	c, spec := b.chargeOf(it), in.quota.Spec()
 	e := &QuotaExplanation{
 		Algorithm: spec.Algorithm.String(), Burst: spec.Burst, OnLimit: in.onLimit.String(), Shared: in.rule.shared,
-		HasRoom: c.Result.OK, Remaining: c.Result.Remaining, Queued: c.Ahead, ResetMillis: millis(c.Reset),
+		HasRoom: c.Result.OK, Remaining: c.Result.Remaining, Overflow: c.Overflowed, Queued: c.Ahead, ResetMillis: millis(c.Reset),
 	}
 	if c.Result.OK {
 		e.Remaining = b.uncharged(it).Result.Remaining
 	} else {
-		e.RetryAfterMillis = millis(b.retryAfter(it))
+		e.RetryAfterMillis = millis(b.retryAfter(it, false))
 	}
 	return e
 }

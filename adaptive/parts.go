@@ -47,16 +47,18 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 		return d, nil
 	}
 	parent := l.parentIn(ctx)
-	charged := l.newBill(true)
+	way, charged := route{unwatched: true, hurried: true}, l.newBill()
 	defer l.bills.Put(charged)
 	var room [usualParts]Request
 	requests := room[:0]
 
 	if slices.ContainsFunc(parts, func(p Part) bool { return p.Free }) {
-		free, answer := l.newBill(true), d
+		free, answer := l.newBill(), d
 		defer l.bills.Put(free)
 		requests = l.appendRequests(requests, c, parts, true)
-		err = l.checkRoom(ctx, c, free, &whole, requests, parent, &answer)
+		free.draw(c, requests, parent)
+		err = l.applyRules(ctx, free, &whole, requests, parent, &answer, route{hurried: true, onlyLooks: true})
+		err = free.endWait(err, &whole, &answer)
 		if err != nil {
 			d = answer
 		}
@@ -66,13 +68,12 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 
 	requests = l.appendRequests(requests[:0], c, parts, false)
 	if err == nil {
-		err = charged.endWait(l.chargeAndEnter(ctx, c, charged, &whole, requests, parent, &d, route{unwatched: true}), &whole, &d)
+		err = charged.endWait(l.chargeAndEnter(ctx, c, charged, &whole, requests, parent, &d, way), &whole, &d)
 	} else {
-		charged.draw(c.plan, requests, parent)
+		charged.draw(c, requests, parent)
 		charged.lookLocally()
 	}
-	blocker, _ := charged.blocker()
-	charged.report(parts, false, err == nil && blocker == nil, &d)
+	charged.report(parts, false, err == nil && charged.refusal(charged.items, false).by == nil, &d)
 	return d, err
 }
 
@@ -103,28 +104,6 @@ func (l *Limiter) appendRequests(requests []Request, c *config, parts []Part, fr
 	return requests
 }
 
-// checkRoom takes requests through the rules, waits included, and charges nothing.
-func (l *Limiter) checkRoom(ctx context.Context, c *config, b *bill, whole *Request, requests []Request, parent *parentCall, d *Decision) error {
-	b.onlyLooks = true
-	defer func() { b.onlyLooks = false }()
-	b.draw(c.plan, requests, parent)
-	return b.endWait(l.applyRules(ctx, b, whole, requests, parent, d), whole, d)
-}
-
-// look answers as take would.
-func (b *bill) look(ctx context.Context) (ok bool) {
-	if ok = b.lookLocally(); !ok || len(b.shared) == 0 {
-		return ok
-	}
-	b.askedStore = true
-	return b.limiter.settings.store.Peek(ctx, b.shared)
-}
-
-func (b *bill) lookLocally() (ok bool) {
-	b.askedStore = false
-	return b.limiter.keys.PeekAt(time.Now(), b.local)
-}
-
 // endWait turns a wait that reached the deadline into the rule's refusal.
 func (b *bill) endWait(err error, whole *Request, d *Decision) error {
 	if !errors.Is(err, context.DeadlineExceeded) {
@@ -143,29 +122,37 @@ func (b *bill) report(parts []Part, free, made bool, d *Decision) {
 		if parts[i].Free != free {
 			continue
 		}
-		var tightest Decision
-		refuses := false
-		for ; len(items) > 0 && items[0].request == request; items = items[1:] {
-			it := &items[0]
-			switch c := *b.chargeOf(it); {
-			case b.refuses(it):
-				if wait := b.retryAfter(it); !refuses || wait > tightest.reset {
-					refuses, tightest.tightest, tightest.Remaining, tightest.reset = true, it.clause, c.Result.Remaining, wait
-				}
-			case refuses, it.clause.onLimit == Shadow, it.clause.rule.shared && !b.askedStore:
-			default:
-				if !made {
-					c = b.uncharged(it)
-				}
-				tightest.keepTighter(it.clause, &c)
-				if free && d.Rule == "" {
-					d.keepTighter(it.clause, &c)
-				}
+		count := 0
+		for count < len(items) && items[count].request == request {
+			count++
+		}
+		var part Decision
+		r := b.refusal(items[:count], false)
+		if r.by != nil {
+			b.describeRefusal(&part, r)
+		} else {
+			b.findTightest(items[:count], made, &part)
+			if free && d.Rule == "" && part.tightest != nil {
+				d.keepTighter(part.tightest, part.Remaining, part.reset)
 			}
 		}
-		parts[i].Limited = refuses && d.mode != Observe
-		parts[i].Quota, _ = tightest.Quota()
-		request++
+		parts[i].Limited = r.by != nil && d.mode != Observe
+		parts[i].Quota, _ = part.Quota()
+		items, request = items[count:], request+1
+	}
+}
+
+func (b *bill) findTightest(items []item, made bool, d *Decision) {
+	for i := range items {
+		it := &items[i]
+		if it.clause.onLimit == Shadow || it.clause.rule.shared && !b.askedStore {
+			continue
+		}
+		c := *b.chargeOf(it)
+		if !made {
+			c = b.uncharged(it)
+		}
+		d.keepTighter(it.clause, c.Result.Remaining, c.Reset)
 	}
 }
 
@@ -173,8 +160,8 @@ func (b *bill) report(parts []Part, free, made bool, d *Decision) {
 // item's own result is as if it had been.
 func (b *bill) uncharged(it *item) limiters.Charge {
 	c := [1]limiters.Charge{*b.chargeOf(it)}
-	if it.clause.rule.shared {
-		c[0].Result.Remaining += c[0].Cost
+	if it.clause.rule.shared || c[0].Overflowed {
+		c[0].Result.Remaining = remainingBefore(&c[0])
 		return c[0]
 	}
 	c[0].Cost = 0

@@ -29,12 +29,9 @@ type plannedRule struct {
 	clauses       []clause
 	overrideIndex *match.Index
 	scheduled     bool
-	// tracks has a quota for each different period of a window. A call is counted
-	// in all of them, so a key that moves between overrides forgets nothing.
-	// periods has the period of each. A track that a reload has freed is nil, and 0.
-	tracks  []*limiters.Quota
-	periods []time.Duration
-	counts  *ruleCounts
+	tracks        []track
+	tracksMade    uint64
+	counts        *ruleCounts
 }
 
 // clause is a rule's own limit, or an override's.
@@ -44,7 +41,7 @@ type clause struct {
 	number int
 	// quota is nil if there is no limit.
 	quota   *limiters.Quota
-	track   int
+	track   *track
 	limit   Limit
 	onLimit OnLimit
 	when    *Schedule
@@ -100,6 +97,9 @@ func (r *Rule) algorithm() Algorithm {
 // periods lists those of r's limits that count, in order of first use. It stops
 // at one more than MaxPeriods.
 func (r *Rule) periods() (periods []time.Duration) {
+	if !r.algorithm().IsWindow() {
+		return []time.Duration{anyPeriod}
+	}
 	add := func(l Limit) {
 		if _, period := l.whole(); l.kind == perPeriod && l.count > 0 && len(periods) <= MaxPeriods && !slices.Contains(periods, period) {
 			periods = append(periods, period)
@@ -130,36 +130,18 @@ func planRule(r *Rule, old *plannedRule, keys *limiters.Table) *plannedRule {
 		d, _ := dimensionOf(name)
 		p.per = append(p.per, d)
 	}
-	if algorithm.IsWindow() {
-		p.layTracks(r.periods(), old)
-	}
-	earlier := map[uint64]*limiters.Quota{}
 	if old == nil {
 		p.counts = new(ruleCounts)
-	} else if p.counts = old.counts; old.family == p.family {
-		for _, c := range slices.Backward(old.clauses) {
-			if c.limit.kind != noLimit {
-				earlier[c.identity] = c.quota
-			}
-		}
+	} else if p.counts = old.counts; old.family != p.family {
+		old = nil
 	}
-	quotaFor := func(identity uint64, spec limiters.Spec) *limiters.Quota {
-		before := earlier[identity]
-		delete(earlier, identity)
-		if before != nil && before.Spec() == spec {
-			return before
-		}
-		quota, _ := limiters.NewQuota(spec) // the policy is valid
-		if before != nil && (before.Spec().Period == spec.Period || !p.keepsTrack(before.Spec().Period, old)) {
-			keys.Replace(before, quota)
-		}
-		return quota
-	}
+	p.layTracks(r.periods(), old)
+	earlier := old.limits()
 	newClause := func(identity uint64, limit Limit, burst int) clause {
 		c := clause{rule: p, identity: identity, limit: limit, onLimit: r.OnLimit}
 		if limit.kind != unlimited {
-			c.quota = quotaFor(identity, limit.spec(algorithm, burst))
-			c.track = p.trackOf(c.quota)
+			c.takeOver(earlier[identity], limit.spec(algorithm, burst), keys)
+			delete(earlier, identity)
 		}
 		return c
 	}
@@ -189,49 +171,32 @@ func planRule(r *Rule, old *plannedRule, keys *limiters.Table) *plannedRule {
 	return p
 }
 
-// layTracks gives each period a track. What was spent is held by track, so a period
-// keeps the one it had in old; but the first period, if it is new, follows on from
-// the rule's own. Every node must agree on a shared rule's tracks, whatever
-// policies it has seen, so those go by order alone.
-func (p *plannedRule) layTracks(periods []time.Duration, old *plannedRule) {
-	if old != nil && !p.shared && len(old.periods) > 0 && len(periods) > 0 {
-		p.periods = slices.Clone(old.periods)
-		if own := &old.clauses[0]; own.quota != nil && own.limit.count > 0 && !slices.Contains(old.periods, periods[0]) {
-			p.periods[own.track] = periods[0]
-		}
-		for i, period := range p.periods {
-			if !slices.Contains(periods, period) {
-				p.periods[i] = 0
-			}
+// limits returns the clauses that have a quota of their own, by identity. p may be nil.
+func (p *plannedRule) limits() map[uint64]*clause {
+	if p == nil {
+		return nil
+	}
+	limits := map[uint64]*clause{}
+	for i := range slices.Backward(p.clauses) {
+		if c := &p.clauses[i]; c.quota != nil && c.limit.kind != noLimit {
+			limits[c.identity] = c
 		}
 	}
-	for _, period := range periods {
-		if slices.Contains(p.periods, period) {
-			continue
-		}
-		if free := slices.Index(p.periods, 0); free >= 0 {
-			p.periods[free] = period
-		} else {
-			p.periods = append(p.periods, period)
-		}
-	}
-	p.tracks = make([]*limiters.Quota, len(p.periods))
+	return limits
 }
 
-// keepsTrack reports whether a period's counts go on as they were in old.
-func (p *plannedRule) keepsTrack(period time.Duration, old *plannedRule) bool {
-	track := slices.Index(p.periods, period)
-	return track >= 0 && track == slices.Index(old.periods, period)
-}
-
-func (p *plannedRule) trackOf(q *limiters.Quota) int {
-	spec := q.Spec()
-	if !spec.Algorithm.IsWindow() || spec.Limit == 0 {
-		return 0
+// takeOver gives c its track and its quota. before is c in the plan before, or nil.
+func (c *clause) takeOver(before *clause, spec limiters.Spec, keys *limiters.Table) {
+	c.track = c.rule.trackOf(spec)
+	c.quota, _ = limiters.NewQuota(spec) // the policy is valid
+	switch {
+	case before == nil || before.track.family != c.track.family:
+	case before.quota.Spec() == spec:
+		c.quota = before.quota
+	default:
+		keys.Replace(before.quota, c.quota)
 	}
-	i := slices.Index(p.periods, spec.Period)
-	p.tracks[i] = cmp.Or(p.tracks[i], q)
-	return i
+	c.track.quota = cmp.Or(c.track.quota, c.quota)
 }
 
 // clauseAt returns the first of the matching overrides that is in force at now,

@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"container/list"
 	"sync"
 	"sync/atomic"
@@ -40,9 +41,21 @@ func (n *line) wakeFirst(at time.Time) {
 	}
 }
 
+// lineID is the same under all of a rule's limits, so that a line keeps its order
+// when the limit changes. Calls that wait for an overflow account's places share a line.
+func (b *bill) lineID(it *item) limiters.ID {
+	rule, c := it.clause.rule, b.chargeOf(it)
+	if c.Overflowed && rule.holds {
+		return limiters.ID{Family: rule.family}
+	}
+	return limiters.ID{Family: rule.family, Holder: c.ID.Holder}
+}
+
 // lookAhead tells b's charges what queues before them, so that b overtakes nobody.
 func (q *queues) lookAhead(b *bill) {
-	q.eachLine(b, func(it *item, n *line) { b.chargeOf(it).Ahead = n.cost })
+	if b.mayWait {
+		q.eachLine(b, func(it *item, n *line) { b.chargeOf(it).Ahead = n.cost })
+	}
 }
 
 // wakeFor follows a refund of b's local charges, and perhaps of the shared ones.
@@ -63,34 +76,35 @@ func (q *queues) eachLine(b *bill, visit func(*item, *line)) {
 	defer q.mu.Unlock()
 	for i := range b.items {
 		it := &b.items[i]
-		if n := q.lines[b.chargeOf(it).ID]; n != nil {
+		if n := q.lines[b.lineID(it)]; n != nil {
 			visit(it, n)
 		}
 	}
 }
 
-// wakeAll follows a change of policy or mode.
-func (q *queues) wakeAll() {
+// hasRoom reports whether a charge could join a line.
+func (q *queues) hasRoom(id limiters.ID, c *limiters.Charge) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, n := range q.lines {
-		n.wakeFirst(time.Now())
-	}
+	return q.fitsLocked(cmp.Or(q.lines[id], new(line)), c)
 }
 
-// join puts a call at the end of its quota's line, if accepts agrees to the cost
-// that is ahead. It returns nil if not, or if the line is full.
-func (q *queues) join(c *limiters.Charge, accepts func(ahead int) bool) (w *waiter, first bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	n := q.lines[c.ID]
-	if n == nil {
-		n = &line{id: c.ID}
-	}
+func (q *queues) fitsLocked(n *line, c *limiters.Charge) bool {
 	spec := c.Quota.Spec()
 	// No line takes the last places, so one key cannot keep the others from waiting.
-	full := n.waiters.Len() >= MaxWaiters-int(q.waiting.Load()) || spec.Algorithm == LeakyBucket && n.cost+c.Cost > spec.Burst
-	if full || !accepts(n.cost) {
+	return n.waiters.Len() < MaxWaiters-int(q.waiting.Load()) && (spec.Algorithm != LeakyBucket || n.cost+c.Cost <= spec.Burst)
+}
+
+// join puts a call at the end of a line, if accepts agrees to the cost that is
+// ahead. It returns nil if not, or if the line is full.
+func (q *queues) join(id limiters.ID, c *limiters.Charge, accepts func(ahead int) bool) (w *waiter, first bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	n := q.lines[id]
+	if n == nil {
+		n = &line{id: id}
+	}
+	if !q.fitsLocked(n, c) || !accepts(n.cost) {
 		return nil, false
 	}
 	if q.lines == nil {

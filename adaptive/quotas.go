@@ -9,23 +9,22 @@ import (
 
 // applyRules charges a call to the rules that match it, after a wait if they ask for
 // one. Whatever it returns, b holds the results.
-func (l *Limiter) applyRules(ctx context.Context, b *bill, whole *Request, requests []Request, parent *parentCall, d *Decision) error {
-	if b.mayWait {
-		l.queues.lookAhead(b)
-	}
-	ok := b.take(ctx, time.Time{})
-	if !ok && b.askedStore && !b.hurried && ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if !ok && b.mayWait && d.mode != Observe {
+func (l *Limiter) applyRules(ctx context.Context, b *bill, whole *Request, requests []Request, parent *parentCall, d *Decision, way route) error {
+	l.queues.lookAhead(b)
+	ok := b.take(ctx, time.Time{}, way)
+	if !ok && b.mayWait && d.mode != Observe && (way.hurried || ctx.Err() == nil) {
 		var err error
-		if ok, err = l.await(ctx, b, whole, requests, parent, d); err != nil {
+		if ok, err = l.await(ctx, b, whole, requests, parent, d, way); err != nil {
 			return err
 		}
 	}
 	if ok {
 		b.countPassage(d)
 		return nil
+	}
+	// The store refuses a call that ends while it is being asked.
+	if (b.askedStore || b.mayWait) && !way.hurried && ctx.Err() != nil {
+		return ctx.Err()
 	}
 	b.countRefusal(d)
 	l.noteRefusal(byRule, whole, d)
@@ -46,20 +45,20 @@ func (b *bill) countPassage(d *Decision) {
 		}
 		b.count(it, passed)
 		if it.clause.onLimit != Shadow {
-			d.keepTighter(it.clause, c)
+			d.keepTighter(it.clause, c.Result.Remaining, c.Reset)
 		}
 	}
 }
 
-// keepTighter takes c for d's tightest rule if it leaves less, or as little for longer.
-func (d *Decision) keepTighter(in *clause, c *limiters.Charge) {
-	if d.tightest == nil || c.Result.Remaining < d.Remaining || c.Result.Remaining == d.Remaining && c.Reset > d.reset {
-		d.tightest, d.Remaining, d.reset = in, c.Result.Remaining, c.Reset
+// keepTighter takes a clause for d's tightest if it leaves less, or as little for longer.
+func (d *Decision) keepTighter(in *clause, remaining int, reset time.Duration) {
+	if d.tightest == nil || remaining < d.Remaining || remaining == d.Remaining && reset > d.reset {
+		d.tightest, d.Remaining, d.reset = in, remaining, reset
 	}
 }
 
 func (b *bill) countRefusal(d *Decision) {
-	b.describeRefusal(d)
+	b.describeRefusal(d, b.refusal(b.items, false))
 	for i := range b.items {
 		switch it := &b.items[i]; {
 		case !b.refuses(it):
@@ -71,21 +70,12 @@ func (b *bill) countRefusal(d *Decision) {
 	}
 }
 
-func (b *bill) describeRefusal(d *Decision) {
-	allDegrade := true
-	d.tightest = nil
-	for i := range b.items {
-		it := &b.items[i]
-		if !b.refuses(it) {
-			continue
-		}
-		allDegrade = allDegrade && it.clause.onLimit == Degrade
-		if wait := b.retryAfter(it); d.tightest == nil || wait > d.RetryAfter {
-			d.tightest, d.Rule, d.RetryAfter, d.reset = it.clause, it.clause.rule.name, wait, wait
-			d.Remaining = b.chargeOf(it).Result.Remaining
-		}
+func (b *bill) describeRefusal(d *Decision, r refusal) {
+	if r.by != nil {
+		d.tightest, d.Rule, d.Remaining = r.by.clause, r.by.clause.rule.name, b.chargeOf(r.by).Result.Remaining
 	}
-	d.Degrade = allDegrade || d.mode == Lenient
+	d.RetryAfter, d.reset = r.wait, r.wait
+	d.Degrade = r.asks(Degrade) || d.mode == Lenient
 	d.prefersDegrade = d.Degrade
 }
 
@@ -93,9 +83,18 @@ func (b *bill) describeRefusal(d *Decision) {
 func (b *bill) refund(d *Decision) {
 	for i := range b.items {
 		if it := &b.items[i]; it.clause == d.tightest && b.chargeOf(it).Made {
-			d.Remaining += b.chargeOf(it).Cost
+			d.Remaining = remainingBefore(b.chargeOf(it))
 			break
 		}
 	}
 	b.giveBack(false)
+}
+
+// remainingBefore is what a charge that had room found. A leaky bucket had one
+// turn, whatever the cost.
+func remainingBefore(c *limiters.Charge) int {
+	if c.Quota.Spec().Algorithm == LeakyBucket {
+		return c.Result.Remaining + 1
+	}
+	return c.Result.Remaining + c.Cost
 }

@@ -75,7 +75,7 @@ func (rs *records) prepare() {
 
 // noteRefusal is for the refusals that no gate has counted.
 func (l *Limiter) noteRefusal(why reason, r *Request, d *Decision) {
-	call := gate.Call{Observe: d.mode == Observe, Degrades: d.degrades()}
+	call := gate.Call{Observe: d.mode == Observe, Degrades: d.prefersDegrade}
 	l.records.turnedAway[why][call.Fate()][r.Priority-Low].Inc()
 	l.noteRefusedKey(r.Key)
 }

@@ -13,14 +13,15 @@ const placeRetryAfter = time.Second
 const lookAheadChanges = 32
 
 // retryAfter is when a refusing item would pass the call. If a schedule changes
-// the limit before then, it goes by the new one.
-func (b *bill) retryAfter(it *item) time.Duration {
+// the limit before then, it goes by the new one. waits says that the call will try
+// again at each such change, and needs no guess in place of Unknown.
+func (b *bill) retryAfter(it *item, waits bool) time.Duration {
 	rule, charge := it.clause.rule, b.chargeOf(it)
 	wait := charge.Result.RetryAfter
-	if wait == limiters.Unknown {
+	if wait == limiters.Unknown && !waits {
 		return placeRetryAfter
 	}
-	if b.now.IsZero() || !rule.scheduled {
+	if wait == limiters.Unknown || b.now.IsZero() || !rule.scheduled {
 		return wait
 	}
 	at, in := b.now, it.clause
@@ -38,17 +39,17 @@ func (b *bill) retryAfter(it *item) time.Duration {
 			break
 		}
 		// Only the store knows what is spent, but by Reset nothing is.
-		if rule.shared && charge.Reset != Never {
+		if rule.shared && !waits && charge.Reset != Never {
 			wait = max(wait, charge.Reset)
 		}
-		id := limiters.ID{Family: rule.family + uint64(in.track), Holder: charge.ID.Holder}
-		trial := [1]limiters.Charge{{Quota: in.quota, ID: id, Cost: charge.Cost}}
+		id := limiters.ID{Family: in.track.family, Holder: charge.ID.Holder}
+		trial := [1]limiters.Charge{{Quota: in.quota, ID: id, Cost: charge.Cost, Origin: in.track.origin}}
 		// at is by the wall clock, which may have been set since the table read it.
 		b.limiter.keys.PeekAt(b.now.Add(at.Sub(b.now)), trial[:])
 		more := max(trial[0].Result.RetryAfter, 0)
 		wait = min(wait, Never-more) + more
 		// A bucket keeps its old rate until the key's next call.
-		if was, is := charge.Quota.Spec(), in.quota.Spec(); more > 0 && is.Algorithm.IsBucket() && was.Limit > 0 && slower(charge.Quota, in.quota) {
+		if was, is := charge.Quota.Spec(), in.quota.Spec(); !waits && more > 0 && is.Algorithm.IsBucket() && was.Limit > 0 && slower(charge.Quota, in.quota) {
 			if is.Algorithm == TokenBucket && is.Burst >= was.Burst {
 				wait = max(wait, min(charge.Result.RetryAfter, charge.Reset))
 			} else {
@@ -57,4 +58,17 @@ func (b *bill) retryAfter(it *item) time.Duration {
 		}
 	}
 	return wait
+}
+
+// nextChange is when a schedule may next change the item's limit, by the monotonic
+// clock. It is zero if none does.
+func (b *bill) nextChange(it *item) time.Time {
+	if b.now.IsZero() {
+		return time.Time{}
+	}
+	at := it.clause.rule.nextChange(it.overrides, b.now)
+	if at.IsZero() {
+		return at
+	}
+	return b.now.Add(at.Sub(b.now))
 }

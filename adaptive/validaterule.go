@@ -68,9 +68,7 @@ func (s spot) checkRule(r *Rule) {
 		s.in("overrides").item(i).checkOverride(algorithm, o)
 		waits = waits || o.OnLimit != nil && *o.OnLimit == Wait
 	}
-	if algorithm.IsWindow() {
-		s.in("overrides").atMost(len(r.periods()), MaxPeriods, "different periods in this rule", "write the limits over the same period")
-	}
+	s.in("overrides").atMost(len(r.periods()), MaxPeriods, "different periods in this rule", "write the limits over the same period")
 	switch wait := s.in("max_wait"); {
 	case r.MaxWait < 0 || r.MaxWait > LongestMaxWait:
 		wait.fail(fmt.Sprint("max_wait is ", r.MaxWait), "use a duration above 0 and at most 1h")

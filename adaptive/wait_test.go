@@ -139,3 +139,75 @@ func TestWaitersFollowAChangeOfPolicy(t *testing.T) {
 		})
 	}
 }
+
+func TestWaitersFollowASchedule(t *testing.T) {
+	const edge = 10 * time.Second
+	perSecond := adaptive.Per(1, time.Second)
+	for name, c := range map[string]struct {
+		rule          adaptive.Rule
+		before, after adaptive.Limit
+		first, second time.Duration
+	}{
+		"no limit":        {waiting(0, minutely(1), 0, time.Hour), minutely(1), adaptive.Unlimited(), edge, edge},
+		"a block ends":    {waiting(adaptive.FixedWindow, perSecond, 0, time.Minute), minutely(0), perSecond, edge, edge + time.Second},
+		"another period":  {waiting(adaptive.FixedWindow, perSecond, 0, time.Minute), daily(1), perSecond, edge, edge + time.Second},
+		"a faster bucket": {waiting(adaptive.TokenBucket, perSecond, 0, 15*time.Second), adaptive.Per(1, 2*edge), perSecond, edge + 500*time.Millisecond, edge + 1500*time.Millisecond},
+		"more places":     {waiting(adaptive.Concurrency, adaptive.AtOnce(1), 0, time.Minute), adaptive.AtOnce(1), adaptive.AtOnce(3), edge, edge},
+	} {
+		begins, ends := c.rule, c.rule
+		begins.Limit, begins.Overrides = c.before, []adaptive.Override{{When: &adaptive.Schedule{From: edge, To: time.Hour}, Limit: c.after}}
+		ends.Limit, ends.Overrides = c.after, []adaptive.Override{{When: &adaptive.Schedule{To: edge}, Limit: c.before}}
+		for how, rule := range map[string]adaptive.Rule{"begins": begins, "ends": ends} {
+			bubble(t, name+" as an override "+how, func(t *testing.T) {
+				l, start := newLimiter(t, withRules(rule)), time.Now()
+				if c.before != minutely(0) {
+					admit(t.Context(), t, l, search())
+				}
+				first, second := wait(t.Context(), t, l), wait(t.Context(), t, l)
+				is(t, (<-first).err, nil)
+				equal(t, "the first passed at", time.Since(start), c.first)
+				is(t, (<-second).err, nil)
+				equal(t, "the second passed at", time.Since(start), c.second)
+			})
+		}
+	}
+}
+
+func TestAWaiterWhoseOwnLimitIsLiftedLeavesTheLine(t *testing.T) {
+	rule := waiting(0, minutely(1), 0, time.Hour)
+	lifted := adaptive.Override{Match: adaptive.Match{Resource: patterns("/search")}, Limit: adaptive.Unlimited()}
+	scheduled, reloaded := rule, rule
+	reloaded.Overrides = []adaptive.Override{lifted}
+	lifted.When = &adaptive.Schedule{From: time.Second, To: time.Hour}
+	scheduled.Overrides = []adaptive.Override{lifted}
+	for name, want := range map[string]time.Duration{"by a schedule": time.Second, "by a reload": 0} {
+		bubble(t, name, func(t *testing.T) {
+			l, start := newLimiter(t, withRules(scheduled)), time.Now()
+			ahead := make(chan int)
+			go func() { ahead <- passes(l, adaptive.Request{Key: search().Key}, 2) }()
+			synctest.Wait()
+			w := wait(t.Context(), t, l)
+			if want == 0 {
+				reload(t, l, reloaded)
+			}
+			is(t, (<-w).err, nil)
+			equal(t, "passed at", time.Since(start), want)
+			equal(t, "the calls ahead", <-ahead, 2)
+		})
+	}
+}
+
+func TestANewcomerWaitsOnlyUntilAPlaceComesFree(t *testing.T) {
+	const freedAt = 310 * time.Millisecond
+	for freed, latest := range []time.Duration{freedAt + 20*time.Millisecond, freedAt} {
+		bubble(t, []string{"room for its key", "an overflow place"}[freed], func(t *testing.T) {
+			l, start := newLimiter(t, withRules(waiting(adaptive.Concurrency, adaptive.AtOnce(1), 0, time.Minute)), adaptive.WithMaxKeys(1)), time.Now()
+			held := [...]adaptive.Decision{admit(t.Context(), t, l, adaptive.Request{Key: "a"}), admit(t.Context(), t, l, adaptive.Request{Key: "b"})}
+			w := wait(t.Context(), t, l)
+			time.Sleep(freedAt)
+			held[freed].Done(adaptive.Success)
+			is(t, (<-w).err, nil)
+			between(t, "passed at", time.Since(start), freedAt, latest)
+		})
+	}
+}

@@ -33,8 +33,8 @@ func spent(t *testing.T, rule Rule) *bill {
 	for err == nil {
 		_, err = l.Allow(t.Context(), Request{})
 	}
-	b := l.newBill(false)
-	b.draw(l.config.Load().plan, []Request{{}}, nil)
+	b := l.newBill()
+	b.draw(l.config.Load(), []Request{{}}, nil)
 	return b
 }
 
@@ -43,7 +43,7 @@ func TestAStepOfTheWallClockNeitherFreesNorBlocksCalls(t *testing.T) {
 	for _, algorithm := range []Algorithm{TokenBucket, LeakyBucket, FixedWindow, SlidingWindow} {
 		b, now := spent(t, Rule{Name: "r", Algorithm: algorithm, Limit: Per(2, period)}), time.Now()
 		take := func(at time.Time) limiters.Result {
-			b.take(t.Context(), at)
+			b.take(t.Context(), at, route{})
 			return b.local[0].Result
 		}
 		want := take(now)
@@ -63,11 +63,11 @@ func TestRetryAfterLooksAheadRightlyAfterAStepOfTheWallClock(t *testing.T) {
 	stricter := Override{When: &Schedule{From: soon, To: (soon + 5*time.Hour) % day}, Limit: Per(2, time.Hour)}
 	b := spent(t, Rule{Name: "r", Limit: Per(100, time.Hour), Overrides: []Override{stricter}})
 	now := b.now
-	b.take(t.Context(), now)
-	want := b.retryAfter(&b.items[0])
+	b.take(t.Context(), now, route{})
+	want := b.retryAfter(&b.items[0], false)
 	for _, step := range []time.Duration{week, -week} {
-		if b.now = stepped(t, now, step); b.retryAfter(&b.items[0]) != want {
-			t.Errorf("after a step of %v the wait is %v, want %v", step, b.retryAfter(&b.items[0]), want)
+		if b.now = stepped(t, now, step); b.retryAfter(&b.items[0], false) != want {
+			t.Errorf("after a step of %v the wait is %v, want %v", step, b.retryAfter(&b.items[0], false), want)
 		}
 	}
 }
