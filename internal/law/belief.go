@@ -25,6 +25,7 @@ const (
 // hypothesis is one account of the curve: flat at noLoad up to the knee, and
 // rising in some shape from there.
 type hypothesis struct {
+	// knee is the level of rung, which is too costly to work out at each use.
 	rung, knee, shape int
 	noLoad, weight    float64
 }

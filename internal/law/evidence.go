@@ -10,13 +10,24 @@ const (
 	sureEnough = 0.9
 )
 
+func (k *knee) lookForEvidence(c Config, s Sample) {
+	hasNews := k.news && k.views.curve().recent.all.calls > 0
+	if hasNews {
+		k.plan.noLoad = k.views.curve().lowerMean()
+	}
+	k.surge.record(s, k.ledger.typical)
+	if view, shows := k.surge.showsQueueing(c, s, k.ledger.typical, k.views.twoKinds()); shows {
+		k.guess, k.views.inUse, k.news = k.surge.knee(), view, true
+		k.belief.spread(guessShare, rungOf(k.guess), guessWidth)
+		k.hold(s, k.guess)
+	} else if hasNews && (k.timesOut(c) || k.showsQueueing(c, s)) {
+		k.hold(s, s.InFlight)
+	}
+}
+
 // showsQueueing reports whether the curve is evidence of overload: latency
 // climbs with the level, and a call admitted now would use up half its allowance.
 func (k *knee) showsQueueing(c Config, s Sample) bool {
-	// Clients that give up put a ceiling on latency, which hides the climb.
-	if k.ledger.wastes(2.0/3) && k.plan.noLoad > c.Allowance.Seconds() {
-		return true
-	}
 	// A queue that has crept up shows no great rise, only a steady slope within each round.
 	curve := k.views.curve()
 	return k.climbs(c, &curve.recent, s.InFlight, c.Allowance.Seconds()/5) ||

@@ -1,9 +1,6 @@
 package law
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 const (
 	// A limit that nothing has reached for this long, and for this many
@@ -31,6 +28,7 @@ type knee struct {
 	views  views
 	belief belief
 	probe  probe
+	review review
 	plan   plan
 
 	started bool
@@ -60,12 +58,9 @@ func (k *knee) learn(c Config, s Sample, stalled bool) {
 		k.started = true
 		k.belief.reset()
 	}
-	k.ledger.record(s)
-	k.addToProfiles(c, s)
-	k.ledger.release(c, s.Now, func(level int, latency time.Duration) { k.addToCurves(c, level, latency) })
-	if k.views.curves[allCalls].takeNews(s.Now) {
-		k.views.choose()
-		k.news = true
+	k.feed(c, s)
+	if k.review.acquits(k.views.curve().noise.variance()) {
+		k.lift()
 	}
 	if !k.queueing {
 		k.lookForEvidence(c, s)
@@ -91,21 +86,6 @@ func (k *knee) learn(c Config, s Sample, stalled bool) {
 	}
 }
 
-func (k *knee) lookForEvidence(c Config, s Sample) {
-	hasNews := k.news && k.views.curve().recent.all.calls > 0
-	if hasNews {
-		k.plan.noLoad = k.views.curve().lowerMean()
-	}
-	k.surge.record(s, k.ledger.typical)
-	if view, shows := k.surge.showsQueueing(c, s, k.ledger.typical, k.views.twoKinds()); shows {
-		k.guess, k.views.inUse, k.news = k.surge.knee(), view, true
-		k.belief.spread(guessShare, rungOf(k.guess), guessWidth)
-		k.hold(s.Now, k.guess)
-	} else if hasNews && k.showsQueueing(c, s) {
-		k.hold(s.Now, s.InFlight)
-	}
-}
-
 func (k *knee) nextRound(now time.Duration) {
 	k.belief.carryOn(doubtPerRound + doubtInUnrest*k.unrest)
 	k.unrest *= unrestKeeps
@@ -120,57 +100,21 @@ func (k *knee) nextRound(now time.Duration) {
 // guessing reports whether the curve has yet to reach the guess.
 func (k *knee) guessing() bool { return k.views.curve().recent.topRung() < rungOf(k.guess) }
 
-func (k *knee) hold(now time.Duration, limit int) {
-	k.queueing, k.fullAt, k.plan.limit, k.surge = true, now, max(MinConcurrency, limit), surge{}
-	k.unrest = 1
-	k.probe.pause(now, max(k.plan.noLoad, k.ledger.typical.Seconds()))
+func (k *knee) hold(s Sample, limit int) {
+	k.queueing, k.fullAt, k.plan.limit, k.surge = true, s.Now, max(MinConcurrency, limit), surge{}
+	k.review, k.unrest = review{open: true, heldAt: s.Now, top: s.InFlight}, 1
+	k.probe.pause(s.Now, max(k.plan.noLoad, k.ledger.typical.Seconds()))
 	k.halveAt = max(k.halveAt, k.probe.until)
 }
 
 // lift ends the limit, and forgets what led to it.
 func (k *knee) lift() {
-	k.queueing, k.guess, k.probe = false, 0, probe{}
+	k.queueing, k.guess, k.probe, k.review = false, 0, probe{}, review{}
 	k.views.inUse = allCalls
 	for i := range k.views.curves {
 		k.views.curves[i].restart(0)
 	}
 	k.belief.reset()
-}
-
-// addToProfiles takes the successes of calls that are unlikely to have queued.
-func (k *knee) addToProfiles(c Config, s Sample) {
-	unloaded, typical := k.unloadedLevel(), k.ledger.typical
-	for _, end := range s.Ended {
-		if !end.Succeeded || end.Level > unloaded {
-			continue
-		}
-		curves := k.views.of(end.Latency, typical)
-		for i := range curves {
-			// A call far beyond all others, such as a long poll, is probably not using the service.
-			curves[i].profile.add(min(end.Latency, 200*typical), k.ledger.cut(c), s.InFlight)
-		}
-	}
-}
-
-func (k *knee) addToCurves(c Config, level int, latency time.Duration) {
-	steady := !k.surge.climbing()
-	if k.queueing {
-		if level > k.highestLevel(c) {
-			return
-		}
-		steady = level <= 2*k.plan.limit
-	}
-	curves := k.views.of(latency, k.ledger.typical)
-	k.views.longShare.add(float64(len(curves)-1), 256)
-	for i := range curves {
-		since := curves[i].add(level, latency, steady)
-		switch {
-		case since > 0 && view(i) == k.views.inUse:
-			k.startAgain(level, since)
-		case since > 0:
-			curves[i].restart(since)
-		}
-	}
 }
 
 // startAgain follows a change that was noticed at level, so many calls after it began.
@@ -199,20 +143,7 @@ func (k *knee) replan(c Config, now time.Duration) {
 	}
 	before := k.plan.limit
 	k.plan = newPlan(k.belief.likely, levelOf(k.belief.median), k.stakes(c), c.headroom(), k.views.curve().noise.variance(), k.unrest)
-	// Timeouts put a ceiling on latency. The curve is flat under it however
-	// high the level, and the knee may be far below.
-	if k.ledger.wastes(0.5) {
-		k.plan.trials[below] = trial{limit: max(MinConcurrency, k.plan.limit/4), calls: k.plan.trials[below].calls, cost: 0.75, regret: 0.1}
-	}
-	if k.ledger.wastes(0.8) {
-		// With next to nothing left to lose, halve as often as the effect can be seen.
-		if now > k.halveAt {
-			before, k.guess = max(MinConcurrency, before/2), 0
-			k.halveAt = now + seconds(2*latencyOf(k.views.curve().recent.all.mean()))
-			k.belief.spread(doubtAfterChange, rungOf(before), guessWidth)
-		}
-		k.plan.limit, k.plan.trials = min(k.plan.limit, before), [sides]trial{}
-	}
+	k.allowForTimeouts(now, before)
 }
 
 // limit returns the concurrency limit for the next step, or 0 for none.
@@ -230,24 +161,6 @@ func (k *knee) limit(s Sample, elapsed time.Duration) int {
 	}
 	// No trial is worth running on a guess.
 	return k.probe.limit(k.plan, s, elapsed, k.views.share(), full && !k.guessing())
-}
-
-// highestLevel is the highest worth learning from. Above it is a backlog from
-// before the limit was set, where clients that give up distort the curve.
-func (k *knee) highestLevel(c Config) int {
-	times := min(max(1+2*c.Allowance.Seconds()/k.plan.noLoad, 2.5), 6)
-	return int(times * float64(max(k.plan.limit, k.guess)))
-}
-
-// unloadedLevel is the highest level at which calls are taken not to queue.
-func (k *knee) unloadedLevel() int {
-	switch {
-	case k.queueing:
-		return max(k.plan.knee, k.guess)
-	case k.views.curves[allCalls].recent.all.calls == 0:
-		return math.MaxInt
-	}
-	return k.surge.usualTop()
 }
 
 func (k *knee) stakes(c Config) stakes {

@@ -7,8 +7,9 @@
 // calls only wait. The law finds the knee and holds the service there:
 //
 //  1. Measure latency by level, comparing only calls that are close in time,
-//     and start again when the service changes (ledger, curve, change, views).
-//  2. Limit nothing until latency is seen to climb with the level (evidence, surge).
+//     and start again when the service changes (feed, ledger, curve, change, views).
+//  2. Limit nothing until latency is seen to climb with the level, and let go if
+//     it does not fall with it (evidence, surge, timeouts, review).
 //  3. Weigh every knee that could explain the curve, and choose the limit that
 //     does best over all of them (belief, shape, plan).
 //  4. Try a lower or a higher limit once doubt has cost about as much as the

@@ -105,13 +105,13 @@ func (g *ledger) wastes(share float64) bool { return g.wasted.count >= 16 && g.w
 
 // release hands over the oldest calls whose latency is settled. A straggler is
 // settled at its age, so that it holds up no others.
-func (g *ledger) release(c Config, now time.Duration, use func(level int, latency time.Duration)) {
+func (g *ledger) release(c Config, now time.Duration, use func(call *entry, latency time.Duration)) {
 	for ; g.head < len(g.pending); g.head, g.first = g.head+1, g.first+1 {
 		e := &g.pending[g.head]
 		latency := e.duration(now)
 		switch {
 		case e.ended && g.counts(e.succeeded, latency), !e.ended && g.straggles(latency, g.cut(c)):
-			use(e.Level, latency)
+			use(e, latency)
 		case !e.ended && g.room() > 0:
 			return
 		}

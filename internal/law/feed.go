@@ -1,0 +1,74 @@
+package law
+
+import (
+	"math"
+	"time"
+)
+
+// feed takes a sample's timed calls through the ledger to the curves.
+func (k *knee) feed(c Config, s Sample) {
+	k.ledger.record(s)
+	k.addToProfiles(c, s)
+	k.ledger.release(c, s.Now, func(call *entry, latency time.Duration) {
+		k.review.add(call, latency)
+		k.addToCurves(c, call.Level, latency)
+	})
+	if k.views.curves[allCalls].takeNews(s.Now) {
+		k.views.choose()
+		k.news = true
+	}
+}
+
+// addToProfiles takes the successes of calls that are unlikely to have queued.
+func (k *knee) addToProfiles(c Config, s Sample) {
+	unloaded, typical := k.unloadedLevel(), k.ledger.typical
+	for _, end := range s.Ended {
+		if !end.Succeeded || end.Level > unloaded {
+			continue
+		}
+		curves := k.views.of(end.Latency, typical)
+		for i := range curves {
+			// A call far beyond all others, such as a long poll, is probably not using the service.
+			curves[i].profile.add(min(end.Latency, 200*typical), k.ledger.cut(c), s.InFlight)
+		}
+	}
+}
+
+func (k *knee) addToCurves(c Config, level int, latency time.Duration) {
+	steady := !k.surge.climbing()
+	if k.queueing {
+		if level > k.highestLevel(c) {
+			return
+		}
+		steady = level <= 2*k.plan.limit
+	}
+	curves := k.views.of(latency, k.ledger.typical)
+	k.views.longShare.add(float64(len(curves)-1), 256)
+	for i := range curves {
+		since := curves[i].add(level, latency, steady)
+		switch {
+		case since > 0 && view(i) == k.views.inUse:
+			k.startAgain(level, since)
+		case since > 0:
+			curves[i].restart(since)
+		}
+	}
+}
+
+// highestLevel is the highest worth learning from. Above it is a backlog from
+// before the limit was set, where clients that give up distort the curve.
+func (k *knee) highestLevel(c Config) int {
+	times := min(max(1+2*c.Allowance.Seconds()/k.plan.noLoad, 2.5), 6)
+	return int(times * float64(max(k.plan.limit, k.guess)))
+}
+
+// unloadedLevel is the highest level at which calls are taken not to queue.
+func (k *knee) unloadedLevel() int {
+	switch {
+	case k.queueing:
+		return max(k.plan.knee, k.guess)
+	case k.views.curves[allCalls].recent.all.calls == 0:
+		return math.MaxInt
+	}
+	return k.surge.usualTop()
+}

@@ -1,0 +1,62 @@
+package law
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// A review compares up to reviewCalls calls on each side, and at least leastReviewed.
+	reviewCalls, leastReviewed = 64, 4
+	// A queue raises latency about as much as the level. Less than this share
+	// of that, by reviewScore standard deviations, is no queue.
+	leastQueueShare, reviewScore = 0.4, 2.5
+)
+
+// review checks the evidence once a limit has cut the level. A service that
+// slows down just as the level climbs looks like a queue. But if the first calls
+// under the limit are as slow as the last ones above it, the level is not the cause.
+type review struct {
+	open   bool
+	heldAt time.Duration
+	// top is the level at heldAt.
+	top           int
+	before, after reviewed
+	// failed counts the slow calls from before that did not succeed. Timeouts
+	// make calls alike at any level.
+	failed float64
+}
+
+// reviewed holds logarithms.
+type reviewed struct{ level, latency average }
+
+func (r *reviewed) add(level int, latency time.Duration) {
+	r.level.add(math.Log(float64(level)), reviewCalls)
+	r.latency.add(logOf(latency), reviewCalls)
+}
+
+// add takes calls in the order of their admission.
+func (r *review) add(call *entry, latency time.Duration) {
+	switch {
+	case !r.open:
+	case call.At > r.heldAt:
+		r.after.add(call.Level, latency)
+		r.open = r.after.latency.count < reviewCalls
+	case 4*call.Level < 3*r.top:
+	case call.succeeded:
+		r.before.add(call.Level, latency)
+	default:
+		r.failed++
+	}
+}
+
+// acquits reports whether there was no queue. variance is that of one call.
+func (r *review) acquits(variance float64) bool {
+	before, after := &r.before, &r.after
+	if !r.open || min(before.latency.count, after.latency.count) < leastReviewed || r.failed > before.latency.count {
+		return false
+	}
+	cut, saved := before.level.mean-after.level.mean, before.latency.mean-after.latency.mean
+	chance := reviewScore * math.Sqrt(variance/before.latency.count+variance/after.latency.count)
+	return cut > 0.2 && saved+chance < leastQueueShare*cut
+}
