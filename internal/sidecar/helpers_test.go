@@ -18,7 +18,10 @@ import (
 
 func TestMain(m *testing.M) {
 	// fasthttp keeps one clock for the process, and its pool's cleaner ends only after its next sleep.
+	// A closed rueidis client may have a refresh to come, after a random sleep, or one under way.
 	goleak.VerifyTestMain(m,
+		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*call).DelayDo.func1"),
+		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*clusterClient)._refresh.func2"),
 		goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.updateServerDate.func1"),
 		goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*workerPool).Start.func2"))
 }
