@@ -83,7 +83,7 @@ func setQuota(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
 
 func setRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) (adaptivehttp.Refusal, []byte) {
 	r := adaptivehttp.RefusalOf(v.decision, v.err)
-	r.Degraded = v.degraded()
+	r.Degraded = v.decision.PrefersDegrade()
 	room = r.AppendHeaders(room[:0])
 	setHeaders(c, room)
 	return r, room

@@ -92,7 +92,7 @@ func (s *Sidecar) checkPathless(h *fasthttp.RequestHeader) (err error) {
 // goes in a header: a 2xx would mean "do the work", and a 5xx "the daemon is down".
 func answerEndClient(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
 	fallback := v.decision.Fallback()
-	if fallback == nil || !v.degraded() {
+	if fallback == nil || !v.decision.PrefersDegrade() {
 		return answerRefusal(c, room, v)
 	}
 	_, room = setRefusal(c, room, v)

@@ -73,10 +73,6 @@ type verdict struct {
 	err      error
 }
 
-func (v *verdict) degraded() bool {
-	return v.decision.PrefersDegrade() || v.decision.Degrade && v.decision.Fallback() != nil
-}
-
 func (s *Sidecar) allow(c *fasthttp.RequestCtx) {
 	w := s.workspaces.Get().(*workspace)
 	defer s.release(w)
