@@ -69,7 +69,7 @@ func (f fleet) want(key string, calls int, want int64) {
 func TestDaemonsShareAQuotaThroughOutages(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	f := startFleet(t, 3, server.URL(), "1s")
+	f := startFleet(t, 3, server.URL(), "2s")
 	f.await(true, 0)
 	f.want("spent", 100, 90)
 	server.Do("SCRIPT", "FLUSH")
@@ -82,6 +82,7 @@ func TestDaemonsShareAQuotaThroughOutages(t *testing.T) {
 	server.Thaw()
 	f.await(true, 1)
 	f.want("one-node", 20, 0)
+	f.want("frozen", 20, 0)
 
 	server.Kill()
 	f.await(false, 2)
@@ -90,6 +91,7 @@ func TestDaemonsShareAQuotaThroughOutages(t *testing.T) {
 	server.Restart()
 	f.await(true, 2)
 	f[:1].want("restarted", 100, 90)
+	f.want("killed", 100, 60)
 	if log := f[0].stop(syscall.SIGTERM); !strings.Contains(log, "Redis is out of reach") || !strings.Contains(log, "sharing quotas") {
 		t.Errorf("the log is %s", log)
 	}
@@ -101,8 +103,7 @@ func TestDaemonsShareAQuotaThroughAFailover(t *testing.T) {
 	f := startFleet(t, 3, set.URL(), "20s")
 	f.await(true, 0)
 	f.want("ada", 20, 60)
-	set.Replica.CatchUp(set.Primary)
-	set.Primary.Kill()
+	set.FailOver(func() { f.await(false, 1) })
 	f.await(true, 1)
 	f.want("ada", 100, 30)
 }

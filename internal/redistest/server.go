@@ -21,7 +21,7 @@ import (
 )
 
 // patience is generous, for a loaded machine.
-const patience = 30 * time.Second
+const patience = time.Minute
 
 // Server is one process.
 type Server struct {
@@ -42,27 +42,23 @@ func Start(t testing.TB, settings ...string) *Server { return start(t, nil, sett
 func start(t testing.TB, flags, settings []string) *Server {
 	t.Helper()
 	program := testprogram.Find(t, cmp.Or(os.Getenv("ADAPTIVED_TEST_REDIS_SERVER"), "redis-server"))
-	s := &Server{t: t, dir: t.TempDir()}
+	s := &Server{Addr: FreeAddr(t), t: t, dir: t.TempDir()}
 	file := filepath.Join(s.dir, "redis.conf")
 	s.arguments = append([]string{program, file}, flags...)
 	t.Cleanup(s.Kill)
-	// Another process may take a port between its choice and its use.
-	for range 5 {
-		s.Addr = FreeAddr(t)
-		text := fmt.Sprintf("bind 127.0.0.1\nport %s\n", port(s.Addr))
-		if len(flags) == 0 {
-			text += "save \"\"\nrepl-diskless-sync-delay 0\n"
-		}
-		for _, line := range settings {
-			text += strings.ReplaceAll(line, "PORT", port(FreeAddr(t))) + "\n"
-		}
-		check(t, os.WriteFile(file, []byte(text), 0o600))
-		if s.launch() {
-			return s
-		}
+	text := fmt.Sprintf("bind 127.0.0.1\nport %s\n", port(s.Addr))
+	if len(flags) == 0 {
+		text += "save \"\"\nrepl-diskless-sync-delay 0\n"
 	}
-	t.Fatalf("%s does not start:\n%s", program, s.log())
-	return nil
+	for _, line := range settings {
+		if strings.Contains(line, "PORT") {
+			line = strings.ReplaceAll(line, "PORT", port(FreeAddr(t)))
+		}
+		text += line + "\n"
+	}
+	check(t, os.WriteFile(file, []byte(text), 0o600))
+	s.launch()
+	return s
 }
 
 func (s *Server) log() string {
@@ -70,8 +66,7 @@ func (s *Server) log() string {
 	return string(text)
 }
 
-// launch reports whether the server came up.
-func (s *Server) launch() (up bool) {
+func (s *Server) launch() {
 	s.t.Helper()
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	check(s.t, err)
@@ -84,17 +79,15 @@ func (s *Server) launch() (up bool) {
 		defer close(exited)
 		_ = process.Wait() // it is always killed
 	}()
-	Eventually(s.t, "the server starts or exits", func() bool {
+	Eventually(s.t, "the server starts", func() bool {
 		select {
 		case <-exited:
-			return true
+			s.t.Fatalf("%s does not start:\n%s", s.arguments[0], s.log())
 		default:
-			log := s.log()
-			up = strings.Contains(log, "Ready to accept") || strings.Contains(log, "+monitor")
-			return up
 		}
+		log := s.log()
+		return strings.Contains(log, "Ready to accept") || strings.Contains(log, "+monitor")
 	})
-	return up
 }
 
 // URL is the server's redis:// URL.
@@ -112,7 +105,7 @@ func (s *Server) Kill() {
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
-	Eventually(s.t, "the server restarts", s.launch)
+	s.launch()
 }
 
 // Do sends a command on a new connection, and returns the reply's values, however
@@ -162,16 +155,24 @@ func readReply(r *bufio.Reader) (string, error) {
 	return strings.Join(values, "\n"), err
 }
 
-// FreeAddr returns a loopback address on which nothing listens.
+// FreeAddr returns a loopback address on which nothing listens. Until the test
+// ends an open connection holds the port: a server can ask for it by number, but
+// the system gives it to nobody who asks for just any.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	defer listener.Close()
+	near, err := net.Dial("tcp", listener.Addr().String())
+	check(t, err)
+	t.Cleanup(func() { near.Close() })
+	far, err := listener.Accept()
+	check(t, err)
+	t.Cleanup(func() { far.Close() })
 	return listener.Addr().String()
 }
 
-// Eventually waits for a condition, and fails the test if that takes 30 s.
+// Eventually waits for a condition, and fails the test if that takes a minute.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {

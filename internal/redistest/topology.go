@@ -31,8 +31,7 @@ func (s *Server) info(field string) string {
 	return value
 }
 
-// SentinelSet is a primary and a replica, watched by one Sentinel that promotes
-// the replica about two seconds after the primary dies.
+// SentinelSet is a primary and a replica, watched by one Sentinel.
 type SentinelSet struct{ Primary, Replica, Sentinel *Server }
 
 // StartSentinel returns a set that is ready to fail over.
@@ -42,13 +41,25 @@ func StartSentinel(t testing.TB) SentinelSet {
 	set.Replica.Follow(set.Primary)
 	set.Sentinel = start(t, []string{"--sentinel"}, []string{
 		"sentinel monitor main 127.0.0.1 " + port(set.Primary.Addr) + " 1",
-		"sentinel down-after-milliseconds main 1500",
+		"sentinel down-after-milliseconds main 600000",
 		"sentinel failover-timeout main 3000",
 	})
+	// Sentinel would otherwise do nothing for 30 s after the machine has paused for two.
+	set.Sentinel.Do("SENTINEL", "DEBUG", "TILT-TRIGGER", "600000")
 	Eventually(t, "Sentinel knows the replica", func() bool {
 		return strings.Contains(set.Sentinel.Do("SENTINEL", "REPLICAS", "main"), "master-link-status\nok")
 	})
 	return set
+}
+
+// FailOver kills the primary once the replica has caught up, and calls meanwhile. Only
+// then is Sentinel quick to give up on a server, so a loaded machine causes no failover.
+func (s SentinelSet) FailOver(meanwhile func()) {
+	s.Primary.t.Helper()
+	s.Replica.CatchUp(s.Primary)
+	s.Primary.Kill()
+	meanwhile()
+	s.Sentinel.Do("SENTINEL", "SET", "main", "down-after-milliseconds", "1500")
 }
 
 // URL names the set through its Sentinel.

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 const (
 	dialTimeout = 2 * time.Second
 	bufferBytes = 32 << 10
+	mostNodes   = 1_000_000
 )
 
 // address is a parsed URL.
@@ -24,6 +26,8 @@ type address struct {
 	// name is the URL without its credentials.
 	name   string
 	client rueidis.ClientOption
+	// nodes is how many to assume until Redis has said.
+	nodes int
 }
 
 // badURL quotes nothing, since any part of a malformed URL may be the password.
@@ -46,7 +50,7 @@ func parseAddress(text string, s *settings) (address, error) {
 	case u.Scheme == "unix" && u.Path == "" || u.Scheme != "unix" && u.Hostname() == "":
 		return address{}, badURL("names no server")
 	}
-	parameters := []string{"addr", "master_set", "sentinel_username", "sentinel_password", "db", "skip_verify"}
+	parameters := []string{"addr", "master_set", "sentinel_username", "sentinel_password", "db", "skip_verify", "nodes"}
 	for name := range query {
 		if !slices.Contains(parameters, name) {
 			return address{}, badURL("has a parameter other than " + strings.Join(parameters, ", "))
@@ -56,13 +60,17 @@ func parseAddress(text string, s *settings) (address, error) {
 	if err != nil || o.SelectDB < 0 {
 		return address{}, badURL("has a bad database number or skip_verify")
 	}
+	nodes, err := strconv.Atoi(cmp.Or(query.Get("nodes"), "1"))
+	if err != nil || nodes < 1 || nodes > mostNodes {
+		return address{}, badURL(fmt.Sprintf("has nodes outside 1 to %d", mostNodes))
+	}
 
 	if o.TLSConfig != nil && len(o.InitAddress) > 1 {
 		// Each server is then checked against its own name.
 		o.TLSConfig.ServerName = ""
 	}
 	o.TLSConfig = cmp.Or(s.tls, o.TLSConfig)
-	o.Dialer = net.Dialer{Timeout: dialTimeout}
+	o.Dialer = net.Dialer{Timeout: max(dialTimeout, s.timeout)}
 	o.ConnWriteTimeout = s.patience()
 	o.DisableCache, o.DisableRetry = true, true
 	// A link sends one batch at a time, so one connection to each server is enough.
@@ -75,7 +83,7 @@ func parseAddress(text string, s *settings) (address, error) {
 	query.Del("sentinel_username")
 	query.Del("sentinel_password")
 	u.User, u.RawQuery = nil, strings.ReplaceAll(query.Encode(), "%3A", ":")
-	return address{name: u.String(), client: o}, nil
+	return address{name: u.String(), client: o, nodes: nodes}, nil
 }
 
 // describe returns err's text without the passwords, which a server may quote back.

@@ -26,7 +26,7 @@ func TestBadSettingsAreRefusedWithoutQuotingTheURL(t *testing.T) {
 	for _, form := range []string{
 		"", "4711@ADDR", "http://:4711@ADDR", "redis://:4711@", "redis://:47%11x%zz@ADDR", "redis://ADDR/4711/1", "redis://:4711@ADDR/x",
 		"redis://127.0.0.1:4711/x@ADDR", "redis://127.0.0.1:4711#x@ADDR", "redis://127.0.0.1:4711?x@ADDR",
-		"redis://ADDR?password=4711", "redis://:4711@ADDR/-1", "unix://:4711@",
+		"redis://ADDR?password=4711", "redis://:4711@ADDR/-1", "unix://:4711@", "redis://:4711@ADDR?nodes=0", "redis://:4711@ADDR?nodes=x",
 	} {
 		_, err := redisstore.Open(strings.ReplaceAll(form, "ADDR", addr))
 		if !errors.Is(err, limiters.ErrInvalidSetting) || strings.Contains(err.Error(), "47") {

@@ -83,6 +83,7 @@ func (s *Store) decideAlone(what action, charges []limiters.Charge) (ok bool) {
 			if owed := weigh(c.Cost, nodes) - shares[0].Cost; c.Made && owed > 0 {
 				shares[0].Cost, shares[0].Role = owed, limiters.Counted
 				s.known.TakeAt(now, shares[:1])
+				c.Reset = shares[0].Reset
 			}
 			shares = shares[1:]
 		case isPlace(*c) && ok && what == take && c.Result.OK && c.Cost > 0:
@@ -90,11 +91,19 @@ func (s *Store) decideAlone(what action, charges []limiters.Charge) (ok bool) {
 			s.places.addLocked(c.ID, c.Cost)
 		}
 	}
+	for rest := charges; ok && what == take && len(rest) > 0; {
+		n, id := periodsOf(rest)
+		if inTable(&rest[0]) && slices.ContainsFunc(rest[:n], func(c limiters.Charge) bool { return c.Made }) {
+			s.arrears.add(id, rest[:n], now, s.link.Load() == nil)
+		}
+		rest = rest[n:]
+	}
 	return ok
 }
 
-func (s *Store) refundShare(c *limiters.Charge) {
-	share := [1]limiters.Charge{*c}
-	share[0].Cost = weigh(c.Cost, c.Receipt.Weight)
+func (s *Store) refundShare(e *entry) {
+	share := [1]limiters.Charge{e.Charge}
+	share[0].Cost = weigh(e.Cost, e.Receipt.Weight)
 	s.known.Refund(share[:])
+	s.arrears.forgive(e)
 }

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	peek
 	// For concurrency a refund reports the places that the node holds, which also renews their lease.
 	refund
+	// pay takes, as of its Receipt's time, what this node admitted alone.
+	pay
 )
 
 // entry is a copy of a charge, since its caller may leave before the answer comes.
@@ -25,11 +28,54 @@ type entry struct {
 	limiters.Charge
 	terms  *terms
 	action action
-	// account is the key's position in the exchange.
+	// key is where Redis holds the account. A rule's periods share one, and this
+	// entry is the number-th, from 1, of so many.
+	key             key
+	number, periods uint8
+	// account is the position in the exchange.
 	account int
 }
 
-func (e *entry) key() key { return key{e.ID, e.terms.holdsPlaces()} }
+// maxPeriods is the most that a rule has.
+const maxPeriods = 8
+
+// periodsOf returns how many of the first charges are one rule's windows, each
+// for another period, and the lowest of their IDs. Those of a rule lie side by side,
+// and are numbered in the order that its policy lists them, which a reload may change.
+func periodsOf(charges []limiters.Charge) (n int, lowest limiters.ID) {
+	for n, lowest = 1, charges[0].ID; n < min(len(charges), maxPeriods); n++ {
+		c := &charges[n]
+		apart := int64(c.ID.Family - lowest.Family)
+		if c.ID.Holder != lowest.Holder || apart <= -maxPeriods || apart >= maxPeriods || !addsAPeriod(c, charges[:n]) {
+			break
+		}
+		if apart < 0 {
+			lowest = c.ID
+		}
+	}
+	return n, lowest
+}
+
+func addsAPeriod(c *limiters.Charge, to []limiters.Charge) bool {
+	s := c.Quota.Spec()
+	return s.Algorithm.IsWindow() && s.Limit > 0 && !slices.ContainsFunc(to, func(other limiters.Charge) bool {
+		o := other.Quota.Spec()
+		return o.Algorithm != s.Algorithm || o.Limit == 0 || o.Period == s.Period
+	})
+}
+
+// appendEntries appends one for each of a call's charges.
+func appendEntries(to []entry, cache *termsCache, what action, charges []limiters.Charge) []entry {
+	for len(charges) > 0 {
+		n, id := periodsOf(charges)
+		for i := range n {
+			t := cache.of(charges[i].Quota.Spec())
+			to = append(to, entry{Charge: charges[i], terms: t, action: what, key: key{id, t.holdsPlaces()}, number: uint8(i + 1), periods: uint8(n)})
+		}
+		charges = charges[n:]
+	}
+	return to
+}
 
 // call is a range of a batch's entries that are made together or not at all.
 type call struct {
@@ -66,9 +112,7 @@ type batch struct {
 
 func (b *batch) add(cache *termsCache, what action, charges []limiters.Charge) (number int) {
 	from := len(b.entries)
-	for i := range charges {
-		b.entries = append(b.entries, entry{Charge: charges[i], terms: cache.of(charges[i].Quota.Spec()), action: what})
-	}
+	b.entries = appendEntries(b.entries, cache, what, charges)
 	b.calls = append(b.calls, call{from: from, to: len(b.entries)})
 	return len(b.calls) - 1
 }

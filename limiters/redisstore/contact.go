@@ -22,6 +22,9 @@ const (
 	beatEvery = 500 * time.Millisecond
 	// nodeLife is how long a node counts as live after its last heartbeat.
 	nodeLife = 3 * time.Second
+	// handover is how long a node goes on deciding alone once Redis is back. Every node
+	// has then returned and paid its arrears, so none is offered what another has spent.
+	handover = beatEvery * 3 / 2
 	// sweepParts makes a round of the known keys take 16 s.
 	sweepParts = 32
 	// farewell bounds the wait to send the last refunds.
@@ -50,19 +53,13 @@ func (s *Store) keepContact(tried chan struct{}) {
 	defer c.ticker.Stop()
 	defer s.setDown(errClosed)
 	for first := true; ; first = false {
-		l, err := c.connect()
-		if err == nil {
-			s.setUp(l)
-			s.logger.Info("sharing quotas through Redis", "address", s.address.name, "nodes", s.nodes.Load())
+		if l, err := c.connect(first); err == nil {
+			c.use(l, tried)
 		} else if s.setDown(err); first {
 			c.logOutage()
-		}
-		if first {
 			close(tried)
 		}
-		if err == nil {
-			c.use(l)
-		}
+		tried = nil
 		if !c.tick(nil) {
 			return
 		}
@@ -82,13 +79,15 @@ func (c *contact) tick(broken <-chan struct{}) bool {
 	case <-broken:
 		return false
 	case <-c.ticker.C:
-		c.known.SweepAt(c.clockAt(c.elapsed()), sweepParts)
+		now := c.clockAt(c.elapsed())
+		c.known.SweepAt(now, sweepParts)
+		c.arrears.sweep(now)
 		return true
 	}
 }
 
 // connect starts from nothing, so that it finds whichever server now has the address or the role.
-func (c *contact) connect() (*link, error) {
+func (c *contact) connect(first bool) (*link, error) {
 	option := c.address.client
 	option.InitAddress = slices.Compact(slices.Sorted(slices.Values(slices.Concat(option.InitAddress, c.members))))
 	client, err := rueidis.NewClient(option)
@@ -96,6 +95,9 @@ func (c *contact) connect() (*link, error) {
 		return nil, err
 	}
 	l := newLink(c.Store, client)
+	if !first {
+		l.newsAt = c.elapsed() + nodeLife
+	}
 	if err := c.probe(l); err != nil {
 		client.Close()
 		return nil, err
@@ -117,8 +119,10 @@ func (c *contact) probe(l *link) error {
 	e := entry{
 		Charge: limiters.Charge{Cost: 1, Role: limiters.Counted},
 		terms:  c.terms.of(limiters.Spec{Algorithm: limiters.FixedWindowAlgorithm, Limit: 1, Period: time.Second}),
+		number: 1, periods: 1,
 	}
 	r := &run{keys: []string{name}, entries: appendEntry(nil, &e, 1, true, 0)}
+	r.entries[finalFlag] = 1
 	var took time.Duration
 	for range strikesAllowed {
 		sent := c.elapsed()
@@ -133,18 +137,27 @@ func (c *contact) probe(l *link) error {
 	return fmt.Errorf("an answer takes %v, and the timeout is %v", took.Round(time.Millisecond/10), c.timeout)
 }
 
-// use keeps a link alive until it breaks or the store is closed.
-func (c *contact) use(l *link) {
+// use keeps a link alive until it breaks or the store is closed. tried is nil after an outage.
+func (c *contact) use(l *link, tried chan struct{}) {
 	var serving sync.WaitGroup
 	serving.Go(l.serve)
+	opened := (tried != nil || c.handOver(l)) && l.open()
+	if opened {
+		c.logger.Info("sharing quotas through Redis", "address", c.address.name, "nodes", c.nodes.Load())
+	}
+	if tried != nil {
+		close(tried)
+	}
 	c.renew(l, 0)
-	for c.tick(l.broken) {
+	for opened && c.tick(l.broken) {
 		l.beat()
 		c.renew(l, renewalEvery)
 	}
 	select {
 	case <-l.broken:
-		c.logOutage()
+		if opened {
+			c.logOutage()
+		}
 	default:
 		c.leave(l)
 	}
@@ -159,13 +172,26 @@ func (c *contact) use(l *link) {
 	}
 }
 
+// handOver tells Redis what this node holds and has spent, and gives the others time to.
+func (c *contact) handOver(l *link) (done bool) {
+	c.renew(l, 0)
+	l.beat()
+	select {
+	case <-c.closing:
+	case <-l.broken:
+	case <-time.After(handover):
+		return true
+	}
+	return false
+}
+
 func (c *contact) renew(l *link, after time.Duration) {
 	// A report of places does not depend on the limit.
-	quota := c.terms.of(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm}).quota
+	t := c.terms.of(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm})
 	for ids := range slices.Chunk(c.places.due(c.elapsed(), after), batchEntries) {
-		reports := make([]limiters.Charge, len(ids))
+		reports := make([]entry, len(ids))
 		for i, id := range ids {
-			reports[i] = limiters.Charge{Quota: quota, ID: id}
+			reports[i] = entry{Charge: limiters.Charge{ID: id}, terms: t, key: key{id, true}, number: 1, periods: 1}
 		}
 		// Callers must not have to queue behind all of them.
 		for l.queued() > 1 {
@@ -175,10 +201,11 @@ func (c *contact) renew(l *link, after time.Duration) {
 	}
 }
 
-// leave sends what is queued, and takes this node off the count.
+// leave sends what is queued and the arrears, and takes this node off the count.
 func (c *contact) leave(l *link) {
 	ctx, cancel := context.WithTimeout(context.Background(), farewell)
 	defer cancel()
+	l.beat()
 	for !l.idle() && ctx.Err() == nil {
 		time.Sleep(pollEvery)
 	}
@@ -197,7 +224,7 @@ func (s *Store) heartbeat(ctx context.Context, l *link) error {
 		return err
 	}
 	// After an outage the other nodes take a moment to come back.
-	if s.elapsed()-l.opened < nodeLife {
+	if s.elapsed() < l.newsAt {
 		nodes = max(nodes, s.nodes.Load())
 	}
 	s.nodes.Store(max(nodes, 1))

@@ -25,11 +25,13 @@ type exchange struct {
 	failedKey string
 }
 
-// account is a key that a batch uses.
+// account is one that a batch uses.
 type account struct {
 	key
-	run    *run
-	number int
+	// The account's key is the number-th of a run. final is where in the run's
+	// entries the last to change the key has its finalFlag, or 0.
+	run           *run
+	number, final int
 	// held is this node's places before the batch.
 	held int
 
@@ -40,13 +42,9 @@ type account struct {
 	exhausted bool
 }
 
-// send sets the results in b's entries.
-func (x *exchange) send(ctx context.Context, b *batch) error {
+// send sets the results in b's entries, of which there are some.
+func (x *exchange) send(ctx context.Context, b *batch, sent time.Duration) error {
 	runs := x.write(b)
-	if len(runs) == 0 {
-		return nil
-	}
-	sent := x.store.elapsed()
 	if failed, err := x.store.script.execute(ctx, x.client, runs, false); err != nil {
 		// The client may still be reading the buffers.
 		x.failedKey, x.runs, x.names = failed.keys[0], nil, nil
@@ -74,13 +72,27 @@ func (x *exchange) write(b *batch) []*run {
 		c := &b.calls[number]
 		for i := c.from; i < c.to; i++ {
 			e := &b.entries[i]
-			e.account = x.positionOf(e.key())
-			a := &x.accounts[e.account]
-			extra := a.held
-			if e.action == refund && !a.places {
+			home := x.positionOf(e.key)
+			if e.account = home; e.ID != e.key.id {
+				e.account = x.positionBeside(home, key{id: e.ID})
+			}
+			a := &x.accounts[home]
+			number, extra := a.number, a.held
+			if e.action >= refund && !a.places {
 				extra = int(e.Receipt.At)
 			}
-			a.run.entries = appendEntry(a.run.entries, e, a.number, x.cluster || i == c.to-1, extra)
+			if e.terms.blocks() {
+				number = 0
+			} else if e.action != peek {
+				a.final = len(a.run.entries) + finalFlag
+			}
+			last := i == c.to-1 || x.cluster && e.number == e.periods
+			a.run.entries = appendEntry(a.run.entries, e, number, last, extra)
+		}
+	}
+	for i := range x.accounts {
+		if a := &x.accounts[i]; a.final > 0 {
+			a.run.entries[a.final] = 1
 		}
 	}
 	return x.runs
@@ -98,9 +110,15 @@ func (x *exchange) positionOf(k key) int {
 	r.keys = append(r.keys, rueidis.BinaryString(x.names[start:]))
 	a := account{key: k, run: r, number: len(r.keys)}
 	if k.places {
-		a.held = x.store.places.report(k.id)
+		a.held, r.leases = x.store.places.report(k.id), true
 	}
 	x.positions[k], x.accounts = len(x.accounts), append(x.accounts, a)
+	return len(x.accounts) - 1
+}
+
+// positionBeside adds an account that lies in the key of the one at home.
+func (x *exchange) positionBeside(home int, k key) int {
+	x.accounts = append(x.accounts, account{key: k, run: x.accounts[home].run})
 	return len(x.accounts) - 1
 }
 
@@ -110,7 +128,7 @@ func (x *exchange) startRun() {
 		x.runs[last] = new(run)
 	}
 	r := x.runs[last]
-	r.keys, r.entries = r.keys[:0], r.entries[:0]
+	r.keys, r.entries, r.leases = r.keys[:0], r.entries[:0], false
 }
 
 // read works out e's results from the script's verdict and the account that came with it.
@@ -118,7 +136,8 @@ func (x *exchange) read(e *entry) error {
 	a := &x.accounts[e.account]
 	now := a.run.reply.now
 	verdict, text, err := a.run.reply.next()
-	if err != nil {
+	// While a node pays it still decides alone, so what it knows must not change.
+	if err != nil || e.action == pay {
 		return err
 	}
 	under, judge, trial := e.terms, e.terms, e.Charge
@@ -145,7 +164,7 @@ func (x *exchange) read(e *entry) error {
 		}
 	}
 	e.Result, e.Reset, e.Made, e.Receipt = trial.Result, trial.Reset, verdict == made, limiters.Receipt{At: now.UnixMicro()}
-	if e.action != peek && (a.places || under.largestCost() > 0) {
+	if e.action != peek && !under.blocks() && (e.action == take || e.periods == 1) {
 		a.terms, a.usage = under, usage
 		a.exhausted = e.action == take && (verdict == noRoom || e.Result.Remaining == 0)
 	}
@@ -153,9 +172,8 @@ func (x *exchange) read(e *entry) error {
 }
 
 // remember keeps what the latest batch showed, to refuse by and for an outage.
-func (x *exchange) remember(b *batch) {
+func (x *exchange) remember(b *batch, elapsed time.Duration) {
 	s := x.store
-	elapsed := s.elapsed()
 	for i := range x.accounts {
 		switch a := &x.accounts[i]; {
 		case a.terms == nil:

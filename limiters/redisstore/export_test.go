@@ -24,6 +24,15 @@ func WithNodeClock(elapsed func() time.Duration) Option {
 // WithRefusalLife sets how long a refusal is repeated without asking Redis.
 func WithRefusalLife(d time.Duration) Option { return func(s *settings) { s.refusalLife = d } }
 
+// Beat sends a heartbeat now, and waits until it is on its way.
+func (s *Store) Beat() {
+	if l := s.link.Load(); l != nil {
+		for l.beat(); l.queued() > 0; {
+			time.Sleep(pollEvery)
+		}
+	}
+}
+
 // Die ends s as a crash would: it gives nothing back, and says no farewell.
 func (s *Store) Die() {
 	if l := s.link.Load(); l != nil {

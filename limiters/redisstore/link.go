@@ -36,7 +36,8 @@ type link struct {
 	// These are the sender's.
 	exchange exchange
 	deadline deadline
-	opened   time.Duration
+	// newsAt is when the other nodes will all have been heard from again.
+	newsAt time.Duration
 
 	mu       sync.Mutex
 	queue    []*batch
@@ -49,30 +50,30 @@ type link struct {
 
 func newLink(s *Store, client rueidis.Client) *link {
 	return &link{
-		store: s, broken: make(chan struct{}), wake: make(chan struct{}, 1), opened: s.elapsed(),
+		store: s, broken: make(chan struct{}), wake: make(chan struct{}, 1),
 		exchange: exchange{store: s, client: client, cluster: client.Mode() == rueidis.ClientModeCluster, positions: map[key]int{}},
 		batches:  sync.Pool{New: func() any { return new(batch) }},
 	}
 }
 
 // ask has Redis decide a call. The results are set only if it is answered.
-func (l *link) ask(ctx context.Context, what action, charges []limiters.Charge) (ok bool, o outcome) {
+func (l *link) ask(ctx context.Context, what action, charges []limiters.Charge, elapsed time.Duration) (ok bool, o outcome) {
 	direct := l.canWaitBlind(ctx)
 	l.mu.Lock()
-	b := l.openBatchLocked(len(charges))
+	b := l.openBatchLocked(len(charges), elapsed)
 	if b == nil {
 		l.mu.Unlock()
 		return false, unanswered
 	}
 	number := b.add(&l.store.terms, what, charges)
 	if b.done == nil {
-		b.awaited = l.store.elapsed()
+		b.awaited = elapsed
 	}
 	b.users.Add(1)
 	defer l.release(b)
 	if direct && !l.sending && l.strikes == 0 {
 		l.sending = true
-		l.sendFirstLocked(true)
+		l.sendFirstLocked(true, elapsed)
 		l.sending = false
 		l.wakeLocked()
 		o = b.outcome
@@ -124,7 +125,7 @@ func (l *link) waitAndUnlock(ctx context.Context, b *batch, number int) outcome 
 }
 
 // tell queues refunds, for which nobody waits.
-func (l *link) tell(refunds ...limiters.Charge) {
+func (l *link) tell(refunds ...entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range refunds {
@@ -133,27 +134,52 @@ func (l *link) tell(refunds ...limiters.Charge) {
 	l.wakeLocked()
 }
 
-func (l *link) refundLocked(c *limiters.Charge) {
-	if b := l.openBatchLocked(1); b != nil {
-		b.add(&l.store.terms, refund, []limiters.Charge{*c})
+func (l *link) refundLocked(e *entry) {
+	if b := l.openBatchLocked(1, l.store.elapsed()); b != nil {
+		b.calls, b.entries = append(b.calls, call{from: len(b.entries), to: len(b.entries) + 1}), append(b.entries, *e)
+		b.entries[len(b.entries)-1].action = refund
 	}
-	if !isPlace(*c) {
-		l.store.refusals.forget(c.ID, l.store.elapsed())
+	if !e.key.places {
+		l.store.refusals.forget(e.ID, l.store.elapsed())
 	}
+}
+
+// payLocked queues some of the arrears, and leaves room in their batch for callers.
+func (l *link) payLocked() {
+	s := l.store
+	if s.arrears.keys.Load() == 0 {
+		return
+	}
+	elapsed := s.elapsed()
+	if b := l.openBatchLocked(batchEntries/2, elapsed); b != nil {
+		s.arrears.collect(s.clockAt(elapsed), batchEntries/2, func(charges []limiters.Charge) { b.add(&s.terms, pay, charges) })
+	}
+}
+
+// open lets calls use the link, unless it has broken. The arrears go first.
+func (l *link) open() (opened bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err == nil {
+		l.payLocked()
+		l.wakeLocked()
+		l.store.setUp(l)
+	}
+	return l.err == nil
 }
 
 // beat queues a heartbeat.
 func (l *link) beat() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if b := l.openBatchLocked(0); b != nil {
+	if b := l.openBatchLocked(0, l.store.elapsed()); b != nil {
 		b.heartbeat = true
 	}
 	l.wakeLocked()
 }
 
 // openBatchLocked returns a queued batch with room for so many entries, or nil.
-func (l *link) openBatchLocked(entries int) *batch {
+func (l *link) openBatchLocked(entries int, elapsed time.Duration) *batch {
 	if n := len(l.queue); n > 0 {
 		if b := l.queue[n-1]; b.outcome == pending && len(b.entries)+entries <= batchEntries {
 			return b
@@ -164,7 +190,7 @@ func (l *link) openBatchLocked(entries int) *batch {
 	}
 	b := l.batches.Get().(*batch)
 	b.entries, b.calls, b.heartbeat, b.outcome, b.done = b.entries[:0], b.calls[:0], false, pending, nil
-	b.opened = l.store.elapsed()
+	b.opened = elapsed
 	b.users.Store(1)
 	l.queue = append(l.queue, b)
 	return b
@@ -193,7 +219,7 @@ func (l *link) serve() {
 		}
 		l.mu.Lock()
 		for len(l.queue) > 0 {
-			l.sendFirstLocked(false)
+			l.sendFirstLocked(false, l.store.elapsed())
 		}
 		l.sending = false
 		l.mu.Unlock()
@@ -201,8 +227,8 @@ func (l *link) serve() {
 }
 
 // sendFirstLocked unlocks while it waits. A batch is sent even if its callers
-// have timed out, so that Redis counts what they may have been allowed.
-func (l *link) sendFirstLocked(direct bool) {
+// have timed out, since it may hold refunds too.
+func (l *link) sendFirstLocked(direct bool, start time.Duration) {
 	s, b := l.store, l.queue[0]
 	l.queue, l.inFlight = slices.Delete(l.queue, 0, 1), b
 	defer l.release(b)
@@ -212,12 +238,14 @@ func (l *link) sendFirstLocked(direct bool) {
 	if direct {
 		wait = s.timeout
 	}
-	start := s.elapsed()
-	ctx := l.deadline.in(wait)
-	err := l.exchange.send(ctx, b)
-	prompt := s.elapsed()-start <= s.timeout
-	if err == nil {
-		l.exchange.remember(b)
+	var err error
+	var prompt bool
+	if len(b.calls) > 0 {
+		if err = l.exchange.send(l.deadline.in(wait), b, start); err == nil {
+			end := s.elapsed()
+			prompt = end-start <= s.timeout
+			l.exchange.remember(b, end)
+		}
 	}
 
 	l.mu.Lock()
@@ -235,24 +263,29 @@ func (l *link) sendFirstLocked(direct bool) {
 	l.inFlight = nil
 	if b.heartbeat && l.err == nil {
 		l.mu.Unlock()
-		err = s.heartbeat(ctx, l)
+		err = s.heartbeat(l.deadline.in(s.patience()), l)
 		if l.mu.Lock(); err != nil {
 			l.failLocked(err)
 		}
 	}
+	// Each answer lets more be paid, so little is lost if the link breaks.
+	if err == nil && (len(l.queue) <= 1 || b.heartbeat) {
+		l.payLocked()
+	}
 }
 
-// settleLocked hands over what Redis charged, and gives back what nobody will use.
+// settleLocked hands over what Redis charged, and gives back what nobody will
+// use. A call that was decided alone meanwhile is paid for with the arrears.
 func (l *link) settleLocked(b *batch) {
 	for i := range b.calls {
 		c := &b.calls[i]
 		for j := c.from; j < c.to; j++ {
 			switch e := &b.entries[j]; {
 			case !e.Made:
-			case !c.ok && b.outcome == pending || c.left || b.outcome != pending && e.terms.holdsPlaces():
-				l.refundLocked(&e.Charge)
+			case !c.ok || c.left || b.outcome != pending:
+				l.refundLocked(e)
 				e.Made = false
-			case e.terms.holdsPlaces():
+			case e.key.places:
 				l.store.places.add(e.ID, e.Cost)
 			}
 		}

@@ -85,6 +85,18 @@ func on(q *limiters.Quota, holder, cost int) charge {
 	return charge{Quota: q, ID: limiters.ID{Family: 7, Holder: [2]uint64{uint64(holder), 1}}, Cost: cost}
 }
 
+// periods returns a call to a rule that has several, and enforces the first.
+func periods(holder, cost int, quotas ...*limiters.Quota) (call []charge) {
+	for i, q := range quotas {
+		c := on(q, holder, cost)
+		if c.ID.Family += uint64(i); i > 0 {
+			c.Role = limiters.Counted
+		}
+		call = append(call, c)
+	}
+	return call
+}
+
 // open returns a Store that is closed with the test.
 func open(t testing.TB, url string, options ...redisstore.Option) *redisstore.Store {
 	t.Helper()

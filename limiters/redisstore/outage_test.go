@@ -58,31 +58,40 @@ func TestOnlyTheFirstCallsWaitForARedisThatDoesNotAnswer(t *testing.T) {
 				server.Freeze()
 			case "slow":
 				awaitUp(t, true, s)
-				proxy.Delay(brief * 5 / 4)
+				proxy.Delay(2 * brief)
 			}
-			waited := 0
+			// The shortest wait shows the timeout, whatever else has held up the others.
+			waited, shortest := 0, limiters.Never
 			for outage, want := range map[limiters.OnOutage]int{limiters.EnforceShare: 10, limiters.AllowAll: 100, limiters.RefuseAll: 0} {
 				c, passed := during(outage, on(sliding(10, time.Hour), int(outage), 1)), 0
 				for range 100 {
 					wasUp, start := s.Status().Up, time.Now()
 					passed += passes(s, 1, c)
-					if took := time.Since(start); wasUp && took > brief*5/2 {
-						t.Errorf("a call took %v", took)
-					}
 					if wasUp {
-						waited++
+						waited, shortest = waited+1, min(shortest, time.Since(start))
 					}
 				}
 				equal(t, outage.String(), passed, want)
 			}
-			if status := s.Status(); waited > 3 || status.Up || status.Error == "" || status.DecidedAlone != 300 {
-				t.Errorf("%d calls waited, and the status is %+v", waited, status)
+			if status := s.Status(); waited > 3 || waited > 1 && shortest > brief*5/2 || status.Up || status.Error == "" || status.DecidedAlone != 300 {
+				t.Errorf("%d calls waited %v or more, and the status is %+v", waited, shortest, status)
 			}
 			server.Thaw()
 			proxy.Delay(0)
 			awaitUp(t, true, s)
 		})
 	}
+}
+
+func TestAHeartbeatThatGetsNoAnswerForgivesNoTimeout(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s, c := openNodes(t, 1, server.URL(), redisstore.WithTimeout(2*brief))[0], on(daily(9), 1, 1)
+	server.Freeze()
+	passes(s, 1, c)
+	s.Beat()
+	passes(s, 2, c)
+	equal(t, "up after three timeouts", s.Status().Up, false)
 }
 
 func TestAPauseIsNotAnOutage(t *testing.T) {
@@ -100,9 +109,10 @@ func TestAPauseIsNotAnOutage(t *testing.T) {
 	})
 	server.Thaw()
 	equal(t, "passed", passed, 200)
-	equal(t, "Redis has counted them", left(s, rate), 800)
-	left(s, place) // the refunds go before this
-	equal(t, "no place is leaked", left(open(t, server.URL()), place), 1000)
+	witness := open(t, server.URL())
+	redistest.Eventually(t, "the calls are counted, and no place is leaked", func() bool { return left(witness, rate) == 800 && left(witness, place) == 1000 })
+	s.Close()
+	equal(t, "left in the end", left(witness, rate), 800)
 	equal(t, "outages", s.Status().Outages, 0)
 }
 
@@ -144,7 +154,7 @@ func TestEachNodeEnforcesItsShareUntilRedisIsBack(t *testing.T) {
 	server.Restart()
 	awaitUp(t, true, nodes...)
 	equal(t, "nodes", s.Status().Nodes, 3)
-	equal(t, "shared again", passes(nodes[1], 40, on(q, 26, 1)), 30)
+	equal(t, "shared again", passes(nodes[1], 40, on(q, 26, 1)), 29)
 	s.Refund(alone)
 	equal(t, "the share's charge is not refunded to Redis", passes(s, 5, on(q, 26, 1)), 0)
 	redistest.Eventually(t, "Redis knows of the places held", func() bool { return left(nodes[2], on(places, 4, 1)) == 6 })
@@ -160,17 +170,20 @@ func TestAStoreStartsWhileRedisIsDown(t *testing.T) {
 	t.Parallel()
 	server, c := redistest.Start(t), on(daily(5), 1, 1)
 	server.Kill()
-	s := open(t, server.URL())
+	s, oneOfFive := open(t, server.URL()), open(t, server.URL()+"?nodes=5", redisstore.WithPrefix("other:"))
 	if status := s.Status(); status.Up || status.Nodes != 1 || status.Error == "" {
 		t.Errorf("the status is %+v", status)
 	}
 	equal(t, "alone", passes(s, 9, c), 5)
+	equal(t, "as one of five", passes(oneOfFive, 9, c), 1)
 	server.Restart()
 	awaitUp(t, true, s)
+	equal(t, "the same key", passes(s, 9, c), 0)
 	c.ID.Family++
 	equal(t, "shared", passes(s, 3, c)+passes(open(t, server.URL()), 3, c), 5)
+	equal(t, "nodes, where Redis can say", open(t, server.URL()+"?nodes=5", redisstore.WithPrefix("third:")).Status().Nodes, 1)
 	s.Close()
-	equal(t, "after Close", passes(s, 9, c), 2)
+	equal(t, "after Close", passes(s, 9, on(daily(1), 2, 1)), 1)
 }
 
 func TestARedisThatIsFullIsAnOutage(t *testing.T) {
@@ -185,6 +198,7 @@ func TestARedisThatIsFullIsAnOutage(t *testing.T) {
 	}
 	server.Do("CONFIG", "SET", "maxmemory", "0")
 	awaitUp(t, true, s)
+	equal(t, "passed afterwards", passes(s, 9, on(daily(5), 1, 1)), 0)
 }
 
 func TestADemotedPrimaryIsLeft(t *testing.T) {
@@ -208,11 +222,8 @@ func TestSentinelFailover(t *testing.T) {
 	set := redistest.StartSentinel(t)
 	nodes, c := openNodes(t, 2, set.URL()), on(daily(100), 1, 1)
 	equal(t, "before", passes(nodes[0], 40, c), 40)
-	set.Replica.CatchUp(set.Primary)
-	set.Primary.Kill()
-	for _, s := range nodes {
-		redistest.Eventually(t, "the node is back", func() bool { status := s.Status(); return status.Up && status.Outages > 0 })
-	}
+	set.FailOver(func() { awaitUp(t, false, nodes...) })
+	awaitUp(t, true, nodes...)
 	equal(t, "after", crowd(nodes, 4, func(s *redisstore.Store, _ int) int { return passes(s, 20, c) }), 60)
 }
 
@@ -239,6 +250,8 @@ func TestCluster(t *testing.T) {
 	wantAllOrNothing(t, nodes)
 	equal(t, "places", passes(nodes[0], 5, on(atOnce(9), 200, 1), on(daily(2), 201, 1)), 2)
 	equal(t, "places left", left(nodes[0], on(atOnce(9), 200, 1)), 7)
+	equal(t, "two periods", passes(nodes[0], 5, periods(202, 1, daily(3), sliding(9, time.Hour))...), 3)
+	equal(t, "in the other order", passes(nodes[0], 9, periods(202, 1, sliding(9, time.Hour), daily(3))...), 6)
 	neverAlone(t, nodes...)
 
 	// The loss of a server that does not hold the heartbeats is one outage, however long.

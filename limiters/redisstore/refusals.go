@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/adaptived/adaptived/limiters"
@@ -13,7 +14,11 @@ const refusalLife = 100 * time.Millisecond
 // refusals holds the accounts that Redis has just shown to have no room. Other
 // nodes can only spend more, so what these refuse Redis would refuse too. A key
 // has one slot, and displaces whichever key had it.
-type refusals [1024]refusal
+type refusals struct {
+	slots [1024]refusal
+	// lastExpiry spares calls a look at the slots while nothing is being refused.
+	lastExpiry atomic.Int64
+}
 
 type refusal struct {
 	mu      sync.Mutex
@@ -25,10 +30,21 @@ type refusal struct {
 	refunded time.Duration
 }
 
-func (r *refusals) slot(id limiters.ID) *refusal { return &r[(id.Family^id.Holder[0])%uint64(len(r))] }
+func (r *refusals) slot(id limiters.ID) *refusal {
+	return &r.slots[(id.Family^id.Holder[0])%uint64(len(r.slots))]
+}
+
+func (r *refusals) allExpired(elapsed time.Duration) bool {
+	return int64(elapsed) >= r.lastExpiry.Load()
+}
 
 // note keeps an exhausted account, unless its batch may have gone ahead of a refund.
 func (r *refusals) note(a *account, opened, expires time.Duration) {
+	if a.exhausted {
+		r.lastExpiry.Store(max(r.lastExpiry.Load(), int64(expires)))
+	} else if r.allExpired(opened) {
+		return
+	}
 	s := r.slot(a.id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -49,8 +65,10 @@ func (r *refusals) forget(id limiters.ID, elapsed time.Duration) {
 
 // refuseAgain reports whether a call is known to have no room. It then sets the
 // results, taking the charges that it knows nothing of to have room.
-func (s *Store) refuseAgain(charges []limiters.Charge) (refused bool) {
-	elapsed := s.elapsed()
+func (s *Store) refuseAgain(charges []limiters.Charge, elapsed time.Duration) (refused bool) {
+	if s.refusals.allExpired(elapsed) {
+		return false
+	}
 	for i := range charges {
 		c := &charges[i]
 		c.Result, c.Made = limiters.Result{OK: true}, false

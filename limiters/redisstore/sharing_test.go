@@ -163,13 +163,14 @@ func TestTimeIsRediss(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	ahead := newSharedCounter(t, server, "")
-	start := time.Now()
-	// This node's clock is 30 s off, and runs a thousand times too fast.
+	// This node's clock is 30 s off, and gains a second at each call.
+	var gained atomic.Int64
 	wild := open(t, server.URL(), redisstore.WithPrefix(""), redisstore.WithScriptClock(ahead.clockKey),
-		redisstore.WithNodeClock(func() time.Duration { return 30*time.Second + 1000*time.Since(start) }))
+		redisstore.WithNodeClock(func() time.Duration { return time.Duration(30+gained.Load()) * time.Second }))
 	c, passed := on(token(1, time.Second, 10), 1, 1), 0
 	for i := range 50 {
 		ahead.setTime(midnight.Add(time.Duration(i) * 19 * ms))
+		gained.Add(1)
 		passed += passes(ahead.Store, 1, c) + passes(wild, 1, c)
 	}
 	equal(t, "passed", passed, 10)
@@ -193,7 +194,7 @@ func TestTheStoredFormat(t *testing.T) {
 		{token(10, time.Minute, 10), "q:0000000000000007:00000000000000000000000000000001", "01" + terms + "0000000000002440" + at + three + zero, 7},
 		{leaky(10, time.Minute, 10), "q:0000000000000007:00000000000000010000000000000001", "02" + terms + "0000000000002440" + at + three + zero, 0},
 		{fixed(10, time.Minute), "q:0000000000000007:00000000000000020000000000000001", "03" + terms + zero + start + three + zero, 7},
-		{sliding(10, time.Minute), "q:0000000000000007:00000000000000030000000000000001", "04" + terms + zero + at + strings.Repeat(zero, 10) + three, 7},
+		{sliding(10, time.Minute), "q:0000000000000007:00000000000000030000000000000001", "04" + terms + zero + at + three + strings.Repeat(zero, 11), 7},
 		// The node's name, its places, and the end of its lease.
 		{atOnce(10), "c:0000000000000007:00000000000000040000000000000001", "00b68a525ae81a43", 7},
 	} {
@@ -212,6 +213,17 @@ func TestTheStoredFormat(t *testing.T) {
 		reader.setTime(midnight.Add(time.Second))
 		equal(t, "what is left of "+key, left(reader.Store, c), test.remaining)
 	}
+
+	s := newSharedCounter(t, server, "periods:")
+	s.setTime(midnight.Add(time.Second))
+	hold(t, s.Store, periods(0, 3, fixed(10, time.Minute), fixed(10, day))...)
+	equal(t, "two periods", hex.EncodeToString([]byte(server.Do("GET", "periods:v1:q:0000000000000007:00000000000000000000000000000001"))),
+		"03"+terms+zero+start+three+zero+"03"+"0000000000002440"+"00000060d71d3442"+zero+start+three+zero)
+	hold(t, s.Store, on(fixed(10, time.Minute), 1, 10))
+	hold(t, s.Store, on(token(10, time.Minute, 7), 1, 0))
+	const seven, windowEnd = "0000000000001c40", "009c6a5f5ae81a43"
+	equal(t, "a bucket with a cost set aside", hex.EncodeToString([]byte(server.Do("GET", "periods:v1:q:0000000000000007:00000000000000010000000000000001"))),
+		"01"+terms+seven+at+seven+zero+three+windowEnd)
 	equal(t, "the nodes' key", server.Do("TYPE", "adaptived:v1:nodes"), "zset")
 }
 
@@ -323,6 +335,8 @@ func TestDecidingWithoutARoundTripAllocatesNothing(t *testing.T) {
 	down := open(t, "redis://"+redistest.FreeAddr(t))
 	for _, s := range []*redisstore.Store{up, down} {
 		call := hold(t, s, on(daily(1), 1, 1), on(token(1, day, 1), 2, 1))
-		equal(t, "allocations", testing.AllocsPerRun(1000, func() { s.Take(context.Background(), call) }), 0)
+		equal(t, "allocations to refuse", testing.AllocsPerRun(1000, func() { s.Take(context.Background(), call) }), 0)
 	}
+	call := append(periods(3, 1, daily(9), sliding(9, time.Hour)), on(token(1, day, 1), 4, 1))
+	equal(t, "allocations to pass and refund", testing.AllocsPerRun(1000, func() { down.Refund(hold(t, down, call...)) }), 0)
 }

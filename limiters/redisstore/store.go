@@ -3,7 +3,8 @@
 //
 // A script in Redis decides each call, on Redis's clock, and gives the answers
 // that a [limiters.Table] would. Concurrent calls share a round trip. While
-// Redis is out of reach each node enforces its share of a quota by itself.
+// Redis is out of reach each node enforces its share of a quota by itself, and
+// afterwards adds what it admitted to Redis.
 // docs/cluster.md says what holds in each failure.
 package redisstore
 
@@ -31,6 +32,7 @@ type Store struct {
 	terms    termsCache
 	refusals refusals
 	places   places
+	arrears  arrears
 	// known has what each key had spent when Redis last said, and what it has spent alone since.
 	known *limiters.Table
 
@@ -58,6 +60,8 @@ var _ limiters.Store = (*Store)(nil)
 //	redis://HOST:26379?master_set=NAME&addr=HOST2:26379    Sentinel
 //	rediss://…                                    either, with TLS
 //
+// With the parameter nodes=N, a Store that starts in an outage takes itself for one of N.
+//
 // It waits up to a second, or the timeout if that is longer, for the first
 // contact. Its only errors are a bad URL or option: if Redis is down, the Store
 // starts in an outage. Call [Store.Close] when done.
@@ -76,7 +80,8 @@ func Open(url string, options ...Option) (*Store, error) {
 	var node [8]byte
 	rand.Read(node[:])
 	s.script, s.heartbeatScript = newScript(s.source, string(node[:])), rueidis.NewLuaScript(heartbeatSource)
-	s.nodes.Store(1)
+	s.nodes.Store(int64(s.address.nodes))
+	s.arrears.most = min(s.maxKeys, maxArrears)
 	s.setClock(time.Now(), s.elapsed())
 	s.failure = errors.New("no answer yet")
 
@@ -100,6 +105,10 @@ func (s *Store) Close() {
 // for Redis no longer than the timeout, and then decides by each charge's
 // OnOutage. If ctx ends first it refuses the call; it may take [DefaultTimeout]
 // to notice a cancellation.
+//
+// Neighbouring charges to windows of different periods, with one Holder and
+// consecutive Families, are taken for the periods of one rule. They are stored
+// together and found by period, so every call must name them all.
 func (s *Store) Take(ctx context.Context, charges []limiters.Charge) bool {
 	return s.decide(ctx, take, charges)
 }
@@ -110,16 +119,16 @@ func (s *Store) Peek(ctx context.Context, charges []limiters.Charge) bool {
 }
 
 func (s *Store) decide(ctx context.Context, what action, charges []limiters.Charge) bool {
-	l := s.link.Load()
+	l, elapsed := s.link.Load(), s.elapsed()
 	switch {
 	case len(charges) == 0:
 		return true
 	case l == nil:
 		return s.decideAlone(what, charges)
-	case what == take && s.refuseAgain(charges):
+	case what == take && s.refuseAgain(charges, elapsed):
 		return false
 	}
-	switch ok, outcome := l.ask(ctx, what, charges); outcome {
+	switch ok, outcome := l.ask(ctx, what, charges, elapsed); outcome {
 	case answered:
 		return ok
 	case unanswered:
@@ -139,20 +148,24 @@ func (s *Store) decide(ctx context.Context, what action, charges []limiters.Char
 // Refund gives back the charges that are Made, and clears that mark. It does not
 // wait for Redis. In an outage, what Redis charged to a bucket or window stays spent.
 func (s *Store) Refund(charges []limiters.Charge) {
-	for i := range charges {
-		c := &charges[i]
-		if !c.Made {
-			continue
+	var room [maxPeriods]entry
+	for i, e := range appendEntries(room[:0], &s.terms, refund, charges) {
+		if e.Made {
+			s.refund(&e)
+			charges[i].Made = false
 		}
-		if isPlace(*c) {
-			s.places.add(c.ID, -c.Cost)
-		}
-		if c.Receipt.Weight > 0 && !isPlace(*c) {
-			s.refundShare(c)
-		} else if l := s.link.Load(); l != nil {
-			l.tell(*c)
-		}
-		c.Made = false
+	}
+}
+
+func (s *Store) refund(e *entry) {
+	if e.key.places {
+		s.places.add(e.ID, -e.Cost)
+	} else if e.Receipt.Weight > 0 {
+		s.refundShare(e)
+		return
+	}
+	if l := s.link.Load(); l != nil {
+		l.tell(*e)
 	}
 }
 

@@ -40,6 +40,9 @@ func newTerms(s limiters.Spec) *terms {
 
 func (t *terms) holdsPlaces() bool { return t.Algorithm == limiters.ConcurrencyAlgorithm }
 
+// blocks reports whether a bucket or window lets nothing pass.
+func (t *terms) blocks() bool { return !t.holdsPlaces() && t.largestCost() == 0 }
+
 // largestCost is the most that one call can take.
 func (t *terms) largestCost() int {
 	switch t.Algorithm {

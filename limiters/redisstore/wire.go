@@ -74,10 +74,14 @@ func flag(set bool) byte {
 	return 0
 }
 
-// appendEntry writes e for the script. extra is a refunded charge's time, or the places that this node holds.
+// finalFlag is where an entry says that it is the last to change its key, which is then written.
+const finalFlag = 4
+
+// appendEntry writes e for the script. last ends the entries that are made together. extra
+// is the time of a charge that is refunded or paid, or the places that this node holds.
 func appendEntry(to []byte, e *entry, keyNumber int, last bool, extra int) []byte {
 	queued := e.Cost < 0 || e.Cost > 0 && e.Ahead > 0 && e.Role != limiters.Counted
-	to = append(to, byte(e.action), byte(e.Role), flag(queued), flag(last))
+	to = append(to, byte(e.action), byte(e.Role), flag(queued), flag(last), 0, e.number, e.periods)
 	to = binary.LittleEndian.AppendUint32(to, uint32(keyNumber))
 	return appendNumbers(append(to, e.terms.text...), max(e.Cost, 0), extra)
 }
@@ -103,7 +107,7 @@ func readReply(result rueidis.RedisResult) (reply, error) {
 func (r *reply) next() (verdict byte, account string, err error) {
 	size := 1 + termsBytes + 3*numberBytes
 	if len(r.text) > 1 && limiters.Algorithm(r.text[1]) == limiters.SlidingWindowAlgorithm {
-		size = 1 + termsBytes + (limiters.QuotaSubWindows+2)*numberBytes
+		size += limiters.QuotaSubWindows * numberBytes
 	}
 	if len(r.text) < size {
 		return 0, "", errBadReply
@@ -128,16 +132,19 @@ func readUsage(account string, t *terms, u *limiters.Usage) {
 		u.Counts[0], u.Part, u.Parts = numberAt(numbers, 1), numberAt(numbers, 2), int(t.Period.Microseconds())
 		return
 	}
-	for i := range u.Counts {
-		u.Counts[i] = numberAt(numbers, i+1)
+	for i := range limiters.QuotaSubWindows {
+		u.Counts[i] = numberAt(numbers, i+3)
 	}
+	u.Counts[limiters.QuotaSubWindows] = numberAt(numbers, 1)
 }
 
 // run is one call of the script.
 type run struct {
 	keys    []string
 	entries []byte
-	reply   reply
+	// leases says that some key is a concurrency rule's.
+	leases bool
+	reply  reply
 }
 
 // script is quotas.lua, with the arguments that never change.
@@ -153,11 +160,14 @@ func newScript(source, node string) script {
 }
 
 func (s *script) command(client rueidis.Client, r *run, withSource bool) rueidis.Completed {
-	keys, entries := int64(len(r.keys)), rueidis.BinaryString(r.entries)
-	if withSource {
-		return client.B().Eval().Script(s.source).Numkeys(keys).Key(r.keys...).Arg(s.node, entries, s.lease).Build()
+	keys, arguments := int64(len(r.keys)), []string{rueidis.BinaryString(r.entries), s.node, s.lease}
+	if !r.leases {
+		arguments = arguments[:1]
 	}
-	return client.B().Evalsha().Sha1(s.digest).Numkeys(keys).Key(r.keys...).Arg(s.node, entries, s.lease).Build()
+	if withSource {
+		return client.B().Eval().Script(s.source).Numkeys(keys).Key(r.keys...).Arg(arguments...).Build()
+	}
+	return client.B().Evalsha().Sha1(s.digest).Numkeys(keys).Key(r.keys...).Arg(arguments...).Build()
 }
 
 // execute makes the runs in one round trip, and sets their replies. With an
