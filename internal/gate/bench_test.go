@@ -19,10 +19,10 @@ func BenchmarkRefusal(b *testing.B) {
 	})
 }
 
-// BenchmarkCall compares a call that is timed with one that is not. The first
-// includes the law's work on it, at the ticks of 50,000 calls a second.
+// BenchmarkCall includes the timing of calls and the law's work on them, at the
+// ticks of three rates. At the lowest, every call is timed.
 func BenchmarkCall(b *testing.B) {
-	for name, callsPerTick := range map[string]int{"timed": 500, "untimed": 1 << 30} {
+	for name, callsPerTick := range map[string]int{"5,000 a second": 50, "50,000 a second": 500, "back to back": 1 << 30} {
 		b.Run(name, func(b *testing.B) {
 			start := time.Now()
 			g := New(Config{

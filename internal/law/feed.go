@@ -72,3 +72,13 @@ func (k *knee) unloadedLevel() int {
 	}
 	return k.surge.usualTop()
 }
+
+// callsToTime is how many calls to time before the next step. Timing a call costs
+// more than admitting it, so a service at its usual level has only a few timed.
+func (k *knee) callsToTime(inFlight int) int {
+	const whileCalm = 64
+	if k.queueing || inFlight > k.surge.usualTop() {
+		return k.ledger.room()
+	}
+	return min(whileCalm, k.ledger.room())
+}

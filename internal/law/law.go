@@ -66,7 +66,7 @@ func (l *Law) Step(c Config, s Sample) Limits {
 		NoLoad:    seconds(k.plan.noLoad),
 		Brake:     1,
 		MaxWait:   seconds(waitShare * c.Allowance.Seconds()),
-		TimeCalls: k.ledger.room(),
+		TimeCalls: k.callsToTime(s.InFlight),
 	}
 	if limit := k.limit(s, elapsed); l.stall.active {
 		limits.bind(Stalled, l.stall.limit(s))
