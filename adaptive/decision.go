@@ -105,7 +105,9 @@ func (d Decision) Exempt() bool { return d.entry != nil && d.entry.exempt }
 
 // Done reports how an admitted call ended and frees its places. A second Done,
 // on d or on a copy of it, does nothing; nor does one after a refusal.
-func (d Decision) Done(outcome Outcome) {
+func (d Decision) Done(outcome Outcome) { d.end(outcome) }
+
+func (d *Decision) end(outcome Outcome) {
 	d.report(outcome)
 	if d.bill.bill != nil {
 		d.bill.end()
@@ -126,11 +128,7 @@ func (d *Decision) report(outcome Outcome) {
 
 // Keep promises that [Decision.Done] will be called, so the call's places in
 // concurrency rules do not lapse at the lease timeout.
-func (d Decision) Keep() {
-	if d.bill.bill != nil {
-		d.bill.keep()
-	}
-}
+func (d Decision) Keep() { d.bill.keep() }
 
 // hasCheaperAnswer reports whether the policy or the mode would degrade the call
 // if the adaptive limit or the breaker turned it away.

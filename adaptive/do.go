@@ -21,14 +21,15 @@ type NotFailure func(error) bool
 func Do[T any](ctx context.Context, l *Limiter, r Request, work func(context.Context) (T, error),
 	fallback degrade.Func[T], notFailures ...NotFailure,
 ) (value T, err error) {
-	d, err := l.Admit(ctx, r)
+	var d Decision
+	err = l.decide(ctx, &r, &d, route{})
 	degradable := d.Degrade
 	if err == nil {
-		d.Keep()
+		d.bill.keep()
 		outcome := Failure
 		func() {
-			defer func() { d.Done(outcome) }()
-			value, err = work(l.Within(ctx, r, d))
+			defer func() { d.end(outcome) }()
+			value, err = work(l.within(ctx, &r, &d))
 			outcome, degradable = judge(ctx, err, notFailures)
 		}()
 	}

@@ -62,6 +62,9 @@ func (b *bill) vacateLocked() {
 }
 
 func (r billRef) keep() {
+	if r.bill == nil {
+		return
+	}
 	s := &r.bill.lease
 	s.mu.Lock()
 	defer s.mu.Unlock()

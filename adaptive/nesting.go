@@ -18,9 +18,14 @@ type parentCall struct {
 	// breaker is a hash of its name, because keeping the name would move the
 	// caller's whole Request to the heap.
 	breaker uint64
-	// rules has the family of each rule that the call met, in order of value.
-	rules []uint64
-	bill  billRef
+	// rules is nil if the call met none.
+	rules *rulesMet
+}
+
+type rulesMet struct {
+	// families is in order of value.
+	families []uint64
+	bill     billRef
 }
 
 func (p *parentCall) Value(key any) any {
@@ -37,23 +42,27 @@ func (p *parentCall) Value(key any) any {
 //
 // [Do] and the middleware do this themselves.
 func (l *Limiter) Within(ctx context.Context, r Request, d Decision) context.Context {
+	return l.within(ctx, &r, &d)
+}
+
+func (l *Limiter) within(ctx context.Context, r *Request, d *Decision) context.Context {
 	if d.entry == nil || d.entry.exempt {
 		return ctx
 	}
 	var p *parentCall
 	if d.bill.live() {
-		withRoom := new(struct {
-			parentCall
-			room [2]uint64
+		whole := new(struct {
+			call  parentCall
+			rules rulesMet
+			room  [3]uint64
 		})
-		p = &withRoom.parentCall
-		p.bill = d.bill
-		p.rules = append(withRoom.room[:0], d.bill.bill.met...)
-		slices.Sort(p.rules)
+		whole.rules = rulesMet{append(whole.room[:0], d.bill.bill.met...), d.bill}
+		slices.Sort(whole.rules.families)
+		p, whole.call.rules = &whole.call, &whole.rules
 	} else {
 		p = new(parentCall)
 	}
-	p.Context, p.limiter, p.pass, p.breaker = ctx, l, d.pass, maphash.String(l.seed, d.entry.breakerName(&r))
+	p.Context, p.limiter, p.pass, p.breaker = ctx, l, d.pass, maphash.String(l.seed, d.entry.breakerName(r))
 	p.nested = d.nested
 	return p
 }
@@ -84,7 +93,10 @@ func (p *parentCall) shares(g *gate.Gate, breaker string) (place, permit bool) {
 // inherits only the places that it still holds.
 func (p *parentCall) met(rule *plannedRule) bool {
 	return p.orOuter(func(p *parentCall) bool {
-		_, met := slices.BinarySearch(p.rules, rule.family)
-		return met && (p.pass.Live() || rule.holds && p.bill.live())
+		if p.rules == nil {
+			return false
+		}
+		_, met := slices.BinarySearch(p.rules.families, rule.family)
+		return met && (p.pass.Live() || rule.holds && p.rules.bill.live())
 	})
 }

@@ -57,11 +57,7 @@ func (a *account) decide(now instant, cost int) Result {
 	case LeakyBucketAlgorithm:
 		return q.leak.decide(&a.level, now, cost)
 	case SlidingWindowAlgorithm:
-		t := a.tally(new(tally))
-		position, counts := t.of(q)
-		r := q.sliding.decide(position, counts, now, cost)
-		a.setTally(t)
-		return r
+		return a.decideSliding(q, now, cost)
 	case FixedWindowAlgorithm:
 		c := a.fixedCount()
 		r := q.fixed.decide(&c, now, cost)
@@ -79,10 +75,7 @@ func (a *account) charge(cost int) {
 	case q.spec.Algorithm.IsBucket():
 		a.level.charge(q.rate(), cost)
 	case q.spec.Algorithm == SlidingWindowAlgorithm:
-		t := a.tally(new(tally))
-		position, counts := t.of(q)
-		q.sliding.charge(position, counts, cost)
-		a.setTally(t)
+		a.chargeSliding(q, cost)
 	default:
 		a.level.spent.lo += uint64(cost)
 	}
@@ -93,10 +86,7 @@ func (a *account) refund(taken instant, cost int) {
 	case TokenBucketAlgorithm, LeakyBucketAlgorithm:
 		a.level.refund(q.rate(), cost, cost)
 	case SlidingWindowAlgorithm:
-		t := a.tally(new(tally))
-		position, counts := t.of(q)
-		q.sliding.refund(position, counts, taken, cost)
-		a.setTally(t)
+		a.refundSliding(q, taken, cost)
 	case FixedWindowAlgorithm:
 		c := a.fixedCount()
 		q.fixed.refund(&c, taken, cost)
@@ -113,7 +103,7 @@ func (a *account) untilUnused(now instant) time.Duration {
 	case q.spec.Algorithm == ConcurrencyAlgorithm:
 		return Unknown
 	case q.spec.Algorithm == SlidingWindowAlgorithm:
-		due = q.sliding.emptyAt(a.tally(new(tally)).of(q))
+		due = a.slidingEmptyAt(q)
 	case a.level.spent == uint128{}:
 	case q.spec.Algorithm == FixedWindowAlgorithm:
 		due = a.level.at.add(q.spec.Period)

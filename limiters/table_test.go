@@ -61,6 +61,16 @@ func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
 			table.TakeAt(now, c)
 			equal(t, "result", c[0].Result, alone[key].TakeAt(now, c[0].Cost))
 			equal(t, "peek", peeked, c[0].Result)
+			if c[0].Made && s.Algorithm != limiters.LeakyBucketAlgorithm {
+				look, size := []limiters.Charge{{Quota: quota, ID: c[0].ID}}, s.Limit
+				if s.Algorithm.IsBucket() {
+					size = s.Burst
+				}
+				for early := range time.Duration(2) {
+					table.PeekAt(now.Add(c[0].Reset-early), look)
+					equal(t, "all is back", look[0].Result.Remaining == size, early == 0)
+				}
+			}
 			if c[0].Made && rapid.Bool().Draw(t, "refund") {
 				alone[key].RefundAt(now, c[0].Cost)
 				table.Refund(c)
