@@ -2,6 +2,8 @@ package bench
 
 import (
 	"context"
+	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -32,7 +34,6 @@ func BenchmarkRedis(b *testing.B) {
 		{"100000-keys", 1, 256, 100_000, 3600, true},
 		{"hot-key", 1, 256, 1, 100_000_000, true},
 		{"over-limit", 1, 256, 1, 1, false},
-		{"one-caller", 1, 1, 100_000, 3600, true},
 		// No two calls share a run of the script, as in a large Cluster.
 		{"64-nodes", 64, 64, 100_000, 3600, true},
 	} {
@@ -54,31 +55,76 @@ func BenchmarkRedis(b *testing.B) {
 					_, err := nodes[caller%len(nodes)].Allow(ctx, adaptive.Request{Key: key})
 					return err == nil
 				})
-				for _, node := range nodes {
-					if alone := node.Status().Store.DecidedAlone; alone > 0 {
-						b.Fatalf("%d calls were decided without Redis", alone)
-					}
-				}
+				wantNoneAlone(b, nodes...)
 			})
 		}
 	}
+}
+
+// BenchmarkRedisOneCaller lets the three take short turns. A round trip's time
+// drifts by more than they differ, so one long run of each would say little.
+func BenchmarkRedisOneCaller(b *testing.B) {
+	const turn = 200
+	server, load := redistest.Start(b), redisLoad{keys: 100_000, limit: 3600}
+	client := redis.NewClient(&redis.Options{Addr: server.Addr})
+	defer client.Close()
+	peer, ctx := redis_rate.NewLimiter(client), context.Background()
+	names := []string{"redis_rate", adaptive.TokenBucket.String(), adaptive.SlidingWindow.String()}
+	allows := []func(key string) bool{func(key string) bool { return must(peer.Allow(ctx, key, redis_rate.PerHour(load.limit))).Allowed > 0 }}
+	for _, algorithm := range []adaptive.Algorithm{adaptive.TokenBucket, adaptive.SlidingWindow} {
+		node := load.node(b, server, algorithm)
+		defer wantNoneAlone(b, node)
+		allows = append(allows, func(key string) bool {
+			_, err := node.Allow(ctx, adaptive.Request{Key: key})
+			return err == nil
+		})
+	}
+	keys, rates := load.keyNames(), make([][]float64, len(allows))
+	for round := 0; b.Loop(); round++ {
+		for _, i := range rand.Perm(len(allows)) {
+			start := time.Now()
+			for call := range turn {
+				if !allows[i](keys[(round*turn+call)%len(keys)]) {
+					b.Fatalf("%s refused a call", names[i])
+				}
+			}
+			rates[i] = append(rates[i], turn/time.Since(start).Seconds())
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for i, name := range names {
+		b.ReportMetric(slices.Sorted(slices.Values(rates[i]))[len(rates[i])/2], name+"/s")
+	}
+}
+
+func wantNoneAlone(b *testing.B, nodes ...*adaptive.Limiter) {
+	for _, node := range nodes {
+		if alone := node.Status().Store.DecidedAlone; alone > 0 {
+			b.Errorf("%d calls were decided without Redis", alone)
+		}
+	}
+}
+
+func (l redisLoad) keyNames() []string {
+	keys := make([]string, l.keys)
+	for i := range keys {
+		keys[i] = "user-" + strconv.Itoa(i)
+	}
+	return keys
 }
 
 func (l redisLoad) node(b *testing.B, server *redistest.Server, algorithm adaptive.Algorithm) *adaptive.Limiter {
 	// With a long timeout, a pause of the machine cannot flatter the figure.
 	store := must(redisstore.Open(server.URL(), redisstore.WithTimeout(10*time.Second)))
 	b.Cleanup(store.Close)
-	rule := adaptive.Rule{Name: "per-key", Per: []string{"key"}, Algorithm: algorithm, Limit: adaptive.Per(float64(l.limit), time.Hour), Shared: true}
+	rule := adaptive.Rule{Name: algorithm.String(), Per: []string{"key"}, Algorithm: algorithm, Limit: adaptive.Per(float64(l.limit), time.Hour), Shared: true}
 	limiter := must(adaptive.New(adaptive.WithStore(store), adaptive.WithMinQPS(1e9), adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{rule}})))
 	b.Cleanup(func() { limiter.Close() })
 	return limiter
 }
 
 func (l redisLoad) measure(b *testing.B, server *redistest.Server, allow func(ctx context.Context, caller int, key string) bool) {
-	keys := make([]string, l.keys)
-	for i := range keys {
-		keys[i] = "user-" + strconv.Itoa(i)
-	}
+	keys := l.keyNames()
 	server.Do("FLUSHALL")
 	allow(context.Background(), 0, keys[0])
 	var next, wrong atomic.Int64

@@ -1,7 +1,7 @@
 -- Decides a batch of calls in order, reading and writing each key once.
 -- wire.go writes the arguments and reads the reply; docs/cluster.md has the
 -- stored format. Times are in microseconds, and every number is a whole one
--- below 2^52, so doubles hold them and their sums exactly.
+-- below 2^52, as is ten times a period, so doubles hold them and their sums exactly.
 --
 -- Every run makes the script's functions and tables anew, and a lone call pays
 -- for them all. So accounts stay strings, and functions share few variables.
@@ -43,8 +43,9 @@ end
 -- into its own the second is, in 1/period.
 local function subWindows(from, to, period)
   local fromOffset, toOffset = from % period, to % period
-  local number, into = muldiv(toOffset, 10, period)
-  return (to - toOffset - from + fromOffset) / period * 10 + number - muldiv(fromOffset, 10, period), into
+  local into = toOffset * 10 % period
+  local within = toOffset * 10 - into - (fromOffset * 10 - fromOffset * 10 % period)
+  return (to - toOffset - from + fromOffset) / period * 10 + within / period, into
 end
 
 -- Reads an account as of now, with its size and how much of that is used. Terms
@@ -54,7 +55,8 @@ local function current(account, now)
   if #account == 25 then
     algorithm, limit, period, burst = struct.unpack('<Bddd', account)
     at, x, y, used = algorithm == 3 and now - now % period or now, 0, 0, 0
-    tail = algorithm == 4 and string.rep('\0\0\0\0\0\0\0\0', 10) or ''
+    -- Ten zeros, written out because string.rep is slow.
+    tail = algorithm == 4 and '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0' or ''
   else
     algorithm, limit, period, burst, at, x, y = struct.unpack('<Bdddddd', account)
     tail, used = #account > 49 and account:sub(50) or '', x
@@ -159,7 +161,7 @@ local function rarities(now)
       x, y, aside = x + due, rest > 0 and part + 1 or part, aside - due
       if y == period then x, y = x + 1, 0 end
     elseif algorithm ~= was or period ~= oldPeriod then
-      local back = now + lifeOf(now, current(account, now))
+      local back = now + math.ceil(lifeOf(now, current(account, now)))
       if was == 4 then
         -- Each count is charged as of the latest time at which it can have been spent.
         local counts, moved = {read('<dddddddddd', tail)}, pack('<c25ddd', terms, start, 0, 0) .. blank
@@ -174,7 +176,7 @@ local function rarities(now)
       end
       local spent = aside + (was == 2 and (y > 0 and x + 1 or x) or used)
       at, x, y, tail = start, algorithm > 2 and spent or min(spent, size), 0, blank
-      aside, lapse = spent - x, math.ceil(back)
+      aside, lapse = spent - x, back
     end
     if algorithm <= 2 then tail = aside > 0 and pack('<dd', aside, lapse) or '' end
     return pack('<c25ddd', terms, at, x, y) .. tail
@@ -285,7 +287,7 @@ while position < #entries do
       rare = rare or rarities(now)
       account, before, after = rare.find(value, wanted, position, number, periods, action == 2)
       if not account then
-        account, before, after = wanted, false, ''
+        account, before, after = wanted, false, '' -- so the value stays as it is
       elseif action == 2 then
         account = rare.refund(account, cost, extra)
       elseif account:sub(1, 25) ~= wanted then
@@ -323,10 +325,9 @@ while position < #entries do
       verdict, x, used = 'm', x + cost, used + cost
       if algorithm == 5 then y = y + cost end
     end
-    local head = pack('<c25ddd', terms, at, x, y)
-    account = tail == '' and head or head .. tail
+    account = pack('<c25dddc0', terms, at, x, y, tail)
     if before then value = before == '' and after == '' and account or before .. account .. after end
-    reply[length + 1], reply[length + 2], length = verdict, algorithm == 4 and account or head, length + 2
+    reply[length + 1], reply[length + 2], length = verdict, (algorithm == 4 or tail == '') and account or account:sub(1, 49), length + 2
     -- Key 0 is none. It stands in under a quota that blocks, which would never refill an account.
     if action ~= 1 and key > 0 then values[key] = value end
 

@@ -10,7 +10,7 @@ import (
 // These bounds keep the script's arithmetic exact.
 const (
 	maxCount  = 1_000_000_000_000_000
-	maxPeriod = 100 * 365 * 24 * time.Hour
+	maxPeriod = 3660 * 24 * time.Hour
 )
 
 // maxTerms is more than a policy has. At the bound the cache starts afresh.
