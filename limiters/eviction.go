@@ -40,11 +40,11 @@ func (a *account) rank(now instant) rank {
 
 // placesFor returns how many of so many new keys can be held. It drops other keys
 // to that end or, unless commit is set, only counts those that it could.
-func (t *Table) placesFor(now instant, keys int64, firstShard int, commit bool) int64 {
+func (t *Table) placesFor(now instant, keys int64, commit bool) int64 {
 	free := func() int64 { return t.maxKeys - t.held.Load() }
 	if commit {
 		for {
-			if places := free(); places >= keys || !t.evict(now, firstShard) {
+			if places := free(); places >= keys || !t.evict(now) {
 				return places
 			}
 		}
@@ -52,7 +52,7 @@ func (t *Table) placesFor(now instant, keys int64, firstShard int, commit bool) 
 	places := free()
 	if places < keys {
 		now = min(now, t.clock.now())
-		t.search(now, firstShard, func(s *shard) bool {
+		t.search(now, t.nextEvicted.Load(), func(s *shard) bool {
 			places += t.droppable(s, now, keys-places)
 			return places >= keys
 		})
@@ -84,18 +84,20 @@ func (t *Table) overflow(charges []Charge, places int64, commit bool) {
 
 func (t *Table) overflowID(id ID) uint64 { return t.accountID(ID{Family: ^id.Family}) }
 
-func (t *Table) evict(now instant, firstShard int) bool {
-	return t.search(now, firstShard, func(s *shard) bool { return t.evictFrom(s, now) })
+// evict takes the shards in turn. If chance chose, one would now and then run out
+// of lightly used keys and lose its heavy ones.
+func (t *Table) evict(now instant) bool {
+	return t.search(now, t.nextEvicted.Add(1), func(s *shard) bool { return t.evictFrom(s, now) })
 }
 
 // search tries the shards that may have keys to drop, until one is enough.
-func (t *Table) search(now instant, first int, enough func(*shard) bool) bool {
+func (t *Table) search(now instant, first uint32, enough func(*shard) bool) bool {
 	if instant(t.pinnedUntil.Load()) > now {
 		return false
 	}
 	earliest := endOfTime
 	for i := range t.shards {
-		s := &t.shards[(first+i)%len(t.shards)]
+		s := &t.shards[(int(first)+i)&(len(t.shards)-1)]
 		if instant(s.pinnedUntil.Load()) <= now && enough(s) {
 			return true
 		}

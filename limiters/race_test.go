@@ -78,8 +78,15 @@ func TestAllowKeepsToTheRateOnTheRealClock(t *testing.T) {
 // later calls for an empty bucket.
 func TestAllowIsNotMisledByAnOldClockReading(t *testing.T) {
 	b := must(limiters.NewTokenBucket(1e9, 1000))
-	before := time.Now()
-	if time.Since(before) == 0 {
+	step := time.Hour
+	for range 10 {
+		var since time.Duration
+		for before := time.Now(); since == 0; {
+			since = time.Since(before)
+		}
+		step = min(step, since)
+	}
+	if step > time.Microsecond {
 		t.Skip("the clock is too coarse to refill between calls")
 	}
 	equal(t, "passed", inParallel(20_000, func(int) bool { return b.Allow() }), 80_000)

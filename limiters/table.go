@@ -31,9 +31,9 @@ type Table struct {
 	_    [64]byte
 	held atomic.Int64
 	// pinnedUntil is the earliest of the shards'.
-	pinnedUntil         atomic.Int64
-	evicted, overflowed atomic.Uint64
-	nextSwept           atomic.Uint32
+	pinnedUntil            atomic.Int64
+	evicted, overflowed    atomic.Uint64
+	nextSwept, nextEvicted atomic.Uint32
 }
 
 // TableStats describes a [Table].
@@ -120,7 +120,7 @@ func (t *Table) take(now instant, charges []Charge, commit bool) bool {
 		if made || !ok || newKeys == 0 {
 			return ok
 		}
-		places := t.placesFor(now, newKeys, t.shardIndex(charges[0].Receipt.Token), commit)
+		places := t.placesFor(now, newKeys, commit)
 		if places < newKeys {
 			t.overflow(charges, places, commit)
 		} else if !commit {
@@ -274,7 +274,7 @@ func (t *Table) holds(id uint64, visit func(*account)) bool {
 // nothing if the table is full of keys that it may not drop.
 func (t *Table) update(now instant, id uint64, q *Quota, change func(a *account, isNew bool)) {
 	s := &t.shards[t.shardIndex(id)]
-	for done := false; !done; done = done || !t.evict(now, t.shardIndex(id)) {
+	for done := false; !done; done = done || !t.evict(now) {
 		s.mu.Lock()
 		if slot := s.find(id); slot >= 0 {
 			change(&s.slots[slot], false)

@@ -106,7 +106,7 @@ func TestAFloodOfKeysFreesNoKeyAtItsLimitAndLocksNobodyOut(t *testing.T) {
 	for _, maxKeys := range []int{20, 1000, 20_000} {
 		synctest.Test(t, func(t *testing.T) {
 			k := must(limiters.NewKeyed(bucketSpec(5, time.Hour, 5), maxKeys))
-			heavy := maxKeys / 4
+			heavy := maxKeys * 2 / 5
 			for i := range heavy {
 				k.Take("drained"+strconv.Itoa(i), 5)
 				k.Take("heavy"+strconv.Itoa(i), 4)
