@@ -100,7 +100,7 @@ func (a *admin) call(ctx context.Context, method, page string, body []byte) ([]b
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxStatusBytes))
 	switch {
 	case err != nil:
-		return nil, nil, fmt.Errorf("--admin: %s /%s: %w", method, page, err)
+		return nil, nil, fmt.Errorf("--admin: %s /%s: %s", method, page, describeError(err))
 	case response.StatusCode == http.StatusUnauthorized:
 		return nil, nil, errors.New("--admin: the listener wants a token, or another one: set --admin-token or ADAPTIVED_ADMIN_TOKEN")
 	case response.StatusCode >= http.StatusMultipleChoices:

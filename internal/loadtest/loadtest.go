@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/loadgen"
@@ -79,8 +80,8 @@ func (t *test) run(ctx context.Context) (*Report, error) {
 		err = t.findCapacity(ctx)
 	}
 	t.report.Finding = t.search.finding()
-	if 2*t.report.NoLoadP99 > millis(t.config.Timeout) {
-		t.report.note("Even idle answers take over half of --timeout, so the capacity may read low: raise it.")
+	if 5*t.report.NoLoadP99 >= millis(t.config.Timeout) && slices.ContainsFunc(t.report.Steps, func(s Step) bool { return s.Stage == refine && s.TimedOut > 0 }) {
+		t.report.note("These slow requests time out as soon as they queue, so the capacity may read low: raise --timeout.")
 	}
 	if err == nil && t.admin != nil {
 		err = t.compareRatios(ctx)

@@ -14,13 +14,19 @@ const (
 	justAbove = 1.08
 	// mildOverload is the most by which a step's rate may exceed its throughput
 	// for that to be taken as the capacity. Under more, most services do less.
-	mildOverload = 1.5
+	mildOverload = 1.75
 	// The search ends at a standard error of wantedError, or a bracket of wantedBracket.
 	wantedError   = 0.025
 	wantedBracket = 1.05
-	// It also ends after searchTime, or searchTails times the slow calls' latency.
-	searchTime  = 52 * time.Second
+	// It also ends after searchTime. While the error is over roughError, it goes on
+	// to searchTails times the slow calls' latency.
+	searchTime  = 55 * time.Second
+	roughError  = 0.1
 	searchTails = 40
+	// longestWindow keeps a step's backlog well short of the timeout.
+	longestWindow = 5 * time.Second
+	// Steps of slowWork take long, so the ramp makes fewer.
+	slowWork    = 600 * time.Millisecond
 	lowestRate  = 0.5
 	fewRequests = 50
 	// luck is the most by which a sustained rate is believed to exceed what it proves.
@@ -95,21 +101,19 @@ type knowledge struct {
 	// over holds the steps above low, lowest first. One that fell behind below low met a passing
 	// hitch, and one of few requests is forgotten once a later step keeps up.
 	over []Step
-	// plateau is the throughput under overload, with a relative standard error.
-	// It rests on a number of mild steps, and of completed requests.
-	plateau, plateauError, completed float64
-	mild                             int
+	// plateau is the throughput under overload, with a relative standard error. It rests
+	// on a number of mild steps that fell behind.
+	plateau, plateauError float64
+	mild                  int
+	// collapses says that overload leaves the target well short of what was proven.
+	collapses bool
 }
 
 func (s *search) know(idle baseline) knowledge {
 	var k knowledge
 	for _, step := range s.steps {
 		if step.KeptUp {
-			proven := min(step.Throughput, step.Offered)
-			// A step that had a queue, or few requests, may have kept up by luck.
-			if step.completed() < fewRequests/3.0 || step.P50 > 1.25*millis(idle.median) {
-				proven *= 1 - 2*idle.relativeError(step.completed())
-			}
+			proven := min(step.Throughput, step.Offered) * (1 - 2*idle.relativeError(step.completed()))
 			k.low = max(k.low, min(step.Offered, luck*proven/idle.successShare()))
 			k.best, k.proven = max(k.best, step.Throughput), max(k.proven, proven)
 		}
@@ -127,23 +131,29 @@ func (s *search) know(idle baseline) knowledge {
 	}
 	demand := func(step Step) float64 { return step.Offered * idle.successShare() }
 	mild := filter(k.over, func(step Step) bool { return demand(step) <= mildOverload*step.Throughput })
-	if len(mild) == 0 {
-		k.plateau, k.plateauError, k.completed = k.over[0].Throughput, mildOverload-1, k.over[0].completed()
-		return k
+	if len(mild) > 0 {
+		k.plateau, k.plateauError = pooled(mild, idle)
+	} else {
+		k.plateau, k.plateauError = k.over[0].Throughput, mildOverload-1
 	}
 	// Choosing steps by their own result would favour the unlucky, so choose again by their rate.
-	rough, _, _ := pooled(mild, idle)
 	if busy := filter(s.steps, func(step Step) bool {
-		return demand(step) >= 1.05*rough && demand(step) <= mildOverload*rough
+		return demand(step) >= 1.05*k.plateau && demand(step) <= mildOverload*k.plateau
 	}); len(busy) > 0 {
 		mild = busy
+		k.plateau, k.plateauError = pooled(mild, idle)
 	}
-	k.plateau, k.plateauError, k.completed = pooled(mild, idle)
-	k.mild = len(mild)
+	k.mild = len(filter(mild, func(step Step) bool { return !step.KeptUp }))
+	k.collapses = k.plateau <= (1-shortfallShare)*k.proven || slices.ContainsFunc(k.over, func(step Step) bool {
+		return step.Succeeded == step.total() && step.collapsed(k.proven, idle)
+	})
 	return k
 }
 
-func (k knowledge) collapses() bool { return k.plateau <= k.proven }
+// collapsed reports whether the step did far less than capacity, and not by chance or by refusing.
+func (s Step) collapsed(capacity float64, idle baseline) bool {
+	return s.Throughput < capacity*(collapseShare-3*idle.relativeError(capacity*s.window)) && s.refused() == 0
+}
 
 func filter(steps []Step, keep func(Step) bool) []Step {
 	return slices.DeleteFunc(slices.Clone(steps), func(s Step) bool { return !keep(s) })
@@ -151,8 +161,8 @@ func filter(steps []Step, keep func(Step) bool) []Step {
 
 // pooled returns the steps' throughput and its relative standard error: what
 // their size allows, or more if they disagree.
-func pooled(steps []Step, idle baseline) (throughput, relativeError, completed float64) {
-	var window, scatter float64
+func pooled(steps []Step, idle baseline) (throughput, relativeError float64) {
+	var completed, window, scatter float64
 	for _, step := range steps {
 		completed, window = completed+step.completed(), window+step.window
 	}
@@ -161,7 +171,7 @@ func pooled(steps []Step, idle baseline) (throughput, relativeError, completed f
 		scatter += step.window / window * square(step.Throughput-throughput)
 	}
 	disagreement := math.Sqrt(scatter/float64(max(1, len(steps)-1))) / max(throughput, lowestRate)
-	return throughput, max(idle.relativeError(completed), disagreement), completed
+	return throughput, max(idle.relativeError(completed), disagreement)
 }
 
 // next returns the step to play once spent has gone by, if there is need of one.
@@ -178,21 +188,13 @@ func (s *search) next(spent time.Duration) (plan, bool) {
 		return p, more && last.Stage == ramp && last.Throughput < (1-shortfallShare)*s.maxRate
 	}
 	high := k.over[0]
-	// Too low a rate shows nothing, so a doubtful plateau is overshot by more.
-	doubt := min(idle.relativeError(k.completed), overshoot-1)
-	rate := (overshoot + doubt) * max(k.plateau, k.proven) / idle.successShare()
+	rate := overshoot * max(k.plateau, k.proven) / idle.successShare()
 	switch {
 	case high.Limit == LimitQuota && strings.HasPrefix(high.Detail, rulePrefix):
 		// More load would only spend the quota.
 		return plan{}, false
-	case !k.collapses(), high.Offered*high.window < fewRequests:
-		if k.mild < 2 || k.plateauError > wantedError {
-			break
-		}
-		// A target that shares its CPU among all requests finishes fewer under any
-		// overload, which only a step just above the plateau tells from a queue.
-		rate = justAbove * k.plateau / idle.successShare()
-		if slices.ContainsFunc(s.steps, func(step Step) bool { return math.Abs(step.Offered/rate-1) <= shortfallShare }) {
+	case !k.collapses, high.Offered*high.window < fewRequests:
+		if k.mild >= 2 && k.plateauError <= wantedError {
 			return plan{}, false
 		}
 	case high.Offered > wantedBracket*k.low:
@@ -203,37 +205,38 @@ func (s *search) next(spent time.Duration) (plan, bool) {
 	default:
 		return plan{}, false
 	}
-	return s.refineStep(rate, idle, spent)
+	p, inTime := s.refineStep(rate, idle, spent)
+	rough := len(k.over) == 1 || k.plateauError > roughError
+	return p, inTime || rough && spent < searchTails*idle.tail
 }
 
-// refineStep reports whether there is time for the step.
+// refineStep reports whether the step will end within searchTime.
 func (s *search) refineStep(rate float64, idle baseline, spent time.Duration) (plan, bool) {
-	p := plan{stage: refine, rate: min(max(rate, lowestRate), s.maxRate), settle: max(500*time.Millisecond, 3*idle.tail/2)}
-	shortest := max(2*time.Second, 3*idle.tail)
+	p := plan{stage: refine, rate: min(max(rate, lowestRate), s.maxRate), settle: max(500*time.Millisecond, idle.tail, 3*idle.mean/2)}
 	// Two such steps give the wanted error.
-	p.window = seconds(min(0.75*square(idle.variation/wantedError)/p.rate, 10))
-	// The queue that a step builds takes a share of its length to drain.
-	left := time.Duration(float64(max(searchTime, searchTails*idle.tail)-spent)/overshoot) - p.settle
-	p.window = min(max(p.window, shortest), left)
-	return p, p.window >= shortest
+	wanted := seconds(0.75 * square(idle.variation/wantedError) / p.rate)
+	// The queue that a step builds takes a share of its length to drain, and then come its slowest calls.
+	left := time.Duration(float64(searchTime-spent-2*idle.tail)/overshoot) - p.settle
+	shortest := max(2*time.Second, 2*idle.mean)
+	p.window = max(min(wanted, longestWindow, left), shortest)
+	return p, left >= shortest
 }
 
 func (s *search) rampStep(low float64, idle baseline) plan {
-	p := plan{stage: ramp, settle: max(250*time.Millisecond, idle.tail), window: max(750*time.Millisecond, 3*idle.tail/2)}
+	p := plan{stage: ramp, settle: max(250*time.Millisecond, 3*idle.mean/2), window: max(750*time.Millisecond, idle.mean)}
 	switch last := len(s.steps) - 1; {
 	case last < 0:
 		// Half of what one worker could do, within reason.
 		p.rate = min(max(0.5/idle.mean.Seconds(), 2), 20)
 	case s.steps[last].Stage == refine:
-		p.rate = mildOverload * low
-	case idle.tail > 300*time.Millisecond && low*idle.mean.Seconds() >= 2:
-		// Steps of slow work take long, so there must be fewer.
-		p.rate = 3 * low
+		p.rate = 1.5 * low
+	case idle.mean > slowWork && low*idle.mean.Seconds() >= 1:
+		p.rate = 4 * low
 	default:
 		p.rate = 2 * low
 	}
 	p.rate = min(p.rate, s.maxRate)
-	p.window = max(p.window, seconds(min(10/p.rate, 2)))
+	p.window = max(p.window, seconds(min(20/p.rate, 2)))
 	return p
 }
 
@@ -259,13 +262,11 @@ func (s *search) finding() Finding {
 		return f
 	}
 	f.Capacity, f.Margin = k.plateau, 2*k.plateauError
-	if k.collapses() {
+	if k.collapses {
 		f.Capacity = min(k.best, k.low*idle.successShare())
 		f.Margin = max(k.over[0].Offered*idle.successShare()-f.Capacity, f.Capacity-k.proven) / max(f.Capacity, lowestRate)
 	}
-	f.Collapses = slices.ContainsFunc(k.over, func(step Step) bool {
-		return step.Throughput < f.Capacity*(collapseShare-3*idle.relativeError(f.Capacity*step.window)) && step.refused() == 0
-	})
+	f.Collapses = slices.ContainsFunc(k.over, func(step Step) bool { return step.collapsed(f.Capacity, idle) })
 	f.Limit, f.Detail = LimitTarget, k.over[0].Detail
 	for _, limit := range []Limit{LimitGenerator, LimitQuota} {
 		if held := filter(k.over, func(step Step) bool { return step.Limit == limit }); 2*len(held) > len(k.over) {

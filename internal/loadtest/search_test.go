@@ -1,6 +1,9 @@
 package loadtest
 
 import (
+	"cmp"
+	"flag"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -11,17 +14,30 @@ import (
 	"github.com/adaptived/adaptived/internal/scenario"
 )
 
+var manySeeds = flag.Int("seeds", 0, "how many times to test each simulated service, for the figures in docs/tuning.md")
+
+// firstSeed lies beyond the seeds by which the search's constants were chosen.
+const firstSeed = 3_000_000
+
+// searchMany tests the service with one seed after another: more of them where that is cheap.
+func searchMany(t *testing.T, service simulated) (reports []*Report) {
+	for seed := range cmp.Or(*manySeeds, int(min(50, math.Ceil(2000/service.capacity())))) {
+		s := service
+		s.seed = firstSeed + uint64(seed)
+		r, _ := simulate(t, &s, testConfig())
+		reports = append(reports, cmp.Or(r, new(Report)))
+	}
+	return reports
+}
+
 func TestFindsKnownCapacities(t *testing.T) {
-	const cpu, thrashing = scenario.CPU, scenario.Thrashing
+	const cpu = scenario.CPU
 	for _, test := range []struct {
 		simulated
-		// The capacity found is from low to high times slots over work, by default 0.9 to 1.1.
-		low, high float64
-		within    time.Duration
+		// few says that a minute holds so few calls that one run in ten may miss.
+		few    bool
+		within time.Duration
 	}{
-		// A minute holds too few of these calls to tell more.
-		{simulated: simulated{slots: 1, work: 200 * ms}, low: 0.8, high: 1.2},
-		{simulated: simulated{slots: 1, work: 200 * ms, steady: true}},
 		{simulated: simulated{slots: 4, work: 50 * ms}},
 		{simulated: simulated{slots: 10, work: 20 * ms}},
 		{simulated: simulated{slots: 50, work: 100 * ms}},
@@ -29,40 +45,78 @@ func TestFindsKnownCapacities(t *testing.T) {
 		{simulated: simulated{slots: 10, work: 20 * ms, mix: scenario.Mixed}},
 		{simulated: simulated{slots: 10, work: 20 * ms, mix: scenario.HeavyTail}},
 		{simulated: simulated{slots: 100, work: 500 * ms}},
-		{simulated: simulated{slots: 200, work: time.Second}, within: 2 * time.Minute},
 		{simulated: simulated{slots: 10, work: 20 * ms, admits: 15}},
 		{simulated: simulated{slots: 4, work: 200 * ms, admits: 8}},
 		{simulated: simulated{kind: cpu, slots: 2, work: 10 * ms}},
 		{simulated: simulated{kind: cpu, slots: 2, work: 50 * ms}},
 		{simulated: simulated{kind: cpu, slots: 2, work: 40 * ms, steady: true}},
 		{simulated: simulated{kind: cpu, slots: 8, work: 4 * ms, steady: true}},
-		// Near its full rate, one chance crowd tips such a service over.
-		{simulated: simulated{kind: thrashing, slots: 8, work: 40 * ms}, low: 0.7, high: 1},
-		{simulated: simulated{kind: thrashing, slots: 100, work: 100 * ms}, low: 0.85, high: 1.05},
+
+		{simulated: simulated{slots: 1, work: 200 * ms}, few: true},
+		{simulated: simulated{slots: 1, work: 200 * ms, steady: true}},
+		{simulated: simulated{slots: 1, work: 100 * ms}},
+		{simulated: simulated{kind: cpu, slots: 1, work: 200 * ms}, few: true},
+		{simulated: simulated{kind: cpu, slots: 2, work: 200 * ms}},
+
+		{simulated: simulated{slots: 50, work: time.Second}},
+		{simulated: simulated{slots: 200, work: time.Second}},
+		{simulated: simulated{slots: 93, work: time.Second, steady: true}},
+		{simulated: simulated{slots: 100, work: 2 * time.Second}, few: true, within: 90 * time.Second},
+		{simulated: simulated{slots: 400, work: 2 * time.Second}, few: true, within: 90 * time.Second},
 	} {
 		t.Run(test.String(), func(t *testing.T) {
 			t.Parallel()
-			if test.low == 0 {
-				test.low, test.high = 0.9, 1.1
-			}
-			seeds := min(20, math.Ceil(2000/test.capacity()))
-			for seed := range uint64(seeds) {
-				s := test.simulated
-				s.seed = seed
-				r, err := simulate(t, &s, testConfig())
-				if err != nil {
-					t.Fatal(err)
+			reports := searchMany(t, test.simulated)
+			var missed []string
+			var near, quick int
+			var lengths []float64
+			for _, r := range reports {
+				isNear := r.Limit == LimitTarget && math.Abs(r.Capacity/test.capacity()-1) <= 0.1
+				if isNear {
+					near++
 				}
-				if found := r.Capacity / s.capacity(); r.Limit != LimitTarget || found < test.low || found > test.high || seconds(r.Seconds) > max(test.within, time.Minute) {
-					t.Errorf("seed %d, capacity %v: after %.0f s: %s", seed, s.capacity(), r.Seconds, r.Summary)
+				if r.Seconds < 60 {
+					quick++
 				}
 				// The median of log-normal work is 0.88 of its mean.
-				if ratio := float64(r.NoLoad / millis(s.work)); s.mix == scenario.Even && (ratio < 0.55 || ratio > 1.45) {
-					t.Errorf("seed %d: the no-load latency is %v", seed, r.NoLoad)
+				noLoad := float64(r.NoLoad / millis(test.work))
+				if !isNear || seconds(r.Seconds) > max(test.within, time.Minute) || test.mix == scenario.Even && math.Abs(noLoad-1) > 0.45 ||
+					test.kind == scenario.Pool && test.work < time.Second && r.Collapses {
+					missed = append(missed, fmt.Sprintf("%.0f s, no load %v, collapses %v: %s", r.Seconds, r.NoLoad, r.Collapses, r.Summary))
 				}
-				if s.kind == scenario.Pool && r.Collapses {
-					t.Errorf("seed %d: a pool is said to collapse", seed)
+				lengths = append(lengths, r.Seconds)
+			}
+			slices.Sort(lengths)
+			t.Logf("of %d runs, %d are within 10%% and %d under a minute; the median takes %.0f s", len(reports), near, quick, lengths[len(lengths)/2])
+			if allowed := map[bool]int{true: len(reports) / 10, false: len(reports) / 50}[test.few]; len(missed) > allowed {
+				t.Errorf("the capacity is %v, and it found:\n%s", test.capacity(), strings.Join(missed, "\n"))
+			}
+		})
+	}
+}
+
+// Near its peak, one chance crowd tips such a service over for good, so what it
+// sustains for a minute is lower.
+func TestFindsWhatAThrashingServiceSustains(t *testing.T) {
+	for _, service := range []simulated{
+		{kind: scenario.Thrashing, slots: 8, work: 40 * ms},
+		{kind: scenario.Thrashing, slots: 20, work: 50 * ms},
+		{kind: scenario.Thrashing, slots: 100, work: 100 * ms},
+		{kind: scenario.Thrashing, slots: 8, work: 200 * ms},
+	} {
+		t.Run(service.String(), func(t *testing.T) {
+			t.Parallel()
+			sustained := service.sustains(t, time.Minute)
+			reports := searchMany(t, service)
+			near := 0
+			for _, r := range reports {
+				if r.Capacity >= 0.9*sustained && r.Capacity <= 1.02*service.capacity() && r.Seconds < 60 {
+					near++
 				}
+			}
+			t.Logf("it sustains %.0f%% of its peak; of %d runs, %d find 90%% of that or more, and no more than the peak, in a minute", 100*sustained/service.capacity(), len(reports), near)
+			if near < len(reports)-len(reports)/10 {
+				t.Error("that is too few")
 			}
 		})
 	}
@@ -90,7 +144,7 @@ func TestSaysWhatTheLimitWas(t *testing.T) {
 	}{
 		"the rate cap":             {change: func(c *Config) { c.MaxRate = 300 }, limit: LimitRateCap, capacity: 300, says: "--max-rate 300"},
 		"the time cap":             {change: func(c *Config) { c.MaxTime = 4 * time.Second }, limit: LimitUnfinished, capacity: -1, says: "--max-time 4s"},
-		"a short timeout":          {change: func(c *Config) { c.Timeout = 60 * ms }, limit: LimitTarget, capacity: -1, says: "half of --timeout"},
+		"a short timeout":          {change: func(c *Config) { c.Timeout = 60 * ms }, limit: LimitTarget, capacity: -1, says: "raise --timeout"},
 		"a rule":                   {spoil: above(100, overQuota, rulePrefix+`"x"`), limit: LimitQuota, capacity: 100, says: `the rule "x"`},
 		"bare 429s":                {spoil: above(100, overQuota, "HTTP 429"), limit: LimitQuota, capacity: 100, says: "HTTP 429"},
 		"a block":                  {spoil: above(0, overQuota, "HTTP 429"), limit: LimitQuota, says: "refuses every request"},
@@ -111,6 +165,11 @@ func TestSaysWhatTheLimitWas(t *testing.T) {
 		"one hitch": {limit: LimitTarget, capacity: 500, spoil: func(at time.Duration, _ float64, s *sample) {
 			if at > 3*time.Second && at < 4*time.Second {
 				s.latency += 4*time.Second - at
+			}
+		}},
+		"a few calls that hang": {limit: LimitTarget, capacity: 500, spoil: func(_ time.Duration, rate float64, s *sample) {
+			if rate > 200 && s.latency%50 == 0 {
+				s.latency += 3 * time.Second
 			}
 		}},
 		"a crash": {limit: LimitTarget, capacity: -1, says: "still slow or unsuccessful", spoil: func(at time.Duration, _ float64, s *sample) {

@@ -39,7 +39,7 @@ type simulated struct {
 func (s simulated) capacity() float64 { return float64(s.slots) / s.work.Seconds() }
 
 func (s simulated) String() string {
-	return fmt.Sprintf("%v %d×%v %v admitting %d", s.kind, s.slots, s.work, s.mix, s.admits)
+	return fmt.Sprintf("%v %d×%v %v admitting %d steady %v", s.kind, s.slots, s.work, s.mix, s.admits, s.steady)
 }
 
 func (s *simulated) play(ctx context.Context, rate float64, count int) ([]sample, error) {
@@ -131,6 +131,30 @@ func (s *simulated) serve(at, work time.Duration) sample {
 		return sample{fate: timedOut, latency: s.timeout}
 	}
 	return sample{latency: ends - at}
+}
+
+// sustains bisects for the rate that, held for so long, tips the service over half the time.
+func (s simulated) sustains(t *testing.T, length time.Duration) float64 {
+	const tries = 3
+	low, high := s.capacity()/2, s.capacity()
+	for high > 1.02*low {
+		rate, tipped := (low+high)/2, 0
+		for seed := range uint64(tries) {
+			synctest.Test(t, func(t *testing.T) {
+				fresh := s
+				fresh.seed, fresh.began, fresh.timeout = seed, time.Now(), length
+				if samples, _ := fresh.play(t.Context(), rate, int(rate*length.Seconds())); samples[len(samples)-1].latency > 10*s.work {
+					tipped++
+				}
+			})
+		}
+		if 2*tipped > tries {
+			high = rate
+		} else {
+			low = rate
+		}
+	}
+	return (low + high) / 2
 }
 
 type times []time.Duration

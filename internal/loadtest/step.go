@@ -20,6 +20,9 @@ const (
 	noticeableLag = 20 * time.Millisecond
 	lagShare      = 0.15
 
+	// A target is no longer busy once it answers nothing for so many times the gap between requests.
+	silentGaps = 16
+
 	rulePrefix = "the rule "
 	redirected = "redirected"
 )
@@ -117,7 +120,7 @@ type Step struct {
 
 func (s Step) searches() bool { return s.Stage == ramp || s.Stage == refine }
 
-func (s Step) mayLinger() bool { return !s.KeptUp || s.TimedOut > 0 }
+func (s Step) mayLinger() bool { return !s.KeptUp && s.Succeeded < s.total() || s.TimedOut > 0 }
 
 // completed is the number of successes behind Throughput.
 func (s Step) completed() float64 { return s.Throughput * s.window }
@@ -130,6 +133,7 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 		Detail: commonestFailure(samples), window: (end - settle).Seconds(),
 	}
 	var latencies, lags []time.Duration
+	var ended float64
 	var inWindow Counts
 	for i, r := range samples {
 		due, ok := dueAt(i, p.rate), r.fate == succeeded
@@ -137,9 +141,8 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 		if ok && i%(1+len(samples)/keptLatencies) == 0 {
 			s.latencies = append(s.latencies, r.latency)
 		}
-		// Counted by when they end: a queue that is worked off later must not add to the rate.
 		if ends := due + r.latency; ok && ends >= settle && ends < end {
-			s.Throughput += 1 / s.window
+			ended++
 			if r.latency <= idle.p99+maxDelay {
 				s.Goodput += 1 / s.window
 			}
@@ -159,12 +162,15 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 	s.P50, s.P99, s.LagP90 = millis(quantile(latencies, 0.5)), millis(quantile(latencies, 0.99)), millis(lag)
 
 	offered := p.rate * s.window
-	shortfall := offered*idle.successShare() - s.completed()
+	shortfall := offered*idle.successShare() - ended
+	s.Throughput, s.window = whileBusy(p.rate, samples, settle, idle)
 	// Chance can explain much in a step of few requests, but not that most of them waited.
 	byChance := shortfall <= idle.chance(p.rate, offered) && quantile(latencies, 0.5) <= max(idle.tail, 5*idle.mean/2)+maxDelay
 	// Errors are no sign of overload while more load still brings far more successes.
 	stillGrows := p.stage == ramp && float64(inWindow.Failed+inWindow.Broken) > shortfall/2 && s.Throughput >= growth*idle.bestThroughput
-	s.KeptUp = s.Succeeded > 0 && (shortfall <= shortfallShare*offered || byChance || stillGrows)
+	// A ramp step is too short for slow calls to settle, which is no overload while none waits.
+	noneWaits := p.stage == ramp && float64(inWindow.Succeeded) >= (idle.successShare()-shortfallShare)*offered && s.P50 <= 1.25*millis(idle.median)
+	s.KeptUp = s.Succeeded > 0 && (shortfall <= shortfallShare*offered || byChance || stillGrows || noneWaits)
 	switch {
 	case s.KeptUp:
 	case float64(inWindow.OverQuota) > shortfall/2:
@@ -175,6 +181,28 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 		s.Limit = LimitTarget
 	}
 	return s
+}
+
+// whileBusy returns the rate of successes from settle until the step's backlog is
+// worked off, and that time in seconds. To stop at the last request would miss the
+// work already done on calls that share a CPU.
+func whileBusy(rate float64, samples []sample, settle time.Duration, idle baseline) (throughput, window float64) {
+	var ends []time.Duration
+	for i, r := range samples {
+		if end := dueAt(i, rate) + r.latency; r.fate == succeeded && end >= settle {
+			ends = append(ends, end)
+		}
+	}
+	slices.Sort(ends)
+	until := dueAt(len(samples), rate)
+	count, _ := slices.BinarySearch(ends, until)
+	// By Little's law, so many are in flight with no backlog.
+	usual := int(math.Ceil(rate * idle.mean.Seconds()))
+	for ; count < len(ends)-usual && ends[count]-until <= dueAt(silentGaps, rate); count++ {
+		until = ends[count]
+	}
+	window = (until - settle).Seconds()
+	return float64(count) / window, window
 }
 
 func commonestFailure(samples []sample) (commonest string) {
