@@ -2,6 +2,8 @@ package redisstore_test
 
 import (
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,7 +74,13 @@ func TestLongIdleRefillsOnlyTheLimitOfEveryQuota(t *testing.T) {
 		q := per(1000, time.Millisecond)
 		for _, idle := range []time.Duration{0, 12 * time.Hour, 70 * 365 * day} {
 			c.setTime(midnight.Add(idle))
-			equal(t, fmt.Sprint("passed after ", idle), passedOf(1100, c, q), together(1000))
+			var passed atomic.Int64
+			var callers sync.WaitGroup
+			for range 100 {
+				callers.Go(func() { passed.Add(int64(passedOf(11, c, q))) })
+			}
+			callers.Wait()
+			equal(t, fmt.Sprint("passed after ", idle), int(passed.Load()), together(1000))
 		}
 	})
 }
