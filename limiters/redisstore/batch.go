@@ -28,10 +28,10 @@ type entry struct {
 	limiters.Charge
 	terms  *terms
 	action action
-	// key is where Redis holds the account. A rule's periods share one, and this
-	// entry is the number-th, from 1, of so many.
-	key             key
-	number, periods uint8
+	// key is where Redis holds the account. A rule's periods share one. Of so many,
+	// this entry is the number-th in its call and the rank-th shortest, both from 1.
+	key                   key
+	number, rank, periods uint8
 	// account is the position in the exchange.
 	account int
 }
@@ -70,7 +70,11 @@ func appendEntries(to []entry, cache *termsCache, what action, charges []limiter
 		n, id := periodsOf(charges)
 		for i := range n {
 			t := cache.of(charges[i].Quota.Spec())
-			to = append(to, entry{Charge: charges[i], terms: t, action: what, key: key{id, t.holdsPlaces()}, number: uint8(i + 1), periods: uint8(n)})
+			e := entry{Charge: charges[i], terms: t, action: what, key: key{id, t.holdsPlaces()}, number: uint8(i + 1), rank: 1, periods: uint8(n)}
+			for j := range n {
+				e.rank += flag(charges[j].Quota.Spec().Period < e.Quota.Spec().Period)
+			}
+			to = append(to, e)
 		}
 		charges = charges[n:]
 	}

@@ -119,7 +119,7 @@ func (c *contact) probe(l *link) error {
 	e := entry{
 		Charge: limiters.Charge{Cost: 1, Role: limiters.Counted},
 		terms:  c.terms.of(limiters.Spec{Algorithm: limiters.FixedWindowAlgorithm, Limit: 1, Period: time.Second}),
-		number: 1, periods: 1,
+		number: 1, rank: 1, periods: 1,
 	}
 	r := &run{keys: []string{name}, entries: appendEntry(nil, &e, 1, true, 0)}
 	r.entries[finalFlag] = 1
@@ -191,7 +191,7 @@ func (c *contact) renew(l *link, after time.Duration) {
 	for ids := range slices.Chunk(c.places.due(c.elapsed(), after), batchEntries) {
 		reports := make([]entry, len(ids))
 		for i, id := range ids {
-			reports[i] = entry{Charge: limiters.Charge{ID: id}, terms: t, key: key{id, true}, number: 1, periods: 1}
+			reports[i] = entry{Charge: limiters.Charge{ID: id}, terms: t, key: key{id, true}, number: 1, rank: 1, periods: 1}
 		}
 		// Callers must not have to queue behind all of them.
 		for l.queued() > 1 {

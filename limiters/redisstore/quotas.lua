@@ -182,8 +182,8 @@ local function rarities(now)
     return pack('<c25ddd', terms, at, x, y) .. tail
   end
 
-  -- A value holds one bucket, or a window for each of a rule's periods. Anything
-  -- else counts as nothing spent, and is overwritten.
+  -- A value holds one bucket, or a window for each of a rule's periods, shortest
+  -- first. Anything else counts as nothing spent, and is overwritten.
   local function split(value)
     local algorithm = value:byte()
     if algorithm == 1 or algorithm == 2 then
@@ -213,6 +213,7 @@ local function rarities(now)
   -- Returns an account for each of a rule's terms. A period keeps the one it has. A
   -- new one takes over the nearest that is spare, or else starts from the nearest of all.
   local function arrange(accounts, all)
+    local function shorter(a, b) return read('<d', a, 10) < read('<d', b, 10) end
     local arranged, spare, new = {}, {unpack(accounts)}, {}
     for _, terms in ipairs(all) do
       local i, same = nearest(spare, terms)
@@ -223,13 +224,14 @@ local function rarities(now)
       end
     end
     -- The longest go first, since they lose the least of what they take over.
-    table.sort(new, function(a, b) return read('<d', a, 10) > read('<d', b, 10) end)
+    table.sort(new, function(a, b) return shorter(b, a) end)
     for _, terms in ipairs(new) do
       local i, same = nearest(accounts, terms)
       local from = not same and table.remove(spare, nearest(spare, terms) or 1) or accounts[i] or terms
       local latest = #from == 129 and min(read('<d', from, 26), now) or now
       arranged[#arranged + 1] = rare.move(from, terms, 0, latest)
     end
+    table.sort(arranged, shorter)
     return arranged
   end
 
@@ -240,7 +242,7 @@ local function rarities(now)
     if periods == 1 and (#accounts <= 1 or not isRefund) then return accounts[nearest(accounts, terms)] or terms, '', '' end
     if not isRefund then
       local all = {}
-      local ENTRY_BYTES, BEFORE_TERMS = 52, 11
+      local ENTRY_BYTES, BEFORE_TERMS = 53, 12
       for i = 1, periods do all[i] = read('<c25', ARGV[1], position + (i - number) * ENTRY_BYTES + BEFORE_TERMS) end
       accounts = arrange(accounts, all)
     end
@@ -265,25 +267,27 @@ for i = 1001, keys do values[i] = redis.call('MGET', KEYS[i])[1] end
 -- A call is charged as it is read. If a later charge refuses it, undo puts its keys back and it is read again.
 local position, call, callLength, passes, undo = 1, 1, 1, true, nil
 local reply, length = {pack('<d', now), nil, nil}, 1
-local rare, leased
+local rare, leased, life = nil, nil, 0
 -- These are the latest entry's, and serve the next if that finds the same value.
 local account, terms, algorithm, limit, period, burst, at, x, y, tail, size, used
 while position < #entries do
   -- Actions: 0 take, 1 peek, 2 refund, 3 take what was spent earlier. Roles: 0 enforced, 1 optional, 2 counted.
-  local action, role, queued, last, final, number, periods, key, wanted, cost, extra, following =
-    read('<BBBBBBBI4c25dd', entries, position)
+  local action, role, queued, last, final, number, rank, periods, key, wanted, cost, extra, following =
+    read('<BBBBBBBBI4c25dd', entries, position)
   local value, before, after = values[key] or '', '', ''
   local plain = action < 2 and periods == 1
   if not plain or value ~= account or wanted ~= terms then
     account, terms = value, wanted
     local kind = wanted:byte()
+    local width = kind == 4 and 129 or 49
+    local offset = (rank - 1) * width
     if kind == 5 then
       rare, leased = rare or rarities(now), leased or {}
       value = leased[key] and wanted .. value:sub(26) or rare.lease(value, wanted, extra)
       account, values[key], leased[key] = value, value, true
     elseif plain and value == '' then
       account = wanted
-    elseif not plain or #value ~= (kind == 4 and 129 or 49) or value:sub(1, 25) ~= wanted then
+    elseif action >= 2 or #value ~= periods * width or value:sub(offset + 1, offset + 25) ~= wanted then
       rare = rare or rarities(now)
       account, before, after = rare.find(value, wanted, position, number, periods, action == 2)
       if not account then
@@ -295,6 +299,8 @@ while position < #entries do
       end
       if action == 3 then account = rare.refund(account, -cost, extra) end
       terms = account:sub(1, 25)
+    elseif periods > 1 then
+      account, before, after = value:sub(offset + 1, offset + width), value:sub(1, offset), value:sub(offset + width + 1)
     end
     algorithm, limit, period, burst, at, x, y, tail, size, used = current(account, now)
   end
@@ -331,15 +337,16 @@ while position < #entries do
     -- Key 0 is none. It stands in under a quota that blocks, which would never refill an account.
     if action ~= 1 and key > 0 then values[key] = value end
 
+    if final == 1 or periods > 1 then
+      local own = algorithm < 5 and lifeOf(now, algorithm, limit, period, burst, at, x, y, tail, size, used) or 0
+      if number == 1 or own > life then life = own end
+    end
     -- A key is written even after a refusal, so that none stays without an expiry.
     if final == 1 then
-      local life
       if algorithm == 5 then
         value = y > 0 and tail .. pack('<c8dd', ARGV[2], y, now + ARGV[3]) or tail
         life = value ~= '' and tonumber(ARGV[3]) or 0
-      elseif value == account then
-        life = lifeOf(now, algorithm, limit, period, burst, at, x, y, tail, size, used)
-      else
+      elseif action == 2 then
         life = rare.longestLife(value)
       end
       if life > 0 then

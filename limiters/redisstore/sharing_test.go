@@ -157,6 +157,20 @@ func TestAKeyLivesUntilItsQuotaIsBack(t *testing.T) {
 			t.Errorf("%v: the key lives %v, and the quota is back in %v", q.Spec().Algorithm, life, reset)
 		}
 	}
+	for _, quotas := range [][]*limiters.Quota{{daily(9), sliding(9, time.Minute)}, {sliding(9, time.Minute), daily(9)}} {
+		server.Do("FLUSHALL")
+		wantADay := func() {
+			if life := must(strconv.Atoi(server.Do("TTL", keysOf(server, "*:q:*")[0]))); life < 86400 {
+				t.Errorf("a key with two periods lives %d s", life)
+			}
+		}
+		hold(t, s, periods(1, 1, quotas...)...)
+		call := hold(t, s, periods(1, 1, quotas...)...)
+		wantADay()
+		s.Refund(call)
+		left(s, on(daily(1), 2, 0))
+		wantADay()
+	}
 }
 
 func TestTimeIsRediss(t *testing.T) {
@@ -216,7 +230,7 @@ func TestTheStoredFormat(t *testing.T) {
 
 	s := newSharedCounter(t, server, "periods:")
 	s.setTime(midnight.Add(time.Second))
-	hold(t, s.Store, periods(0, 3, fixed(10, time.Minute), fixed(10, day))...)
+	hold(t, s.Store, periods(0, 3, fixed(10, day), fixed(10, time.Minute))...)
 	equal(t, "two periods", hex.EncodeToString([]byte(server.Do("GET", "periods:v1:q:0000000000000007:00000000000000000000000000000001"))),
 		"03"+terms+zero+start+three+zero+"03"+"0000000000002440"+"00000060d71d3442"+zero+start+three+zero)
 	hold(t, s.Store, on(fixed(10, time.Minute), 1, 10))

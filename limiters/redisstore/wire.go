@@ -81,7 +81,7 @@ const finalFlag = 4
 // is the time of a charge that is refunded or paid, or the places that this node holds.
 func appendEntry(to []byte, e *entry, keyNumber int, last bool, extra int) []byte {
 	queued := e.Cost < 0 || e.Cost > 0 && e.Ahead > 0 && e.Role != limiters.Counted
-	to = append(to, byte(e.action), byte(e.Role), flag(queued), flag(last), 0, e.number, e.periods)
+	to = append(to, byte(e.action), byte(e.Role), flag(queued), flag(last), 0, e.number, e.rank, e.periods)
 	to = binary.LittleEndian.AppendUint32(to, uint32(keyNumber))
 	return appendNumbers(append(to, e.terms.text...), max(e.Cost, 0), extra)
 }
