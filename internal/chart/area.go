@@ -15,8 +15,7 @@ type area struct {
 	top, bottom int
 }
 
-// area lays the labels out for the least width that it will be given.
-func (p Plot) area(leastWidth float64) (svg string, height int) {
+func (p Plot) area() (svg string, height int) {
 	x, y, drawn := p.scales()
 	a := area{x: x, y: y, top: 10, bottom: 10 + p.height()}
 	a.axes(drawn)
@@ -27,7 +26,7 @@ func (p Plot) area(leastWidth float64) (svg string, height int) {
 				a.across(Series{Color: l.Color, Dashed: true}.class(), l.Y)
 			}
 		}
-		a.marks(p.Marks, leastWidth)
+		a.marks(p.Marks)
 	} else {
 		a.label(50, 0, float64(a.top+a.bottom)/2, "note middle halo", cmp.Or(p.Empty, "No data"))
 	}
@@ -109,18 +108,18 @@ func (a *area) lines(all []Series) {
 	}
 }
 
-// marks goes from right to left, and puts each label in the first row with room.
-func (a *area) marks(marks []Mark, width float64) {
+// marks goes from right to left, and puts each label in the first row that has room on a phone.
+func (a *area) marks(marks []Mark) {
 	marks = slices.DeleteFunc(slices.Clone(marks), func(m Mark) bool { return !a.x.holds(m.X) })
 	slices.SortStableFunc(marks, func(m, n Mark) int { return cmp.Compare(m.X, n.X) })
 	takenFrom := []float64{math.Inf(1), math.Inf(1), math.Inf(1)}
 	var labels area // drawn last, so that no line crosses them
 	for _, m := range slices.Backward(marks) {
-		at, size := a.x.share(m.X)*width, textWidth(m.Label)+8
+		at, size := a.x.share(m.X)*narrowest, textWidth(m.Label)+8
 		fmt.Fprintf(a, `<line class="mark" x1="%.1f%%" x2="%.1[1]f%%" y1="%d" y2="%d"><title>%s</title></line>`,
 			a.percent(m.X), a.top-6, a.bottom, escape(m.Label))
 		from, dx, class := at, 5, "flag halo"
-		if at > width/2 {
+		if at > narrowest/2 {
 			from, dx, class = at-size, -5, "flag halo end"
 		}
 		if row := slices.IndexFunc(takenFrom, func(taken float64) bool { return from+size <= taken }); row >= 0 && m.Label != "" {

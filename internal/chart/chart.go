@@ -1,7 +1,7 @@
 // Package chart draws the charts of the dashboard, the load test's report and the
-// docs. Each kind has two forms: HTML, which fills the width of a page that has
-// [Stylesheet], and SVG, a file that stands alone. Both escape all text, follow
-// the light or dark theme, and need neither script nor style attributes.
+// docs. As HTML a chart fills the width of a page that has [Stylesheet], and
+// [Bars] can also be an SVG file that stands alone. Both forms escape all text,
+// follow the light or dark theme, and need neither script nor style attributes.
 package chart
 
 import (

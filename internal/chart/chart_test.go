@@ -135,7 +135,7 @@ func TestBarsAreScaledAndGraded(t *testing.T) {
 
 func TestEmptyChartsSaySo(t *testing.T) {
 	p, b := Plot{Empty: "Nothing yet", Series: []Series{{Points: []Point{{1, math.NaN()}}}}}, Bars{Empty: "Nothing yet"}
-	for _, markup := range []string{string(p.HTML()), p.SVG(), string(b.HTML()), b.SVG()} {
+	for _, markup := range []string{string(p.HTML()), string(b.HTML()), b.SVG()} {
 		if !slices.ContainsFunc(parse(t, markup), func(e element) bool { return e.text == "Nothing yet" }) {
 			t.Errorf("no word of it in %s", markup)
 		}
@@ -157,7 +157,7 @@ func TestAnyInputGivesSoundMarkup(t *testing.T) {
 			Title: text, Note: text, Columns: []Column{{Title: text, Unit: unit, Max: n()}}, Grades: []Grade{{Name: text, From: n()}},
 			Groups: []Group{{Heading: text, Rows: []Row{{Name: text, Note: text, Values: []float64{n()}}}}},
 		}
-		for _, markup := range []string{string(p.HTML()), p.SVG(), string(b.HTML()), b.SVG()} {
+		for _, markup := range []string{string(p.HTML()), string(b.HTML()), b.SVG()} {
 			for _, e := range parse(t, markup) {
 				if _, has := e.attributes["onload"]; has || e.name == "script" {
 					t.Fatalf("text became markup in %s", markup)

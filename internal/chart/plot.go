@@ -58,8 +58,6 @@ type Mark struct {
 
 // The measures of a plot, in pixels.
 const (
-	fileWidth   = 760
-	gutter      = 52  // for the y axis' labels; chart.css has it too
 	narrowest   = 260 // the area's width on a phone
 	lineHeight  = 16
 	swatchWidth = 18
@@ -72,36 +70,12 @@ func (p Plot) HTML() template.HTML {
 	var m markup
 	m.WriteString(`<ul class="legend">`)
 	for _, s := range p.legend() {
-		fmt.Fprintf(&m, `<li><svg width="%d" height="10" aria-hidden="true">%s</svg>%s <b>%s</b></li>`,
-			swatchWidth, s.swatch(0, 5), escape(s.Name), escape(s.Value))
+		fmt.Fprintf(&m, `<li><svg width="%d" height="10" aria-hidden="true"><path class="%s" d="M1 5h%d"/></svg>%s <b>%s</b></li>`,
+			swatchWidth, s.class(), swatchWidth-2, escape(s.Name), escape(s.Value))
 	}
-	area, height := p.area(narrowest)
+	area, height := p.area()
 	fmt.Fprintf(&m, `</ul><svg class="area" height="%d" role="img" aria-label="%s">%s</svg>`, height, escape(p.Title), area)
 	return m.figure(p.Title, p.Note)
-}
-
-// SVG returns the plot as a file.
-func (p Plot) SVG() string {
-	var m markup
-	x, y := margin, noteY+6
-	if p.Note != "" {
-		y += lineHeight + 2
-	}
-	for _, s := range p.legend() {
-		name := s.Name + " " + s.Value
-		width := swatchWidth + 6 + int(textWidth(name)) + 10
-		if x > margin && x+width > fileWidth-margin {
-			x, y = margin, y+lineHeight+2
-		}
-		m.WriteString(s.swatch(x, y-4))
-		m.text(x+swatchWidth+6, y, "note", name)
-		x += width
-	}
-	const width = fileWidth - 2*margin - gutter - 12
-	area, height := p.area(width)
-	y += 10
-	fmt.Fprintf(&m, `<svg x="%d" y="%d" width="%d" height="%d" overflow="visible">%s</svg>`+"\n", margin+gutter, y, width, height, area)
-	return m.file(p.Title, p.Note, fileWidth, y+height+margin/2)
 }
 
 func (p Plot) legend() []Series {
@@ -121,10 +95,6 @@ func (s Series) class() string {
 		return "line wide " + s.Color.class()
 	}
 	return "line " + s.Color.class()
-}
-
-func (s Series) swatch(x, y int) string {
-	return fmt.Sprintf(`<path class="%s" d="M%d %dh%d"/>`, s.class(), x+1, y, swatchWidth-2)
 }
 
 func (p Plot) height() int { return cmp.Or(max(p.Height, 0), 180) }
