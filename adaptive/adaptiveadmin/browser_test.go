@@ -18,6 +18,7 @@ import (
 
 	cdplog "github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
+	cdppage "github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -30,7 +31,7 @@ import (
 const otherName = "other.test"
 
 // patience is reached only when a test fails.
-const patience = 2 * time.Minute
+const patience = 3 * time.Minute
 
 func TestInABrowser(t *testing.T) {
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
@@ -43,6 +44,14 @@ func TestInABrowser(t *testing.T) {
 	if err := chromedp.Do(browser); err != nil {
 		t.Fatal(err)
 	}
+	// A browser that is killed leaves its temporary directories behind.
+	defer func() {
+		ctx, cancel := context.WithTimeout(browser, time.Minute)
+		defer cancel()
+		if err := chromedp.Cancel(ctx); err != nil {
+			t.Log("closing the browser:", err)
+		}
+	}()
 	t.Run("watching and tuning", func(t *testing.T) { watchAndTune(t, openTab(browser, t)) })
 	t.Run("giving the token", func(t *testing.T) { giveTheToken(t, openTab(browser, t)) })
 	t.Run("other sites", func(t *testing.T) { keepOtherSitesOut(t, openTab(browser, t)) })
@@ -193,6 +202,12 @@ func openTab(browser context.Context, t *testing.T) *tab {
 		case *runtime.EventConsoleAPICalled:
 			b.logged = append(b.logged, fmt.Sprint("console.", e.Type))
 		}
+	}); err != nil {
+		t.Fatal(err)
+	}
+	// The page gives up on a call after a few seconds, which a loaded machine can take.
+	if _, err := chromedp.Call(ctx, cdppage.AddScriptToEvaluateOnNewDocument, cdppage.AddScriptToEvaluateOnNewDocumentParams{
+		Source: "AbortSignal.timeout = () => new AbortController().signal",
 	}); err != nil {
 		t.Fatal(err)
 	}

@@ -21,7 +21,10 @@ const (
 type live struct {
 	Status *adaptive.Status
 	State  state
+	Whom   string
 	Tiles  []tile
+	// SignalLost is why a load signal is missing. At the start CPU always is, for a moment.
+	SignalLost string
 
 	Rates       chart.Plot
 	Details     []chart.Plot
@@ -58,9 +61,12 @@ func newTable(rows []tableRow, columns ...string) table {
 
 func (r *record) live() live {
 	l := live{
-		Status: r.status, State: r.state(), Tiles: r.tiles(), Tuned: r.tuned(),
+		Status: r.status, State: r.state(), Whom: r.whom(), Tiles: r.tiles(), Tuned: r.tuned(),
 		Rates: r.ratePlot(), Details: []chart.Plot{r.latencyPlot(), r.concurrencyPlot()}, Signals: r.signalPlots(),
 		Rules: r.ruleBars(), Keys: r.keyBars(), Breakers: r.breakers(), Isolated: r.isolated(),
+	}
+	if len(r.samples) > 0 {
+		l.SignalLost = r.status.SignalError
 	}
 	for _, c := range slices.Backward(r.changes[max(0, len(r.changes)-mostChangesTold):]) {
 		l.Changes = append(l.Changes, toldChange{c.what, roughly(r.now.Sub(c.at)) + " ago"})
@@ -84,21 +90,24 @@ func (r *record) tiles() []tile {
 	if n := len(r.samples); n > 0 {
 		loop, median, p99 = r.samples[n-1].loop, r.samples[n-1].median, r.samples[n-1].p99
 	}
-	turnedAway, binding := "Turned away", "not binding"
+	turnedAway, binding := "Turned away", "in force"
 	if s.Mode == adaptive.Observe {
 		turnedAway = "Would turn away"
 	}
-	if loop.Enforcing && loop.Brake < 1 {
+	switch {
+	case !loop.Enforcing:
+		binding = "not in force"
+	case loop.Brake < 1:
 		binding = "braked to " + perSecond(loop.Rate)
-	} else if loop.Enforcing {
-		binding = "binding"
+	case t.offered < loop.Rate:
+		binding = "not reached"
 	}
 	return []tile{
 		{"Offered", perSecond(t.offered), perSecond(t.admitted) + " admitted"},
 		{"Successful", perSecond(t.succeeded), perSecond(t.failed) + " failed"},
 		{turnedAway, percent(t.turnedAway(), t.offered), perSecond(t.turnedAway())},
 		{"Latency, p99", chart.Seconds.Format(p99), "p50 " + chart.Seconds.Format(median)},
-		{"Best success rate", perSecond(loop.MaxSuccessQPS), "× β/α of " + chart.Number.Format(s.Beta/s.Alpha)},
+		{"Best rate seen", perSecond(loop.MaxSuccessQPS), "headroom β/α " + chart.Times.Format(s.Beta/s.Alpha)},
 		{"Threshold", perSecond(loop.Threshold), binding},
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/signals"
 )
@@ -70,7 +71,7 @@ func TestWhatIsShownOfTraffic(t *testing.T) {
 
 func TestAnOverloadIsExplained(t *testing.T) {
 	for isolate, want := range map[bool][]string{
-		false: {"% of calls: they queue up, as ", "/s are bound for a service that completes "},
+		false: {"% of calls: the service is overloaded, with ", "/s coming for it and only "},
 		true:  {"% of calls: at “/report”, calls queue up in the service.", "Isolated resources", "/report queueing"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -110,6 +111,38 @@ func TestSheddingIsNotHiddenByRules(t *testing.T) {
 	wantIn(t, fmt.Sprint(r.state()), "Shedding 5% of calls", "; breakers stop 10% more; rules stop 60% more")
 }
 
+func TestWhomItTurnsAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := quota("batch", 0)
+		p.Rules[0].Match.Key = []string{"crawler"}
+		h := newHandler(t, "", adaptive.WithPolicy(p))
+		offer(100, 4, func(i int) {
+			h.call(t, [...]adaptive.Request{{Key: "crawler", Priority: adaptive.Low}, {Priority: adaptive.Low}, {Priority: adaptive.Critical}, {}}[i%4], adaptive.Success)
+		})
+		wantIn(t, h.shown(), "By priority: low 50%, normal 0%, critical 0%. The key refused most is “crawler”.")
+		if time.Sleep(4500 * time.Millisecond); strings.Contains(h.shown(), "refused most is") {
+			t.Error("the key is still named when nothing is turned away")
+		}
+	})
+}
+
+func TestANameCannotRewriteTheSentence(t *testing.T) {
+	for name, want := range map[string]string{
+		"/a\u202e\n” is fine":    "“/a\ufffd\ufffd\ufffd is fine”",
+		strings.Repeat("é", 200): "“" + strings.Repeat("é", longestName) + "…”",
+	} {
+		r := record{samples: []sample{{traffic: traffic{offered: 1, cutOff: 1}}}, status: &adaptive.Status{Breakers: []breaker.Status{{Resource: name}}}}
+		wantIn(t, r.state().Detail, want)
+	}
+}
+
+func TestAThresholdAboveTheTrafficIsNotBlamed(t *testing.T) {
+	for offered, want := range map[float64]string{900: "not reached", 1100: "in force"} {
+		r := record{samples: []sample{{traffic: traffic{offered: offered}, loop: adaptive.LoopStatus{Enforcing: true, Brake: 1, Threshold: 1000, Rate: 1000}}}, status: new(adaptive.Status)}
+		wantIn(t, fmt.Sprint(r.tiles()), "{Threshold 1k/s "+want+"}")
+	}
+}
+
 func TestTroubleIsShownWhileItLasts(t *testing.T) {
 	h := newHandler(t, "")
 	_ = h.limiter.Reload(func() (adaptive.Policy, error) { return adaptive.Policy{}, errors.New("line 3: <limit> is missing") })
@@ -119,9 +152,10 @@ func TestTroubleIsShownWhileItLasts(t *testing.T) {
 	}
 
 	r := h.history.view()
-	r.status = &adaptive.Status{Store: &limiters.StoreStatus{Address: "cache:6379", Error: "connection refused"}}
+	r.samples = []sample{{}}
+	r.status = &adaptive.Status{SignalError: "pid 7: not running", Store: &limiters.StoreStatus{Address: "cache:6379", Error: "connection refused"}}
 	page := answer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { h.page().serveLive(w, r) }), localRequest(http.MethodGet, "/live", ""))
-	wantIn(t, page.Body.String(), "Redis is out of reach at cache:6379", "connection refused")
+	wantIn(t, page.Body.String(), "Redis is out of reach at cache:6379", "connection refused", "A load signal is missing", "pid 7: not running")
 }
 
 func TestChangesFromEverySourceAreMarked(t *testing.T) {

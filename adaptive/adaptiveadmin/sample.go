@@ -12,7 +12,8 @@ import (
 type sample struct {
 	at time.Time
 	traffic
-	loop adaptive.LoopStatus
+	byPriority [priorities]share
+	loop       adaptive.LoopStatus
 	// The latencies are in seconds.
 	median, p99, waitP99    float64
 	cpu, memory, goroutines float64
@@ -24,16 +25,20 @@ type traffic struct {
 	limited, shed, cutOff                float64
 }
 
+const priorities = int(adaptive.Critical-adaptive.Low) + 1
+
+// share is how many calls were offered, and how many of those were turned away or would have been.
+type share struct{ offered, turnedAway float64 }
+
 func (t traffic) turnedAway() float64 { return t.limited + t.shed + t.cutOff }
 
 func newSample(before, after *adaptive.Status, at time.Time, elapsed time.Duration) sample {
 	rate := func(before, after uint64) float64 { return rise(before, after) / elapsed.Seconds() }
 	was, is := before.Calls, after.Calls
-	return sample{
+	s := sample{
 		at: at,
 		traffic: traffic{
-			offered: rate(offered(before), offered(after)), admitted: rate(was.Admitted, is.Admitted),
-			succeeded: rate(was.Succeeded, is.Succeeded), failed: rate(was.Failed, is.Failed),
+			admitted: rate(was.Admitted, is.Admitted), succeeded: rate(was.Succeeded, is.Succeeded), failed: rate(was.Failed, is.Failed),
 			limited: rate(was.Limited, is.Limited), shed: rate(was.Shed, is.Shed), cutOff: rate(was.CutOff, is.CutOff),
 		},
 		loop:   after.LoopStatus,
@@ -41,20 +46,30 @@ func newSample(before, after *adaptive.Status, at time.Time, elapsed time.Durati
 		waitP99: quantile(&before.PlaceWait, &after.PlaceWait, 0.99),
 		cpu:     valueOf(after.CPU), memory: valueOf(after.Memory), goroutines: valueOf(after.Goroutines),
 	}
+	earlier := countByPriority(before)
+	for i, calls := range countByPriority(after) {
+		s.byPriority[i] = share{calls.offered - earlier[i].offered, calls.turnedAway - earlier[i].turnedAway}
+		s.offered += s.byPriority[i].offered / elapsed.Seconds()
+	}
+	return s
 }
 
-// rise is 0 for a count that has started again.
-func rise(before, after uint64) float64 { return float64(after - min(before, after)) }
-
-// offered counts each call once: one that was only observed is among those allowed.
-func offered(s *adaptive.Status) (calls uint64) {
+// countByPriority counts each call once: one that was only observed is among those allowed.
+func countByPriority(s *adaptive.Status) (calls [priorities]share) {
 	for _, d := range s.Decisions {
+		of := &calls[d.Priority-adaptive.Low]
 		if d.Result != "observe" {
-			calls += d.Count
+			of.offered += float64(d.Count)
+		}
+		if d.Result != "allow" {
+			of.turnedAway += float64(d.Count)
 		}
 	}
 	return calls
 }
+
+// rise is 0 for a count that has started again.
+func rise(before, after uint64) float64 { return float64(after - min(before, after)) }
 
 func valueOf(v signals.Value) float64 {
 	if !v.Known {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/chart"
@@ -14,6 +16,8 @@ const (
 	recentSamples = 3
 	// From this share of failures, admitting every call is not called healthy.
 	worryingFailures = 0.05
+	// longestName keeps a caller's long path from burying the sentence.
+	longestName = 60
 )
 
 // state is the present in one sentence: Headline, a colon, and Detail.
@@ -24,6 +28,20 @@ type state struct {
 }
 
 func perSecond(rate float64) string { return chart.PerSecond.Format(rate) }
+
+// quoted keeps a name from posing as part of the sentence, or reversing the rest of it.
+func quoted(name string) string {
+	runes := []rune(strings.Map(func(r rune) rune {
+		if !strconv.IsPrint(r) || r == '”' {
+			return '\uFFFD'
+		}
+		return r
+	}, name))
+	if len(runes) > longestName {
+		runes = append(runes[:longestName], '…')
+	}
+	return "“" + string(runes) + "”"
+}
 
 // percent rounds nothing to 0% or 100%.
 func percent(part, whole float64) string {
@@ -39,9 +57,11 @@ func percent(part, whole float64) string {
 	}
 }
 
+func (r *record) latest() []sample { return r.samples[max(0, len(r.samples)-recentSamples):] }
+
 // recent returns the mean traffic of the last seconds, and the loop's latest cause in them.
 func (r *record) recent() (t traffic, cause string) {
-	samples := r.samples[max(0, len(r.samples)-recentSamples):]
+	samples := r.latest()
 	n := float64(len(samples))
 	for _, s := range samples {
 		t = traffic{
@@ -91,6 +111,30 @@ func (r *record) state() state {
 	return state{"good", "Admitting every call", "there is no sign of overload at " + perSecond(t.offered)}
 }
 
+// whom names the priorities that are turned away, if there are several, and the key that is most.
+func (r *record) whom() string {
+	if t, _ := r.recent(); t.turnedAway() == 0 {
+		return ""
+	}
+	var shares, parts []string
+	for i := range priorities {
+		var sum share
+		for _, s := range r.latest() {
+			sum = share{sum.offered + s.byPriority[i].offered, sum.turnedAway + s.byPriority[i].turnedAway}
+		}
+		if sum.offered > 0 {
+			shares = append(shares, fmt.Sprint(adaptive.Low+adaptive.Priority(i), " ", percent(sum.turnedAway, sum.offered)))
+		}
+	}
+	if len(shares) > 1 {
+		parts = append(parts, "By priority: "+strings.Join(shares, ", ")+".")
+	}
+	if keys := r.status.MostRefused; len(keys) > 0 && keys[0].Key != "" {
+		parts = append(parts, "The key refused most is "+quoted(keys[0].Key)+".")
+	}
+	return strings.Join(parts, " ")
+}
+
 func (r *record) whyShedding(t traffic, cause string) string {
 	var worst adaptive.PoolStatus
 	most, ofMain := 0.0, t.shed
@@ -102,9 +146,9 @@ func (r *record) whyShedding(t traffic, cause string) string {
 	}
 	switch {
 	case most > 0 && (most > ofMain || !r.status.Shedding):
-		return "at “" + worst.Name + "”, " + r.explain(worst.Cause, worst.LoopStatus)
+		return "at " + quoted(worst.Name) + ", " + r.explain(worst.Cause, worst.LoopStatus)
 	case cause == "queueing" && len(r.status.Isolated) == 0: // else the rates are not this loop's alone
-		return fmt.Sprintf("they queue up, as %s are bound for a service that completes %s", perSecond(t.offered-t.limited-t.cutOff), perSecond(t.succeeded+t.failed))
+		return fmt.Sprintf("the service is overloaded, with %s coming for it and only %s completed", perSecond(t.offered-t.limited-t.cutOff), perSecond(t.succeeded+t.failed))
 	}
 	return r.explain(cause, r.status.LoopStatus)
 }
@@ -136,7 +180,7 @@ func (r *record) whyCuttingOff() string {
 	case 0:
 		return "a breaker was open a moment ago"
 	case 1:
-		return "“" + open[0].Resource + "” keeps failing, so its breaker is open"
+		return quoted(open[0].Resource) + " keeps failing, so its breaker is open"
 	default:
 		return fmt.Sprintf("%d resources keep failing, so their breakers are open", len(open))
 	}
@@ -148,8 +192,8 @@ func (r *record) whyLimiting() string {
 	case 0:
 		return "they are over a rule's quota"
 	case 1:
-		return "they are over the quota of the rule “" + rules[0] + "”"
+		return "they are over the quota of the rule " + quoted(rules[0])
 	default:
-		return "they are over the quotas of rules, chiefly “" + rules[0] + "”"
+		return "they are over the quotas of rules, chiefly " + quoted(rules[0])
 	}
 }
