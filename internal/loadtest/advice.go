@@ -16,6 +16,8 @@ const (
 	leastGoodputGain = 0.02
 	leastP99Factor   = 1.1
 	leastP99Gain     = Millis(5)
+	// With more noise than this, finding no difference does not show that there is none.
+	uselessGoodputNoise, uselessP99Noise = 0.25, 3
 )
 
 // Comparison is how the ratios did under overload.
@@ -79,6 +81,9 @@ func (c *Comparison) isQuicker(a, b Result) bool {
 func (c *Comparison) choose() (Setting, string) {
 	current := c.Results[slices.IndexFunc(c.Results, func(r Result) bool { return r.Setting == c.Current })]
 	noise := fmt.Sprintf("%s/s of goodput, %.0f%% of p99", figure(c.GoodputNoise), 100*(c.P99Noise-1))
+	if !c.Matters && (c.GoodputNoise > uselessGoodputNoise*current.Goodput || c.P99Noise > uselessP99Noise) {
+		return c.Current, fmt.Sprintf("The trials varied too much to tell the ratios β/α apart (%s), so keep %v, or test again on quieter machines.", noise, current.Ratio())
+	}
 	if !c.Matters {
 		return c.Current, fmt.Sprintf("The ratio β/α made no difference beyond noise (%s), so keep %v.", noise, current.Ratio())
 	}

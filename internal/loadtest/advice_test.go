@@ -54,6 +54,19 @@ func TestRecommendsOnlyWhatBeatsTheNoise(t *testing.T) {
 	}
 }
 
+func TestNoiseIsNotPassedOffAsNoDifference(t *testing.T) {
+	current, settings := usual()
+	var steps []Step
+	for _, goodput := range []float64{500, 50, 490} {
+		for _, s := range settings {
+			steps = append(steps, Step{Stage: trial, Ratio: s.Ratio(), Goodput: goodput, P99: 100})
+		}
+	}
+	if setting, why := compare(current, settings, steps).choose(); setting != current || !strings.Contains(why, "varied too much") {
+		t.Errorf("got %v: %s", setting, why)
+	}
+}
+
 func TestOneTrialEachComparesNothing(t *testing.T) {
 	current, settings := usual()
 	var steps []Step

@@ -42,9 +42,10 @@ func (r *Report) charts() []template.HTML {
 	}
 	offered := chart.Axis{Label: "offered", Unit: chart.PerSecond, Max: 1.05 * searched[len(searched)-1].Offered}
 	throughput := chart.Plot{Title: "Throughput", X: offered, Y: chart.Axis{Unit: chart.PerSecond}, Series: []chart.Series{
-		series("on time", chart.Green, func(s Step) float64 { return s.Goodput }),
 		series("successes", chart.Blue, func(s Step) float64 { return s.Throughput }),
+		series("goodput", chart.Green, func(s Step) float64 { return s.Goodput }),
 	}}
+	throughput.Series[0].Wide = true
 	if r.Limit == LimitTarget {
 		throughput.Levels = []chart.Level{{Name: "capacity", Y: r.Capacity, Color: chart.Grey}}
 	}
@@ -62,10 +63,13 @@ func (r *Report) charts() []template.HTML {
 func (r *Report) ratioBars() chart.Bars {
 	var rows []chart.Row
 	for _, result := range r.Comparison.Results {
-		rows = append(rows, chart.Row{
-			Name: label(trial, result.Ratio()), Values: []float64{result.Goodput, result.P99.plotted()},
-			Strong: r.Advice != nil && *r.Advice.Setting == result.Setting,
-		})
+		row := chart.Row{Name: label(trial, result.Ratio()), Values: []float64{result.Goodput, result.P99.plotted()}}
+		if row.Strong = r.Advice != nil && *r.Advice.Setting == result.Setting; row.Strong {
+			row.Note = "advised"
+		} else if result.Setting == r.Comparison.Current {
+			row.Note = "in use"
+		}
+		rows = append(rows, row)
 	}
 	return chart.Bars{
 		Title: "Under overload", Note: fmt.Sprintf("%s requests a second", figure(r.Comparison.Offered)),
