@@ -155,8 +155,16 @@ func serve(h http.Handler, address string) (server, error) {
 	if err != nil {
 		return server{}, err
 	}
-	s := &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
+	// It counts the connections too, since Close does not wait for their handlers.
 	var serving sync.WaitGroup
+	s := &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
+	s.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			serving.Add(1)
+		} else if state == http.StateClosed {
+			serving.Done()
+		}
+	}
 	serving.Go(func() { _ = s.Serve(listener) }) // a failure shows as failed calls
 	return server{url: "http://" + listener.Addr().String() + "/", stop: func() {
 		s.Close()

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -71,6 +73,31 @@ func TestPlaysBothRunsAndShowsThemOnTheDashboard(t *testing.T) {
 func TestInterruptEndsItWithoutError(t *testing.T) {
 	if text := start(t, Config{Dashboard: anyPort, Beat: time.Second}, "Without protection"); !strings.Contains(text, "Dashboard: ") {
 		t.Errorf("the demo said:\n%s", text)
+	}
+}
+
+func TestStopWaitsForTheCallsInProgress(t *testing.T) {
+	began := make(chan struct{})
+	var ended atomic.Bool
+	s, err := serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		close(began)
+		<-r.Context().Done()
+		time.Sleep(work)
+		ended.Store(true)
+	}), anyPort)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var client sync.WaitGroup
+	defer client.Wait()
+	client.Go(func() {
+		if response, err := http.Get(s.url); err == nil {
+			response.Body.Close()
+		}
+	})
+	<-began
+	if s.stop(); !ended.Load() {
+		t.Error("a call outlived its server")
 	}
 }
 
