@@ -114,7 +114,10 @@ func TestALostSignalShows(t *testing.T) {
 	scrape(t, NewCollector(l)).want(t, "signals_up 0")
 }
 
-func TestDecisions(t *testing.T) {
+// On fake time no quota's window turns, and no breaker's wait ends, between two calls.
+func TestDecisions(t *testing.T) { synctest.Test(t, testDecisions) }
+
+func testDecisions(t *testing.T) {
 	l := newLimiter(t, adaptive.Policy{Rules: []adaptive.Rule{
 		rule("hard", 1, adaptive.Reject), rule("soft", 0, adaptive.Degrade), rule("trial", 0, adaptive.Shadow),
 	}})
@@ -273,10 +276,12 @@ func manyRules(t testing.TB, count, used int) *adaptive.Limiter {
 
 func TestALargePolicyShowsOnlyTheSeriesThatHaveMoved(t *testing.T) {
 	for rules, want := range map[int]int{mostRulesShownAtZero: 5 * mostRulesShownAtZero, mostRulesShownAtZero + 1: 6, adaptive.MaxRules: 6} {
-		p := scrape(t, NewCollector(manyRules(t, rules, 3))).want(t, `rule_calls_total{result="refused",rule="customer-2"} 1`)
-		if got := p.count("rule_"); got != want {
-			t.Errorf("%d rules have %d series, want %d", rules, got, want)
-		}
+		synctest.Test(t, func(t *testing.T) {
+			p := scrape(t, NewCollector(manyRules(t, rules, 3))).want(t, `rule_calls_total{result="refused",rule="customer-2"} 1`)
+			if got := p.count("rule_"); got != want {
+				t.Errorf("%d rules have %d series, want %d", rules, got, want)
+			}
+		})
 	}
 }
 
