@@ -29,6 +29,7 @@ type knee struct {
 	belief belief
 	probe  probe
 	review review
+	former former
 	plan   plan
 
 	started bool
@@ -59,6 +60,7 @@ func (k *knee) learn(c Config, s Sample, stalled bool) {
 		k.belief.reset()
 	}
 	k.feed(c, s)
+	k.former.observe(s, k.plan.noLoad)
 	if k.review.acquits(k.views.curve().noise.variance()) {
 		k.lift()
 	}
@@ -97,13 +99,18 @@ func (k *knee) nextRound(now time.Duration) {
 	}
 }
 
-// guessing reports whether the curve has yet to reach the guess.
-func (k *knee) guessing() bool { return k.views.curve().recent.topRung() < rungOf(k.guess) }
+// guessing reports whether the curve has yet to reach the guess, and still may.
+func (k *knee) guessing() bool {
+	return k.views.curve().recent.topRung() < rungOf(k.guess) && !k.review.hasBacklog()
+}
+
+// latency is that of a call now, on the safe side.
+func (k *knee) latency() float64 { return max(k.plan.noLoad, k.ledger.typical.Seconds()) }
 
 func (k *knee) hold(s Sample, limit int) {
 	k.queueing, k.fullAt, k.plan.limit, k.surge = true, s.Now, max(MinConcurrency, limit), surge{}
 	k.review, k.unrest = review{open: true, heldAt: s.Now, top: s.InFlight}, 1
-	k.probe.pause(s.Now, max(k.plan.noLoad, k.ledger.typical.Seconds()))
+	k.probe.pause(s.Now, k.latency())
 	k.halveAt = max(k.halveAt, k.probe.until)
 }
 
@@ -142,7 +149,8 @@ func (k *knee) replan(c Config, now time.Duration) {
 		return
 	}
 	before := k.plan.limit
-	k.plan = newPlan(k.belief.likely, levelOf(k.belief.median), k.stakes(c), c.headroom(), k.views.curve().noise.variance(), k.unrest)
+	unseenAbove := leastUnseenAbove*(1+unrestGain*k.unrest) + k.former.hope(now, k.plan.knee)
+	k.plan = newPlan(k.belief.likely, levelOf(k.belief.median), k.stakes(c), c.headroom(), k.views.curve().noise.variance(), unseenAbove)
 	k.allowForTimeouts(now, before)
 }
 
@@ -159,6 +167,7 @@ func (k *knee) limit(s Sample, elapsed time.Duration) int {
 		k.lift()
 		return 0
 	}
+	k.probe.shortenPause(s.Now, k.latency())
 	// No trial is worth running on a guess.
 	return k.probe.limit(k.plan, s, elapsed, k.views.share(), full && !k.guessing())
 }

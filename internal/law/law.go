@@ -13,7 +13,7 @@
 //  3. Weigh every knee that could explain the curve, and choose the limit that
 //     does best over all of them (belief, shape, plan).
 //  4. Try a lower or a higher limit once doubt has cost about as much as the
-//     trial would (trial, probe).
+//     trial would (trial, probe, former).
 //
 // knee.go ties those four together. Beside them it does three things that need
 // no curve:

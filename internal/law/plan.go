@@ -56,8 +56,9 @@ func (k stakes) expected(hypotheses []hypothesis, limit int) (sum float64) {
 }
 
 // newPlan chooses the limit with the highest expected goodput, up to headroom
-// times the knee. variance is that of one call, and unrest the knee's.
-func newPlan(likely []hypothesis, knee int, k stakes, headroom, variance, unrest float64) plan {
+// times the knee. variance is that of one call, and unseenAbove
+// the goodput taken to be lost to capacity that has come unannounced.
+func newPlan(likely []hypothesis, knee int, k stakes, headroom, variance, unseenAbove float64) plan {
 	p := plan{knee: knee}
 	highest := max(MinConcurrency, min(knee+1, maxLevel), min(int(float64(knee)*headroom), maxLevel))
 	k.ceiling = highest
@@ -73,6 +74,6 @@ func newPlan(likely []hypothesis, knee int, k stakes, headroom, variance, unrest
 		p.noLoad += h.weight * h.noLoad
 		p.delay += h.weight * h.noLoad * (h.growth(p.limit) - 1)
 	}
-	p.chooseTrials(likely, k, headroom, variance, unrest)
+	p.chooseTrials(likely, k, headroom, variance, unseenAbove)
 	return p
 }

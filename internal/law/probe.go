@@ -65,3 +65,10 @@ func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, share float64,
 
 // pause puts off the next trial until the calls now in flight have been weighed.
 func (p *probe) pause(now time.Duration, latency float64) { p.until = now + seconds(settle*latency) }
+
+// shortenPause lets a pause that was measured in timeouts end once calls are quick again.
+func (p *probe) shortenPause(now time.Duration, latency float64) {
+	if !p.running {
+		p.until = min(p.until, now+seconds(settle*latency))
+	}
+}

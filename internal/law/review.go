@@ -60,3 +60,6 @@ func (r *review) acquits(variance float64) bool {
 	chance := reviewScore * math.Sqrt(variance/before.latency.count+variance/after.latency.count)
 	return cut > 0.2 && saved+chance < leastQueueShare*cut
 }
+
+// hasBacklog reports whether all the calls from before the limit have been added.
+func (r *review) hasBacklog() bool { return r.after.latency.count > 0 }

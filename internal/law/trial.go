@@ -15,7 +15,7 @@ const (
 const (
 	// However sure the belief, the service may have changed where it cannot be
 	// seen. This is the goodput taken to be lost that way, on each side.
-	unseenBelow, unseenAbove = 0.002, 0.004
+	unseenBelow, leastUnseenAbove = 0.002, 0.004
 	// unrestGain is how many times more is taken to be lost above, at full unrest.
 	unrestGain = 4
 	// A trial below goes at least this far under the knee, and at most to half.
@@ -38,7 +38,7 @@ type trial struct {
 }
 
 // chooseTrials picks, for each side, the limit that settles the most regret for its cost.
-func (p *plan) chooseTrials(likely []hypothesis, k stakes, headroom, variance, unrest float64) {
+func (p *plan) chooseTrials(likely []hypothesis, k stakes, headroom, variance, unseenAbove float64) {
 	pivot := min(p.knee, p.limit)
 	lowest, highest := max(MinConcurrency, pivot/2), int(math.Ceil(float64(p.limit)*headroom))
 	k.ceiling = highest
@@ -51,7 +51,7 @@ func (p *plan) chooseTrials(likely []hypothesis, k stakes, headroom, variance, u
 		unseenRegret                     float64
 	}{
 		below: {likely[:split], pivot, max(lowest, int((1-leastDip)*float64(pivot))), lowest, int((1 - 2*leastDip) * float64(pivot)), unseenBelow},
-		above: {likely[split:], p.limit, p.limit + 1, highest, highest, unseenAbove * (1 + unrestGain*unrest)},
+		above: {likely[split:], p.limit, p.limit + 1, highest, highest, unseenAbove},
 	} {
 		const steps = 4
 		bestYield := -1.0

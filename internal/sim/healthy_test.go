@@ -39,7 +39,7 @@ func TestAServiceWithRoomIsLeftAloneWhateverTheTraffic(t *testing.T) {
 
 		r := newRig()
 		r.serve = func() (time.Duration, gate.Outcome) {
-			latency := time.Duration(work * math.Exp(sigma*random.NormFloat64()-sigma*sigma/2) * float64(time.Second))
+			latency := logNormal(random, time.Duration(work*float64(time.Second)), sigma)()
 			switch draw := random.Float64(); {
 			case draw < failures:
 				return latency, gate.Failure

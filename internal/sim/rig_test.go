@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -97,10 +98,18 @@ func (r *rig) keep(calls int) func() int {
 
 // pool returns a queue in front of slots workers, for a rig's serve.
 func (r *rig) pool(slots int, work time.Duration) func() (time.Duration, gate.Outcome) {
+	return r.poolOf(slots, forever, func() time.Duration { return work })
+}
+
+// poolOf fails the calls that would wait longer than timeout.
+func (r *rig) poolOf(slots int, timeout time.Duration, work func() time.Duration) func() (time.Duration, gate.Outcome) {
 	freeAt := make([]time.Duration, slots)
 	return func() (time.Duration, gate.Outcome) {
 		next := slices.Index(freeAt, slices.Min(freeAt))
-		freeAt[next] = max(freeAt[next], r.now) + work
+		if freeAt[next]-r.now > timeout {
+			return timeout, gate.Failure
+		}
+		freeAt[next] = max(freeAt[next], r.now) + work()
 		return freeAt[next] - r.now, gate.Success
 	}
 }
@@ -116,6 +125,12 @@ func burst(calls, each int) func() int {
 		now := min(calls, each)
 		calls -= now
 		return now
+	}
+}
+
+func logNormal(random *rand.Rand, mean time.Duration, sigma float64) func() time.Duration {
+	return func() time.Duration {
+		return time.Duration(float64(mean) * math.Exp(sigma*random.NormFloat64()-sigma*sigma/2))
 	}
 }
 

@@ -1,0 +1,43 @@
+package sim_test
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/gate"
+)
+
+// Each service has room for four times its traffic, before and after the incident.
+func TestTrafficIsLetBackInSoonAfterAnIncident(t *testing.T) {
+	const runs, timeout = 10, 6 * time.Second
+	for name, c := range map[string]struct {
+		work                time.Duration
+		rate                float64
+		slotsLeft           int
+		length, mostForgone time.Duration
+	}{
+		"one slot is left":     {30 * ms, 170, 1, 9 * time.Second, 2 * time.Second},
+		"a third is left":      {220 * ms, 360, 27, 25 * time.Second, 4 * time.Second},
+		"every call times out": {20 * ms, 440, 0, 8 * time.Second, 6 * time.Second},
+	} {
+		var forgone time.Duration
+		for seed := range uint64(runs) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			r, arrivals, work := newRig(), poisson(random, c.rate), logNormal(random, c.work, 0.5)
+			slots := int(4 * c.rate * c.work.Seconds())
+			r.serve = r.poolOf(slots, timeout, work)
+			r.run(10*time.Second, arrivals)
+			if r.takes(timeout, gate.Failure); c.slotsLeft > 0 {
+				r.serve = r.poolOf(c.slotsLeft, timeout, work)
+			}
+			r.run(c.length, arrivals)
+			r.serve = r.poolOf(slots, timeout, work)
+			r.run(time.Minute, arrivals)
+			forgone += time.Duration(float64(r.shed) / c.rate / runs * float64(time.Second))
+		}
+		if forgone > c.mostForgone {
+			t.Errorf("%s: %v of traffic was shed afterwards, want at most %v", name, forgone, c.mostForgone)
+		}
+	}
+}
