@@ -33,6 +33,7 @@ type Quota struct {
 	// common is the terms of every account that needs none of its own.
 	common      terms
 	replacement atomic.Pointer[replacement]
+	lowered     atomic.Pointer[time.Time]
 }
 
 type replacement struct {
@@ -72,6 +73,10 @@ func NewQuota(s Spec) (*Quota, error) {
 
 // Spec returns what q was made from.
 func (q *Quota) Spec() Spec { return q.spec }
+
+// Lowered returns when q took the place of a larger token bucket, or nil if it
+// did not. A [Store] lets what was last counted before then keep its tokens.
+func (q *Quota) Lowered() *time.Time { return q.lowered.Load() }
 
 // latest is q, or whatever has taken its place.
 func (q *Quota) latest() *Quota {

@@ -37,6 +37,9 @@ func (t *Table) Replace(old, by *Quota) {
 	// Under a quota that blocks, accounts would never be restored.
 	if old != by && by.size() > 0 {
 		old.replacement.CompareAndSwap(nil, &replacement{by: by, at: t.clock.now()})
+		if bothTokenBuckets(old, by) && old.spec.Burst > by.spec.Burst {
+			by.lowered.Store(new(time.Now()))
+		}
 	}
 }
 

@@ -80,6 +80,9 @@ func (x *exchange) write(b *batch) []*run {
 			number, extra := a.number, a.held
 			if e.action >= refund && !a.places {
 				extra = int(e.Receipt.At)
+			} else if e.terms.Algorithm == limiters.TokenBucketAlgorithm && e.Quota.Lowered() != nil {
+				ago := time.Since(*e.Quota.Lowered())
+				extra = int(x.store.clockAt(x.store.elapsed() - ago).UnixMicro())
 			}
 			if e.terms.blocks() {
 				number = 0

@@ -146,16 +146,23 @@ local function rarities(now)
   end
 
   -- Returns the account under other terms, with what it has spent, as a Table would.
-  -- Nothing was spent after latest.
-  function rare.move(account, terms, cost, latest)
+  -- Nothing was spent after latest. lowered is when a token bucket replaced a larger one, or 0.
+  function rare.move(account, terms, cost, latest, lowered)
     local was, oldLimit, oldPeriod, _, at, x, y, tail, oldSize, used = current(account, now)
     local algorithm, limit, period, _, start, _, _, blank, size = current(terms, now)
     local aside, lapse = 0, now
     if was <= 2 and tail ~= '' then aside, lapse = read('<dd', tail) end
 
     if algorithm == was and algorithm <= 2 then
-      -- It stays with a faster token bucket until the slower one has room for the cost.
-      if algorithm == 1 and cost > 0 and used + cost > size and oldLimit / oldPeriod > limit / period then return account end
+      if size < oldSize and read('<d', account, 26) < lowered then
+        -- It keeps the tokens that fit.
+        local cut = oldSize - size
+        aside, lapse = aside + min(used, cut), now + math.ceil(lifeOf(now, current(account, now)))
+        if cut > x then x, y = 0, 0 else x = x - cut end
+      elseif algorithm == 1 and cost > 0 and used + cost > size and oldLimit / oldPeriod > limit / period then
+        -- It stays with a faster token bucket until the slower one has room for the cost.
+        return account
+      end
       local part, rest = muldiv(y, period, oldPeriod)
       local due = max(min(aside, size - oldSize), 0)
       x, y, aside = x + due, rest > 0 and part + 1 or part, aside - due
@@ -229,7 +236,7 @@ local function rarities(now)
       local i, same = nearest(accounts, terms)
       local from = not same and table.remove(spare, nearest(spare, terms) or 1) or accounts[i] or terms
       local latest = #from == 129 and min(read('<d', from, 26), now) or now
-      arranged[#arranged + 1] = rare.move(from, terms, 0, latest)
+      arranged[#arranged + 1] = rare.move(from, terms, 0, latest, 0)
     end
     table.sort(arranged, shorter)
     return arranged
@@ -295,7 +302,7 @@ while position < #entries do
       elseif action == 2 then
         account = rare.refund(account, cost, extra)
       elseif account:sub(1, 25) ~= wanted then
-        account = rare.move(account, wanted, action == 3 and 0 or cost, now)
+        account = rare.move(account, wanted, action == 3 and 0 or cost, now, action == 3 and 0 or extra)
       end
       if action == 3 then account = rare.refund(account, -cost, extra) end
       terms = account:sub(1, 25)

@@ -28,22 +28,29 @@ func TestSpentQuotaSurvivesAReloadAsItDoesLocally(t *testing.T) {
 	}
 	limits := func(l ...adaptive.Limit) []adaptive.Limit { return l }
 	hourly, daily, weekly, none := adaptive.Per(10, time.Hour), adaptive.Per(20, day), adaptive.Per(30, 7*day), adaptive.Per(0, day)
+	half := adaptive.Per(10, day)
 	server := redistest.Start(t)
 	for name, stages := range map[string][]stage{
-		"reordered":         {{limits(hourly, daily), 1, 15, 15}, {limits(daily, hourly), 0, 9, 5}, {limits(daily, hourly), 1, 9, 0}},
-		"added in front":    {{limits(daily), 0, 15, 15}, {limits(hourly, daily), 1, 9, 5}, {limits(hourly, daily), 0, 9, 0}},
-		"added in between":  {{limits(hourly, weekly), 1, 15, 15}, {limits(hourly, daily, weekly), 2, 3, 3}, {limits(hourly, daily, weekly), 1, 9, 2}},
-		"removed in front":  {{limits(hourly, daily), 1, 15, 15}, {limits(daily), 0, 9, 5}},
-		"replaced":          {{limits(hourly, daily), 1, 15, 15}, {limits(hourly, weekly), 1, 20, 15}},
-		"lowered and back":  {{limits(daily), 0, 15, 15}, {limits(hourly), 0, 9, 0}, {limits(daily), 0, 9, 5}},
-		"blocked, and back": {{limits(hourly, daily), 1, 15, 15}, {limits(none, daily, hourly), 0, 9, 0}, {limits(hourly, daily), 1, 9, 5}},
+		"a bucket lowered":            {{limits(daily), 0, 6, 6}, {limits(half), 0, 20, 10}, {limits(daily), 0, 20, 4}},
+		"a bucket's smaller override": {{limits(daily, half), 0, 6, 6}, {limits(daily, half), 1, 20, 4}},
+		"reordered":                   {{limits(hourly, daily), 1, 15, 15}, {limits(daily, hourly), 0, 9, 5}, {limits(daily, hourly), 1, 9, 0}},
+		"added in front":              {{limits(daily), 0, 15, 15}, {limits(hourly, daily), 1, 9, 5}, {limits(hourly, daily), 0, 9, 0}},
+		"added in between":            {{limits(hourly, weekly), 1, 15, 15}, {limits(hourly, daily, weekly), 2, 3, 3}, {limits(hourly, daily, weekly), 1, 9, 2}},
+		"removed in front":            {{limits(hourly, daily), 1, 15, 15}, {limits(daily), 0, 9, 5}},
+		"replaced":                    {{limits(hourly, daily), 1, 15, 15}, {limits(hourly, weekly), 1, 20, 15}},
+		"lowered and back":            {{limits(daily), 0, 15, 15}, {limits(hourly), 0, 9, 0}, {limits(daily), 0, 9, 5}},
+		"blocked, and back":           {{limits(hourly, daily), 1, 15, 15}, {limits(none, daily, hourly), 0, 9, 0}, {limits(hourly, daily), 1, 9, 5}},
 	} {
+		algorithm := adaptive.SlidingWindow
+		if strings.HasPrefix(name, "a bucket") {
+			algorithm = adaptive.TokenBucket
+		}
 		for _, shared := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, "/shared=", shared), func(t *testing.T) {
 				l := must(adaptive.New(adaptive.WithStore(open(t, server.URL())), adaptive.WithMode(adaptive.Lenient), adaptive.WithMinQPS(1e6)))
 				defer l.Close()
 				for i, s := range stages {
-					equal(t, "reload", l.SetPolicy(ruleOf(adaptive.SlidingWindow, shared, s.limits...)), nil)
+					equal(t, "reload", l.SetPolicy(ruleOf(algorithm, shared, s.limits...)), nil)
 					passed := 0
 					for range s.calls {
 						if _, err := l.Allow(t.Context(), adaptive.Request{Key: name, Resource: fmt.Sprint(s.position)}); err == nil {

@@ -78,7 +78,7 @@ func flag(set bool) byte {
 const finalFlag = 4
 
 // appendEntry writes e for the script. last ends the entries that are made together. extra
-// is the time of a charge that is refunded or paid, or the places that this node holds.
+// is the time of a charge that is refunded or paid, when a bucket was lowered, or the places that this node holds.
 func appendEntry(to []byte, e *entry, keyNumber int, last bool, extra int) []byte {
 	queued := e.Cost < 0 || e.Cost > 0 && e.Ahead > 0 && e.Role != limiters.Counted
 	to = append(to, byte(e.action), byte(e.Role), flag(queued), flag(last), 0, e.number, e.rank, e.periods)
