@@ -32,7 +32,7 @@ func TestAnEditToOtherOverridesRefillsNoWindow(t *testing.T) {
 		bubble(t, name, func(t *testing.T) {
 			l := newLimiter(t, withRules(versions[0]))
 			equal(t, "passes", passes(l, search(), 10), 5)
-			time.Sleep(time.Hour)
+			time.Sleep(2 * time.Minute)
 			for _, next := range versions[1:] {
 				is(t, l.SetPolicy(adaptive.Policy{Rules: []adaptive.Rule{next}}), nil)
 				equal(t, "passes after the reload", passes(l, search(), 10), 0)

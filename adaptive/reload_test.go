@@ -1,6 +1,8 @@
 package adaptive_test
 
 import (
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,9 +67,10 @@ func TestAnAddedPeriodStartsFromWhatTheRuleKnows(t *testing.T) {
 				equal(t, "explained", explain(t, l, search()).Rules[0].Remaining, 3)
 				equal(t, "keys after Explain", l.Status().Keys.Held, 1)
 				equal(t, "passes", passes(l, search(), 10), 3)
+				l.Close() // or its loop would tick through the hours
 				time.Sleep(refusal(t, l, search()).RetryAfter - 1)
 				refusal(t, l, search())
-				time.Sleep(1)
+				time.Sleep(time.Nanosecond)
 				equal(t, "passes at RetryAfter", passes(l, search(), 1), 1)
 			})
 		}
@@ -129,5 +132,30 @@ func TestALineKeepsItsOrderThroughAReload(t *testing.T) {
 			is(t, (<-w).err, nil)
 			equal(t, "passed at", time.Since(start), time.Duration(i+1)*time.Second)
 		}
+	})
+}
+
+func TestReloadsNeitherHurryNorLoseWaiters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const callers, step = 40, 100 * time.Millisecond
+		rule := waiting(adaptive.LeakyBucket, adaptive.Per(1, step), callers, time.Minute)
+		l, start := newLimiter(t, withRules(rule)), time.Now()
+		var (
+			all    sync.WaitGroup
+			passed atomic.Int64
+		)
+		for range callers {
+			all.Go(func() { passed.Add(int64(passes(l, search(), 1))) })
+		}
+		// Every other reload falls on the instant of a turn.
+		for i := range 2 * (callers - 1) {
+			time.Sleep(step / 2)
+			rule.Burst++
+			reload(t, l, rule)
+			synctest.Wait()
+			equal(t, "passed", passed.Load(), int64(1+(i+1)/2))
+		}
+		all.Wait()
+		equal(t, "the last passed at", time.Since(start), (callers-1)*step)
 	})
 }

@@ -28,6 +28,7 @@ const anyPeriod = 2 * MaxPeriod
 // layTracks gives each period a track. old is the rule in the plan before, or nil.
 func (p *plannedRule) layTracks(periods []time.Duration, old *plannedRule) {
 	// Every node must agree on a shared rule's tracks, whatever policies it has seen.
+	// A store knows them for one rule's by their consecutive families.
 	if old == nil || p.shared || len(old.tracks) == 0 {
 		for _, period := range periods {
 			p.addTrack(period, nil)
@@ -90,13 +91,13 @@ func (p *plannedRule) trackFor(period time.Duration) *track {
 }
 
 // trackOf returns the track in which a limit counts. A window that blocks counts
-// in none, and gets one of its own.
+// in none, and gets one of its own, too far off for a store to take it for a period.
 func (p *plannedRule) trackOf(spec limiters.Spec) *track {
 	switch {
 	case !spec.Algorithm.IsWindow():
 		return &p.tracks[0]
 	case spec.Limit == 0:
-		return &track{family: p.family - 1}
+		return &track{family: p.family + 1<<63}
 	}
 	return p.trackFor(spec.Period)
 }

@@ -29,7 +29,7 @@ func spent(t *testing.T, rule Rule) *bill {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(l.Close)
+	l.Close() // so that the machine's load refuses no call
 	for err == nil {
 		_, err = l.Allow(t.Context(), Request{})
 	}
