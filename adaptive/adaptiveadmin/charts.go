@@ -63,7 +63,7 @@ func (r *record) ratePlot() chart.Plot {
 	fits := func(rate float64) bool { return peak == 0 || rate <= farAbove*peak }
 	threshold := r.series(unit, chart.Series{Name: "Threshold", Color: chart.Orange, Dashed: true},
 		func(s *sample) float64 { return when(fits(s.loop.Threshold), s.loop.Threshold) })
-	p := r.plot("Calls a second", unit, 210,
+	p := r.plot("Calls a second", unit, 270,
 		r.series(unit, chart.Series{Name: "Offered", Color: chart.Grey, Filled: true}, func(s *sample) float64 { return s.offered }),
 		r.series(unit, chart.Series{Name: "Admitted", Color: chart.Blue, Wide: true}, func(s *sample) float64 { return s.admitted }),
 		r.series(unit, chart.Series{Name: "Successful", Color: chart.Green, Filled: true}, func(s *sample) float64 { return s.succeeded }),
