@@ -159,10 +159,12 @@ func serve(h http.Handler, address string) (server, error) {
 	var serving sync.WaitGroup
 	s := &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
 	s.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			serving.Add(1)
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			serving.Done()
+		default:
 		}
 	}
 	serving.Go(func() { _ = s.Serve(listener) }) // a failure shows as failed calls
