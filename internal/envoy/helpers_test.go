@@ -19,11 +19,12 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/envoy"
+	"github.com/adaptived/adaptived/internal/redistest"
 	"github.com/adaptived/adaptived/policy"
 	"github.com/adaptived/adaptived/signals"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, redistest.Lingering()...) }
 
 const ok, over = rls.RateLimitResponse_OK, rls.RateLimitResponse_OVER_LIMIT
 

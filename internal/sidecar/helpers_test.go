@@ -13,17 +13,15 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/breaker"
+	"github.com/adaptived/adaptived/internal/redistest"
 	"github.com/adaptived/adaptived/signals"
 )
 
 func TestMain(m *testing.M) {
 	// fasthttp keeps one clock for the process, and its pool's cleaner ends only after its next sleep.
-	// A closed rueidis client may have a refresh to come, after a random sleep, or one under way.
-	goleak.VerifyTestMain(m,
-		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*call).DelayDo.func1"),
-		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*clusterClient)._refresh.func2"),
+	goleak.VerifyTestMain(m, append(redistest.Lingering(),
 		goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.updateServerDate.func1"),
-		goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*workerPool).Start.func2"))
+		goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.(*workerPool).Start.func2"))...)
 }
 
 // steadyMemory keeps the test machine's load out of the results.

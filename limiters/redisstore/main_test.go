@@ -25,9 +25,7 @@ func TestMain(m *testing.M) {
 			log.Fatal(err)
 		}
 	}
-	// A Cluster's client has goroutines that sleep for up to 5 s and then end.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*clusterClient)._refresh.func2"),
-		goleak.IgnoreAnyFunction("github.com/redis/rueidis.(*call).DelayDo.func1"))
+	goleak.VerifyTestMain(m, redistest.Lingering()...)
 }
 
 const (
