@@ -150,16 +150,21 @@ func (t *Table) evictFrom(s *shard, now instant) bool {
 		t.pin(s, now)
 		return false
 	}
+	// They go evenly from all over the shard. Emptying one end would crowd the other.
+	share := 0
 	t.drop(s, func(a *account) bool {
 		r := a.rank(now)
-		if r > highest || r == highest && r != unused && fromHighest == 0 {
+		if r > highest {
 			return false
+		}
+		if r == highest && r != unused {
+			if share += fromHighest; share < census[r] {
+				return false
+			}
+			share -= census[r]
 		}
 		if r != unused {
 			t.evicted.Add(1)
-		}
-		if r == highest {
-			fromHighest--
 		}
 		return true
 	})
