@@ -1,7 +1,6 @@
 package identify
 
 import (
-	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -32,38 +31,17 @@ func Trusts(how *adaptive.Identify, peer string) bool {
 }
 
 func parseHop(text string) hop {
-	if h, ok := parseIPv4(text); ok {
-		return h
-	}
 	// A failed parse would allocate its error.
 	if isUnixSocket(text) {
 		return hop{}
 	}
 	text, _, _ = strings.Cut(withoutPort(text), "%")
 	address, _ := netip.ParseAddr(text)
-	return hop{address: address.Unmap()}
-}
-
-// parseIPv4 reads the usual hop, a.b.c.d with or without a port, in one pass.
-func parseIPv4(text string) (_ hop, ok bool) {
-	var octets [4]byte
-	at := 0
-	for i := range octets {
-		start, value := at, 0
-		for ; at < len(text) && text[at]-'0' <= 9 && value <= math.MaxUint8; at++ {
-			value = 10*value + int(text[at]-'0')
-		}
-		if at == start || value > math.MaxUint8 || text[start] == '0' && at > start+1 {
-			return hop{}, false
-		}
-		if octets[i] = byte(value); i < len(octets)-1 {
-			if at == len(text) || text[at] != '.' {
-				return hop{}, false
-			}
-			at++
-		}
+	if address.Is4() {
+		// An IPv4 address parses in only one spelling.
+		return hop{address, text}
 	}
-	return hop{netip.AddrFrom4(octets), text[:at]}, at == len(text) || text[at] == ':'
+	return hop{address: address.Unmap()}
 }
 
 // withoutPort also takes the brackets off an IPv6 address.

@@ -37,23 +37,6 @@ func FuzzForwardedAddress(f *testing.F) {
 	})
 }
 
-// The short way reads an IPv4 address as netip does.
-func FuzzParseIPv4(f *testing.F) {
-	for _, seed := range []string{
-		"192.0.2.1", "0.0.0.0:80", "255.255.255.255", "256.0.0.1", "1.2.3.2560", "1.2.3.04", "00.2.3.4", "1.2.3", "1.2.3.", "1..3.4", "1.2.3.4.5",
-		"1.2.3.4x", "1.2.3./", "1.2.3.:", "1.2.3.18446744073709551617", "::1", "",
-	} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		host, _, _ := strings.Cut(text, ":")
-		want, err := netip.ParseAddr(host)
-		if got, ok := parseIPv4(text); ok != (err == nil) || ok && got != (hop{want, want.String()}) {
-			t.Errorf("got %v and %v, want %v and error %v", got, ok, want, err)
-		}
-	})
-}
-
 func FuzzAliasesFitARequest(f *testing.F) {
 	for _, seed := range []string{`/./a%2Fb\c/.`, "//a/", "", "/" + strings.Repeat("%2F/a", adaptive.MaxResourceBytes) + "/.."} {
 		f.Add(seed)
