@@ -25,7 +25,7 @@ func readManual(root fs.FS) (manual []member, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, top := range append(pages, "deploy", "docs", "examples") {
+	for _, top := range append(pages, "deploy", "docs", "examples", "testdata/policies") {
 		err := fs.WalkDir(root, top, func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() || path.Ext(name) == ".go" {
 				return err

@@ -54,7 +54,7 @@ func list(t *testing.T, name string, archive []byte) (lines []string) {
 func TestArchivesHoldTheProgramAndTheManual(t *testing.T) {
 	manual, err := readManual(fstest.MapFS{
 		"README.md": {Data: []byte("a")}, "deploy/nginx/site.conf": {Data: []byte("b")}, "docs/install.md": {Data: []byte("c")},
-		"deploy/gateways_test.go": {}, "go.mod": {}, "examples/guard.sh": {Data: []byte("d")},
+		"deploy/gateways_test.go": {}, "go.mod": {}, "testdata/policies/login.yaml": {Data: []byte("e")}, "examples/guard.sh": {Data: []byte("d")},
 	})
 	check(t, err)
 	for _, c := range []struct{ version, system, folder, extension, program string }{
@@ -66,6 +66,7 @@ func TestArchivesHoldTheProgramAndTheManual(t *testing.T) {
 		want := []string{
 			c.folder + "/" + c.program + " 755 code", c.folder + "/README.md 644 a",
 			c.folder + "/deploy/nginx/site.conf 644 b", c.folder + "/docs/install.md 644 c", c.folder + "/examples/guard.sh 755 d",
+			c.folder + "/testdata/policies/login.yaml 644 e",
 		}
 		if got := list(t, name, archive); name != c.folder+c.extension || !slices.Equal(got, want) {
 			t.Errorf("%s holds %q, want %s with %q", name, got, c.folder+c.extension, want)
