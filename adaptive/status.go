@@ -53,7 +53,7 @@ type Status struct {
 	Decisions []DecisionCount `json:"-"`
 	// MostRefused has the keys that were lately turned away most, an estimate.
 	MostRefused []RefusedKey `json:"most_refused"`
-	// Latency is that of admitted calls; past 100,000 a second, of a sample. The
+	// Latency is that of admitted calls; past 64 in 10 ms, of a sample. The
 	// waits are those of the calls that queued for a place, and for a rule.
 	Latency, PlaceWait, RuleWait Histogram `json:"-"`
 
