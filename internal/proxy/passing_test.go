@@ -37,6 +37,14 @@ func TestRequestsAndAnswersPassUnchanged(t *testing.T) {
 	r.wantCalls(oneSuccess)
 }
 
+func TestAStrayByteInAPathLeavesItsEscapesAlone(t *testing.T) {
+	r := newRig(t, service(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) }))
+	for _, stray := range []byte("\"#<>\\^`{|}\x80\xff") {
+		got := r.send("GET /a%2Fb%3b[@]" + string([]byte{stray}) + " HTTP/1.1\r\nHost: a\r\n\r\n").reply()
+		r.want(got, http.StatusOK, fmt.Sprintf("/a%%2Fb%%3b[@]%%%02X", stray))
+	}
+}
+
 func TestForwardedHeadersAreBelievedOnlyFromTrustedProxies(t *testing.T) {
 	r := newRig(t, service(t, func(w http.ResponseWriter, r *http.Request) {
 		for _, name := range []string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Forwarded-Port", "Forwarded", "X-Real-Ip", "X_forwarded_for", "X-Priority"} {

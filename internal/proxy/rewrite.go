@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"net/http"
@@ -24,6 +25,7 @@ func (s *Server) rewrite(r *httputil.ProxyRequest) {
 	out.URL.Scheme, out.URL.Host, out.URL.User = s.upstream.scheme, s.upstream.url.Host, nil
 	// ReverseProxy drops the parameters that Go cannot parse, and copies the trailer before it has come.
 	out.URL.RawQuery, out.Trailer = in.URL.RawQuery, in.Trailer
+	out.URL.RawPath = escapeStrays(in.URL.RawPath)
 	// One upgrade to HTTP/2 would carry any number of calls past the limiter.
 	if to := out.Header["Upgrade"]; to != nil && strings.Contains(strings.ToLower(to[0]), "h2") {
 		delete(out.Header, "Upgrade")
@@ -34,6 +36,21 @@ func (s *Server) rewrite(r *httputil.ProxyRequest) {
 	}
 	c.addHeader(out.Header, loopHeader, s.name)
 	c.setForwarded(in, out.Header)
+}
+
+// escapeStrays escapes the bytes that a path may not hold, such as |. For any one of
+// them net/url would spell the whole path anew, and so turn %2F into a slash.
+func escapeStrays(rawPath string) string {
+	var path strings.Builder
+	path.Grow(len(rawPath))
+	for _, b := range []byte(rawPath) {
+		if b <= ' ' || b > '~' || strings.IndexByte("\"#<>\\^`{|}", b) >= 0 {
+			fmt.Fprintf(&path, "%%%02X", b)
+		} else {
+			path.WriteByte(b)
+		}
+	}
+	return path.String()
 }
 
 // setForwarded follows ReverseProxy, which has dropped Forwarded and the three that are set here.
