@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -115,6 +116,40 @@ func TestIdleAndSlowClientsLockNoOneOut(t *testing.T) {
 	}
 	if log := d.stop(syscall.SIGTERM); strings.Contains(log, "too many open files") || !strings.Contains(log, "too many connections") {
 		t.Errorf("the log is %s", log)
+	}
+}
+
+func TestOneClientsStreamsLockNoOneOut(t *testing.T) {
+	limitOpenFiles(t)
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/events" {
+			w.Header().Set("Content-Type", "text/event-stream")
+			_ = http.NewResponseController(w).Flush()
+			<-r.Context().Done()
+		}
+	}))
+	t.Cleanup(service.Close)
+	d := startDaemon(t, nil, "--upstream", service.URL, "--proxy-listen=127.0.0.1:0", "--grpc-listen=127.0.0.1:0", "--mode=observe")
+	h2c := &http.Transport{Protocols: new(http.Protocols)}
+	h2c.Protocols.SetUnencryptedHTTP2(true)
+	defer h2c.CloseIdleConnections()
+	client := http.Client{Transport: h2c}
+	var streams int
+	for range fewFiles + 50 {
+		response, err := client.Get("http://" + d.Proxy + "/events")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		if response.StatusCode == http.StatusOK {
+			streams++
+		} else if response.StatusCode != http.StatusServiceUnavailable || response.Header.Get("Retry-After") != "1" {
+			t.Fatalf("after %d streams, one got %s with %v", streams, response.Status, response.Header)
+		}
+	}
+	d.wantAllServed()
+	if calls := d.status().Calls; streams < fewFiles/4 || calls.Failed != 0 {
+		t.Errorf("%d streams were served, and the calls are %+v", streams, calls)
 	}
 }
 

@@ -38,7 +38,7 @@ const HTTPRefusal = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nCache
 // Bound is what one listener asks for.
 type Bound struct {
 	Connections int
-	// Upstream says that each connection may need another, to an upstream.
+	// Upstream says that each connection may need another, which [Dial] makes.
 	Upstream bool
 	// Refusal is written to a connection that is turned away.
 	Refusal string
@@ -96,7 +96,7 @@ func (g *Group) now() time.Duration { return time.Since(g.start) }
 
 func (g *Group) takenLocked() (descriptors int) {
 	for _, l := range g.listeners {
-		descriptors += l.bound.descriptors(max(len(l.conns), l.keptLocked()))
+		descriptors += l.bound.descriptors(max(len(l.conns), l.keptLocked())) + max(l.upstreams-len(l.conns), 0)
 	}
 	return descriptors
 }
@@ -115,12 +115,14 @@ func (g *Group) stalestLocked(canSpare func(*listener) bool) *Conn {
 	return nil
 }
 
-// listener's conns are guarded by its Group's lock.
+// listener's conns and upstreams are guarded by its Group's lock.
 type listener struct {
 	net.Listener
 	group *Group
 	bound Bound
 	conns []*Conn
+	// upstreams counts the connections that Dial has open, or is opening.
+	upstreams int
 
 	warning seldom.Warning
 }
@@ -137,7 +139,7 @@ func (l *listener) Accept() (net.Conn, error) {
 			}
 		case err != nil:
 			return nil, err
-		case l.makeRoom():
+		case l.makeRoom(l.inTheWay):
 			return l.add(inner), nil
 		default:
 			_, _ = io.WriteString(inner, l.bound.Refusal) // fits a new connection's buffer
@@ -146,9 +148,9 @@ func (l *listener) Accept() (net.Conn, error) {
 	}
 }
 
-func (l *listener) makeRoom() bool {
+func (l *listener) makeRoom(inTheWay func() (stalest *Conn, full bool)) bool {
 	for {
-		stalest, full := l.inTheWay()
+		stalest, full := inTheWay()
 		if !full {
 			return true
 		}
@@ -168,7 +170,7 @@ func (l *listener) inTheWay() (stalest *Conn, full bool) {
 	case len(l.conns) >= l.bound.Connections:
 		return l.stalestLocked(), true
 	case len(l.conns) >= l.keptLocked() && g.takenLocked()+l.bound.descriptors(1) > g.descriptors:
-		return g.stalestLocked(func(other *listener) bool { return other == l || len(other.conns) > other.keptLocked() }), true
+		return g.stalestLocked(func(other *listener) bool { return other == l || other.hasSpareLocked() }), true
 	}
 	return nil, false
 }
@@ -193,6 +195,8 @@ func (l *listener) keptLocked() int {
 	share := float64(l.bound.Connections) * min(float64(l.group.descriptors)/float64(l.group.wanted), 1)
 	return max(int(share/keptShare), fewestKept)
 }
+
+func (l *listener) hasSpareLocked() bool { return len(l.conns) > l.keptLocked() }
 
 // stalestLocked is nil if the server is working for every connection.
 func (l *listener) stalestLocked() (stalest *Conn) {

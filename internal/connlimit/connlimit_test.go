@@ -167,6 +167,46 @@ func TestListenersShareTheDescriptors(t *testing.T) {
 	})
 }
 
+func TestUpstreamConnectionsTakeOnlyWhatIsNotKept(t *testing.T) {
+	upstream, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer upstream.Close()
+	// Of 30 descriptors, the listeners keep 8 and 16.
+	g := quietGroup(60)
+	plain, proxy := newRoom(t, g, Bound{Connections: 100}), newRoom(t, g, Bound{Connections: 100, Upstream: true})
+	plain.enter(fewestKept + 2)
+	proxy.enter(1)
+	ctx := WithConn(t.Context(), proxy.served[0])
+	if _, err := Dial(ctx, new(net.Dialer), "no port"); err == nil {
+		t.Fatal("a bad address was dialed")
+	}
+	fill := func(want int) (conns []net.Conn) {
+		t.Helper()
+		for range want {
+			conn, err := Dial(ctx, new(net.Dialer), upstream.Addr().String())
+			if err != nil {
+				t.Fatalf("after %d connections: %v", len(conns), err)
+			}
+			t.Cleanup(func() { conn.Close() })
+			conns = append(conns, conn)
+		}
+		if _, err := Dial(ctx, new(net.Dialer), upstream.Addr().String()); !errors.Is(err, ErrNoRoom) {
+			t.Fatalf("one more than %d got the error %v", want, err)
+		}
+		return conns
+	}
+	first := fill(1 + 6)[0]
+	plain.wantClosed(0, 1)
+	first.Close()
+	first.Close()
+	fill(1)
+	proxy.enter(1)
+	fill(1)
+	proxy.wantClosed()
+}
+
 func TestALackOfDescriptorsIsMadeGoodOrWaitedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := quietGroup(1000)

@@ -181,6 +181,11 @@ func (c *call) fail(err error) {
 		panic(http.ErrAbortHandler)
 	case c.pastDeadline():
 		http.Error(w, "the request's own timeout has passed", http.StatusGatewayTimeout)
+	case lacksDescriptors(err):
+		c.decision.Answered(adaptive.Ignored)
+		c.server.failures.note(err)
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "the proxy has too many connections", http.StatusServiceUnavailable)
 	case cause != nil, timeout != nil && timeout.Timeout():
 		c.server.failures.note(err)
 		http.Error(w, errTimeout.Error(), http.StatusGatewayTimeout)

@@ -2,11 +2,15 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/connlimit"
 )
 
 const (
@@ -40,8 +44,12 @@ func (o *outage) retryAfter() time.Duration {
 }
 
 func (o *outage) connect(ctx context.Context) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: connectTimeout}
-	return dialer.DialContext(ctx, "tcp", o.address)
+	return connlimit.Dial(ctx, &net.Dialer{Timeout: connectTimeout}, o.address)
+}
+
+// lacksDescriptors reports a failure to connect that says nothing of the upstream.
+func lacksDescriptors(err error) bool {
+	return errors.Is(err, connlimit.ErrNoRoom) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
 func (o *outage) dial(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -49,7 +57,7 @@ func (o *outage) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	switch {
 	case err == nil:
 		o.alive()
-	case ctx.Err() == nil && o.failures.Add(1) >= outageAfter:
+	case ctx.Err() == nil && !lacksDescriptors(err) && o.failures.Add(1) >= outageAfter:
 		o.begin(err)
 	}
 	return conn, err
