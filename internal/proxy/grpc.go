@@ -1,13 +1,19 @@
 package proxy
 
 import (
+	"math"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 	"github.com/adaptived/adaptived/internal/grpccode"
+	"github.com/adaptived/adaptived/internal/roundup"
 )
 
 func isGRPC(r *http.Request) bool {
@@ -16,6 +22,23 @@ func isGRPC(r *http.Request) bool {
 	}
 	rest, ok := strings.CutPrefix(r.Header.Get("Content-Type"), "application/grpc")
 	return ok && (rest == "" || rest[0] == '+' || rest[0] == ';')
+}
+
+// refuseGRPC answers as the interceptors do. A gRPC client would read a 429 as
+// UNAVAILABLE, and retry without regard to Retry-After.
+func refuseGRPC(w http.ResponseWriter, _ *http.Request, r adaptivehttp.Refusal) {
+	code, pushback := codes.Unavailable, int64(-1)
+	if r.Status == http.StatusTooManyRequests {
+		code = codes.ResourceExhausted
+	}
+	if r.CanRetry() {
+		pushback = min(roundup.To(time.Millisecond, r.RetryAfter), math.MaxInt32)
+	}
+	header := w.Header()
+	header.Set("Content-Type", "application/grpc")
+	header.Set("Grpc-Status", strconv.Itoa(int(code)))
+	header.Set("Grpc-Message", url.PathEscape(r.Err.Error()))
+	header.Set("Grpc-Retry-Pushback-Ms", strconv.FormatInt(pushback, 10))
 }
 
 // grpcDeadline is zero unless the caller gives a timeout. It comes no later than

@@ -67,6 +67,27 @@ func TestGRPCCodesCountAsInTheInterceptors(t *testing.T) {
 	}
 }
 
+func TestAGRPCCallIsRefusedInGRPCsTerms(t *testing.T) {
+	upstream := grpcService(t, idle)
+	for name, c := range map[string]struct {
+		adjust           func(*rig)
+		code             codes.Code
+		reason, pushback string
+	}{
+		"rule":   {withPolicy(adaptive.Policy{Rules: []adaptive.Rule{{Name: "closed", Limit: adaptive.Per(0, time.Second)}}}), codes.ResourceExhausted, "rule", "-1"},
+		"outage": {func(r *rig) { r.upstream.outage.open.Store(true) }, codes.Unavailable, "breaker", "1000"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			stream := newRig(t, upstream, c.adjust).openStream(t.Context())
+			got := status.Convert(stream.RecvMsg(new(emptypb.Empty)))
+			trailer := strings.Join(append(stream.Trailer()["adaptived-reason"], stream.Trailer()["grpc-retry-pushback-ms"]...), " ")
+			if got.Code() != c.code || !strings.HasPrefix(got.Message(), "adaptive: ") || trailer != c.reason+" "+c.pushback {
+				t.Errorf("got %v with the reason and pushback %q", got, trailer)
+			}
+		})
+	}
+}
+
 func TestAGRPCStatusInTheTrailerCounts(t *testing.T) {
 	r := newRig(t, service(t, func(w http.ResponseWriter, _ *http.Request) {
 		// With a length, the call is no stream however slow the machine is.

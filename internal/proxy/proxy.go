@@ -62,9 +62,9 @@ type Server struct {
 	name     string
 	failures failureLog
 
-	server  *http.Server
-	guarded http.Handler
-	reverse *httputil.ReverseProxy
+	server               *http.Server
+	guarded, guardedGRPC http.Handler
+	reverse              *httputil.ReverseProxy
 
 	// buffered is the size of the bodies held in memory.
 	buffered atomic.Int64
@@ -101,7 +101,9 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 		ModifyResponse: func(r *http.Response) error { callIn(r.Request.Context()).answer(r); return nil },
 		ErrorHandler:   func(_ http.ResponseWriter, r *http.Request, err error) { callIn(r.Context()).fail(err) },
 	}
-	s.guarded = adaptivehttp.Handler(l, http.HandlerFunc(s.forward), adaptivehttp.WithOutage(s.upstream.outage.retryAfter))
+	forward, outage := http.HandlerFunc(s.forward), adaptivehttp.WithOutage(s.upstream.outage.retryAfter)
+	s.guarded = adaptivehttp.Handler(l, forward, outage)
+	s.guardedGRPC = adaptivehttp.Handler(l, forward, outage, adaptivehttp.WithRefusal(refuseGRPC))
 	s.server = &http.Server{
 		Handler:           http.HandlerFunc(s.receive),
 		BaseContext:       func(net.Listener) context.Context { return life },
@@ -180,13 +182,21 @@ func (s *Server) receive(w http.ResponseWriter, r *http.Request) {
 		s.failures.note(errLoop)
 		http.Error(w, errLoop.Error(), http.StatusLoopDetected)
 	case r.ContentLength == 0:
-		s.guarded.ServeHTTP(w, r)
+		s.guard(w, r)
 	default:
 		s.receiveBody(w, r)
 	}
 	if r.ProtoMajor == 1 {
 		// net/http sends the end of the answer after this returns.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(s.stall))
+	}
+}
+
+func (s *Server) guard(w http.ResponseWriter, r *http.Request) {
+	if isGRPC(r) {
+		s.guardedGRPC.ServeHTTP(w, r)
+	} else {
+		s.guarded.ServeHTTP(w, r)
 	}
 }
 

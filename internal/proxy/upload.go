@@ -43,7 +43,7 @@ func (s *Server) receiveBody(w http.ResponseWriter, original *http.Request) {
 		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil }
 		r.Body, _ = r.GetBody()
 	}
-	s.guarded.ServeHTTP(w, &r)
+	s.guard(w, &r)
 }
 
 func (s *Server) reserve(size int64) bool {
