@@ -19,10 +19,14 @@ type config struct {
 	replaced chan struct{}
 }
 
-// configure settles each setting: live tuning beats an option, and that the policy.
+// settle decides each setting: live tuning beats an option, and that the policy.
+func (l *Limiter) settle(p *plan, live Tuning) settings {
+	return newSettings(slices.Concat([]Option{p.tuning}, l.options, []Option{live.option()})...)
+}
+
 func (l *Limiter) configure(p *plan, live LiveTuning) (*config, error) {
-	options := slices.Concat([]Option{p.tuning}, l.options)
-	untuned, s := newSettings(options...), newSettings(append(options, live.option())...)
+	untuned, s := l.settle(p, Tuning{}), l.settle(p, live.Tuning)
+	live.overrule(&s.law)
 	if err := cmp.Or(untuned.validate(), s.validate()); err != nil {
 		return nil, err
 	}

@@ -149,3 +149,16 @@ func TestTuningBeatsAnOptionAndThatThePolicy(t *testing.T) {
 		equal(t, "tuning", l.Status().Tuning, nil)
 	})
 }
+
+func TestAPolicyLoadsThoughATunedBoundCrossesItsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t)
+		bounds := func() [2]float64 { return [2]float64{l.Status().MinQPS, l.Status().MaxQPS} }
+		is(t, l.Tune(adaptive.Tuning{MinQPS: new(40.0)}, time.Second), nil)
+		is(t, l.SetPolicy(adaptive.Policy{Adaptive: adaptive.Tuning{MaxQPS: new(20.0)}}), nil)
+		is(t, l.Tune(adaptive.Tuning{Beta: new(2.0)}, time.Second), nil)
+		equal(t, "tuned", bounds(), [2]float64{40, 40})
+		time.Sleep(2 * time.Second)
+		equal(t, "expired", bounds(), [2]float64{adaptive.DefaultMinQPS, 20})
+	})
+}

@@ -3,8 +3,9 @@ package adaptive
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/law"
 )
 
 // Tuning holds settings of the control loop. A nil field sets nothing.
@@ -23,6 +24,18 @@ func (t Tuning) option() Option {
 		optionOf(t.MinQPS, WithMinQPS), optionOf(t.MaxQPS, WithMaxQPS),
 	}
 	return func(s *settings) { s.apply(options) }
+}
+
+// overrule moves a bound that t leaves out, if one that t sets has crossed it.
+// Otherwise a passing tuning could keep a valid policy from loading.
+func (t Tuning) overrule(c *law.Config) {
+	switch {
+	case c.MaxQPS <= 0 || c.MinQPS <= c.MaxQPS:
+	case t.MaxQPS == nil:
+		c.MaxQPS = c.MinQPS
+	case t.MinQPS == nil:
+		c.MinQPS = c.MaxQPS
+	}
 }
 
 func optionOf[T Mode | float64](value *T, with func(T) Option) Option {
@@ -74,12 +87,18 @@ func (l *Limiter) Tune(t Tuning, ttl time.Duration) error {
 	if ttl > 0 {
 		live.Until = time.Now().Add(ttl)
 	}
+	if s := l.settle(now.plan, live.Tuning); t.MinQPS != nil || t.MaxQPS != nil {
+		// Bounds that cross now are the caller's mistake, and are not overruled.
+		if err := s.validate(); err != nil {
+			return err
+		}
+	}
 	next, err := l.configure(now.plan, live)
 	if err != nil {
 		return err
 	}
 	l.installLocked(next)
-	l.logTuning("tuning changed", next, "ttl", ttl.String())
+	l.logTuning("tuning changed", next, ttl)
 	if l.tuningTimer != nil {
 		l.tuningTimer.Stop()
 	}
@@ -102,10 +121,17 @@ func (l *Limiter) resetTuning(message string, applies func(LiveTuning) bool) {
 	if now := l.config.Load(); applies(now.live) {
 		next, _ := l.configure(now.plan, LiveTuning{}) // checked when the plan was installed
 		l.installLocked(next)
-		l.logTuning(message, next)
+		l.logTuning(message, next, 0)
 	}
 }
 
-func (l *Limiter) logTuning(message string, c *config, more ...any) {
-	l.settings.logger.Info(message, slices.Concat([]any{"alpha", c.law.Alpha, "beta", c.law.Beta, "mode", c.mode.String()}, more)...)
+func (l *Limiter) logTuning(message string, c *config, ttl time.Duration) {
+	logger := l.settings.logger.With("alpha", c.law.Alpha, "beta", c.law.Beta, "mode", c.mode.String(), "min_qps", c.law.MinQPS)
+	if c.law.MaxQPS > 0 {
+		logger = logger.With("max_qps", c.law.MaxQPS)
+	}
+	if ttl > 0 {
+		logger = logger.With("ttl", ttl.String())
+	}
+	logger.Info(message)
 }
