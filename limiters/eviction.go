@@ -60,16 +60,14 @@ func (t *Table) placesFor(now instant, keys int64, commit bool) int64 {
 	return places
 }
 
-// overflow gives so many places to the first charges that need one, and sends
-// the others to their quotas' overflow accounts.
-func (t *Table) overflow(charges []Charge, places int64, commit bool) {
+// overflow sends every charge that needs a place to its quota's overflow account.
+// If some took the last places, the holder's next call would drop those to make
+// room for the others, and so start afresh each time.
+func (t *Table) overflow(charges []Charge, commit bool) {
 	sums := map[uint64]int{}
 	for i := range charges {
 		c := &charges[i]
 		if c.needsKey() {
-			if places--; places >= 0 {
-				continue
-			}
 			c.Receipt.Token, c.Overflowed, c.heir = t.overflowID(c.ID), true, nil
 			if commit {
 				t.overflowed.Add(1)

@@ -44,6 +44,17 @@ func TestOneCallsChargesAddUpInAnOverflowAccount(t *testing.T) {
 	}
 }
 
+func TestAHolderOfTwoQuotasIsLimitedWhenOnePlaceIsLeft(t *testing.T) {
+	for _, second := range []limiters.Role{limiters.Enforced, limiters.Counted} {
+		table, now := must(limiters.NewTable(2)), at(day)
+		hourly, daily := must(limiters.NewQuota(windowSpec(5, time.Hour))), must(limiters.NewQuota(windowSpec(100, day)))
+		equal(t, "the first key's passes", count(50, func() bool { return table.TakeAt(now, []limiters.Charge{chargeFor(hourly, 1, 1)}) }), 5)
+		charges := []limiters.Charge{chargeFor(hourly, 1, 2), chargeFor(daily, 2, 2)}
+		charges[1].Role = second
+		equal(t, "a newcomer's passes", count(50, func() bool { return table.TakeAt(now, charges) }), 5)
+	}
+}
+
 func TestReleaseFreesAPlaceInTheOverflowAccount(t *testing.T) {
 	k := must(limiters.NewKeyed(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm, Limit: 1}, 1))
 	k.Allow("held")

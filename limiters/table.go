@@ -120,9 +120,8 @@ func (t *Table) take(now instant, charges []Charge, commit bool) bool {
 		if made || !ok || newKeys == 0 {
 			return ok
 		}
-		places := t.placesFor(now, newKeys, commit)
-		if places < newKeys {
-			t.overflow(charges, places, commit)
+		if t.placesFor(now, newKeys, commit) < newKeys {
+			t.overflow(charges, commit)
 		} else if !commit {
 			return true
 		}
