@@ -114,7 +114,7 @@ func (a *account) untilUnused(now instant) time.Duration {
 }
 
 // behind answers a call that must let others, of total cost ahead, pass first.
-// For a sliding window it is an estimate.
+// It is an estimate for a sliding window, and for a fixed one if the costs differ.
 func (a *account) behind(now instant, ahead, cost int) Result {
 	q := a.terms.quota
 	r := a.decide(now, cost)
@@ -124,13 +124,22 @@ func (a *account) behind(now instant, ahead, cost int) Result {
 	periods := func(count int, each time.Duration) time.Duration {
 		return time.Duration(mul(uint64(count), uint64(each)).div(1))
 	}
+	// Calls of one cost cannot use what is left over of a window.
+	usable := func(room int) int {
+		if ahead%cost == 0 {
+			return room - room%cost
+		}
+		return room
+	}
 	var due instant
 	switch limit, period := q.spec.Limit, q.spec.Period; q.spec.Algorithm {
 	case ConcurrencyAlgorithm:
 		return Result{RetryAfter: Unknown}
 	case FixedWindowAlgorithm:
-		due = a.level.at.add(periods((min(a.count(), limit)+ahead+cost-1)/limit, period))
+		used := usable(limit) - usable(max(limit-a.count(), 0))
+		due = a.level.at.add(periods((used+ahead+cost-1)/usable(limit), period))
 	case SlidingWindowAlgorithm:
+		limit = usable(limit)
 		rounds := (ahead + cost - 1) / limit
 		// A full window has room again when one call's worth has faded.
 		round := period + period/time.Duration(q.sliding.parts)/time.Duration(limit)

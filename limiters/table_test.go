@@ -231,13 +231,21 @@ func TestMovingBetweenBucketsNeitherRefillsNorLocksOut(t *testing.T) {
 }
 
 func TestAQueuedCallIsToldWhenItsTurnComes(t *testing.T) {
+	for cost := 1; cost <= 3; cost++ {
+		wantTurnsForetold(t, cost)
+	}
+}
+
+func wantTurnsForetold(t *testing.T, cost int) {
+	t.Helper()
 	for _, algorithm := range []limiters.Algorithm{1, 2, 3, 4} {
 		for ahead := 1; ahead < 25; ahead++ {
 			table, now := must(limiters.NewTable(10)), at(day)
 			quota := must(limiters.NewQuota(limiters.Spec{Algorithm: algorithm, Limit: 5, Period: time.Second, Burst: 5}))
 			c := []limiters.Charge{chargeFor(quota, 1, 1)}
+			c[0].Cost = cost
 			count(5, func() bool { return table.TakeAt(now, c) })
-			c[0].Ahead = ahead
+			c[0].Ahead = ahead * cost
 			equal(t, "overtakes", table.TakeAt(now, c), false)
 			foretold := now.Add(c[0].Result.RetryAfter)
 			c[0].Ahead = 0
@@ -252,7 +260,7 @@ func TestAQueuedCallIsToldWhenItsTurnComes(t *testing.T) {
 				tolerance = now.Sub(at(day)) / 10
 			}
 			if now.Sub(foretold).Abs() > tolerance {
-				t.Errorf("%v, %d ahead: foretold %v, and it took %v", algorithm, ahead, foretold.Sub(at(day)), now.Sub(at(day)))
+				t.Errorf("%v, %d ahead of cost %d: foretold %v, and it took %v", algorithm, ahead, cost, foretold.Sub(at(day)), now.Sub(at(day)))
 			}
 		}
 	}
