@@ -29,8 +29,10 @@ type bill struct {
 	now time.Time
 	// mayWait and holds say that some item's rule does.
 	mayWait, holds bool
-	// askedStore is false while the shared charges have no results.
-	askedStore bool
+	// The shared charges have no results unless the store was asked, or has recalled them.
+	askedStore, recalled bool
+	// schedules has the matching rules whose limit may change with the time.
+	schedules []schedule
 
 	// found holds the matching rules, and then each rule's matching overrides.
 	found []int32
@@ -66,6 +68,7 @@ func (b *bill) chargeOf(it *item) *limiters.Charge { return &(*b.charges(it.clau
 func (b *bill) draw(c *config, requests []Request, parent *parentCall) {
 	b.items, b.local, b.shared, b.met, b.found = b.items[:0], b.local[:0], b.shared[:0], b.met[:0], b.found[:0]
 	b.config, b.now, b.mayWait, b.holds = c, time.Time{}, false, false
+	b.schedules, b.recalled = b.schedules[:0], false
 	if b.several = len(requests) > 1; b.several {
 		clear(b.positions)
 	}
@@ -107,7 +110,14 @@ func (b *bill) add(rule *plannedRule, r *Request, request int) {
 		}
 		it.clause = rule.clauseAt(it.overrides, b.now)
 	}
-	c := it.clause
+	c, scheduled := it.clause, rule.scheduled && len(it.overrides) > 0
+	if c.quota == nil && !scheduled {
+		return
+	}
+	holder, cost := b.holder(rule, r), max(r.Cost, 1)
+	if scheduled {
+		b.schedules = append(b.schedules, schedule{rule: rule, overrides: it.overrides, holder: holder, cost: cost})
+	}
 	if c.quota == nil {
 		return
 	}
@@ -115,7 +125,6 @@ func (b *bill) add(rule *plannedRule, r *Request, request int) {
 	if c.onLimit == Shadow {
 		role = limiters.Optional
 	}
-	holder, cost := b.holder(rule, r), max(r.Cost, 1)
 	it.charge = b.put(rule, c.track, holder, c.quota, cost, role)
 	for i := range rule.tracks {
 		if t := &rule.tracks[i]; t != c.track && t.quota != nil {
@@ -247,7 +256,7 @@ func (b *bill) giveBack(placesOnly bool) {
 // refuses reports whether the item turned the call away.
 func (b *bill) refuses(it *item) bool {
 	c := b.chargeOf(it)
-	return !c.Result.OK && it.clause.onLimit != Shadow && (b.askedStore || !it.clause.rule.shared)
+	return !c.Result.OK && it.clause.onLimit != Shadow && (b.askedStore || b.recalled || !it.clause.rule.shared)
 }
 
 // refusal is why some items turned a call away.

@@ -84,6 +84,8 @@ func (s *tableStore) Peek(_ context.Context, charges []limiters.Charge) bool {
 	return s.PeekAt(time.Now(), charges)
 }
 
+func (s *tableStore) Recall(charges []limiters.Charge) { s.PeekAt(time.Now(), charges) }
+
 func (*tableStore) Status() limiters.StoreStatus { return limiters.StoreStatus{Up: true} }
 
 func TestAWaiterForASharedPlaceDoesNotSpin(t *testing.T) {

@@ -96,7 +96,7 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 		e.Rules = append(e.Rules, rule)
 	}
 
-	if refused := b.refusal(b.items, false); refused.by != nil {
+	if refused := b.wholeRefusal(); refused.by != nil {
 		e.byRule(b, refused, &d)
 	} else if d.entry.breakers != nil {
 		e.byBreaker(d.entry, &r, &d)
@@ -127,6 +127,9 @@ func (e *Explanation) byRule(b *bill, r refusal, d *Decision) {
 	e.Summary = fmt.Sprintf("rule %q allows %v, and %s", d.Rule, in.limitInForce(), outlook)
 	if c.Overflowed {
 		e.Summary += "; every key that can be held is at its limit, so newcomers share this quota"
+	}
+	if in.rule.shared && !b.limiter.settings.store.Status().Up {
+		e.Summary += fmt.Sprintf("; Redis is out of reach, so this node goes by on_outage: %v", in.rule.onOutage)
 	}
 }
 

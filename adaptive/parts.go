@@ -27,7 +27,8 @@ type Part struct {
 	// Limited says that a rule had no room for this part. It is never set in [Observe] mode.
 	Limited bool
 	// Quota is the rule that had no room, or else the one with the least left. It
-	// is zero if none matched, or only shared ones in a call that a local one refused.
+	// is zero if none matched, or only shared ones, not known to be spent, in a call
+	// that a local one refused.
 	Quota Quota
 }
 

@@ -26,6 +26,10 @@ func (l *Limiter) applyRules(ctx context.Context, b *bill, whole *Request, reque
 	if (b.askedStore || b.mayWait) && !way.hurried && ctx.Err() != nil {
 		return ctx.Err()
 	}
+	// A shared rule may keep the call away for longer than the local one that refused it.
+	if b.recalled = !b.askedStore && len(b.shared) > 0; b.recalled {
+		l.settings.store.Recall(b.shared)
+	}
 	b.countRefusal(d)
 	l.noteRefusal(byRule, whole, d)
 	if d.mode == Observe {
@@ -58,7 +62,7 @@ func (d *Decision) keepTighter(in *clause, remaining int, reset time.Duration) {
 }
 
 func (b *bill) countRefusal(d *Decision) {
-	b.describeRefusal(d, b.refusal(b.items, false))
+	b.describeRefusal(d, b.wholeRefusal())
 	for i := range b.items {
 		switch it := &b.items[i]; {
 		case !b.refuses(it):

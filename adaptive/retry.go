@@ -42,11 +42,7 @@ func (b *bill) retryAfter(it *item, waits bool) time.Duration {
 		if rule.shared && !waits && charge.Reset != Never {
 			wait = max(wait, charge.Reset)
 		}
-		id := limiters.ID{Family: in.track.family, Holder: charge.ID.Holder}
-		trial := [1]limiters.Charge{{Quota: in.quota, ID: id, Cost: charge.Cost, Origin: in.track.origin}}
-		// at is by the wall clock, which may have been set since the table read it.
-		b.limiter.keys.PeekAt(b.now.Add(at.Sub(b.now)), trial[:])
-		more := max(trial[0].Result.RetryAfter, 0)
+		more := b.tryAt(at, in, charge.ID.Holder, charge.Cost)
 		wait = min(wait, Never-more) + more
 		// A bucket keeps its old rate until the key's next call.
 		if was, is := charge.Quota.Spec(), in.quota.Spec(); !waits && more > 0 && is.Algorithm.IsBucket() && was.Limit > 0 && slower(charge.Quota, in.quota) {
@@ -58,6 +54,53 @@ func (b *bill) retryAfter(it *item, waits bool) time.Duration {
 		}
 	}
 	return wait
+}
+
+// schedule is a rule that matches a call and has overrides by time for it.
+type schedule struct {
+	rule      *plannedRule
+	overrides []int32
+	holder    [2]uint64
+	cost      int
+}
+
+// wholeRefusal is the refusal of a call that will come back. A rule that has room
+// now may be under another limit by then, which puts the retry off.
+func (b *bill) wholeRefusal() refusal {
+	r := b.refusal(b.items, false)
+	for range lookAheadChanges {
+		before := r.wait
+		for i := 0; r.by != nil && r.wait != Never && i < len(b.schedules); i++ {
+			more := b.delayAt(&b.schedules[i], b.now.Add(r.wait))
+			r.wait = min(r.wait, Never-more) + more
+		}
+		if r.wait == before {
+			break
+		}
+	}
+	return r
+}
+
+// delayAt is how long the limit that s is under at that time would refuse the call.
+func (b *bill) delayAt(s *schedule, at time.Time) time.Duration {
+	in := s.rule.clauseAt(s.overrides, at)
+	if in.quota == nil || in.onLimit == Shadow {
+		return 0
+	}
+	delay := b.tryAt(at, in, s.holder, s.cost)
+	if change := s.rule.nextChange(s.overrides, at); !change.IsZero() {
+		return min(delay, change.Sub(at))
+	}
+	return delay
+}
+
+// tryAt is how long a call made at that time would have to wait under a clause.
+func (b *bill) tryAt(at time.Time, in *clause, holder [2]uint64, cost int) time.Duration {
+	id := limiters.ID{Family: in.track.family, Holder: holder}
+	trial := [1]limiters.Charge{{Quota: in.quota, ID: id, Cost: cost, Origin: in.track.origin}}
+	// at is by the wall clock, which may have been set since the table read it.
+	b.limiter.keys.PeekAt(b.now.Add(at.Sub(b.now)), trial[:])
+	return max(trial[0].Result.RetryAfter, 0)
 }
 
 // nextChange is when a schedule may next change the item's limit, by the monotonic

@@ -65,3 +65,33 @@ func TestRetryAfterAllowsForAStricterLimitAhead(t *testing.T) {
 		equal(t, "passes at RetryAfter", passes(l, search(), 1), 1)
 	})
 }
+
+func TestRetryAfterAllowsForAnotherRulesSchedule(t *testing.T) {
+	for name, byDay := range map[string]adaptive.Limit{"limited by day": hourly(1000), "unlimited by day": adaptive.Unlimited()} {
+		bubble(t, name, func(t *testing.T) {
+			night := adaptive.Override{When: &adaptive.Schedule{From: 22 * time.Hour, To: 6 * time.Hour}, Limit: hourly(0)}
+			time.Sleep(12 * time.Hour)
+			l := newLimiter(t, withRules(
+				adaptive.Rule{Name: "daily", Algorithm: adaptive.FixedWindow, Limit: adaptive.Per(2, 24*time.Hour)},
+				adaptive.Rule{Name: "closed", Limit: byDay, Overrides: []adaptive.Override{night}},
+			))
+			l.Close()
+			equal(t, "passes", passes(l, search(), 5), 2)
+			equal(t, "RetryAfter", refusal(t, l, search()).RetryAfter, 18*time.Hour)
+			equal(t, "explained", explain(t, l, search()).RetryAfterMillis, (18 * time.Hour).Milliseconds())
+			time.Sleep(18 * time.Hour)
+			equal(t, "passes at RetryAfter", passes(l, search(), 1), 1)
+		})
+	}
+}
+
+func TestRetryAfterIsWhenTwoSchedulesAreBothOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opens := func(name string, from, to time.Duration, days ...time.Weekday) adaptive.Rule {
+			when := &adaptive.Schedule{Days: days, From: from, To: to}
+			return adaptive.Rule{Name: name, Limit: hourly(0), Overrides: []adaptive.Override{{When: when, Limit: hourly(9)}}}
+		}
+		l := newLimiter(t, withRules(opens("early", time.Hour, 2*time.Hour), opens("sunday", 0, 0, time.Sunday)))
+		equal(t, "RetryAfter on Saturday", refusal(t, l, search()).RetryAfter, 25*time.Hour)
+	})
+}

@@ -107,6 +107,9 @@ type Store interface {
 	Take(ctx context.Context, charges []Charge) (ok bool)
 	// Peek answers as Take would, and makes no charge.
 	Peek(ctx context.Context, charges []Charge) (ok bool)
+	// Recall answers as Peek would, from what the store last heard and without
+	// asking its server. A holder that it has not heard of has spent nothing.
+	Recall(charges []Charge)
 	// Refund gives back the charges that are Made, and clears that mark. For
 	// concurrency this is how a call ends. It does not wait for the server.
 	Refund(charges []Charge)

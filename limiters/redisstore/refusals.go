@@ -64,7 +64,7 @@ func (r *refusals) forget(id limiters.ID, elapsed time.Duration) {
 }
 
 // refuseAgain reports whether a call is known to have no room. It then sets the
-// results, taking the charges that it knows nothing of to have room.
+// results, those of the other charges from what the node last heard.
 func (s *Store) refuseAgain(charges []limiters.Charge, elapsed time.Duration) (refused bool) {
 	if s.refusals.allExpired(elapsed) {
 		return false
@@ -79,6 +79,11 @@ func (s *Store) refuseAgain(charges []limiters.Charge, elapsed time.Duration) (r
 		if fresh && (t.Spec == c.Quota.Spec() || t == s.terms.of(c.Quota.Spec())) {
 			t.quota.Answer(s.clockAt(elapsed), &usage, c)
 			refused = refused || !c.Result.OK && c.Role == limiters.Enforced
+		}
+	}
+	for i := 0; refused && i < len(charges); i++ {
+		if c := &charges[i]; c.Result.OK && c.Role == limiters.Enforced {
+			s.recall(c, s.clockAt(elapsed))
 		}
 	}
 	return refused

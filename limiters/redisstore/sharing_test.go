@@ -354,3 +354,40 @@ func TestDecidingWithoutARoundTripAllocatesNothing(t *testing.T) {
 	call := append(periods(3, 1, daily(9), sliding(9, time.Hour)), on(token(1, day, 1), 4, 1))
 	equal(t, "allocations to pass and refund", testing.AllocsPerRun(1000, func() { down.Refund(hold(t, down, call...)) }), 0)
 }
+
+func TestARefusalAllowsForEverySpentRule(t *testing.T) {
+	t.Parallel()
+	s := open(t, redistest.Start(t).URL(), redisstore.WithRefusalLife(time.Hour))
+	for _, shared := range []bool{false, true} {
+		l := must(adaptive.New(adaptive.WithStore(s), adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{
+			{Name: "hourly", Per: []string{"key"}, Limit: adaptive.Per(2, time.Hour), Shared: shared, OnLimit: adaptive.Degrade},
+			{Name: "daily", Per: []string{"key"}, Limit: adaptive.Per(3, day), Shared: true},
+		}})))
+		t.Cleanup(l.Close)
+		r := adaptive.Request{Key: strconv.FormatBool(shared), Cost: 2}
+		must(l.Allow(t.Context(), r))
+		d, err := l.Allow(t.Context(), r)
+		equal(t, "error", err, adaptive.ErrLimited)
+		equal(t, "rule", d.Rule, "daily")
+		equal(t, "degraded", d.Degrade, false)
+		equal(t, "told to wait for most of a day", d.RetryAfter > day/2, true)
+
+		r.Cost = 1
+		d, _ = l.Allow(t.Context(), r)
+		equal(t, "the rule, for a cost that fits the day", d.Rule, "hourly")
+		equal(t, "degraded by it alone", d.Degrade, true)
+	}
+}
+
+func TestAnOutageIsNamedAsTheCauseOfARefusal(t *testing.T) {
+	t.Parallel()
+	s := open(t, redistest.Start(t).URL())
+	s.Close()
+	l := must(adaptive.New(adaptive.WithStore(s), adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{
+		{Name: "r", Limit: adaptive.Per(3, day), Shared: true, OnOutage: limiters.RefuseAll},
+	}})))
+	t.Cleanup(l.Close)
+	if e := must(l.Explain(t.Context(), adaptive.Request{})); !strings.Contains(e.Summary, "out of reach, so this node goes by on_outage: refuse") {
+		t.Errorf("the summary is %q", e.Summary)
+	}
+}

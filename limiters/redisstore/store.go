@@ -118,6 +118,26 @@ func (s *Store) Peek(ctx context.Context, charges []limiters.Charge) bool {
 	return s.decide(ctx, peek, charges)
 }
 
+// Recall answers as Peek would, from what this node last heard and without asking Redis.
+func (s *Store) Recall(charges []limiters.Charge) {
+	if s.link.Load() == nil {
+		s.decideAlone(peek, charges)
+		return
+	}
+	now := s.clockAt(s.elapsed())
+	for i := range charges {
+		s.recall(&charges[i], now)
+	}
+}
+
+func (s *Store) recall(c *limiters.Charge, now time.Time) {
+	trial := [1]limiters.Charge{{Quota: s.terms.of(c.Quota.Spec()).quota, ID: c.ID, Cost: c.Cost, Ahead: c.Ahead, Role: c.Role}}
+	s.known.PeekAt(now, trial[:])
+	if c.Result, c.Reset, c.Made = trial[0].Result, trial[0].Reset, false; trial[0].Overflowed {
+		c.Result, c.Reset = limiters.Result{OK: true}, 0
+	}
+}
+
 func (s *Store) decide(ctx context.Context, what action, charges []limiters.Charge) bool {
 	l, elapsed := s.link.Load(), s.elapsed()
 	switch {
