@@ -20,7 +20,7 @@ func outcomeOf(err error) adaptive.Outcome {
 		errors.Is(err, adaptive.ErrLimited), errors.Is(err, adaptive.ErrOverloaded), errors.Is(err, adaptive.ErrBreakerOpen):
 		return adaptive.Ignored
 	}
-	return grpccode.Outcome(uint32(status.Code(err)))
+	return grpccode.Outcome(status.Code(err))
 }
 
 // servedOutcome ignores a call whose caller has stopped waiting. The deadline is

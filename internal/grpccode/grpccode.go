@@ -1,33 +1,56 @@
-// Package grpccode says what a gRPC status code means to a limiter. It takes the
-// code as a number, so that the reverse proxy links no gRPC.
+// Package grpccode translates between a limiter and gRPC's status codes, for the
+// interceptors and the reverse proxy alike.
 package grpccode
 
-import "github.com/adaptived/adaptived/adaptive"
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
 
-const (
-	ok                 = 0
-	canceled           = 1
-	invalidArgument    = 3
-	notFound           = 5
-	alreadyExists      = 6
-	permissionDenied   = 7
-	resourceExhausted  = 8
-	failedPrecondition = 9
-	aborted            = 10
-	outOfRange         = 11
-	unimplemented      = 12
-	unauthenticated    = 16
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/roundup"
 )
+
+// PushbackName is the trailer that holds a [Pushback].
+const PushbackName = "grpc-retry-pushback-ms"
 
 // Outcome judges a call by its code. One that blames the caller is a success, and
 // one that gRPC does not define is a failure, as UNKNOWN is.
-func Outcome(code uint32) adaptive.Outcome {
+func Outcome(code codes.Code) adaptive.Outcome {
 	switch code {
-	case canceled, resourceExhausted:
+	case codes.Canceled, codes.ResourceExhausted:
 		return adaptive.Ignored
-	case ok, invalidArgument, notFound, alreadyExists, permissionDenied, unauthenticated,
-		failedPrecondition, aborted, outOfRange, unimplemented:
+	case codes.OK, codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.PermissionDenied, codes.Unauthenticated,
+		codes.FailedPrecondition, codes.Aborted, codes.OutOfRange, codes.Unimplemented:
 		return adaptive.Success
 	}
 	return adaptive.Failure
+}
+
+// Status gives a refusal its code and message.
+func Status(r adaptivehttp.Refusal) *status.Status {
+	switch {
+	case errors.Is(r.Err, adaptive.ErrLimited):
+		return status.New(codes.ResourceExhausted, fmt.Sprintf("%v: %q", r.Err, r.Rule))
+	case errors.Is(r.Err, adaptive.ErrOverloaded), errors.Is(r.Err, adaptive.ErrBreakerOpen):
+		return status.New(codes.Unavailable, r.Err.Error())
+	case errors.Is(r.Err, adaptive.ErrInvalidRequest):
+		return status.New(codes.InvalidArgument, r.Err.Error())
+	}
+	return status.FromContextError(r.Err)
+}
+
+// Pushback is the milliseconds until a retry, and negative if none can pass.
+func Pushback(r adaptivehttp.Refusal) string {
+	if !r.CanRetry() {
+		return "-1"
+	}
+	// Some clients read 32 bits, and take more for an order to stop.
+	return strconv.FormatInt(min(roundup.To(time.Millisecond, r.RetryAfter), math.MaxInt32), 10)
 }

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 	"github.com/adaptived/adaptived/internal/grpccode"
-	"github.com/adaptived/adaptived/internal/roundup"
 )
 
 func isGRPC(r *http.Request) bool {
@@ -27,18 +25,11 @@ func isGRPC(r *http.Request) bool {
 // refuseGRPC answers as the interceptors do. A gRPC client would read a 429 as
 // UNAVAILABLE, and retry without regard to Retry-After.
 func refuseGRPC(w http.ResponseWriter, _ *http.Request, r adaptivehttp.Refusal) {
-	code, pushback := codes.Unavailable, int64(-1)
-	if r.Status == http.StatusTooManyRequests {
-		code = codes.ResourceExhausted
-	}
-	if r.CanRetry() {
-		pushback = min(roundup.To(time.Millisecond, r.RetryAfter), math.MaxInt32)
-	}
-	header := w.Header()
+	header, status := w.Header(), grpccode.Status(r)
 	header.Set("Content-Type", "application/grpc")
-	header.Set("Grpc-Status", strconv.Itoa(int(code)))
-	header.Set("Grpc-Message", url.PathEscape(r.Err.Error()))
-	header.Set("Grpc-Retry-Pushback-Ms", strconv.FormatInt(pushback, 10))
+	header.Set("Grpc-Status", strconv.Itoa(int(status.Code())))
+	header.Set("Grpc-Message", url.PathEscape(status.Message()))
+	header.Set(grpccode.PushbackName, grpccode.Pushback(r))
 }
 
 // grpcDeadline is zero unless the caller gives a timeout. It comes no later than
@@ -69,7 +60,7 @@ func grpcOutcome(r *http.Response) (_ adaptive.Outcome, judged bool) {
 	for _, header := range [...]http.Header{r.Trailer, r.Header} {
 		if lines := header["Grpc-Status"]; len(lines) > 0 {
 			code, err := strconv.ParseUint(lines[0], 10, 32)
-			return grpccode.Outcome(uint32(code)), err == nil
+			return grpccode.Outcome(codes.Code(code)), err == nil
 		}
 	}
 	return adaptive.Success, false
