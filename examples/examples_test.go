@@ -16,8 +16,9 @@ import (
 )
 
 // Each caller takes a key and a word. Its work prints "worked", and then fails if the word is "fail".
+// If the word is "nest", it goes on to a call of its own, to /shut.
 const (
-	shellWork = `echo worked; [ "$0" != fail ]`
+	shellWork = `echo worked; [ "$0" != nest ] || exec curl/guard.sh /shut "" true; [ "$0" != fail ]`
 
 	pythonCaller = `
 import sys
@@ -25,13 +26,17 @@ sys.path.insert(0, "python")
 from guard import admitted
 with admitted("/search", sys.argv[1]):
     print("worked")
-    assert sys.argv[2] != "fail"`
+    assert sys.argv[2] != "fail"
+    if sys.argv[2] == "nest":
+        with admitted("/shut", ""):
+            pass`
 
 	nodeCaller = `
 import { admitted } from "./node/guard.mjs";
 await admitted("/search", process.argv[1], async () => {
   process.stdout.write("worked\n");
   if (process.argv[2] === "fail") throw new Error();
+  if (process.argv[2] === "nest") await admitted("/shut", "", () => {});
 });`
 )
 
@@ -52,6 +57,8 @@ func TestExamples(t *testing.T) {
 			const key = "a&b=c d+%é"
 			daemon := sidecartest.New(t, adaptive.Policy{Rules: []adaptive.Rule{{
 				Name: "user", Match: adaptive.Match{Resource: []string{"/search"}, Key: []string{key}}, Limit: adaptive.Per(2, 24*time.Hour),
+			}, {
+				Name: "shut", Match: adaptive.Match{Resource: []string{"/shut"}}, Limit: adaptive.Per(0, time.Second),
 			}}})
 			address, _ := daemon.Start(t)
 			want := func(key, word, output, complaint string, succeeds bool) {
@@ -69,8 +76,9 @@ func TestExamples(t *testing.T) {
 			want(key, "succeed", "worked\n", "", true)
 			want(key, "fail", "worked\n", "", false)
 			want(key, "succeed", "", "rule", false)
+			want("other", "nest", "worked\n", "rule", false)
 			want(strings.Repeat("k", adaptive.MaxKeyBytes+1), "succeed", "", "bad call: ", false)
-			if got := daemon.Limiter.Status(); got.InFlight != 0 || got.Calls != (adaptive.Calls{Admitted: 2, Succeeded: 1, Failed: 1, Limited: 1}) {
+			if got := daemon.Limiter.Status(); got.InFlight != 0 || got.Calls != (adaptive.Calls{Admitted: 3, Succeeded: 1, Failed: 1, Ignored: 1, Limited: 2}) {
 				t.Errorf("%d calls are in flight, after %+v", got.InFlight, got.Calls)
 			}
 

@@ -28,5 +28,9 @@ trap 'exit 130' INT TERM
 
 "$@"
 status=$?
-if [ $status = 0 ]; then outcome=success; else outcome=failure; fi
+case $status in
+0) outcome=success ;;
+75) ;; # a refusal inside the command must not open this breaker
+*) outcome=failure ;;
+esac
 exit $status

@@ -43,8 +43,8 @@ export async function admitted(resource, key, work) {
   try {
     return await work();
   } catch (error) {
-    // Catch a caller's own mistakes inside work.
-    outcome = error?.name === "AbortError" ? "ignored" : "failure";
+    // Catch a caller's own mistakes inside work. A refusal there must not open this breaker.
+    outcome = error instanceof Refused || error?.name === "AbortError" ? "ignored" : "failure";
     throw error;
   } finally {
     await post("/done", { lease: answer.lease, outcome });

@@ -55,6 +55,8 @@ def admitted(resource, key):
     try:
         yield
         outcome = "success"
+    except Refused:  # of a call inside the block, which must not open this breaker
+        raise
     except Exception:
         outcome = "failure"  # catch a caller's own mistakes inside the block
         raise
