@@ -125,6 +125,9 @@ func (p *pauses) putLocked(s scope, asked pause, now time.Duration) {
 }
 
 func pauseAskedBy(response *http.Response) (wait time.Duration, cause error) {
+	if wasShed(response) {
+		return 0, nil
+	}
 	switch response.StatusCode {
 	case http.StatusTooManyRequests:
 		return retryAfter(response.Header), adaptive.ErrLimited

@@ -47,6 +47,7 @@ type transport struct {
 // A call that is turned away gets its fallback as a response, or else a
 // [*RefusedError]. So does one that the Retry-After of an earlier 429 or 503
 // covers. A 5xx or an error from base is a failure, unless the caller canceled.
+// The 503 of a call that adaptived shed in the server is neither a failure nor a pause.
 //
 // A call gives its adaptive place back when the headers arrive, and its places in
 // concurrency rules when the body is closed or read to its end.
@@ -146,7 +147,7 @@ func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, 
 		return response, err
 	}
 	switch {
-	case response.StatusCode == http.StatusTooManyRequests:
+	case response.StatusCode == http.StatusTooManyRequests, wasShed(response):
 		// The host is neither broken nor doing the work.
 		outcome = adaptive.Ignored
 	case response.StatusCode < http.StatusInternalServerError:
@@ -156,6 +157,12 @@ func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, 
 		response.Body = holdUntilRead(response.Body, d)
 	}
 	return response, nil
+}
+
+// wasShed reports that an adaptive limit in the server had no room for this one call.
+// That server is working at its capacity, and a pause or a breaker would leave it idle.
+func wasShed(response *http.Response) bool {
+	return response.StatusCode == http.StatusServiceUnavailable && response.Header.Get("Adaptived-Reason") == "overload"
 }
 
 // CloseIdleConnections serves [http.Client.CloseIdleConnections].

@@ -276,6 +276,29 @@ func TestRetryAfter(t *testing.T) {
 	}
 }
 
+func TestACallThatTheServerShedHoldsBackNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, cause := newLimiter(t), adaptive.ErrOverloaded
+		client := &http.Client{Transport: adaptivehttp.Transport(l, inProcess(func(w http.ResponseWriter, _ *http.Request) {
+			refusal := adaptivehttp.RefusalOf(adaptive.Decision{}, cause)
+			refusal.SetHeaders(w.Header().Set)
+			w.WriteHeader(refusal.Status)
+			_, _ = io.WriteString(w, "real")
+		}))}
+		const enoughToOpenABreaker = 50
+		for range enoughToOpenABreaker {
+			wantSent(t, client, "http://a.example", nil)
+		}
+		if got, want := l.Status().Calls, (adaptive.Calls{Admitted: enoughToOpenABreaker, Ignored: enoughToOpenABreaker}); got != want {
+			t.Errorf("the calls are %+v, want %+v", got, want)
+		}
+
+		cause = adaptive.ErrBreakerOpen
+		wantSent(t, client, "http://a.example", nil)
+		wantSent(t, client, "http://a.example", adaptive.ErrOverloaded)
+	})
+}
+
 func TestAPauseStartsNarrow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const ask = "?status=429&after=60"
