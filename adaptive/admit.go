@@ -67,6 +67,8 @@ type route struct {
 	unwatched bool
 	// hurried is as in [limiters.Charge], and onlyLooks makes the rules charge nothing.
 	hurried, onlyLooks bool
+	// hasFallback says that the caller answers for a call that is degraded.
+	hasFallback bool
 	// pool, if set, stands in for the main one.
 	pool *pool
 }
@@ -84,16 +86,21 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, way route
 		return nil
 	}
 	parent := l.parentIn(ctx)
+	var err error
 	if len(c.rules) == 0 {
-		return l.enter(ctx, c, r, parent, d, way)
-	}
-	b := l.newBill()
-	requests := [1]Request{*r}
-	err := l.chargeAndEnter(ctx, c, b, r, requests[:], parent, d, way)
-	if err == nil && !way.unwatched && len(b.met) > 0 {
-		d.bill = b.lend()
+		err = l.enter(ctx, c, r, parent, d, way)
 	} else {
-		l.bills.Put(b)
+		b := l.newBill()
+		requests := [1]Request{*r}
+		err = l.chargeAndEnter(ctx, c, b, r, requests[:], parent, d, way)
+		if err == nil && !way.unwatched && len(b.met) > 0 {
+			d.bill = b.lend()
+		} else {
+			l.bills.Put(b)
+		}
+	}
+	if err != nil && parent != nil && isRefusal(err) && (!d.Degrade || !way.hasFallback) {
+		parent.excuse()
 	}
 	return err
 }

@@ -17,6 +17,10 @@ var (
 	ErrBreakerOpen = errors.New("adaptive: the resource's circuit breaker is open")
 )
 
+func isRefusal(err error) bool {
+	return errors.Is(err, ErrLimited) || errors.Is(err, ErrOverloaded) || errors.Is(err, ErrBreakerOpen)
+}
+
 // Never is the RetryAfter of a call that cannot pass under the present policy.
 // It is the largest Duration, so test for it before adding to RetryAfter.
 const Never = limiters.Never
@@ -120,7 +124,9 @@ func (d *Decision) end(outcome Outcome) {
 func (d Decision) Answered(outcome Outcome) { d.report(outcome) }
 
 func (d *Decision) report(outcome Outcome) {
-	outcome = min(outcome, Ignored)
+	if outcome > Ignored || outcome == Failure && d.pass.Excused() {
+		outcome = Ignored
+	}
 	if d.pass.Done(outcome) {
 		d.permit.Done(outcome)
 	}

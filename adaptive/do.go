@@ -22,7 +22,7 @@ func Do[T any](ctx context.Context, l *Limiter, r Request, work func(context.Con
 	fallback degrade.Func[T], notFailures ...NotFailure,
 ) (value T, err error) {
 	var d Decision
-	err = l.decide(ctx, &r, &d, route{})
+	err = l.decide(ctx, &r, &d, route{hasFallback: fallback != nil})
 	degradable := d.Degrade
 	if err == nil {
 		d.bill.keep()
@@ -52,7 +52,7 @@ func judge(ctx context.Context, err error, notFailures []NotFailure) (_ Outcome,
 	// Many clients report a cancellation with an error of their own.
 	case errors.Is(err, context.Canceled), errors.Is(ctx.Err(), context.Canceled):
 		return Ignored, false
-	case errors.Is(err, ErrLimited), errors.Is(err, ErrOverloaded), errors.Is(err, ErrBreakerOpen):
+	case isRefusal(err):
 		return Ignored, true
 	}
 	return Failure, true

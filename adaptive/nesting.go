@@ -38,7 +38,8 @@ func (p *parentCall) Value(key any) any {
 // Within returns the context for the work of an admitted call. Until d is done,
 // a call admitted under that context shares d's place: it is neither shed nor
 // counted again, unless its resource is isolated from d's. It meets only the
-// rules and the breaker that d did not.
+// rules and the breaker that d did not. If it is turned away, and has no fallback
+// in [Do], a failure of d counts as [Ignored].
 //
 // [Do] and the middleware do this themselves.
 func (l *Limiter) Within(ctx context.Context, r Request, d Decision) context.Context {
@@ -80,6 +81,14 @@ func (p *parentCall) orOuter(is func(*parentCall) bool) bool {
 		}
 	}
 	return false
+}
+
+// excuse is for a call that was turned away inside p. The calls around it may fail
+// for that alone, and their breakers would then cut off those that do have room.
+func (p *parentCall) excuse() {
+	for ; p != nil; p = p.limiter.parentIn(p.Context) {
+		p.pass.Excuse()
+	}
 }
 
 // shares reports what a call inherits: a place at g, and a permit from its breaker.

@@ -120,3 +120,27 @@ func TestAnOpenBreakerDoesNotOpenItsCallers(t *testing.T) {
 		equal(t, "the page's breaker", stateOf(l, "/page"), breaker.Closed)
 	})
 }
+
+func TestAFailureAfterANestedRefusalIsIgnored(t *testing.T) {
+	l := newLimiter(t, adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{{
+		Name: "shut", Match: adaptive.Match{Resource: []string{"db"}}, Limit: adaptive.Per(0, time.Second), OnLimit: adaptive.Degrade,
+	}}}))
+	work := func(context.Context) (string, error) { return "", nil }
+	var want adaptive.Calls
+	// The parent only says that it failed, as a handler does with a 5xx.
+	fail := func(resource string, fallback func(context.Context, error) (string, error), counted *uint64) {
+		t.Helper()
+		parent := admit(t.Context(), t, l, search())
+		_, _ = through(l.Within(t.Context(), search(), parent), l, func(ctx context.Context) (string, error) {
+			return adaptive.Do(ctx, l, adaptive.Request{Resource: resource}, work, fallback)
+		}, "between")
+		parent.Done(adaptive.Failure)
+		*counted++
+		got := l.Status().Calls
+		equal(t, "failed", got.Failed, want.Failed)
+		equal(t, "ignored", got.Ignored, want.Ignored)
+	}
+	fail("db", nil, &want.Ignored)
+	fail("disk", nil, &want.Failed)
+	fail("db", func(context.Context, error) (string, error) { return "", nil }, &want.Failed)
+}

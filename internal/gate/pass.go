@@ -25,8 +25,10 @@ const (
 type ticket struct {
 	// generation changes when the call is done, which disarms every copy of its Pass.
 	generation atomic.Uint64
-	gate       *Gate
-	stripe     *stripe
+	// excused is one more than the last generation that was excused.
+	excused atomic.Uint64
+	gate    *Gate
+	stripe  *stripe
 
 	claim
 	era    uint16
@@ -62,6 +64,16 @@ type Pass struct {
 
 // Live reports whether the call has yet to be done.
 func (p Pass) Live() bool { return p.ticket != nil && p.ticket.generation.Load() == p.generation }
+
+// Excuse notes that a failure of the call would not be its own doing.
+func (p Pass) Excuse() {
+	if p.Live() {
+		p.ticket.excused.Store(p.generation + 1)
+	}
+}
+
+// Excused reports whether Excuse was called on any copy of p.
+func (p Pass) Excused() bool { return p.ticket != nil && p.ticket.excused.Load() == p.generation+1 }
 
 // In reports whether g issued p.
 func (p Pass) In(g *Gate) bool { return p.ticket != nil && p.ticket.gate == g }
