@@ -64,12 +64,22 @@ func (h hop) isTrusted(how *adaptive.Identify) bool {
 		slices.ContainsFunc(how.TrustedProxies, func(network netip.Prefix) bool { return network.Contains(h.address) })
 }
 
+// isTranslated reports whether h is an IPv4 client behind a translator that uses
+// 64:ff9b::/96. All of them lie in one /64.
+func (h hop) isTranslated() bool {
+	bytes := h.address.As16()
+	return [12]byte(bytes[:]) == [12]byte{1: 0x64, 2: 0xff, 3: 0x9b}
+}
+
 func (h hop) key() string {
 	switch {
 	case h.text != "":
 		return h.text
 	case h.address.Is4():
 		return h.address.String()
+	case h.isTranslated():
+		bytes := h.address.As16()
+		return netip.AddrFrom4([4]byte(bytes[12:])).String()
 	case h.address.Is6():
 		var text [len("ffff:ffff:ffff:ffff::/64")]byte
 		return string(netip.PrefixFrom(h.address, ipv6ClientBits).Masked().AppendTo(text[:0]))
