@@ -64,6 +64,7 @@ func (c *config) fill(l *Limiter, policy Policy, old *plan) {
 		c.readsResource = c.readsResource || r.readsResource()
 	}
 	c.ruleIndex = match.NewIndex(selectors)
+	retireTracks(old.rules, c.rules)
 	c.fillResources(l, policy.Resources, old)
 }
 

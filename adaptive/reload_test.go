@@ -1,6 +1,7 @@
 package adaptive_test
 
 import (
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -158,4 +159,36 @@ func TestReloadsNeitherHurryNorLoseWaiters(t *testing.T) {
 		all.Wait()
 		equal(t, "the last passed at", time.Since(start), (callers-1)*step)
 	})
+}
+
+func TestARemovedRulesKeysMakeRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		kept := perKey("kept", daily(1))
+		kept.Match.Key = []string{search().Key}
+		l := newLimiter(t, adaptive.WithMaxKeys(10), withRules(kept, perKey("removed", daily(1))))
+		equal(t, "passes at first", passes(l, search(), 2), 1)
+		for i := range 8 {
+			equal(t, "passes of a key that fills the table", passes(l, adaptive.Request{Key: strconv.Itoa(i)}, 2), 1)
+		}
+		reload(t, l, kept, perKey("added", hourly(2)))
+		for i := range 9 {
+			equal(t, "a newcomer's passes", passes(l, adaptive.Request{Key: "new-" + strconv.Itoa(i)}, 3), 2)
+		}
+		equal(t, "the rule that still holds", refusal(t, l, search()).Rule, "kept")
+	})
+}
+
+func TestRetryAfterAllowsForWhatDidNotFitInAFasterBucket(t *testing.T) {
+	for cost := 2; cost <= 6; cost++ {
+		bubble(t, strconv.Itoa(cost), func(t *testing.T) {
+			l := newLimiter(t, withRules(adaptive.Rule{Name: "r", Limit: hourly(10)}))
+			l.Close()
+			equal(t, "passes", passes(l, search(), 10), 10)
+			slow := adaptive.Override{Match: adaptive.Match{Key: []string{"slow"}}, Limit: hourly(1), Burst: 6}
+			reload(t, l, adaptive.Rule{Name: "r", Limit: hourly(100), Burst: 5, Overrides: []adaptive.Override{slow}})
+			r := adaptive.Request{Key: "slow", Cost: cost}
+			time.Sleep(refusal(t, l, r).RetryAfter)
+			equal(t, "passes at RetryAfter", passes(l, r, 1), 1)
+		})
+	}
 }

@@ -66,6 +66,23 @@ func (p *plannedRule) addTrack(period time.Duration, origin *limiters.Origin) {
 	p.tracksMade++
 }
 
+// retireTracks keeps the keys of the tracks that a reload has ended from crowding out others.
+func retireTracks(old, rules []*plannedRule) {
+	live := make(map[uint64]bool, len(rules))
+	for _, r := range rules {
+		for _, t := range r.tracks {
+			live[t.family] = true
+		}
+	}
+	for _, r := range old {
+		for i := range r.clauses {
+			if c := &r.clauses[i]; c.quota != nil && !live[c.track.family] {
+				c.quota.Retire()
+			}
+		}
+	}
+}
+
 func originAmong(tracks []track, period time.Duration) *limiters.Origin {
 	now := time.Now()
 	// A track that is itself still taking over knows only the keys that have called since.

@@ -2,6 +2,7 @@ package limiters
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -11,7 +12,7 @@ type rank uint8
 
 const (
 	unused rank = 0
-	// indebted is an account that has spent nothing but its debt.
+	// indebted is an account that has spent nothing but its debt, or whose quota is retired.
 	indebted rank = 1
 	// pinned is an account that may not be dropped.
 	pinned rank = math.MaxUint8
@@ -27,7 +28,11 @@ func (a *account) rank(now instant) rank {
 	switch size := q.size(); {
 	case left >= size && a.owes(now) == 0:
 		return unused
-	case left == 0 || q.spec.Algorithm == ConcurrencyAlgorithm || !a.isKey():
+	case q.spec.Algorithm == ConcurrencyAlgorithm || !a.isKey():
+		return pinned
+	case q.retired.Load():
+		return indebted
+	case left == 0:
 		return pinned
 	case left >= size:
 		return indebted
@@ -38,13 +43,36 @@ func (a *account) rank(now instant) rank {
 	}
 }
 
-// placesFor returns how many of so many new keys can be held. It drops other keys
+// Retire says that no more calls will be charged to q. Its keys are then the
+// first to make room, even those at their limit, unless they have calls in flight.
+func (q *Quota) Retire() { q.retired.Store(true) }
+
+// spared has the ids of a call's own accounts, in order. If one made room for
+// another, the caller would start afresh each time.
+type spared []uint64
+
+func spare(charges []Charge, room []uint64) spared {
+	for i := range charges {
+		room = append(room, charges[i].Receipt.Token)
+	}
+	slices.Sort(room)
+	return room
+}
+
+func (s spared) has(a *account) bool {
+	_, found := slices.BinarySearch(s, a.id)
+	return found
+}
+
+// placesFor returns how many of a call's new keys can be held. It drops other keys
 // to that end or, unless commit is set, only counts those that it could.
-func (t *Table) placesFor(now instant, keys int64, commit bool) int64 {
+func (t *Table) placesFor(now instant, charges []Charge, keys int64, commit bool) int64 {
+	var room [16]uint64
+	own := spare(charges, room[:0])
 	free := func() int64 { return t.maxKeys - t.held.Load() }
 	if commit {
 		for {
-			if places := free(); places >= keys || !t.evict(now) {
+			if places := free(); places >= keys || !t.evict(now, own) {
 				return places
 			}
 		}
@@ -53,7 +81,7 @@ func (t *Table) placesFor(now instant, keys int64, commit bool) int64 {
 	if places < keys {
 		now = min(now, t.clock.now())
 		t.search(now, t.nextEvicted.Load(), func(s *shard) bool {
-			places += t.droppable(s, now, keys-places)
+			places += t.droppable(s, now, keys-places, own)
 			return places >= keys
 		})
 	}
@@ -61,8 +89,7 @@ func (t *Table) placesFor(now instant, keys int64, commit bool) int64 {
 }
 
 // overflow sends every charge that needs a place to its quota's overflow account.
-// If some took the last places, the holder's next call would drop those to make
-// room for the others, and so start afresh each time.
+// If some took the last places, two newcomers would drop each other's in turn.
 func (t *Table) overflow(charges []Charge, commit bool) {
 	sums := map[uint64]int{}
 	for i := range charges {
@@ -84,8 +111,8 @@ func (t *Table) overflowID(id ID) uint64 { return t.accountID(ID{Family: ^id.Fam
 
 // evict takes the shards in turn. If chance chose, one would now and then run out
 // of lightly used keys and lose its heavy ones.
-func (t *Table) evict(now instant) bool {
-	return t.search(now, t.nextEvicted.Add(1), func(s *shard) bool { return t.evictFrom(s, now) })
+func (t *Table) evict(now instant, own spared) bool {
+	return t.search(now, t.nextEvicted.Add(1), func(s *shard) bool { return t.evictFrom(s, now, own) })
 }
 
 // search tries the shards that may have keys to drop, until one is enough.
@@ -106,15 +133,18 @@ func (t *Table) search(now instant, first uint32, enough func(*shard) bool) bool
 }
 
 // droppable counts the keys that s could drop, up to most.
-func (t *Table) droppable(s *shard, now instant, most int64) (found int64) {
+func (t *Table) droppable(s *shard, now instant, most int64, own spared) (found int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	allPinned := true
 	for i := 0; i < len(s.slots) && found < most; i++ {
 		if a := &s.slots[i]; a.isKey() && a.rank(now) != pinned {
-			found++
+			if allPinned = false; !own.has(a) {
+				found++
+			}
 		}
 	}
-	if found == 0 {
+	if allPinned {
 		t.pin(s, now)
 	}
 	return found
@@ -124,13 +154,17 @@ func (a *account) isKey() bool { return a.id&keyBit != 0 }
 
 // evictFrom drops several keys for each search, which shares out its cost: every
 // unused one, or else up to a sixteenth of the shard from the lowest rank.
-func (t *Table) evictFrom(s *shard, now instant) bool {
+func (t *Table) evictFrom(s *shard, now instant, own spared) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var census [int(pinned) + 1]int
+	allPinned := true
 	for i := range s.slots {
 		if a := &s.slots[i]; a.isKey() {
-			census[a.rank(now)]++
+			r := a.rank(now)
+			if allPinned = allPinned && r == pinned; !own.has(a) {
+				census[r]++
+			}
 		}
 	}
 	// A rank with few keys takes the next ones along, lest each newcomer cost a search.
@@ -144,15 +178,17 @@ func (t *Table) evictFrom(s *shard, now instant) bool {
 		}
 		highest, found = r, found+census[r]
 	}
-	if found == 0 {
+	if allPinned {
 		t.pin(s, now)
+	}
+	if found == 0 {
 		return false
 	}
 	// They go evenly from all over the shard. Emptying one end would crowd the other.
 	share := 0
 	t.drop(s, func(a *account) bool {
 		r := a.rank(now)
-		if r > highest {
+		if r > highest || own.has(a) {
 			return false
 		}
 		if r == highest && r != unused {

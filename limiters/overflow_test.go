@@ -78,3 +78,20 @@ func BenchmarkManyChargesOverflow(b *testing.B) {
 		table.Refund(charges)
 	}
 }
+
+func TestACallNeverDropsItsOwnKeyToMakeRoom(t *testing.T) {
+	for maxKeys := 1; maxKeys <= 40; maxKeys++ {
+		table, now := must(limiters.NewTable(maxKeys)), at(day)
+		daily, hourly := must(limiters.NewQuota(windowSpec(100, day))), must(limiters.NewQuota(windowSpec(2, time.Hour)))
+		// The daily count is the least spent, and every other call needs a new key beside it.
+		passed := 0
+		for i := range 600 {
+			charges := []limiters.Charge{chargeFor(daily, 1, 1), chargeFor(hourly, 2, 1)}
+			charges[1].ID.Holder[0] = uint64(i)
+			if table.TakeAt(now, charges[:1+i%2]) {
+				passed++
+			}
+		}
+		equal(t, "passes", passed, 100)
+	}
+}

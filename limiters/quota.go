@@ -34,6 +34,7 @@ type Quota struct {
 	common      terms
 	replacement atomic.Pointer[replacement]
 	lowered     atomic.Pointer[time.Time]
+	retired     atomic.Bool
 }
 
 type replacement struct {

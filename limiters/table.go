@@ -19,8 +19,8 @@ const keysPerShard = 2048
 // call to several of them at once, all or nothing. For one quota, use [Keyed].
 //
 // It holds a bounded number of keys, as hashes. To make room it drops those that
-// have spent the least, but never one that is at its limit or has calls in
-// flight. If all are, the newcomers to a quota share one overflow account.
+// have spent the least, but never one that is at its limit, has calls in flight or
+// is the call's own. If all are, the newcomers to a quota share one overflow account.
 // Quotas with only one holder are not counted as keys, and are never dropped.
 type Table struct {
 	clock      clock
@@ -102,8 +102,10 @@ func (t *Table) take(now instant, charges []Charge, commit bool) bool {
 		c := &charges[i]
 		c.Made, c.Overflowed, c.beside, c.heir = false, false, 0, nil
 		c.Receipt = Receipt{At: int64(now), Token: t.accountID(c.ID)}
-		if c.Origin != nil {
-			t.inherit(now, c, commit)
+	}
+	for i := range charges {
+		if c := &charges[i]; c.Origin != nil {
+			t.inherit(now, c, charges, commit)
 		}
 	}
 	var room [16]int
@@ -120,7 +122,7 @@ func (t *Table) take(now instant, charges []Charge, commit bool) bool {
 		if made || !ok || newKeys == 0 {
 			return ok
 		}
-		if t.placesFor(now, newKeys, commit) < newKeys {
+		if t.placesFor(now, charges, newKeys, commit) < newKeys {
 			t.overflow(charges, commit)
 		} else if !commit {
 			return true
@@ -271,9 +273,9 @@ func (t *Table) holds(id uint64, visit func(*account)) bool {
 
 // update shows an account to change, and opens it under q if need be. It does
 // nothing if the table is full of keys that it may not drop.
-func (t *Table) update(now instant, id uint64, q *Quota, change func(a *account, isNew bool)) {
+func (t *Table) update(now instant, id uint64, q *Quota, own spared, change func(a *account, isNew bool)) {
 	s := &t.shards[t.shardIndex(id)]
-	for done := false; !done; done = done || !t.evict(now) {
+	for done := false; !done; done = done || !t.evict(now, own) {
 		s.mu.Lock()
 		if slot := s.find(id); slot >= 0 {
 			change(&s.slots[slot], false)

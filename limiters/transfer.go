@@ -22,6 +22,14 @@ func (a *account) owes(now instant) int {
 	return a.terms.debt.cost
 }
 
+// delay is how long until a bucket has room for both d and cost, or else d lapses.
+func (d debt) delay(bucket *tokenRule, l level, now instant, cost int) time.Duration {
+	if d.cost <= 0 {
+		return 0
+	}
+	return min(bucket.decide(&l, now, cost+d.cost).RetryAfter, time.Duration(d.until-now))
+}
+
 func (a *account) setAside(now instant, cost int, lasts time.Duration) {
 	if cost > 0 {
 		d := debt{a.owes(now) + cost, max(a.terms.debt.until, now.add(lasts))}
@@ -78,6 +86,8 @@ func (a *account) enter(q *Quota, now instant, cost int) (refusal Result, entere
 	if bothTokenBuckets(from, q) && from.rate().fasterThan(q.rate()) {
 		meanwhile := tokenRule{rate: from.rate(), burst: q.spec.Burst, capacity: from.token.grains(q.spec.Burst)}
 		if r := meanwhile.decide(&a.level, now, cost); !r.OK {
+			due := debt{min(a.owes(now), q.size()-from.size()), a.terms.debt.until}
+			r.RetryAfter = max(r.RetryAfter, due.delay(&meanwhile, a.level, now, cost))
 			return r, false
 		}
 	}
@@ -156,7 +166,7 @@ type Origin struct {
 
 // inherit gives c's holder an account from c's Origin, unless it has one. The
 // account is kept even if the call is refused, since the older one may lapse first.
-func (t *Table) inherit(now instant, c *Charge, commit bool) {
+func (t *Table) inherit(now instant, c *Charge, call []Charge, commit bool) {
 	q := c.Quota.latest()
 	if now >= t.clock.at(c.Origin.Until) || q.size() == 0 || t.holds(c.Receipt.Token, nil) {
 		return
@@ -171,7 +181,8 @@ func (t *Table) inherit(now instant, c *Charge, commit bool) {
 	if !commit {
 		c.heir = new(heir)
 	} else if heir.spent(now) > 0 {
-		t.update(now, c.Receipt.Token, q, func(a *account, isNew bool) {
+		var room [16]uint64
+		t.update(now, c.Receipt.Token, q, spare(call, room[:0]), func(a *account, isNew bool) {
 			if isNew {
 				a.terms, a.level = heir.terms, heir.level
 			}

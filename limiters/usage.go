@@ -11,6 +11,10 @@ type Usage struct {
 	Counts [QuotaSubWindows + 1]int
 	// A bucket has also spent Part/Parts of one more token.
 	Part, Parts int
+	// Owed is a cost that a token bucket takes on as soon as it has room for the
+	// call, unless that is after OwedUntil. It only puts off a refused call's retry.
+	Owed      int
+	OwedUntil time.Time
 }
 
 // Answer sets c's Result and Reset as [Table.PeekAt] would for a key that has
@@ -19,13 +23,17 @@ func (q *Quota) Answer(now time.Time, u *Usage, c *Charge) {
 	a, at := account{terms: &terms{quota: q}}, instant(now.UnixNano())
 	a.restore(u)
 	c.Result = a.answerAsIs(at, c)
+	if !c.Result.OK && u.Owed > 0 {
+		due := debt{u.Owed, instant(u.OwedUntil.UnixNano())}
+		c.Result.RetryAfter = max(c.Result.RetryAfter, due.delay(&q.token, a.level, at, c.Cost))
+	}
 	c.Reset = a.untilUnused(at)
 }
 
 // RestoreAt sets what a key has spent of q. It does nothing if the key is new
 // and the table is full of keys that it may not drop.
 func (t *Table) RestoreAt(now time.Time, id ID, q *Quota, u *Usage) {
-	t.update(t.clock.at(now), t.accountID(id), q, func(a *account, _ bool) {
+	t.update(t.clock.at(now), t.accountID(id), q, nil, func(a *account, _ bool) {
 		if a.terms.quota != q {
 			a.open(q)
 		}

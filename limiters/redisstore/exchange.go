@@ -159,7 +159,12 @@ func (x *exchange) read(e *entry) error {
 	}
 	var usage limiters.Usage
 	readUsage(text, under, &usage)
-	judge.quota.Answer(now, &usage, &trial)
+	judged := usage
+	if under != e.terms {
+		judged.Owed, judged.OwedUntil = readDebt(text, under)
+		judged.Owed = min(judged.Owed, e.terms.Burst-under.Burst)
+	}
+	judge.quota.Answer(now, &judged, &trial)
 	// A local bucket rounds an awkward rate, so at the very edge it may disagree.
 	if room := verdict != noRoom; room != trial.Result.OK {
 		if trial.Result = (limiters.Result{OK: room}); !room {

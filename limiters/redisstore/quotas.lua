@@ -328,7 +328,7 @@ while position < #entries do
     for k, v in pairs(undo) do values[k] = v end
     position, length, undo, account = call, callLength, nil, nil
   else
-    -- Verdicts: n no room, r room, m made.
+    -- Verdicts: n no room, r room, m made, o no room in a bucket that it has yet to enter, with what it owes.
     local verdict = room and 'r' or 'n'
     if room and passes and action == 0 and cost > 0 then
       if last == 0 then
@@ -340,7 +340,8 @@ while position < #entries do
     end
     account = pack('<c25dddc0', terms, at, x, y, tail)
     if before then value = before == '' and after == '' and account or before .. account .. after end
-    reply[length + 1], reply[length + 2], length = verdict, (algorithm == 4 or tail == '') and account or account:sub(1, 49), length + 2
+    if algorithm == 1 and tail ~= '' and terms ~= wanted then verdict = 'o' end
+    reply[length + 1], reply[length + 2], length = verdict, (algorithm == 4 or tail == '' or verdict == 'o') and account or account:sub(1, 49), length + 2
     -- Key 0 is none. It stands in under a quota that blocks, which would never refill an account.
     if action ~= 1 and key > 0 then values[key] = value end
 

@@ -391,3 +391,14 @@ func TestAnOutageIsNamedAsTheCauseOfARefusal(t *testing.T) {
 		t.Errorf("the summary is %q", e.Summary)
 	}
 }
+
+func TestRetryAfterAllowsForWhatDidNotFitInAFasterBucket(t *testing.T) {
+	t.Parallel()
+	s := open(t, redistest.Start(t).URL())
+	equal(t, "passes", passes(s, 10, on(sliding(10, day), 1, 1)), 10)
+	equal(t, "passes at a small bucket", passes(s, 1, on(token(24, day, 5), 1, 1)), 0)
+	// The slower bucket has room for this in 5 hours, but for one token that is owed for a day.
+	call := []charge{on(token(1, day, 6), 1, 6)}
+	equal(t, "passes at a slower one", s.Take(t.Context(), call), false)
+	equal(t, "told to wait for most of a day", call[0].Result.RetryAfter > day/2, true)
+}

@@ -27,6 +27,8 @@ const (
 const (
 	noRoom = 'n'
 	made   = 'm'
+	// owes is noRoom, with a debt after the account.
+	owes = 'o'
 )
 
 var errBadReply = errors.New("the script's reply is malformed")
@@ -109,10 +111,17 @@ func (r *reply) next() (verdict byte, account string, err error) {
 	if len(r.text) > 1 && limiters.Algorithm(r.text[1]) == limiters.SlidingWindowAlgorithm {
 		size += limiters.QuotaSubWindows * numberBytes
 	}
+	hasDebt := len(r.text) > 0 && r.text[0] == owes
+	if hasDebt {
+		size += 2 * numberBytes
+	}
 	if len(r.text) < size {
 		return 0, "", errBadReply
 	}
 	verdict, account, r.text = r.text[0], r.text[1:size], r.text[size:]
+	if hasDebt {
+		verdict = noRoom
+	}
 	return verdict, account, nil
 }
 
@@ -136,6 +145,15 @@ func readUsage(account string, t *terms, u *limiters.Usage) {
 		u.Counts[i] = numberAt(numbers, i+3)
 	}
 	u.Counts[limiters.QuotaSubWindows] = numberAt(numbers, 1)
+}
+
+// readDebt returns the cost that did not fit in a token bucket, and until when it counts.
+func readDebt(account string, t *terms) (cost int, until time.Time) {
+	numbers := account[termsBytes:]
+	if t.Algorithm != limiters.TokenBucketAlgorithm || len(numbers) < 5*numberBytes {
+		return 0, until
+	}
+	return numberAt(numbers, 3), time.UnixMicro(int64(numberAt(numbers, 4)))
 }
 
 // run is one call of the script.
