@@ -82,3 +82,18 @@ func TestAForgottenStreamFreesItsPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestACallThatTheServerShedIsNoFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, client := newLimiter(t, adaptive.WithMode(adaptive.Strict), adaptive.WithMaxQPS(10)), newLimiter(t)
+		conn := shop{}.serve(t, inServer(server), inClient(client)...)
+		for range 50 {
+			_, _ = get(t.Context(), conn), follow(t.Context(), conn)
+		}
+		calls := server.Status().Calls
+		if calls.Shed == 0 {
+			t.Fatal("the server shed nothing")
+		}
+		wantCalls(t, client, adaptive.Calls{Admitted: 100, Succeeded: calls.Admitted, Ignored: calls.Shed})
+	})
+}

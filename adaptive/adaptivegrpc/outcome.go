@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -20,7 +21,12 @@ func outcomeOf(err error) adaptive.Outcome {
 		errors.Is(err, adaptive.ErrLimited), errors.Is(err, adaptive.ErrOverloaded), errors.Is(err, adaptive.ErrBreakerOpen):
 		return adaptive.Ignored
 	}
-	return grpccode.Outcome(status.Code(err))
+	s := status.Convert(err)
+	// A server that sheds is working at its capacity. Asking for its trailer would cost every call.
+	if s.Code() == codes.Unavailable && s.Message() == adaptive.ErrOverloaded.Error() {
+		return adaptive.Ignored
+	}
+	return grpccode.Outcome(s.Code())
 }
 
 // servedOutcome ignores a call whose caller has stopped waiting. The deadline is

@@ -64,7 +64,7 @@ func (e *exchange) settle(aborted bool) adaptive.Outcome {
 func (e *exchange) outcome(aborted bool) adaptive.Outcome {
 	ended := e.ctx.Err()
 	switch {
-	case errors.Is(ended, context.Canceled):
+	case errors.Is(ended, context.Canceled), e.status == http.StatusServiceUnavailable && WasShed(e.Header()):
 		return adaptive.Ignored
 	case aborted, e.status >= http.StatusInternalServerError:
 		return adaptive.Failure

@@ -59,6 +59,10 @@ func TestOutcomes(t *testing.T) {
 			w.WriteHeader(http.StatusInternalServerError)
 			w.(http.Flusher).Flush()
 		}, 500, oneFailure},
+		"shed further in": {func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Adaptived-Reason", "overload")
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}, 503, oneIgnored},
 		"panic": {func(http.ResponseWriter, *http.Request) { panic("broken") }, broken, oneFailure},
 		"abort after 200": {func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusOK)

@@ -125,13 +125,13 @@ func (p *pauses) putLocked(s scope, asked pause, now time.Duration) {
 }
 
 func pauseAskedBy(response *http.Response) (wait time.Duration, cause error) {
-	if wasShed(response) {
-		return 0, nil
-	}
 	switch response.StatusCode {
 	case http.StatusTooManyRequests:
 		return retryAfter(response.Header), adaptive.ErrLimited
 	case http.StatusServiceUnavailable:
+		if WasShed(response.Header) {
+			return 0, nil
+		}
 		return retryAfter(response.Header), adaptive.ErrOverloaded
 	}
 	return 0, nil

@@ -80,3 +80,8 @@ func writeAsText(w http.ResponseWriter, _ *http.Request, r Refusal) {
 	w.WriteHeader(r.Status)
 	_, _ = io.WriteString(w, text) // fails only when the client has gone
 }
+
+// WasShed reports whether the headers of a refusal say that an adaptive limit had no
+// room for this one call. Such a server is working at its capacity, and a pause or
+// an open breaker in front of it would leave it idle.
+func WasShed(header http.Header) bool { return header.Get("Adaptived-Reason") == "overload" }

@@ -147,7 +147,7 @@ func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, 
 		return response, err
 	}
 	switch {
-	case response.StatusCode == http.StatusTooManyRequests, wasShed(response):
+	case response.StatusCode == http.StatusTooManyRequests, response.StatusCode == http.StatusServiceUnavailable && WasShed(response.Header):
 		// The host is neither broken nor doing the work.
 		outcome = adaptive.Ignored
 	case response.StatusCode < http.StatusInternalServerError:
@@ -157,12 +157,6 @@ func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, 
 		response.Body = holdUntilRead(response.Body, d)
 	}
 	return response, nil
-}
-
-// wasShed reports that an adaptive limit in the server had no room for this one call.
-// That server is working at its capacity, and a pause or a breaker would leave it idle.
-func wasShed(response *http.Response) bool {
-	return response.StatusCode == http.StatusServiceUnavailable && response.Header.Get("Adaptived-Reason") == "overload"
 }
 
 // CloseIdleConnections serves [http.Client.CloseIdleConnections].

@@ -138,7 +138,9 @@ func (c *call) letGo() {
 // answer takes the upstream's headers.
 func (c *call) answer(r *http.Response) {
 	c.server.upstream.outage.alive()
-	if r.StatusCode >= http.StatusInternalServerError {
+	if r.StatusCode == http.StatusServiceUnavailable && adaptivehttp.WasShed(r.Header) {
+		c.decision.Answered(adaptive.Ignored)
+	} else if r.StatusCode >= http.StatusInternalServerError {
 		c.decision.Answered(adaptive.Failure)
 	}
 	c.response, c.small = r, r.ContentLength >= 0 && r.ContentLength <= smallAnswer

@@ -60,6 +60,9 @@ func grpcOutcome(r *http.Response) (_ adaptive.Outcome, judged bool) {
 	for _, header := range [...]http.Header{r.Trailer, r.Header} {
 		if lines := header["Grpc-Status"]; len(lines) > 0 {
 			code, err := strconv.ParseUint(lines[0], 10, 32)
+			if code == uint64(codes.Unavailable) && adaptivehttp.WasShed(header) {
+				return adaptive.Ignored, true
+			}
 			return grpccode.Outcome(codes.Code(code)), err == nil
 		}
 	}

@@ -50,6 +50,17 @@ func TestUpstreamFailures(t *testing.T) {
 	}
 }
 
+func TestACallThatTheUpstreamShedIsNoFailure(t *testing.T) {
+	for status, grpcStatus := range map[int][]string{http.StatusServiceUnavailable: nil, http.StatusOK: {"14"}} {
+		r := newRig(t, service(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header()["Adaptived-Reason"], w.Header()["Grpc-Status"] = []string{"overload"}, grpcStatus
+			w.WriteHeader(status)
+		}))
+		r.want(r.get("/"), status, "")
+		r.wantCalls(oneIgnored)
+	}
+}
+
 func TestABodyThatStopsIsAFailure(t *testing.T) {
 	r := newRig(t, service(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Length", "100")
