@@ -102,21 +102,21 @@ func (b *bill) find(index *match.Index, r *Request) []int32 {
 
 func (b *bill) add(rule *plannedRule, r *Request, request int) {
 	b.met = append(b.met, rule.family)
-	it := item{clause: &rule.clauses[0], charge: -1, request: request}
+	var overrides []int32
+	c, scheduled := &rule.clauses[0], false
 	if rule.overrideIndex != nil {
-		it.overrides = b.find(rule.overrideIndex, r)
-		if rule.scheduled && len(it.overrides) > 0 && b.now.IsZero() {
+		overrides = b.find(rule.overrideIndex, r)
+		if scheduled = rule.scheduled && len(overrides) > 0; scheduled && b.now.IsZero() {
 			b.now = time.Now()
 		}
-		it.clause = rule.clauseAt(it.overrides, b.now)
+		c = rule.clauseAt(overrides, b.now)
 	}
-	c, scheduled := it.clause, rule.scheduled && len(it.overrides) > 0
 	if c.quota == nil && !scheduled {
 		return
 	}
 	holder, cost := b.holder(rule, r), max(r.Cost, 1)
 	if scheduled {
-		b.schedules = append(b.schedules, schedule{rule: rule, overrides: it.overrides, holder: holder, cost: cost})
+		b.schedules = append(b.schedules, schedule{rule: rule, overrides: overrides, holder: holder, cost: cost})
 	}
 	if c.quota == nil {
 		return
@@ -125,22 +125,25 @@ func (b *bill) add(rule *plannedRule, r *Request, request int) {
 	if c.onLimit == Shadow {
 		role = limiters.Optional
 	}
+	// It is filled in place: copying a struct that was just built stalls the processor.
+	b.items = append(b.items, item{})
+	it := &b.items[len(b.items)-1]
+	it.clause, it.overrides, it.request = c, overrides, request
 	it.charge = b.put(rule, c.track, holder, c.quota, cost, role)
 	for i := range rule.tracks {
 		if t := &rule.tracks[i]; t != c.track && t.quota != nil {
 			b.put(rule, t, holder, t.quota, cost, limiters.Counted)
 		}
 	}
-	b.items = append(b.items, it)
 	b.mayWait, b.holds = b.mayWait || c.onLimit == Wait, b.holds || rule.holds
 }
 
 // put adds a charge and returns its position. Two requests of one call may draw
 // on the same quota: their costs add up, and the stricter limit holds.
-func (b *bill) put(rule *plannedRule, t *track, holder [2]uint64, quota *limiters.Quota, cost int, role limiters.Role) int {
-	charges, id := b.charges(rule), limiters.ID{Family: t.family, Holder: holder}
+func (b *bill) put(rule *plannedRule, t *track, holder holder, quota *limiters.Quota, cost int, role limiters.Role) int {
+	charges := b.charges(rule)
 	if b.several {
-		if i := b.position(*charges, id); i < len(*charges) {
+		if i := b.position(*charges, holder.in(t)); i < len(*charges) {
 			c := &(*charges)[i]
 			if c.Cost += cost; role < c.Role || role == c.Role && slower(quota, c.Quota) {
 				c.Quota, c.Role = quota, role
@@ -150,7 +153,8 @@ func (b *bill) put(rule *plannedRule, t *track, holder [2]uint64, quota *limiter
 	}
 	*charges = append(*charges, limiters.Charge{})
 	c := &(*charges)[len(*charges)-1]
-	c.Quota, c.ID, c.Cost, c.Role, c.OnOutage, c.Origin = quota, id, cost, role, rule.onOutage, t.origin
+	c.ID.Family, c.ID.Holder[0], c.ID.Holder[1] = t.family, holder.first, holder.second
+	c.Quota, c.Cost, c.Role, c.OnOutage, c.Origin = quota, cost, role, rule.onOutage, t.origin
 	return len(*charges) - 1
 }
 
@@ -182,16 +186,23 @@ func slower(q, other *limiters.Quota) bool {
 	return float64(a.Limit)*float64(max(b.Period, 1)) < float64(b.Limit)*float64(max(a.Period, 1))
 }
 
+// holder is the Holder of a [limiters.ID]. Unlike an array, it is passed in registers.
+type holder struct{ first, second uint64 }
+
+func (h holder) in(t *track) limiters.ID {
+	return limiters.ID{Family: t.family, Holder: [2]uint64{h.first, h.second}}
+}
+
 // holder names whose quota r draws on. Every node must agree on a shared rule's.
-func (b *bill) holder(rule *plannedRule, r *Request) (holder [2]uint64) {
+func (b *bill) holder(rule *plannedRule, r *Request) (h holder) {
 	switch {
 	case len(rule.per) == 0:
-		return holder
+		return h
 	case !rule.shared:
 		for i := range rule.per {
-			holder[0] = bits.RotateLeft64(holder[0], 23)*31 ^ maphash.String(b.limiter.seed, rule.per[i].of(r))
+			h.first = bits.RotateLeft64(h.first, 23)*31 ^ maphash.String(b.limiter.seed, rule.per[i].of(r))
 		}
-		return [2]uint64{holder[0], 1}
+		return holder{h.first, 1}
 	}
 	b.text = binary.BigEndian.AppendUint64(b.text[:0], rule.family)
 	for i := range rule.per {
@@ -199,7 +210,7 @@ func (b *bill) holder(rule *plannedRule, r *Request) (holder [2]uint64) {
 		b.text = append(binary.BigEndian.AppendUint32(b.text, uint32(len(value))), value...)
 	}
 	sum := sha256.Sum256(b.text)
-	return [2]uint64{binary.BigEndian.Uint64(sum[:8]), binary.BigEndian.Uint64(sum[8:])}
+	return holder{binary.BigEndian.Uint64(sum[:8]), binary.BigEndian.Uint64(sum[8:])}
 }
 
 // take makes every charge or none, as of at unless that is zero. The local rules

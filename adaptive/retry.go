@@ -42,7 +42,7 @@ func (b *bill) retryAfter(it *item, waits bool) time.Duration {
 		if rule.shared && !waits && charge.Reset != Never {
 			wait = max(wait, charge.Reset)
 		}
-		more := b.tryAt(at, in, charge.ID.Holder, charge.Cost)
+		more := b.tryAt(at, in, holder{charge.ID.Holder[0], charge.ID.Holder[1]}, charge.Cost)
 		wait = min(wait, Never-more) + more
 		// A bucket keeps its old rate until the key's next call.
 		if was, is := charge.Quota.Spec(), in.quota.Spec(); !waits && more > 0 && is.Algorithm.IsBucket() && was.Limit > 0 && slower(charge.Quota, in.quota) {
@@ -60,7 +60,7 @@ func (b *bill) retryAfter(it *item, waits bool) time.Duration {
 type schedule struct {
 	rule      *plannedRule
 	overrides []int32
-	holder    [2]uint64
+	holder    holder
 	cost      int
 }
 
@@ -95,9 +95,8 @@ func (b *bill) delayAt(s *schedule, at time.Time) time.Duration {
 }
 
 // tryAt is how long a call made at that time would have to wait under a clause.
-func (b *bill) tryAt(at time.Time, in *clause, holder [2]uint64, cost int) time.Duration {
-	id := limiters.ID{Family: in.track.family, Holder: holder}
-	trial := [1]limiters.Charge{{Quota: in.quota, ID: id, Cost: cost, Origin: in.track.origin}}
+func (b *bill) tryAt(at time.Time, in *clause, h holder, cost int) time.Duration {
+	trial := [1]limiters.Charge{{Quota: in.quota, ID: h.in(in.track), Cost: cost, Origin: in.track.origin}}
 	// at is by the wall clock, which may have been set since the table read it.
 	b.limiter.keys.PeekAt(b.now.Add(at.Sub(b.now)), trial[:])
 	return max(trial[0].Result.RetryAfter, 0)
