@@ -68,6 +68,11 @@ func (l *Limiter) within(ctx context.Context, r *Request, d *Decision) context.C
 	return p
 }
 
+// Excuse notes that a call made under ctx was turned away by something other than
+// l, such as the server that it went to. A failure of the calls around it then
+// counts as [Ignored]. The Transport and the gRPC client interceptors do this themselves.
+func (l *Limiter) Excuse(ctx context.Context) { l.parentIn(ctx).excuse() }
+
 func (l *Limiter) parentIn(ctx context.Context) *parentCall {
 	parent, _ := ctx.Value(l).(*parentCall)
 	return parent

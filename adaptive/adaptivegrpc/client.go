@@ -31,7 +31,7 @@ func UnaryClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnaryCl
 		outcome := adaptive.Failure
 		defer func() { d.Done(outcome) }()
 		err = invoke(ctx, method, request, response, conn, options...)
-		outcome = outcomeOf(err)
+		outcome = g.sentOutcome(ctx, err)
 		return err
 	}
 }
@@ -57,9 +57,9 @@ func StreamClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.Stream
 				d.Done(outcome)
 			}
 		}()
-		finished := grpc.OnFinish(func(err error) { d.Done(outcomeOf(err)) })
+		finished := grpc.OnFinish(func(err error) { d.Done(g.sentOutcome(ctx, err)) })
 		if s.ClientStream, err = start(ctx, kind, conn, method, append(slices.Clip(options), finished)...); err != nil {
-			outcome = outcomeOf(err)
+			outcome = g.sentOutcome(ctx, err)
 			return nil, err
 		}
 		s.opening = answerSoon(&d)

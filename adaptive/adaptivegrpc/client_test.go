@@ -97,3 +97,19 @@ func TestACallThatTheServerShedIsNoFailure(t *testing.T) {
 		wantCalls(t, client, adaptive.Calls{Admitted: 100, Succeeded: calls.Admitted, Ignored: calls.Shed})
 	})
 }
+
+func TestAServersOpenBreakerIsHeldAgainstNoCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, client := newLimiter(t), newLimiter(t)
+		conn := shop{}.serve(t, inServer(server), inClient(client)...)
+		for i := range 40 {
+			d, _ := server.Admit(t.Context(), adaptive.Request{Resource: unaryMethod, Key: string(rune('A' + i))})
+			d.Done(adaptive.Failure)
+		}
+		page := adaptive.Request{Resource: "/page"}
+		parent, _ := client.Admit(t.Context(), page)
+		_ = get(client.Within(t.Context(), page, parent), conn)
+		parent.Done(adaptive.Failure)
+		wantCalls(t, client, adaptive.Calls{Admitted: 2, Ignored: 2})
+	})
+}

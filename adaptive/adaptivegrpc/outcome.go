@@ -17,16 +17,29 @@ func outcomeOf(err error) adaptive.Outcome {
 	switch {
 	case err == nil:
 		return adaptive.Success
-	case errors.Is(err, context.Canceled),
-		errors.Is(err, adaptive.ErrLimited), errors.Is(err, adaptive.ErrOverloaded), errors.Is(err, adaptive.ErrBreakerOpen):
+	case errors.Is(err, context.Canceled), wasTurnedAway(err):
 		return adaptive.Ignored
 	}
+	return grpccode.Outcome(status.Code(err))
+}
+
+// wasTurnedAway reports whether err is a limiter's refusal, here or in a server.
+func wasTurnedAway(err error) bool {
+	if errors.Is(err, adaptive.ErrLimited) || errors.Is(err, adaptive.ErrOverloaded) || errors.Is(err, adaptive.ErrBreakerOpen) {
+		return true
+	}
+	// The message tells, as asking for the trailer would cost every call.
 	s := status.Convert(err)
-	// A server that sheds is working at its capacity. Asking for its trailer would cost every call.
-	if s.Code() == codes.Unavailable && s.Message() == adaptive.ErrOverloaded.Error() {
-		return adaptive.Ignored
+	return s.Code() == codes.ResourceExhausted ||
+		s.Code() == codes.Unavailable && (s.Message() == adaptive.ErrOverloaded.Error() || s.Message() == adaptive.ErrBreakerOpen.Error())
+}
+
+// sentOutcome judges a client's call. If the server turned it away, the calls around it are excused.
+func (g *guard) sentOutcome(ctx context.Context, err error) adaptive.Outcome {
+	if err != nil && wasTurnedAway(err) {
+		g.limiter.Excuse(ctx)
 	}
-	return grpccode.Outcome(s.Code())
+	return outcomeOf(err)
 }
 
 // servedOutcome ignores a call whose caller has stopped waiting. The deadline is

@@ -24,9 +24,14 @@ type exchange struct {
 	// quotaValues backs the RateLimit headers, for the same reason.
 	quotaValues [2]string
 
+	// header is nil unless the handler asked for it: asking makes net/http copy it.
+	header http.Header
+
 	// status is 0 until the final status is sent.
 	status      int
 	writeFailed bool
+	// turnedAway says that the answer is a refusal or a fallback from further in.
+	turnedAway bool
 	// settled says that result is the outcome, whatever happens next.
 	settled bool
 	result  adaptive.Outcome
@@ -64,7 +69,7 @@ func (e *exchange) settle(aborted bool) adaptive.Outcome {
 func (e *exchange) outcome(aborted bool) adaptive.Outcome {
 	ended := e.ctx.Err()
 	switch {
-	case errors.Is(ended, context.Canceled), e.status == http.StatusServiceUnavailable && WasShed(e.Header()):
+	case errors.Is(ended, context.Canceled), e.turnedAway:
 		return adaptive.Ignored
 	case aborted, e.status >= http.StatusInternalServerError:
 		return adaptive.Failure
@@ -78,7 +83,7 @@ func (e *exchange) outcome(aborted bool) adaptive.Outcome {
 func (e *exchange) noteStatus(status int) {
 	informational := status < http.StatusOK && status != http.StatusSwitchingProtocols
 	if e.status == 0 && !informational {
-		e.status = status
+		e.status, e.turnedAway = status, WasTurnedAway(e.header)
 	}
 }
 
@@ -87,6 +92,11 @@ func (e *exchange) noteWrite(err error) {
 	if err != nil {
 		e.writeFailed = true
 	}
+}
+
+func (e *exchange) Header() http.Header {
+	e.header = e.ResponseWriter.Header()
+	return e.header
 }
 
 func (e *exchange) WriteHeader(status int) {

@@ -59,11 +59,11 @@ func TestOutcomes(t *testing.T) {
 			w.WriteHeader(http.StatusInternalServerError)
 			w.(http.Flusher).Flush()
 		}, 500, oneFailure},
-		"shed further in": {func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Adaptived-Reason", "overload")
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}, 503, oneIgnored},
-		"panic": {func(http.ResponseWriter, *http.Request) { panic("broken") }, broken, oneFailure},
+		"shed further in":     {turnedAway("overload", 503), 503, oneIgnored},
+		"cut off further in":  {turnedAway("breaker", 503), 503, oneIgnored},
+		"limited further in":  {turnedAway("rule", 429), 429, oneIgnored},
+		"degraded further in": {turnedAway("rule", 200), 200, oneIgnored},
+		"panic":               {func(http.ResponseWriter, *http.Request) { panic("broken") }, broken, oneFailure},
 		"abort after 200": {func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusOK)
 			panic(http.ErrAbortHandler)
@@ -348,4 +348,12 @@ func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
 		}
 		t.Errorf("%s was left behind", name)
 	})
+}
+
+// turnedAway answers as a limiter further in does.
+func turnedAway(reason string, status int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Adaptived-Reason", reason)
+		w.WriteHeader(status)
+	}
 }

@@ -64,7 +64,8 @@ func (p *pauses) scopesOf(call outgoing) (narrow, wide scope) {
 	if path == call.host {
 		path = call.sent.URL.Path
 	}
-	caller := maphash.Comparable(p.seed, [...]string{call.host, call.sent.Host, call.described.Key, call.sent.Header.Get("Authorization")})
+	header := call.sent.Header
+	caller := maphash.Comparable(p.seed, [...]string{call.host, call.sent.Host, call.described.Key, header.Get("Authorization"), header.Get("X-Api-Key")})
 	return scope{caller, maphash.String(p.seed, path) | 1}, scope{caller, everyPath}
 }
 
@@ -127,9 +128,14 @@ func (p *pauses) putLocked(s scope, asked pause, now time.Duration) {
 func pauseAskedBy(response *http.Response) (wait time.Duration, cause error) {
 	switch response.StatusCode {
 	case http.StatusTooManyRequests:
-		return retryAfter(response.Header), adaptive.ErrLimited
+		if wait = retryAfter(response.Header); reasonIn(response.Header) == "rule" {
+			// It was rounded up, perhaps from a millisecond, and the rest would go unused.
+			wait -= time.Second
+		}
+		return wait, adaptive.ErrLimited
 	case http.StatusServiceUnavailable:
-		if WasShed(response.Header) {
+		// Such a server is working at its capacity, and a pause would leave it idle.
+		if reasonIn(response.Header) == "overload" {
 			return 0, nil
 		}
 		return retryAfter(response.Header), adaptive.ErrOverloaded

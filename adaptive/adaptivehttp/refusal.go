@@ -81,7 +81,13 @@ func writeAsText(w http.ResponseWriter, _ *http.Request, r Refusal) {
 	_, _ = io.WriteString(w, text) // fails only when the client has gone
 }
 
-// WasShed reports whether the headers of a refusal say that an adaptive limit had no
-// room for this one call. Such a server is working at its capacity, and a pause or
-// an open breaker in front of it would leave it idle.
-func WasShed(header http.Header) bool { return header.Get("Adaptived-Reason") == "overload" }
+// WasTurnedAway reports whether an answer's headers say that a limiter refused or
+// degraded the call. No work was done, so it is neither a success nor a failure.
+func WasTurnedAway(header http.Header) bool { return reasonIn(header) != "" }
+
+func reasonIn(header http.Header) string {
+	if lines := header["Adaptived-Reason"]; len(lines) > 0 {
+		return lines[0]
+	}
+	return ""
+}

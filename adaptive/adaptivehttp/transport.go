@@ -47,7 +47,7 @@ type transport struct {
 // A call that is turned away gets its fallback as a response, or else a
 // [*RefusedError]. So does one that the Retry-After of an earlier 429 or 503
 // covers. A 5xx or an error from base is a failure, unless the caller canceled.
-// The 503 of a call that adaptived shed in the server is neither a failure nor a pause.
+// A call that adaptived turned away in the server is neither a failure nor a success.
 //
 // A call gives its adaptive place back when the headers arrive, and its places in
 // concurrency rules when the body is closed or read to its end.
@@ -119,6 +119,9 @@ func (t *transport) turnAway(r *http.Request, d adaptive.Decision, refused *Refu
 			return answer.responseTo(r), nil
 		}
 	}
+	if refused.ServerAsked {
+		t.limiter.Excuse(r.Context())
+	}
 	return nil, refused
 }
 
@@ -147,9 +150,11 @@ func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, 
 		return response, err
 	}
 	switch {
-	case response.StatusCode == http.StatusTooManyRequests, response.StatusCode == http.StatusServiceUnavailable && WasShed(response.Header):
+	case response.StatusCode == http.StatusTooManyRequests, WasTurnedAway(response.Header):
 		// The host is neither broken nor doing the work.
-		outcome = adaptive.Ignored
+		if outcome = adaptive.Ignored; response.StatusCode >= http.StatusBadRequest {
+			t.limiter.Excuse(r.Context())
+		}
 	case response.StatusCode < http.StatusInternalServerError:
 		outcome = adaptive.Success
 	}

@@ -299,6 +299,75 @@ func TestACallThatTheServerShedHoldsBackNoOther(t *testing.T) {
 	})
 }
 
+func TestARulesWaitIsNotRoundedUpIntoAPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		wait := time.Millisecond
+		client := &http.Client{Transport: adaptivehttp.Transport(newLimiter(t), inProcess(func(w http.ResponseWriter, _ *http.Request) {
+			refusal := adaptivehttp.RefusalOf(adaptive.Decision{RetryAfter: wait}, adaptive.ErrLimited)
+			refusal.SetHeaders(w.Header().Set)
+			w.WriteHeader(refusal.Status)
+			_, _ = io.WriteString(w, "real")
+		}))}
+		wantSent(t, client, "http://a.example", nil)
+		wait = 2100 * time.Millisecond
+		wantSent(t, client, "http://a.example", nil)
+		time.Sleep(1900 * time.Millisecond)
+		wantSent(t, client, "http://a.example", adaptive.ErrLimited)
+		time.Sleep(200 * time.Millisecond)
+		wantSent(t, client, "http://a.example", nil)
+	})
+}
+
+func TestOneAPIKeysPauseSparesAnother(t *testing.T) {
+	transport := adaptivehttp.Transport(newLimiter(t), inProcess(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "300")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	for i, key := range []string{"ann", "bob", "ann"} {
+		r := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://a.example", nil)
+		r.Header.Set("X-Api-Key", key)
+		response, err := transport.RoundTrip(r)
+		if err == nil {
+			response.Body.Close()
+		}
+		if paused := errors.Is(err, adaptive.ErrLimited); paused != (i == 2) {
+			t.Errorf("call %d, for %s, got %v", i, key, err)
+		}
+	}
+}
+
+func TestAHandlerThatFailsAsItsCallWasTurnedAway(t *testing.T) {
+	for name, c := range map[string]struct {
+		server http.HandlerFunc
+		want   adaptive.Calls
+	}{
+		"shed":     {turnedAway("overload", 503), adaptive.Calls{Admitted: 4, Ignored: 4}},
+		"degraded": {turnedAway("overload", 200), adaptive.Calls{Admitted: 2, Ignored: 1, Failed: 1, CutOff: 1}},
+		"broken":   {turnedAway("", 503), adaptive.Calls{Admitted: 2, Failed: 2, CutOff: 1}},
+		"paused": {func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", "300")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}, adaptive.Calls{Admitted: 3, Limited: 1, Ignored: 3}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			l := newLimiter(t)
+			transport := adaptivehttp.Transport(l, inProcess(c.server))
+			handler := adaptivehttp.Handler(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if response, err := transport.RoundTrip(r); err == nil {
+					response.Body.Close()
+				}
+				w.WriteHeader(http.StatusBadGateway)
+			}))
+			for range 2 {
+				handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://a.example/page", nil))
+			}
+			if got := l.Status().Calls; got != c.want {
+				t.Errorf("%s: the calls are %+v, want %+v", name, got, c.want)
+			}
+		})
+	}
+}
+
 func TestAPauseStartsNarrow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const ask = "?status=429&after=60"

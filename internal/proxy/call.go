@@ -138,7 +138,7 @@ func (c *call) letGo() {
 // answer takes the upstream's headers.
 func (c *call) answer(r *http.Response) {
 	c.server.upstream.outage.alive()
-	if r.StatusCode == http.StatusServiceUnavailable && adaptivehttp.WasShed(r.Header) {
+	if adaptivehttp.WasTurnedAway(r.Header) {
 		c.decision.Answered(adaptive.Ignored)
 	} else if r.StatusCode >= http.StatusInternalServerError {
 		c.decision.Answered(adaptive.Failure)

@@ -60,7 +60,7 @@ func grpcOutcome(r *http.Response) (_ adaptive.Outcome, judged bool) {
 	for _, header := range [...]http.Header{r.Trailer, r.Header} {
 		if lines := header["Grpc-Status"]; len(lines) > 0 {
 			code, err := strconv.ParseUint(lines[0], 10, 32)
-			if code == uint64(codes.Unavailable) && adaptivehttp.WasShed(header) {
+			if code == uint64(codes.Unavailable) && adaptivehttp.WasTurnedAway(header) {
 				return adaptive.Ignored, true
 			}
 			return grpccode.Outcome(codes.Code(code)), err == nil

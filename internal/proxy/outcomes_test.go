@@ -61,6 +61,17 @@ func TestACallThatTheUpstreamShedIsNoFailure(t *testing.T) {
 	}
 }
 
+func TestTheUpstreamsRefusalsAndFallbacksAreIgnored(t *testing.T) {
+	for status, reason := range map[int]string{http.StatusOK: "overload", http.StatusTooManyRequests: "rule", http.StatusServiceUnavailable: "breaker"} {
+		r := newRig(t, service(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Adaptived-Reason", reason)
+			w.WriteHeader(status)
+		}))
+		r.want(r.get("/"), status, "")
+		r.wantCalls(oneIgnored)
+	}
+}
+
 func TestABodyThatStopsIsAFailure(t *testing.T) {
 	r := newRig(t, service(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Length", "100")
