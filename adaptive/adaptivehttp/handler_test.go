@@ -73,20 +73,21 @@ func TestObserveRefusesNothing(t *testing.T) {
 }
 
 func TestRefusalHeaders(t *testing.T) {
-	for wait, want := range map[time.Duration]string{
-		-time.Second:            "1",
-		0:                       "1",
-		200 * time.Millisecond:  "1",
-		2 * time.Second:         "2",
-		2*time.Second + 1:       "3",
-		2500 * time.Millisecond: "3",
-		math.MaxInt64 - 1:       "9223372037",
+	for wait, want := range map[time.Duration]struct{ seconds, millis string }{
+		-time.Second:            {"1", "1"},
+		0:                       {"1", "1"},
+		200 * time.Millisecond:  {"1", "200"},
+		2 * time.Second:         {"2", "2000"},
+		2*time.Second + 1:       {"3", "2001"},
+		2500 * time.Millisecond: {"3", "2500"},
+		math.MaxInt64 - 1:       {"9223372037", "9223372036855"},
 	} {
 		refusal := adaptivehttp.RefusalOf(adaptive.Decision{RetryAfter: wait, Rule: "per-user"}, adaptive.ErrLimited)
 		got := http.Header{}
 		refusal.SetHeaders(got.Set)
 		if refusal.Status != http.StatusTooManyRequests || !reflect.DeepEqual(got, http.Header{
-			"Adaptived-Decision": {"refuse"}, "Adaptived-Reason": {"rule"}, "Adaptived-Rule": {"per-user"}, "Retry-After": {want},
+			"Adaptived-Decision": {"refuse"}, "Adaptived-Reason": {"rule"}, "Adaptived-Rule": {"per-user"},
+			"Retry-After": {want.seconds}, "Retry-After-Ms": {want.millis},
 		}) {
 			t.Errorf("a wait of %v gives %d %v, want 429 and Retry-After %s", wait, refusal.Status, got, want)
 		}

@@ -20,6 +20,7 @@ const (
 	// These are spelled as the keys of an http.Header.
 	policyHeader    = "Ratelimit-Policy"
 	remainingHeader = "Ratelimit"
+	exactWaitHeader = "Retry-After-Ms"
 )
 
 // SetHeaders calls set for each of the headers of [Refusal.AppendHeaders].
@@ -31,7 +32,8 @@ func (r Refusal) SetHeaders(set func(name, value string)) {
 // AppendHeaders appends a line "Name: value\r\n" for each of Adaptived-Decision,
 // Adaptived-Reason, Adaptived-Rule if a rule refused, Retry-After unless a retry
 // is of no use, and the headers of [AppendQuotaHeaders] if a rule matched.
-// Retry-After is in whole seconds, rounded up, and at least 1.
+// Retry-After is in whole seconds, rounded up, and at least 1. A rule's wait is
+// also in Retry-After-Ms.
 func (r Refusal) AppendHeaders(lines []byte) []byte {
 	lines = append(append(lines, "Adaptived-Decision: "...), r.Decision()...)
 	lines = append(append(lines, "\r\nAdaptived-Reason: "...), r.Reason...)
@@ -40,6 +42,9 @@ func (r Refusal) AppendHeaders(lines []byte) []byte {
 	}
 	if r.CanRetry() {
 		lines = appendInteger(lines, "\r\nRetry-After: ", wholeSeconds(r.RetryAfter))
+		if r.Rule != "" {
+			lines = appendInteger(lines, "\r\n"+exactWaitHeader+": ", roundup.To(time.Millisecond, r.RetryAfter))
+		}
 	}
 	return AppendQuotaHeaders(append(lines, "\r\n"...), r.Quota)
 }

@@ -128,11 +128,7 @@ func (p *pauses) putLocked(s scope, asked pause, now time.Duration) {
 func pauseAskedBy(response *http.Response) (wait time.Duration, cause error) {
 	switch response.StatusCode {
 	case http.StatusTooManyRequests:
-		if wait = retryAfter(response.Header); reasonIn(response.Header) == "rule" {
-			// It was rounded up, perhaps from a millisecond, and the rest would go unused.
-			wait -= time.Second
-		}
-		return wait, adaptive.ErrLimited
+		return retryAfter(response.Header), adaptive.ErrLimited
 	case http.StatusServiceUnavailable:
 		// Such a server is working at its capacity, and a pause would leave it idle.
 		if reasonIn(response.Header) == "overload" {
@@ -145,6 +141,10 @@ func pauseAskedBy(response *http.Response) (wait time.Duration, cause error) {
 
 // retryAfter is 0 or less for a header that is absent, malformed or in the past.
 func retryAfter(header http.Header) time.Duration {
+	// A wait of a millisecond, rounded up to a second, would leave most of a quota unused.
+	if millis, err := strconv.ParseUint(header.Get(exactWaitHeader), 10, 32); err == nil {
+		return min(time.Duration(millis)*time.Millisecond, longestPause)
+	}
 	value := header.Get("Retry-After")
 	if strings.Trim(value, "0123456789") == "" {
 		seconds, _ := strconv.ParseUint(value, 10, 32) // the largest, if there are too many digits

@@ -303,17 +303,19 @@ func TestARulesWaitIsNotRoundedUpIntoAPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		wait := time.Millisecond
 		client := &http.Client{Transport: adaptivehttp.Transport(newLimiter(t), inProcess(func(w http.ResponseWriter, _ *http.Request) {
-			refusal := adaptivehttp.RefusalOf(adaptive.Decision{RetryAfter: wait}, adaptive.ErrLimited)
+			refusal := adaptivehttp.RefusalOf(adaptive.Decision{Rule: "r", RetryAfter: wait}, adaptive.ErrLimited)
 			refusal.SetHeaders(w.Header().Set)
 			w.WriteHeader(refusal.Status)
 			_, _ = io.WriteString(w, "real")
 		}))}
 		wantSent(t, client, "http://a.example", nil)
+		wantSent(t, client, "http://a.example", adaptive.ErrLimited)
+		time.Sleep(2 * time.Millisecond)
 		wait = 2100 * time.Millisecond
 		wantSent(t, client, "http://a.example", nil)
-		time.Sleep(1900 * time.Millisecond)
+		time.Sleep(2099 * time.Millisecond)
 		wantSent(t, client, "http://a.example", adaptive.ErrLimited)
-		time.Sleep(200 * time.Millisecond)
+		time.Sleep(2 * time.Millisecond)
 		wantSent(t, client, "http://a.example", nil)
 	})
 }
