@@ -9,12 +9,12 @@ import (
 func (k *knee) feed(c Config, s Sample) {
 	k.ledger.record(s)
 	k.addToProfiles(c, s)
-	k.ledger.release(c, s.Now, func(call *entry, latency time.Duration) {
+	k.ledger.release(c, s.Now, k.views.inUse == longCalls || k.views.twoKinds(), func(call *entry, latency time.Duration) {
 		k.review.add(call, latency)
 		k.addToCurves(c, call.Level, latency)
 	})
 	if k.views.curves[allCalls].takeNews(s.Now) {
-		k.views.choose()
+		k.views.choose(k.queueing)
 		k.news = true
 	}
 }

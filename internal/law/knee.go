@@ -61,7 +61,7 @@ func (k *knee) learn(c Config, s Sample, stalled bool) {
 	}
 	k.feed(c, s)
 	k.former.observe(s, k.plan.noLoad)
-	if k.review.acquits(k.views.curve().noise.variance()) {
+	if k.review.acquits(k.views.curves[allCalls].noise.variance()) {
 		k.lift()
 	}
 	if !k.queueing {
@@ -101,7 +101,7 @@ func (k *knee) nextRound(now time.Duration) {
 
 // guessing reports whether the curve has yet to reach the guess, and still may.
 func (k *knee) guessing() bool {
-	return k.views.curve().recent.topRung() < rungOf(k.guess) && !k.review.hasBacklog()
+	return k.views.curve().recent.topRung() < rungOf(k.guess) && !k.review.hasBacklog
 }
 
 // latency is that of a call now, on the safe side.

@@ -9,8 +9,10 @@ const (
 	// A straggler takes this many times the typical latency, plus a few
 	// allowances, so that a queue which only some calls meet is not cut off.
 	stragglerFactor, stragglerAllowances = 4, 3
-	// neighbours is how many later calls it is compared with.
-	neighbours = 16
+	// It is compared with so many later calls, from among the next so many.
+	neighbours, farthestNeighbour = 16, 2048
+	// longPatience is how many times longer a long call is waited for, if only quick ones pass it.
+	longPatience = 8
 	// maxPending bounds the ledger. As it fills, fewer calls are timed.
 	maxPending = 1 << 17
 )
@@ -105,12 +107,12 @@ func (g *ledger) wastes(share float64) bool { return g.wasted.count >= 16 && g.w
 
 // release hands over the oldest calls whose latency is settled. A straggler is
 // settled at its age, so that it holds up no others.
-func (g *ledger) release(c Config, now time.Duration, use func(call *entry, latency time.Duration)) {
+func (g *ledger) release(c Config, now time.Duration, twoKinds bool, use func(call *entry, latency time.Duration)) {
 	for ; g.head < len(g.pending); g.head, g.first = g.head+1, g.first+1 {
 		e := &g.pending[g.head]
 		latency := e.duration(now)
 		switch {
-		case e.ended && g.counts(e.succeeded, latency), !e.ended && g.straggles(latency, g.cut(c)):
+		case e.ended && g.counts(e.succeeded, latency), !e.ended && g.straggles(latency, g.cut(c), twoKinds):
 			use(e, latency)
 		case !e.ended && g.room() > 0:
 			return
@@ -120,18 +122,26 @@ func (g *ledger) release(c Config, now time.Duration, use func(call *entry, late
 
 // straggles reports whether the oldest call, at this age, has been left behind.
 // If the calls that came with it are running too, the whole service is slower.
-func (g *ledger) straggles(age, cut time.Duration) bool {
+// Where there are two kinds of call, the quick ones do not count: they pass a
+// queue of long ones, which cut short would look alike at any level.
+func (g *ledger) straggles(age, cut time.Duration, twoKinds bool) bool {
 	if age < cut {
 		return false
 	}
-	next, ended := g.pending[g.head+1:min(g.head+1+neighbours, len(g.pending))], 0
-	for i := range next {
-		if next[i].ended {
-			ended++
+	compared, ended := 0, 0
+	for i := g.head + 1; i < min(len(g.pending), g.head+farthestNeighbour) && compared < neighbours; i++ {
+		switch e := &g.pending[i]; {
+		case !e.ended:
+			compared++
+		case !twoKinds || isLong(e.latency, g.typical):
+			compared, ended = compared+1, ended+1
 		}
 	}
-	if ended > 0 && 2*ended >= len(next) {
+	if ended > 0 && 2*ended >= compared {
 		return true
+	}
+	if twoKinds {
+		cut *= longPatience
 	}
 	// Or they were left behind together, by calls that are as quick as ever.
 	return g.latestAt > g.pending[g.head].At && age > 2*cut && math.Log(float64(age/neighbours)) > g.logLatest.mean

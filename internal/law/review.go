@@ -17,8 +17,10 @@ const (
 // slows down just as the level climbs looks like a queue. But if the first calls
 // under the limit are as slow as the last ones above it, the level is not the cause.
 type review struct {
-	open   bool
-	heldAt time.Duration
+	open bool
+	// hasBacklog says that all the calls from before the limit have been added.
+	hasBacklog bool
+	heldAt     time.Duration
 	// top is the level at heldAt.
 	top           int
 	before, after reviewed
@@ -39,9 +41,10 @@ func (r *reviewed) add(level int, latency time.Duration) {
 func (r *review) add(call *entry, latency time.Duration) {
 	switch {
 	case !r.open:
+		r.hasBacklog = r.hasBacklog || call.At > r.heldAt
 	case call.At > r.heldAt:
 		r.after.add(call.Level, latency)
-		r.open = r.after.latency.count < reviewCalls
+		r.open, r.hasBacklog = r.after.latency.count < reviewCalls, true
 	case 4*call.Level < 3*r.top:
 	case call.succeeded:
 		r.before.add(call.Level, latency)
@@ -52,6 +55,8 @@ func (r *review) add(call *entry, latency time.Duration) {
 
 // acquits reports whether there was no queue. variance is that of one call.
 func (r *review) acquits(variance float64) bool {
+	// Among calls this unequal, many may pass a queue by, and be as quick at any level.
+	r.open = r.open && variance < unequalVariance
 	before, after := &r.before, &r.after
 	if !r.open || min(before.latency.count, after.latency.count) < leastReviewed || r.failed > before.latency.count {
 		return false
@@ -60,6 +65,3 @@ func (r *review) acquits(variance float64) bool {
 	chance := reviewScore * math.Sqrt(variance/before.latency.count+variance/after.latency.count)
 	return cut > 0.2 && saved+chance < leastQueueShare*cut
 }
-
-// hasBacklog reports whether all the calls from before the limit have been added.
-func (r *review) hasBacklog() bool { return r.after.latency.count > 0 }

@@ -12,6 +12,9 @@ const (
 	longCalls
 )
 
+// Calls with less variance than this are of one kind.
+const unequalVariance = 1
+
 // isLong reports whether a call is among the longCalls.
 func isLong(latency, typical time.Duration) bool { return latency >= 2*typical }
 
@@ -43,13 +46,14 @@ func (v *views) share() float64 {
 	return max(v.longShare.mean, 0.01)
 }
 
-// choose changes to the other view if that clearly shows more.
-func (v *views) choose() {
+// choose changes to the other view if that clearly shows more. holding says that a limit is in force.
+func (v *views) choose(holding bool) {
 	for i := range v.curves {
 		_, _, explained := v.curves[i].recent.bestStep()
 		v.shown[i] += (explained/v.curves[i].noise.ofMany() - v.shown[i]) / 8
 	}
-	if other := longCalls - v.inUse; !v.twoKinds() {
+	// A limit that works makes the kinds more alike, and must not lose sight of their queue.
+	if other := longCalls - v.inUse; !v.twoKinds() && (!holding || v.inUse == allCalls) {
 		v.inUse = allCalls
 	} else if v.shown[other] > 2*v.shown[v.inUse]+6 {
 		v.inUse = other
@@ -62,8 +66,12 @@ func (v *views) choose() {
 func (v *views) twoKinds() bool {
 	all, long := &v.curves[allCalls], &v.curves[longCalls]
 	share, variance := v.longShare.mean, all.noise.variance()
-	if variance < 1 || long.noise.variance() > variance/4 || long.recent.all.calls == 0 {
+	if variance < unequalVariance || long.noise.variance() > variance/4 || long.recent.all.calls == 0 {
 		return false
+	}
+	// A tail would not rise by itself.
+	if v.shown[longCalls] > 8*v.shown[allCalls]+16 {
+		return true
 	}
 	// Splitting one bell curve explains at most 64% of its variance.
 	gap := long.recent.all.mean() - all.recent.all.mean()

@@ -118,26 +118,47 @@ func TestLongPollsDoNotCloseTheService(t *testing.T) {
 	}
 }
 
+// A cache, or a flood of 404s, answers most calls while a database gets 2.5 times what it can take.
 func TestAQueueIsSeenThoughMostCallsPassItBy(t *testing.T) {
-	r := newRig()
-	database, random := r.pool(5, 50*ms), rand.New(rand.NewPCG(1, 1))
-	var queued, late int
-	r.serve = func() (time.Duration, gate.Outcome) {
-		if random.IntN(5) > 0 {
-			return ms, gate.Success
+	const runs, length, capacity = 8, 15 * time.Second, 200.0
+	for _, c := range []struct {
+		work, quick time.Duration
+		// quickRate is the quick calls a second, from the start or only in the surge.
+		quickRate float64
+		fromStart bool
+	}{
+		{20 * ms, ms / 10, 500, true}, {20 * ms, 5 * ms, 500, true}, {20 * ms, ms / 10, 5000, false},
+		{20 * ms, 5 * ms, 2000, false}, {100 * ms, ms / 10, 500, false}, {100 * ms, 5 * ms, 2000, true},
+	} {
+		var onTime float64
+		for seed := range uint64(runs) {
+			r, random := newRig(), rand.New(rand.NewPCG(seed, 2))
+			database := r.poolOf(int(capacity*c.work.Seconds()), 5*time.Second, logNormal(random, c.work, 0.5))
+			var answered float64
+			send := func(length time.Duration, slowRate, quickRate float64) {
+				answered, r.serve = 0, func() (time.Duration, gate.Outcome) {
+					if random.Float64()*(quickRate+slowRate) < quickRate {
+						return c.quick, gate.Success
+					}
+					latency, outcome := database()
+					if latency < 2*c.work+scenario.Allowance {
+						answered++
+					}
+					return latency, outcome
+				}
+				r.run(length, poisson(random, slowRate+quickRate))
+			}
+			if c.fromStart {
+				send(5*time.Second, capacity/2, c.quickRate)
+			} else {
+				send(5*time.Second, capacity/2, 0)
+			}
+			send(length, 2.5*capacity, c.quickRate)
+			onTime += answered / (capacity * length.Seconds() * runs)
 		}
-		latency, outcome := database()
-		if queued++; latency > 50*ms+scenario.Allowance {
-			late++
+		if onTime < 0.85 {
+			t.Errorf("%+v: the database answered %.2f of what it can on time", c, onTime)
 		}
-		return latency, outcome
-	}
-	r.run(10*time.Second, r.every(4*ms))
-	r.run(10*time.Second, r.every(ms))
-	queued, late = 0, 0
-	r.run(30*time.Second, r.every(ms))
-	if onTime := queued - late; onTime < 2700 {
-		t.Errorf("the database answered %d calls on time and %d late, and can answer 3,000", onTime, late)
 	}
 }
 
