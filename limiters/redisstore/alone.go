@@ -40,6 +40,8 @@ func inTable(c *limiters.Charge) bool { return c.OnOutage == limiters.EnforceSha
 func (s *Store) decideAlone(what action, charges []limiters.Charge) (ok bool) {
 	if what == take {
 		s.decidedAlone.Add(1)
+		s.takingAlone.Lock()
+		defer s.takingAlone.Unlock()
 	}
 	if slices.ContainsFunc(charges, isPlace) {
 		s.places.mu.Lock()

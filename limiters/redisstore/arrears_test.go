@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -110,4 +111,23 @@ func TestACallThatAGatewayHurriedIsCountedOnce(t *testing.T) {
 	left(s, call[0]) // the refund and the arrears follow this
 	s.Close()
 	equal(t, "left", left(open(t, server.URL()), call[0]), 4)
+}
+
+func TestCallsThatPassTogetherInAnOutageAreAllCounted(t *testing.T) {
+	t.Parallel()
+	const keys, callers = 2000, 8
+	server := redistest.Start(t)
+	nodes, q := openNodes(t, 1, server.URL()), daily(2*callers)
+	outage(t, server, nodes, func() {
+		for holder := range keys {
+			var together sync.WaitGroup
+			for range callers {
+				together.Go(func() { passes(nodes[0], 1, on(q, holder, 1)) })
+			}
+			together.Wait()
+		}
+	})
+	for holder := range keys {
+		equal(t, "left", left(nodes[0], on(q, holder, 1)), callers)
+	}
 }

@@ -35,6 +35,8 @@ type Store struct {
 	arrears  arrears
 	// known has what each key had spent when Redis last said, and what it has spent alone since.
 	known *limiters.Table
+	// takingAlone lets arrears see calls in the order in which known has counted them.
+	takingAlone sync.Mutex
 
 	// link is nil while Redis is out of reach.
 	link atomic.Pointer[link]
