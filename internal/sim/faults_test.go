@@ -68,7 +68,7 @@ func TestHealthChecksAreNoBaselineForRealCalls(t *testing.T) {
 func TestAHangStaysBoundedAndServiceResumes(t *testing.T) {
 	for name, interval := range map[string]time.Duration{"at half load": 4 * ms, "in a surge": ms} {
 		r := newRig()
-		r.serve = r.pool(10, 20*ms)
+		r.serve = r.pool()
 		r.run(10*time.Second, r.every(interval))
 		r.takes(forever, gate.Success)
 		r.run(2*time.Minute, r.every(interval))
@@ -77,7 +77,7 @@ func TestAHangStaysBoundedAndServiceResumes(t *testing.T) {
 		}
 
 		// The calls that hang never return, as on connections that have gone dead.
-		r.serve = r.pool(10, 20*ms)
+		r.serve = r.pool()
 		r.run(2*time.Second, r.every(4*ms))
 		r.run(time.Second, r.every(4*ms))
 		if r.shed > 0 || r.succeeded < 240 {
@@ -104,14 +104,14 @@ func TestServiceResumesAtOnceAfterMinutesOfTimeouts(t *testing.T) {
 
 func TestLongPollsDoNotCloseTheService(t *testing.T) {
 	r := newRig()
-	r.serve = r.pool(10, 20*ms)
+	r.serve = r.pool()
 	r.run(10*time.Second, r.every(ms))
 	if r.limit() == 0 {
 		t.Fatal("no limit is in force")
 	}
 	r.takes(forever, gate.Success)
 	r.run(200*ms, r.every(ms))
-	r.serve = r.pool(10, 20*ms)
+	r.serve = r.pool()
 	r.run(2*time.Second, r.every(4*ms))
 	if r.run(5*time.Second, r.every(4*ms)); r.shed > 0 {
 		t.Errorf("%d calls were shed beside %d long polls", r.shed, len(r.running))
@@ -164,7 +164,7 @@ func TestAQueueIsSeenThoughMostCallsPassItBy(t *testing.T) {
 
 func TestClientsThatWaitTheirTurnAreStillKeptOnTime(t *testing.T) {
 	r := newRig()
-	r.serve = r.pool(10, 20*ms)
+	r.serve = r.pool()
 	r.run(10*time.Second, r.keep(300))
 	if r.run(10*time.Second, r.keep(300)); r.succeeded < 4800 || r.limit() == 0 || r.limit() > 50 {
 		t.Errorf("%d of a possible 5,000 calls succeeded, under a limit of %d", r.succeeded, r.limit())

@@ -96,9 +96,9 @@ func (r *rig) keep(calls int) func() int {
 	return func() int { return max(0, calls-len(r.running)-len(r.ready)-r.waiting) }
 }
 
-// pool returns a queue in front of slots workers, for a rig's serve.
-func (r *rig) pool(slots int, work time.Duration) func() (time.Duration, gate.Outcome) {
-	return r.poolOf(slots, forever, func() time.Duration { return work })
+// pool returns a queue in front of ten workers that serve 500 calls a second, for a rig's serve.
+func (r *rig) pool() func() (time.Duration, gate.Outcome) {
+	return r.poolOf(10, forever, func() time.Duration { return 20 * ms })
 }
 
 // poolOf fails the calls that would wait longer than timeout.
