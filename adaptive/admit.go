@@ -128,8 +128,6 @@ func (l *Limiter) chargeAndEnter(ctx context.Context, c *config, b *bill, r *Req
 	err := l.enter(ctx, c, r, parent, d, way)
 	if err != nil {
 		b.refund(d)
-	} else if way.unwatched && b.holds {
-		b.giveBack(true)
 	}
 	return err
 }

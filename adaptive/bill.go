@@ -217,6 +217,13 @@ func (b *bill) holder(rule *plannedRule, r *Request) (h holder) {
 // go first, so that what they refuse never reaches the store.
 func (b *bill) take(ctx context.Context, at time.Time, way route) (ok bool) {
 	l := b.limiter
+	// A place that was taken and given back would keep others out for a round trip to the store.
+	if way.unwatched && b.holds {
+		for i := range b.items {
+			it := &b.items[i]
+			b.chargeOf(it).OnlyLooks = it.clause.rule.holds
+		}
+	}
 	switch {
 	case way.onlyLooks:
 		ok = b.lookLocally()

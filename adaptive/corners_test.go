@@ -88,6 +88,43 @@ func (s *tableStore) Recall(charges []limiters.Charge) { s.PeekAt(time.Now(), ch
 
 func (*tableStore) Status() limiters.StoreStatus { return limiters.StoreStatus{Up: true} }
 
+// farStore takes a millisecond to answer.
+type farStore struct{ tableStore }
+
+func (s *farStore) Take(ctx context.Context, charges []limiters.Charge) bool {
+	defer time.Sleep(time.Millisecond)
+	return s.tableStore.Take(ctx, charges)
+}
+
+func TestCallsThatHoldNoPlaceKeepNobodyOut(t *testing.T) {
+	for name, shared := range map[string]bool{"a local place": false, "a shared place": true} {
+		bubble(t, name, func(t *testing.T) {
+			table, err := limiters.NewTable(10)
+			is(t, err, nil)
+			l := newLimiter(t, adaptive.WithStore(&farStore{tableStore{Table: table}}), withRules(
+				adaptive.Rule{Name: "places", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1), Shared: shared},
+				adaptive.Rule{Name: "quota", Limit: hourly(10), Shared: true}))
+			answers := make(chan error, 3)
+			for range cap(answers) {
+				go func() {
+					_, err := l.Allow(t.Context(), search())
+					answers <- err
+				}()
+			}
+			synctest.Wait()
+			held, heldErr := l.Admit(t.Context(), search())
+			for range cap(answers) {
+				equal(t, "a call that holds no place", <-answers, nil)
+			}
+			is(t, heldErr, nil)
+			d, _ := l.Allow(t.Context(), search())
+			equal(t, "the rule that refuses while the place is held", d.Rule, "places")
+			held.Done(adaptive.Success)
+			equal(t, "the rest of the quota", passes(l, search(), 10), 6)
+		})
+	}
+}
+
 func TestAWaiterForASharedPlaceDoesNotSpin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table, err := limiters.NewTable(10)

@@ -86,8 +86,9 @@ func (b *bill) describeRefusal(d *Decision, r refusal) {
 // refund follows a refusal by a later layer.
 func (b *bill) refund(d *Decision) {
 	for i := range b.items {
-		if it := &b.items[i]; it.clause == d.tightest && b.chargeOf(it).Made {
-			d.Remaining = remainingBefore(b.chargeOf(it))
+		it := &b.items[i]
+		if c := b.chargeOf(it); it.clause == d.tightest && (c.Made || c.OnlyLooks && c.Result.OK) {
+			d.Remaining = remainingBefore(c)
 			break
 		}
 	}

@@ -20,6 +20,8 @@ type Charge struct {
 	// Hurried says that the call's deadline is a gateway's and not its client's
 	// choice, so a [Store] that misses it answers by OnOutage.
 	Hurried bool
+	// OnlyLooks says that the charge needs room like any other, but is never made.
+	OnlyLooks bool
 	// Origin may be set for a [Table], if the quota is new.
 	Origin *Origin
 

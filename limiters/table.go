@@ -200,7 +200,7 @@ func (a *account) answerAsIs(now instant, c *Charge) Result {
 	return a.decide(now, c.Cost)
 }
 
-func (c *Charge) due() bool { return c.Result.OK && c.Cost > 0 }
+func (c *Charge) due() bool { return c.Result.OK && c.Cost > 0 && !c.OnlyLooks }
 
 func (c *Charge) needsKey() bool { return c.slot < 0 && c.Receipt.Token&keyBit != 0 && c.due() }
 

@@ -18,7 +18,7 @@ func weigh(cost, nodes int) int { return min(max(cost, -1), (maxCount+1)/nodes+1
 // shareOf returns the charge that stands for c in a quota that so many nodes
 // divide. A cost above the share needs the whole quota, so it can still pass.
 func shareOf(c *limiters.Charge, t *terms, nodes int) limiters.Charge {
-	share := limiters.Charge{Quota: t.quota, ID: c.ID, Cost: weigh(c.Cost, nodes), Ahead: weigh(c.Ahead, nodes), Role: c.Role}
+	share := limiters.Charge{Quota: t.quota, ID: c.ID, Cost: weigh(c.Cost, nodes), Ahead: weigh(c.Ahead, nodes), Role: c.Role, OnlyLooks: c.OnlyLooks}
 	if most := t.largestCost(); c.Cost <= most {
 		share.Cost = min(share.Cost, most)
 	}
@@ -88,7 +88,7 @@ func (s *Store) decideAlone(what action, charges []limiters.Charge) (ok bool) {
 				c.Reset = shares[0].Reset
 			}
 			shares = shares[1:]
-		case isPlace(*c) && ok && what == take && c.Result.OK && c.Cost > 0:
+		case isPlace(*c) && ok && what == take && c.Result.OK && c.Cost > 0 && !c.OnlyLooks:
 			c.Made = true
 			s.places.addLocked(c.ID, c.Cost)
 		}

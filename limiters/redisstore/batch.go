@@ -71,6 +71,9 @@ func appendEntries(to []entry, cache *termsCache, what action, charges []limiter
 		for i := range n {
 			t := cache.of(charges[i].Quota.Spec())
 			e := entry{Charge: charges[i], terms: t, action: what, key: key{id, t.holdsPlaces()}, number: uint8(i + 1), rank: 1, periods: uint8(n)}
+			if what == take && e.OnlyLooks {
+				e.action = peek
+			}
 			for j := range n {
 				e.rank += flag(charges[j].Quota.Spec().Period < e.Quota.Spec().Period)
 			}

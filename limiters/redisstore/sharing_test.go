@@ -40,6 +40,26 @@ func wantAllOrNothing(t *testing.T, nodes []*redisstore.Store) {
 	equal(t, "the common quota", left(nodes[0], common), 100_000-passed)
 }
 
+func TestAChargeThatOnlyLooksNeedsRoomAndTakesNone(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s, place, q := open(t, server.URL()), on(atOnce(1), 1, 1), daily(100)
+	look := place
+	look.OnlyLooks = true
+	check := func(spend charge) {
+		t.Helper()
+		equal(t, "passed", passes(s, 3, look, spend)+passes(s, 3, spend, look), 6)
+		held := hold(t, s, place)
+		equal(t, "passed while the place is held", passes(s, 3, look, spend)+passes(s, 3, spend, look), 0)
+		s.Refund(held)
+		equal(t, "left", left(s, spend), 94)
+	}
+	check(on(q, 2, 1))
+	neverAlone(t, s)
+	s.Close()
+	check(on(q, 3, 1))
+}
+
 func TestConcurrentCallsShareRoundTrips(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
