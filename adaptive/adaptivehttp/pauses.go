@@ -126,14 +126,15 @@ func (p *pauses) putLocked(s scope, asked pause, now time.Duration) {
 }
 
 func pauseAskedBy(response *http.Response) (wait time.Duration, cause error) {
+	// Such a server is working at its capacity, and a pause would leave it idle.
+	// Its own status is 503, and a gateway's 429.
+	if reasonIn(response.Header) == "overload" {
+		return 0, nil
+	}
 	switch response.StatusCode {
 	case http.StatusTooManyRequests:
 		return retryAfter(response.Header), adaptive.ErrLimited
 	case http.StatusServiceUnavailable:
-		// Such a server is working at its capacity, and a pause would leave it idle.
-		if reasonIn(response.Header) == "overload" {
-			return 0, nil
-		}
 		return retryAfter(response.Header), adaptive.ErrOverloaded
 	}
 	return 0, nil

@@ -299,6 +299,18 @@ func TestACallThatTheServerShedHoldsBackNoOther(t *testing.T) {
 	})
 }
 
+func TestACallThatAGatewayShedHoldsBackNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := &http.Client{Transport: adaptivehttp.Transport(newLimiter(t), inProcess(func(w http.ResponseWriter, _ *http.Request) {
+			adaptivehttp.RefusalOf(adaptive.Decision{}, adaptive.ErrOverloaded).SetHeaders(w.Header().Set)
+			w.WriteHeader(http.StatusTooManyRequests)
+			_, _ = io.WriteString(w, "real")
+		}))}
+		wantSent(t, client, "http://a.example", nil)
+		wantSent(t, client, "http://a.example", nil)
+	})
+}
+
 func TestARulesWaitIsNotRoundedUpIntoAPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		wait := time.Millisecond
