@@ -41,6 +41,7 @@ func TestGateways(t *testing.T) {
 			g := p.start(t, daemon)
 			g.checkQuota(p)
 			g.checkPassage()
+			g.checkUpgrades(p)
 			g.checkFallback(p)
 			g.checkClaims()
 			g.checkSpellings()
@@ -95,13 +96,13 @@ func (g gateway) checkQuota(p program) {
 		}
 	}
 	g.wantHeaders(g.wantStopped("POST /quota?cost=0&key=new&resource=/open", nil, http.StatusTooManyRequests), map[string]string{
-		"Retry-After": "1", "Adaptived-Decision": "refuse", "Adaptived-Reason": "rule", "Adaptived-Rule": "user",
+		"Retry-After": "1", "Retry-After-Ms": "1", "Adaptived-Decision": "refuse", "Adaptived-Reason": "rule", "Adaptived-Rule": "user",
 		"RateLimit": `"user";r=0`, "RateLimit-Policy": `"user";q=2`, "Cache-Control": "no-store",
 	})
 	if r := g.send("GET /quota", "", "X-Api-Key: ada"); r.status != http.StatusOK {
 		g.t.Errorf("a key of its own got %d", r.status)
 	}
-	g.wantHeaders(g.wantStopped("GET /api/x", nil, http.StatusTooManyRequests), map[string]string{"Retry-After": ""})
+	g.wantHeaders(g.wantStopped("GET /api/x", nil, http.StatusTooManyRequests), map[string]string{"Retry-After": "", "Retry-After-Ms": ""})
 }
 
 func (g gateway) checkPassage() {
@@ -117,6 +118,16 @@ func (g gateway) checkPassage() {
 			g.t.Errorf("%s got %d and was served %d times, want %d, once", request, r.status, r.served, want)
 		}
 	}
+}
+
+// checkUpgrades looks for h2c, whose one connection would carry any number of calls unasked.
+func (g gateway) checkUpgrades(p program) {
+	for protocol, want := range map[string]string{"h2c": "", "H2C": "", "websocket, h2c": "", "websocket": p.webSocket} {
+		if r := g.send("GET /open", "", "Connection: Upgrade", "Upgrade: "+protocol); r.body != "GET /open 0"+want {
+			g.t.Errorf("an upgrade to %s got %d %.80q", protocol, r.status, r.body)
+		}
+	}
+	g.wantStopped("GET /private", []string{"Connection: Upgrade", "Upgrade: h2c", "X-Priority: critical"}, http.StatusTooManyRequests)
 }
 
 func (g gateway) checkFallback(p program) {

@@ -38,13 +38,15 @@ type program struct {
 	// fallback is the status and the body that the client gets for a fallback of 200 [].
 	fallback     string
 	quotaOnAllow bool
+	// webSocket is the Upgrade header that the service sees when a client asks for one.
+	webSocket string
 }
 
 func programs() []program {
 	return []program{
-		{"nginx", nginx, []string{"return 204;", "return 403;"}, http.StatusOK, "429 too many requests\n", true},
-		{"caddy", caddy, []string{"line.\n\t\t\timport service", "line.\nrespond 503"}, http.StatusOK, "200 []", true},
-		{"traefik", traefik, nil, http.StatusInternalServerError, "429 []", false},
+		{"nginx", nginx, []string{"return 204;", "return 403;"}, http.StatusOK, "429 too many requests\n", true, ""},
+		{"caddy", caddy, []string{"line.\n\t\t\timport service", "line.\nrespond 503"}, http.StatusOK, "200 []", true, "websocket"},
+		{"traefik", traefik, nil, http.StatusInternalServerError, "429 []", false, "websocket"},
 	}
 }
 
@@ -99,7 +101,7 @@ func (p program) start(t *testing.T, daemon string, changes ...string) gateway {
 		case "/forbidden":
 			w.WriteHeader(http.StatusForbidden)
 		}
-		fmt.Fprint(w, r.Method, " ", r.RequestURI, " ", size, r.Header.Get("X-Priority"))
+		fmt.Fprint(w, r.Method, " ", r.RequestURI, " ", size, r.Header.Get("X-Priority"), r.Header.Get("Upgrade"))
 	}))
 	t.Cleanup(service.Close)
 

@@ -7,8 +7,18 @@ http:
       rule: PathPrefix(`/`)
       middlewares: [drop-priority, adaptived]
       service: service
+    # One upgrade to HTTP/2 would carry any number of calls past the limiter.
+    # Begin this rule with the one above: the longer rule is tried first.
+    service-h2c:
+      rule: PathPrefix(`/`) && HeaderRegexp(`Upgrade`, `(?i)h2`)
+      middlewares: [drop-upgrade, drop-priority, adaptived]
+      service: service
 
   middlewares:
+    drop-upgrade:
+      headers:
+        customRequestHeaders:
+          Upgrade: ""
     drop-priority:
       headers:
         customRequestHeaders:
