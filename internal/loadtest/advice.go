@@ -80,7 +80,8 @@ func (c *Comparison) isQuicker(a, b Result) bool {
 // choose goes by goodput, then by p99, and changes nothing for a gain within the noise.
 func (c *Comparison) choose() (Setting, string) {
 	current := c.Results[slices.IndexFunc(c.Results, func(r Result) bool { return r.Setting == c.Current })]
-	noise := fmt.Sprintf("%s/s of goodput, %.0f%% of p99", figure(c.GoodputNoise), 100*(c.P99Noise-1))
+	goodputNoise := figure(rounded(c.GoodputNoise, 2))
+	noise := fmt.Sprintf("%s/s of goodput, %.0f%% of p99", goodputNoise, 100*(c.P99Noise-1))
 	if !c.Matters && (c.GoodputNoise > uselessGoodputNoise*current.Goodput || c.P99Noise > uselessP99Noise) {
 		return c.Current, fmt.Sprintf("The trials varied too much to tell the ratios β/α apart (%s), so keep %v, or test again on quieter machines.", noise, current.Ratio())
 	}
@@ -102,7 +103,7 @@ func (c *Comparison) choose() (Setting, string) {
 			best.Ratio(), figure(best.Goodput), figure(current.Goodput), current.Ratio())
 	case c.isQuicker(quickest, current):
 		return quickest.Setting, fmt.Sprintf("β/α = %v gave a p99 of %v, against %v at the present %v, and a goodput within %s/s of the best.",
-			quickest.Ratio(), quickest.P99, current.P99, current.Ratio(), figure(c.GoodputNoise))
+			quickest.Ratio(), quickest.P99, current.P99, current.Ratio(), goodputNoise)
 	}
 	return c.Current, fmt.Sprintf("Some ratios did worse, and none beat the present β/α = %v by more than noise (%s).", current.Ratio(), noise)
 }

@@ -67,6 +67,19 @@ func TestNoiseIsNotPassedOffAsNoDifference(t *testing.T) {
 	}
 }
 
+func TestNoiseIsARoundFigure(t *testing.T) {
+	current, _ := usual()
+	for _, p99 := range []Millis{40, 100} {
+		c := Comparison{
+			Current: current, GoodputNoise: 9.987, P99Noise: leastP99Factor, Matters: p99 < 100,
+			Results: []Result{{Setting: current, Goodput: 499, P99: 100}, {Setting: Setting{1, 1.1}, Goodput: 499, P99: p99}},
+		}
+		if _, why := c.choose(); !strings.Contains(why, "10/s") {
+			t.Error(why)
+		}
+	}
+}
+
 func TestOneTrialEachComparesNothing(t *testing.T) {
 	current, settings := usual()
 	var steps []Step
