@@ -3,8 +3,10 @@
 package examples_test
 
 import (
+	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +20,7 @@ import (
 // Each caller takes a key and a word. Its work prints "worked", and then fails if the word is "fail".
 // If the word is "nest", it goes on to a call of its own, to /shut.
 const (
-	shellWork = `echo worked; [ "$0" != nest ] || exec curl/guard.sh /shut "" true; [ "$0" != fail ]`
+	shellWork = `echo worked; [ "$0" != nest ] || exec sh curl/guard.sh /shut "" true; [ "$0" != fail ]`
 
 	pythonCaller = `
 import sys
@@ -40,10 +42,26 @@ await admitted("/search", process.argv[1], async () => {
 });`
 )
 
+// patientCopy returns a folder of the examples with their time limits raised, so that a busy machine is no outage.
+func patientCopy(t *testing.T) string {
+	dir := t.TempDir()
+	for file, limit := range map[string]string{"curl/guard.sh": "--max-time 3", "python/guard.py": "TIMEOUT = 3", "node/guard.mjs": "timeout = 3000"} {
+		text, err := os.ReadFile(file)
+		if err != nil || !strings.Contains(string(text), limit) {
+			t.Fatalf("found no %q in %s: %v", limit, file, err)
+		}
+		patient, path := strings.Replace(string(text), limit, limit+"00", 1), filepath.Join(dir, file)
+		if err := errors.Join(os.Mkdir(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(patient), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
 func TestExamples(t *testing.T) {
 	for program, arguments := range map[string]func(path, key, word string) []string{
 		"curl": func(_, key, word string) []string {
-			return []string{"curl/guard.sh", "/search", key, "sh", "-c", shellWork, word}
+			return []string{"sh", "curl/guard.sh", "/search", key, "sh", "-c", shellWork, word}
 		},
 		"python3": func(path, key, word string) []string { return []string{path, "-Bc", pythonCaller, key, word} },
 		"node": func(path, key, word string) []string {
@@ -52,7 +70,7 @@ func TestExamples(t *testing.T) {
 	} {
 		t.Run(program, func(t *testing.T) {
 			t.Parallel()
-			path := testprogram.Find(t, program)
+			path, dir := testprogram.Find(t, program), patientCopy(t)
 			// It needs escaping, and the rule matches only if it arrives whole.
 			const key = "a&b=c d+%é"
 			daemon := sidecartest.New(t, adaptive.Policy{Rules: []adaptive.Rule{{
@@ -66,7 +84,7 @@ func TestExamples(t *testing.T) {
 				line := arguments(path, key, word)
 				var stderr strings.Builder
 				cmd := exec.CommandContext(t.Context(), line[0], line[1:]...)
-				cmd.Env, cmd.Stderr = append(os.Environ(), "LIMITER_URL=http://"+address), &stderr
+				cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "LIMITER_URL=http://"+address), &stderr
 				got, err := cmd.Output()
 				if string(got) != output || !strings.Contains(stderr.String(), complaint) || (err == nil) != succeeds {
 					t.Errorf("got %q, %q and %v, want %q, %q and success %v", got, &stderr, err, output, complaint, succeeds)
@@ -82,7 +100,8 @@ func TestExamples(t *testing.T) {
 				t.Errorf("%d calls are in flight, after %+v", got.InFlight, got.Calls)
 			}
 
-			address = testport.Reserve(t)
+			// As shipped, they give up on a daemon that is gone or hangs.
+			dir, address = ".", testport.Reserve(t)
 			want(key, "succeed", "worked\n", "adaptived is down", true)
 			address = sidecartest.Listen(t).Addr().String()
 			want(key, "succeed", "worked\n", "adaptived is down", true)

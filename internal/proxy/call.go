@@ -229,7 +229,7 @@ func (c *call) toClient(write func() error) error {
 	c.clock.awaitClient()
 	defer c.clock.clientMoved()
 	// These fail only when the client has gone, which write reports.
-	_ = c.client.SetWriteDeadline(time.Now().Add(c.server.stall))
+	_ = c.client.SetWriteDeadline(time.Now().Add(stallTimeout))
 	if err := write(); err != nil {
 		c.decision.Answered(adaptive.Ignored)
 		return err

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc"
@@ -140,37 +141,36 @@ func TestAGRPCServiceThatBreaksACallOffFails(t *testing.T) {
 }
 
 func TestASilentGRPCStreamHoldsNoPlaceAndEndsWithItsClient(t *testing.T) {
-	t.Parallel()
-	arrived, ended := make(chan struct{}), make(chan struct{})
-	r := newRig(t, grpcService(t, func(stream grpc.ServerStream) error {
-		defer close(ended)
-		close(arrived)
-		message := new(emptypb.Empty)
-		for stream.RecvMsg(message) == nil && stream.SendMsg(message) == nil {
-			continue
-		}
-		return nil
-	}), withUsualPatience, func(r *rig) { r.stall = time.Second })
-	ctx, hangUp := context.WithCancel(t.Context())
-	defer hangUp()
-	stream := r.openStream(ctx)
-	<-arrived
-	r.wantCalls(oneIgnored)
-	time.Sleep(r.stall + 200*time.Millisecond)
-	if sent, received := stream.SendMsg(new(emptypb.Empty)), stream.RecvMsg(new(emptypb.Empty)); sent != nil || received != nil {
-		t.Fatalf("after its silence the stream gave %v and %v", sent, received)
-	}
-	hangUp()
-	<-ended
+	synctest.Test(t, func(t *testing.T) {
+		ended := make(chan struct{})
+		r := newPipedRig(t, func(w http.ResponseWriter, r *http.Request) {
+			defer close(ended)
+			echo(w, r)
+		}, overH2C)
+		body, feed := io.Pipe()
+		defer feed.Close()
+		request := r.bareGRPC("Te", "trailers")
+		request.Body = body
+		go func() {
+			time.Sleep(2 * stallTimeout)
+			_, _ = io.WriteString(feed, "first")
+		}()
+		got := r.do(request)
+		wantNext(t, got.Body, "first")
+		r.wantCalls(oneIgnored)
+		got.Body.Close()
+		<-ended
+	})
 }
 
 // Each would hold a connection to the upstream, and one client connection carries maxStreams of them.
 func TestASilentHTTP2UploadToAnHTTP1UpstreamIsCutOff(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, service(t, echoWhole), overH2C, func(r *rig) { r.stall = time.Second })
-	body, feed := io.Pipe()
-	defer feed.Close()
-	defer time.AfterFunc(30*time.Second, func() { feed.Close() }).Stop()
-	r.want(r.do(r.request(http.MethodPost, "/", body)), http.StatusRequestTimeout, "")
-	r.wantCalls(oneIgnored)
+	synctest.Test(t, func(t *testing.T) {
+		r := newPipedRig(t, echoWhole, overH2C)
+		body, feed := io.Pipe()
+		defer feed.Close()
+		defer time.AfterFunc(2*stallTimeout, func() { feed.Close() }).Stop()
+		r.want(r.do(r.request(http.MethodPost, "/", body)), http.StatusRequestTimeout, "")
+		r.wantCalls(oneIgnored)
+	})
 }

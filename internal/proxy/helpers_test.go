@@ -50,6 +50,7 @@ type rig struct {
 	*Server
 	t        *testing.T
 	listener net.Listener
+	dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	log      logBook
 	client   *http.Client
 }
@@ -65,7 +66,7 @@ func loopback() net.Listener { return must(net.Listen("tcp", "127.0.0.1:0")) }
 
 // newRig serves once each adjustment is made.
 func newRig(t *testing.T, upstream string, adjustments ...func(*rig)) *rig {
-	r := &rig{t: t, listener: loopback(), client: &http.Client{Transport: &http.Transport{DisableCompression: true}}}
+	r := &rig{t: t, listener: loopback(), dial: new(net.Dialer).DialContext, client: &http.Client{Transport: &http.Transport{DisableCompression: true}}}
 	logger := slog.New(slog.NewTextHandler(&r.log, nil))
 	l := must(adaptive.New(adaptive.WithSignals(noSignals{}), adaptive.WithLogger(slog.New(slog.DiscardHandler))))
 	r.Server = must(New(l, Config{Upstream: upstream, Timeout: time.Minute, Logger: logger}))
@@ -156,7 +157,7 @@ type wire struct {
 }
 
 func (r *rig) send(text string) wire {
-	conn := must(net.Dial("tcp", r.listener.Addr().String()))
+	conn := must(r.dial(r.t.Context(), "tcp", r.listener.Addr().String()))
 	r.t.Cleanup(func() { conn.Close() })
 	must(io.WriteString(conn, text))
 	return wire{conn, bufio.NewReader(conn)}

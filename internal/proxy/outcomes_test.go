@@ -90,16 +90,17 @@ func TestAnUpstreamThatTakesNoBodyTimesOut(t *testing.T) {
 }
 
 func TestAChunkedAnswerHoldsItsPlaceUntilItProvesAStream(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, service(t, func(w http.ResponseWriter, r *http.Request) {
-		begin(w, "part")
-		hang(w, r)
-	}))
-	start := time.Now()
-	wantNext(t, r.get("/").Body, "part")
-	if r.wantCalls(oneSuccess); time.Since(start) < streamAfter {
-		t.Errorf("the place was freed after %v", time.Since(start))
-	}
+	synctest.Test(t, func(t *testing.T) {
+		r := newPipedRig(t, func(w http.ResponseWriter, r *http.Request) {
+			begin(w, "part")
+			hang(w, r)
+		})
+		start := time.Now()
+		wantNext(t, r.get("/").Body, "part")
+		if r.wantCalls(oneSuccess); time.Since(start) < streamAfter {
+			t.Errorf("the place was freed after %v", time.Since(start))
+		}
+	})
 }
 
 func TestEventsArriveAtOnceAndHoldNoPlace(t *testing.T) {
@@ -143,10 +144,11 @@ func TestClientsMistakesAreNoFailures(t *testing.T) {
 		"CONNECT":                 {"CONNECT a:80 HTTP/1.1\r\nHost: a\r\n\r\n", 400, adaptive.Calls{}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, service(t, echoWhole), func(r *rig) { r.stall = time.Second })
-			t.Parallel()
-			r.want(r.send(c.sent).reply(), c.status, "")
-			r.wantCalls(c.calls)
+			synctest.Test(t, func(t *testing.T) {
+				r := newPipedRig(t, echoWhole)
+				r.want(r.send(c.sent).reply(), c.status, "")
+				r.wantCalls(c.calls)
+			})
 		})
 	}
 }
@@ -177,18 +179,19 @@ func TestASlowUploadHoldsNoPlace(t *testing.T) {
 }
 
 func TestASlowReaderHoldsNoPlaceAndIsCutOff(t *testing.T) {
-	t.Parallel()
-	cutOff := make(chan struct{})
-	r := newRig(t, service(t, func(w http.ResponseWriter, _ *http.Request) {
-		defer close(cutOff)
-		w.Header().Set("Content-Length", "1000000000")
-		for err, part := error(nil), make([]byte, 1<<16); err == nil; {
-			_, err = w.Write(part)
-		}
-	}), withUsualPatience, func(r *rig) { r.stall = time.Second })
-	r.send("GET / HTTP/1.1\r\nHost: a\r\n\r\n")
-	r.wantCalls(oneSuccess)
-	<-cutOff
+	synctest.Test(t, func(t *testing.T) {
+		cutOff := make(chan struct{})
+		r := newPipedRig(t, func(w http.ResponseWriter, _ *http.Request) {
+			defer close(cutOff)
+			w.Header().Set("Content-Length", "1000000000")
+			for err, part := error(nil), make([]byte, 1<<16); err == nil; {
+				_, err = w.Write(part)
+			}
+		})
+		r.send("GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+		r.wantCalls(oneSuccess)
+		<-cutOff
+	})
 }
 
 func TestTheClockChargesEachWaitToWhoeverCausedIt(t *testing.T) {

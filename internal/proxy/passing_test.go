@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc"
@@ -86,16 +87,17 @@ func TestBodiesOfEverySize(t *testing.T) {
 
 func TestStreamsFlowBothWaysAndOutliveEveryTimeout(t *testing.T) {
 	onBothProtocols(t, func(t *testing.T, protocol func(*rig)) {
-		t.Parallel()
-		r := newRig(t, service(t, echo), protocol, func(r *rig) { r.timeout, r.server.ReadHeaderTimeout = time.Second, time.Second })
-		body, feed := io.Pipe()
-		go func() { _, _ = io.WriteString(feed, "first") }()
-		got := r.do(r.request(http.MethodPost, "/", body))
-		wantNext(t, got.Body, "first")
-		time.Sleep(1200 * time.Millisecond)
-		wantEcho(t, feed, got.Body, "second")
-		feed.Close()
-		r.want(got, http.StatusOK, "")
+		synctest.Test(t, func(t *testing.T) {
+			r := newPipedRig(t, echo, protocol, func(r *rig) { r.timeout = headerTimeout })
+			body, feed := io.Pipe()
+			go func() { _, _ = io.WriteString(feed, "first") }()
+			got := r.do(r.request(http.MethodPost, "/", body))
+			wantNext(t, got.Body, "first")
+			time.Sleep(2 * headerTimeout)
+			wantEcho(t, feed, got.Body, "second")
+			feed.Close()
+			r.want(got, http.StatusOK, "")
+		})
 	})
 }
 

@@ -55,7 +55,6 @@ type Config struct {
 type Server struct {
 	limiter  *adaptive.Limiter
 	timeout  time.Duration
-	stall    time.Duration
 	patience time.Duration
 	upstream *upstream
 	// name marks the requests that have been through this proxy.
@@ -86,7 +85,7 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 	}
 	life, cut := context.WithCancel(context.Background())
 	s := &Server{
-		limiter: l, timeout: config.Timeout, stall: stallTimeout, patience: clientPatience, cut: cut,
+		limiter: l, timeout: config.Timeout, patience: clientPatience, cut: cut,
 		upstream: newUpstream(life, target, config.Logger),
 		name:     "adaptived-" + rand.Text()[:10],
 		failures: failureLog{logger: config.Logger},
@@ -188,7 +187,7 @@ func (s *Server) receive(w http.ResponseWriter, r *http.Request) {
 	}
 	if r.ProtoMajor == 1 {
 		// net/http sends the end of the answer after this returns.
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(s.stall))
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallTimeout))
 	}
 }
 

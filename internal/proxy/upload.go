@@ -22,7 +22,7 @@ const (
 
 // receiveBody passes on a request that has a body.
 func (s *Server) receiveBody(w http.ResponseWriter, original *http.Request) {
-	body := &upload{source: original.Body, client: connlimit.In(original.Context()), control: http.NewResponseController(w), stall: s.stall}
+	body := &upload{source: original.Body, client: connlimit.In(original.Context()), control: http.NewResponseController(w), stall: stallTimeout}
 	if original.ContentLength < 0 && s.upstream.sharesConnection(original) {
 		// A stream may rightly be silent, and pings show whether its client is there.
 		// Any other upload would tie up a connection to the upstream.
