@@ -88,6 +88,12 @@ func (b *bill) delayAt(s *schedule, at time.Time) time.Duration {
 		return 0
 	}
 	delay := b.tryAt(at, in, s.holder, s.cost)
+	// A bucket keeps its old rate until the key's next call, so the delay may run out more slowly than time.
+	if delay > 0 && delay < day && in.quota.Spec().Algorithm.IsBucket() {
+		if left := b.tryAt(at.Add(delay), in, s.holder, s.cost); left > 0 && left < delay {
+			delay = time.Duration(min(float64(delay)*float64(delay)/float64(delay-left), float64(day))) + time.Millisecond
+		}
+	}
 	if change := s.rule.nextChange(s.overrides, at); !change.IsZero() {
 		return min(delay, change.Sub(at))
 	}

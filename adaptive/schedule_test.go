@@ -85,6 +85,23 @@ func TestRetryAfterAllowsForAnotherRulesSchedule(t *testing.T) {
 	}
 }
 
+func TestRetryAfterAllowsForASmallerFasterBucketAhead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		night := adaptive.Override{When: &adaptive.Schedule{To: 6 * time.Hour}, Limit: hourly(60), Burst: 60}
+		time.Sleep(6*time.Hour - 30*time.Second)
+		l := newLimiter(t, withRules(
+			adaptive.Rule{Name: "minute", Limit: adaptive.Per(50, time.Minute)},
+			adaptive.Rule{Name: "bucket", Limit: hourly(600), Burst: 10, Overrides: []adaptive.Override{night}},
+		))
+		l.Close()
+		equal(t, "passes", passes(l, search(), 60), 50)
+		wait := refusal(t, l, search()).RetryAfter
+		between(t, "RetryAfter", wait, time.Minute, 41*time.Minute+time.Second)
+		time.Sleep(wait)
+		equal(t, "passes at RetryAfter", passes(l, search(), 1), 1)
+	})
+}
+
 func TestRetryAfterIsWhenTwoSchedulesAreBothOpen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		opens := func(name string, from, to time.Duration, days ...time.Weekday) adaptive.Rule {
