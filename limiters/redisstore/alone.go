@@ -61,13 +61,21 @@ func (s *Store) decideAlone(what action, charges []limiters.Charge) (ok bool) {
 		}
 		usage := limiters.Usage{At: now}
 		c.Made, c.Receipt = false, limiters.Receipt{}
-		if c.OnOutage == limiters.EnforceShare {
+		switch c.OnOutage {
+		case limiters.EnforceShare:
 			share := shareOf(c, t, nodes)
 			usage.Counts[0] = s.places.inUseLocked(c.ID, nodes, elapsed)
 			t.quota.Answer(now, &usage, &share)
 			adopt(c, &share, nodes)
-		} else if t.quota.Answer(now, &usage, c); c.Result.OK && c.OnOutage != limiters.AllowAll {
-			c.Result, c.Reset = limiters.Result{RetryAfter: outageRetryAfter}, outageRetryAfter
+		case limiters.AllowAll:
+			// Those ahead may sleep on until the turn that Redis foretold.
+			first := limiters.Charge{Cost: c.Cost, Role: c.Role}
+			t.quota.Answer(now, &usage, &first)
+			c.Result, c.Reset = first.Result, first.Reset
+		default:
+			if t.quota.Answer(now, &usage, c); c.Result.OK {
+				c.Result, c.Reset = limiters.Result{RetryAfter: outageRetryAfter}, outageRetryAfter
+			}
 		}
 		ok = ok && (c.Result.OK || c.Role != limiters.Enforced)
 	}

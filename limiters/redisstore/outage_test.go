@@ -271,3 +271,12 @@ func TestCluster(t *testing.T) {
 	awaitUp(t, true, nodes...)
 	equal(t, "after the server's return", spendAll(400), 30*7)
 }
+
+func TestAnOutageThatAllowsKeepsNoCallBehindAQueue(t *testing.T) {
+	t.Parallel()
+	s, c := open(t, redistest.Start(t).URL()), on(daily(2), 1, 1)
+	c.OnOutage, c.Ahead = limiters.AllowAll, 1
+	equal(t, "passed while Redis answers", passes(s, 3, c), 0)
+	s.Close()
+	equal(t, "passed in an outage", passes(s, 3, c), 3)
+}
