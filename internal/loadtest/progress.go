@@ -3,6 +3,7 @@ package loadtest
 import (
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"sync"
 	"time"
@@ -77,7 +78,7 @@ func (p *Progress) end() {
 }
 
 func (p *Progress) show(s Step) {
-	p.say(fmt.Sprintf(stepColumns, s.Label(), figure(s.Offered), figure(s.Throughput), s.P99, s.RefusedShare(), s.ErrorShare(), s.Remark()))
+	p.say(fmt.Sprintf(stepColumns, s.Label(), figure(s.Offered), s.Rate(s.Throughput), s.P99, s.RefusedShare(), s.ErrorShare(), s.Remark()))
 }
 
 func label(stage Stage, ratio float64) string {
@@ -89,6 +90,15 @@ func label(stage Stage, ratio float64) string {
 
 // Label names the step in a table.
 func (s Step) Label() string { return label(s.Stage, s.Ratio) }
+
+// Rate writes a rate of the step's successes. A request more or less at each edge
+// of the window does not set it apart from the rate offered, if all succeeded.
+func (s Step) Rate(successes float64) string {
+	if s.KeptUp && s.Succeeded == s.total() && math.Abs(successes-s.Offered)*s.window < 2 {
+		return figure(s.Offered)
+	}
+	return figure(successes)
+}
 
 // RefusedShare is the percentage of the step's requests that were turned away.
 func (s Step) RefusedShare() string { return s.share(s.refused()) }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -111,5 +112,26 @@ func TestOnlyATerminalIsRedrawn(t *testing.T) {
 				t.Errorf("terminal %v: got %q", terminal, got)
 			}
 		})
+	}
+}
+
+func TestAStepThatAnsweredEverythingShowsItsOfferedRate(t *testing.T) {
+	for _, c := range []struct {
+		rate   float64
+		answer sample
+		want   string
+	}{
+		{10, sample{fate: succeeded, latency: 3 * time.Millisecond}, "10"},
+		{4.87, sample{fate: succeeded, latency: 103 * time.Millisecond}, "4.87"},
+		{38.9, sample{fate: succeeded, latency: 103 * time.Millisecond}, "38.9"},
+		{1, sample{fate: timedOut, latency: time.Second}, "0"},
+	} {
+		p := plan{stage: ramp, rate: c.rate, settle: 275 * time.Millisecond}
+		idle := newBaseline([]time.Duration{c.answer.latency}, 0, 1)
+		var line strings.Builder
+		NewProgress(&line, false).show(measure(p, slices.Repeat([]sample{c.answer}, int(2*c.rate)), idle, time.Second))
+		if got := strings.Fields(line.String())[2]; got != c.want {
+			t.Errorf("at %v a second the successes are %s, want %s", c.rate, got, c.want)
+		}
 	}
 }
