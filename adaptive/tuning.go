@@ -78,7 +78,7 @@ func (l *Limiter) Tune(t Tuning, ttl time.Duration) error {
 	case ttl < 0:
 		return fmt.Errorf("adaptive: ttl is %v, and must not be negative", ttl)
 	case t == Tuning{}:
-		return errors.New("adaptive: the tuning sets nothing: give alpha, beta or mode")
+		return errors.New("adaptive: the tuning sets nothing: give alpha, beta, mode, min_qps or max_qps")
 	}
 	l.changing.Lock()
 	defer l.changing.Unlock()
