@@ -116,7 +116,8 @@ func (g *Gate) takeSample(load *law.Load) law.Config {
 	s.Succeeded = int(counts.Succeeded - l.last.Succeeded)
 	s.Unwatched = int(counts.Unwatched - l.last.Unwatched)
 	waited := g.adaptive.queue.pushed + g.strict.queue.pushed
-	s.Held = int(counts.Shed - l.last.Shed + waited - l.waited)
+	s.Shed = int(counts.Shed - l.last.Shed)
+	s.Held = s.Shed + int(waited-l.waited)
 	g.timings.handOver(s)
 	if counts != l.last || g.waitingLocked() > 0 {
 		l.lastActive = now

@@ -30,6 +30,7 @@ type knee struct {
 	probe  probe
 	review review
 	former former
+	ebb    ebb
 	plan   plan
 
 	started bool
@@ -61,7 +62,7 @@ func (k *knee) learn(c Config, s Sample, stalled bool) {
 	}
 	k.feed(c, s)
 	k.former.observe(s, k.plan.noLoad)
-	if k.review.acquits(k.views.curves[allCalls].noise.variance()) {
+	if k.review.acquits(k.views.curves[allCalls].noise.variance()) || k.queueing && k.ebb.findsClog(s, k.ledger.typical) {
 		k.lift()
 	}
 	if !k.queueing {
@@ -110,6 +111,7 @@ func (k *knee) latency() float64 { return max(k.plan.noLoad, k.ledger.typical.Se
 func (k *knee) hold(s Sample, limit int) {
 	k.queueing, k.fullAt, k.plan.limit, k.surge = true, s.Now, max(MinConcurrency, limit), surge{}
 	k.review, k.unrest = review{open: true, heldAt: s.Now, top: s.InFlight}, 1
+	k.ebb = ebb{demandFrom: s.Now, capacityFrom: s.Now}
 	k.probe.pause(s.Now, k.latency())
 	k.halveAt = max(k.halveAt, k.probe.until)
 }

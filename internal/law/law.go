@@ -9,7 +9,8 @@
 //  1. Measure latency by level, comparing only calls that are close in time,
 //     and start again when the service changes (feed, ledger, curve, change, views).
 //  2. Limit nothing until latency is seen to climb with the level, and let go if
-//     it does not fall with it (evidence, surge, timeouts, review).
+//     it does not fall with it, or if idle calls clog the limit (evidence, surge,
+//     timeouts, review, ebb).
 //  3. Weigh every knee that could explain the curve, and choose the limit that
 //     does best over all of them (belief, shape, plan).
 //  4. Try a lower or a higher limit once doubt has cost about as much as the

@@ -104,8 +104,8 @@ type Sample struct {
 	Admitted, Succeeded int
 	// Unwatched counts the admitted calls that will never report back.
 	Unwatched int
-	// Held counts the calls that were refused or made to wait.
-	Held int
+	// Shed counts the calls that were refused, and Held those refused or made to wait.
+	Shed, Held int
 	// Started and Ended tell of the calls that are timed, which may be a few of many.
 	Started []Start
 	Ended   []End

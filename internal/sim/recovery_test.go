@@ -41,3 +41,27 @@ func TestTrafficIsLetBackInSoonAfterAnIncident(t *testing.T) {
 		}
 	}
 }
+
+func TestLongPollsDoNotKeepALimitSheddingAfterItsSurge(t *testing.T) {
+	const slots, work, capacity, poll = 10, 20 * ms, 500, 25 * time.Second
+	for _, standing := range []float64{30, 200} {
+		random := rand.New(rand.NewPCG(1, 0))
+		r, polls := newRig(), standing/poll.Seconds()
+		pool := r.poolOf(slots, forever, logNormal(random, work, 0.5))
+		play := func(load float64, length time.Duration) (shed float64) {
+			rate := load*capacity + polls
+			r.serve = func() (time.Duration, gate.Outcome) {
+				if random.Float64() < polls/rate {
+					return poll, gate.Success
+				}
+				return pool()
+			}
+			r.run(length, poisson(random, rate))
+			return float64(r.shed) / (rate * length.Seconds())
+		}
+		before, during, after := play(0.5, 30*time.Second), play(3, 40*time.Second), play(0.5, time.Minute)
+		if before > 0 || during < 0.6 || after > 0.02 {
+			t.Errorf("%v polls: shed %.3f before the surge, %.3f in it and %.3f after, want 0, two thirds and at most 0.02", standing, before, during, after)
+		}
+	}
+}
