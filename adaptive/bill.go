@@ -224,8 +224,11 @@ func (b *bill) take(ctx context.Context, at time.Time, way route) (ok bool) {
 			b.chargeOf(it).OnlyLooks = it.clause.rule.holds
 		}
 	}
+	// The store asks again for every place that it refuses, and a flood of such
+	// calls would keep the local rules filled meanwhile. They are charged there last.
+	storeFirst := !way.onlyLooks && at.IsZero() && b.mayLackSharedPlace()
 	switch {
-	case way.onlyLooks:
+	case way.onlyLooks || storeFirst:
 		ok = b.lookLocally()
 	case at.IsZero():
 		ok = len(b.local) == 0 || l.keys.Take(b.local)
@@ -245,8 +248,26 @@ func (b *bill) take(ctx context.Context, at time.Time, way route) (ok bool) {
 		// The store freed no place, and a wake for one would bring this very call straight back.
 		l.keys.Refund(b.local)
 		l.queues.wakeFor(b, false)
+	} else if storeFirst {
+		if ok = l.keys.Take(b.local); !ok {
+			b.giveBack(false)
+		}
 	}
 	return ok
+}
+
+// mayLackSharedPlace goes by what the store last heard. It is false if no local rule is at stake.
+func (b *bill) mayLackSharedPlace() bool {
+	if !b.holds || len(b.local) == 0 || len(b.shared) == 0 {
+		return false
+	}
+	b.limiter.settings.store.Recall(b.shared)
+	for i := range b.shared {
+		if c := &b.shared[i]; !c.Result.OK && c.Role == limiters.Enforced && c.Quota.Spec().Algorithm == Concurrency {
+			return true
+		}
+	}
+	return false
 }
 
 func (b *bill) lookLocally() (ok bool) {

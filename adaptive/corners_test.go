@@ -125,6 +125,65 @@ func TestCallsThatHoldNoPlaceKeepNobodyOut(t *testing.T) {
 	}
 }
 
+func TestAFloodThatLacksASharedPlaceTakesNoLocalOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table, err := limiters.NewTable(10)
+		is(t, err, nil)
+		l := newLimiter(t, adaptive.WithStore(&farStore{tableStore{Table: table}}), withRules(
+			adaptive.Rule{Name: "node", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(2)},
+			adaptive.Rule{Name: "each", Per: []string{"key"}, Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1), Shared: true}))
+		held, err := l.Admit(t.Context(), adaptive.Request{Key: "flood"})
+		is(t, err, nil)
+		rules := make(chan string, 4)
+		for range cap(rules) {
+			go func() {
+				d, _ := l.Admit(t.Context(), adaptive.Request{Key: "flood"})
+				rules <- d.Rule
+			}()
+		}
+		synctest.Wait()
+		other, err := l.Admit(t.Context(), adaptive.Request{Key: "other"})
+		for range cap(rules) {
+			equal(t, "the rule that refuses the flood", <-rules, "each")
+		}
+		is(t, err, nil)
+		other.Done(adaptive.Success)
+		held.Done(adaptive.Success)
+	})
+}
+
+// staleStore last heard that nothing had room.
+type staleStore struct{ farStore }
+
+func (*staleStore) Recall(charges []limiters.Charge) {
+	for i := range charges {
+		charges[i].Result = limiters.Result{RetryAfter: limiters.Unknown}
+	}
+}
+
+func TestASharedPlaceIsGivenBackIfTheLocalOneHasGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table, err := limiters.NewTable(10)
+		is(t, err, nil)
+		l := newLimiter(t, adaptive.WithStore(&staleStore{farStore{tableStore{Table: table}}}), withRules(
+			adaptive.Rule{Name: "node", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1)},
+			adaptive.Rule{Name: "all", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(2), Shared: true}))
+		for range 3 {
+			decisions := make(chan adaptive.Decision, 2)
+			for range cap(decisions) {
+				go func() {
+					d, _ := l.Admit(t.Context(), search())
+					decisions <- d
+				}()
+			}
+			one, other := <-decisions, <-decisions
+			equal(t, "the rule that refuses one of the two", one.Rule+other.Rule, "node")
+			one.Done(adaptive.Success)
+			other.Done(adaptive.Success)
+		}
+	})
+}
+
 func TestAWaiterForASharedPlaceDoesNotSpin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table, err := limiters.NewTable(10)

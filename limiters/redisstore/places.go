@@ -85,6 +85,13 @@ func (p *places) due(elapsed, after time.Duration) (ids []limiters.ID) {
 	return ids
 }
 
+// lastHeard is the places of this node, and those that others lately held.
+func (p *places) lastHeard(id limiters.ID, elapsed time.Duration) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.inUseLocked(id, 1, elapsed)
+}
+
 // inUseLocked is how much of the quota to take as used while Redis is out of
 // reach: this node's places once for every node, or more if others lately held more.
 func (p *places) inUseLocked(id limiters.ID, nodes int, elapsed time.Duration) int {

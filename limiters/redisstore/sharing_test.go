@@ -60,6 +60,25 @@ func TestAChargeThatOnlyLooksNeedsRoomAndTakesNone(t *testing.T) {
 	check(on(q, 3, 1))
 }
 
+func TestAFullConcurrencyQuotaIsRecalled(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	holder, other, place := open(t, server.URL()), open(t, server.URL()), on(atOnce(1), 1, 1)
+	hasRoom := func(s *redisstore.Store) bool {
+		call := []charge{place}
+		s.Recall(call)
+		return call[0].Result.OK
+	}
+	equal(t, "room at first", hasRoom(holder), true)
+	held := hold(t, holder, place)
+	equal(t, "passed", passes(other, 1, place), 0)
+	equal(t, "room, to the node that was refused", hasRoom(other), false)
+	equal(t, "room, to the holder", hasRoom(holder), false)
+	holder.Refund(held)
+	equal(t, "room once it is given back", hasRoom(holder), true)
+	neverAlone(t, holder, other)
+}
+
 func TestConcurrentCallsShareRoundTrips(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)

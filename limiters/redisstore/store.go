@@ -133,6 +133,12 @@ func (s *Store) Recall(charges []limiters.Charge) {
 }
 
 func (s *Store) recall(c *limiters.Charge, now time.Time) {
+	if isPlace(*c) {
+		usage := limiters.Usage{At: now}
+		usage.Counts[0], c.Made = s.places.lastHeard(c.ID, s.elapsed()), false
+		s.terms.of(c.Quota.Spec()).quota.Answer(now, &usage, c)
+		return
+	}
 	trial := [1]limiters.Charge{{Quota: s.terms.of(c.Quota.Spec()).quota, ID: c.ID, Cost: c.Cost, Ahead: c.Ahead, Role: c.Role}}
 	s.known.PeekAt(now, trial[:])
 	if c.Result, c.Reset, c.Made = trial[0].Result, trial[0].Reset, false; trial[0].Overflowed {
