@@ -7,6 +7,8 @@ import (
 	"sync"
 	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // socket is a TCP or Unix connection.
@@ -30,10 +32,11 @@ func wrap(inner net.Conn) net.Conn {
 	if err != nil {
 		return inner
 	}
+	// Unlike read and write, these calls skip the kernel's file layer.
 	c := &conn{
 		socket: s,
-		in:     direction{name: "read", trap: syscall.SYS_READ, untilReady: raw.Read},
-		out:    direction{name: "write", trap: syscall.SYS_WRITE, untilReady: raw.Write},
+		in:     direction{name: "read", trap: unix.SYS_RECVFROM, untilReady: raw.Read},
+		out:    direction{name: "write", trap: unix.SYS_SENDTO, untilReady: raw.Write},
 	}
 	c.in.attempt, c.out.attempt = c.in.call, c.out.call
 	return c
@@ -89,7 +92,7 @@ func (d *direction) move(p []byte) (int, error) {
 // call reports false if the socket is not ready.
 func (d *direction) call(fd uintptr) bool {
 	for {
-		d.moved, _, d.errno = syscall.RawSyscall(d.trap, fd, uintptr(unsafe.Pointer(&d.bytes[0])), uintptr(len(d.bytes)))
+		d.moved, _, d.errno = syscall.RawSyscall6(d.trap, fd, uintptr(unsafe.Pointer(&d.bytes[0])), uintptr(len(d.bytes)), 0, 0, 0)
 		if d.errno != syscall.EINTR {
 			return d.errno != syscall.EAGAIN
 		}
