@@ -1,6 +1,9 @@
 package sidecar
 
-import "time"
+import (
+	"runtime"
+	"time"
+)
 
 // deadlineSlack is how much too soon a deadline may fall.
 const deadlineSlack = 100 * time.Millisecond
@@ -38,5 +41,8 @@ func (c *caller) Write(p []byte) (int, error) {
 	if by := time.Now().Add(writeTimeout); c.writing.moveTo(by) {
 		_ = c.SetWriteDeadline(by) // as in readSocket
 	}
+	// The next request often comes while other connections are served, which
+	// spares a read that finds nothing and a wait for the poller.
+	defer runtime.Gosched()
 	return c.Conn.Write(p)
 }
