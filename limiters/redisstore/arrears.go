@@ -72,7 +72,9 @@ func (a *arrears) add(id limiters.ID, charges []limiters.Charge, at time.Time, i
 		}
 		d, nodes := debtFor(debts, c.Quota), c.Receipt.Weight
 		cost := min(d.owed(now)+c.Cost, maxCount)
-		if s := c.Quota.Spec(); inOutage && s.Algorithm == limiters.SlidingWindowAlgorithm {
+		// A window that only counts does not show how far over its limit it is.
+		overflows := c.Role == limiters.Counted && c.Result.Remaining == 0
+		if s := c.Quota.Spec(); inOutage && s.Algorithm == limiters.SlidingWindowAlgorithm && !overflows {
 			inWindow := (min(s.Limit, maxCount)+nodes-1)/nodes - c.Result.Remaining
 			if c.Role == limiters.Counted {
 				inWindow += c.Cost

@@ -131,3 +131,12 @@ func TestCallsThatPassTogetherInAnOutageAreAllCounted(t *testing.T) {
 		equal(t, "left", left(nodes[0], on(q, holder, 1)), callers)
 	}
 }
+
+func TestAWindowThatOnlyCountsIsPaidBeyondItsLimit(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	nodes := openNodes(t, 1, server.URL())
+	call := periods(1, 1, sliding(30, time.Hour), daily(5))
+	outage(t, server, nodes, func() { equal(t, "passed alone", passes(nodes[0], 10, call...), 10) })
+	equal(t, "passed once the day's limit is 25", passes(nodes[0], 30, periods(1, 1, daily(25), sliding(30, time.Hour))...), 15)
+}
