@@ -32,7 +32,7 @@ type Plan struct {
 // FromFlags returns a Plan that is set by flag.Parse.
 func FromFlags(calls int) *Plan {
 	p := new(Plan)
-	flag.IntVar(&p.rounds, "rounds", 300, "turns for each side of a pair")
+	flag.IntVar(&p.rounds, "rounds", 1000, "turns for each side of a pair")
 	flag.IntVar(&p.callers, "callers", 16, "calls at once")
 	flag.IntVar(&p.calls, "calls", calls, "calls by each caller in a turn")
 	flag.StringVar(&p.only, "only", "", "run only the pairs whose name holds this `text`")
