@@ -24,6 +24,8 @@ type ebb struct {
 	capacity                 float64
 	demandFrom, capacityFrom time.Duration
 	offered, shed, succeeded float64
+	// suspected says that the last span looked clogged. So can one that ends as the next surge begins.
+	suspected bool
 }
 
 // findsClog follows a sample. typical is the ledger's.
@@ -43,5 +45,7 @@ func (e *ebb) findsClog(s Sample, typical time.Duration) bool {
 	e.demandFrom, e.offered, e.shed = s.Now, 0, 0
 	// By Little's law, typical calls would fill under half of the places even if all were admitted.
 	clogged := float64(s.InFlight) > max(leastClog, 2*demand*typical.Seconds())
-	return sheds && clogged && demand < ebbShare*e.capacity
+	suspected := e.suspected
+	e.suspected = sheds && clogged && demand < ebbShare*e.capacity
+	return suspected && e.suspected
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/internal/gate"
+	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/sim"
 )
 
 // Each service has room for four times its traffic, before and after the incident.
@@ -63,5 +65,14 @@ func TestLongPollsDoNotKeepALimitSheddingAfterItsSurge(t *testing.T) {
 		if before > 0 || during < 0.6 || after > 0.02 {
 			t.Errorf("%v polls: shed %.3f before the surge, %.3f in it and %.3f after, want 0, two thirds and at most 0.02", standing, before, during, after)
 		}
+	}
+}
+
+// Slow calls in a small pool fill its limit as a pulse begins, while the mean demand is still low.
+func TestALimitOutlastsTheLullsBetweenPulses(t *testing.T) {
+	const seed = 1635
+	s := scenario.Random(seed)
+	if got := sim.Adaptive(s, s.Calls(seed), sim.Watcher{}).Goodput(); got < 0.88 {
+		t.Errorf("%s: goodput is %.3f, want at least 0.88", s.Name, got)
 	}
 }
