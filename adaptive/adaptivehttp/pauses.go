@@ -126,18 +126,20 @@ func (p *pauses) putLocked(s scope, asked pause, now time.Duration) {
 }
 
 func pauseAskedBy(response *http.Response) (wait time.Duration, cause error) {
+	switch response.StatusCode {
+	case http.StatusTooManyRequests:
+		cause = adaptive.ErrLimited
+	case http.StatusServiceUnavailable:
+		cause = adaptive.ErrOverloaded
+	default:
+		return 0, nil
+	}
 	// Such a server is working at its capacity, and a pause would leave it idle.
 	// Its own status is 503, and a gateway's 429.
 	if reasonIn(response.Header) == "overload" {
 		return 0, nil
 	}
-	switch response.StatusCode {
-	case http.StatusTooManyRequests:
-		return retryAfter(response.Header), adaptive.ErrLimited
-	case http.StatusServiceUnavailable:
-		return retryAfter(response.Header), adaptive.ErrOverloaded
-	}
-	return 0, nil
+	return retryAfter(response.Header), cause
 }
 
 // retryAfter is 0 or less for a header that is absent, malformed or in the past.
