@@ -22,11 +22,11 @@ const (
 
 // receiveBody passes on a request that has a body.
 func (s *Server) receiveBody(w http.ResponseWriter, original *http.Request) {
-	body := &upload{source: original.Body, client: connlimit.In(original.Context()), control: http.NewResponseController(w), stall: stallTimeout}
+	body := &upload{source: original.Body, client: connlimit.In(original.Context()), control: http.NewResponseController(w)}
 	if original.ContentLength < 0 && s.upstream.sharesConnection(original) {
 		// A stream may rightly be silent, and pings show whether its client is there.
 		// Any other upload would tie up a connection to the upstream.
-		body.stall = 0
+		body.maySitSilent = true
 	}
 	// net/http itself reads the body of a request that is refused.
 	body.extendDeadline()
@@ -67,8 +67,8 @@ type upload struct {
 	source  io.Reader
 	client  *connlimit.Conn
 	control *http.ResponseController
-	// stall is 0 if the client may be silent for ever.
-	stall time.Duration
+	// maySitSilent frees the client from stallTimeout.
+	maySitSilent bool
 	// call is set once the body is being streamed to the upstream.
 	call *call
 	// end is io.EOF, or why the body is broken.
@@ -76,8 +76,8 @@ type upload struct {
 }
 
 func (u *upload) extendDeadline() {
-	if u.stall > 0 {
-		_ = u.control.SetReadDeadline(time.Now().Add(u.stall)) // fails only when the client has gone
+	if !u.maySitSilent {
+		_ = u.control.SetReadDeadline(time.Now().Add(stallTimeout)) // fails only when the client has gone
 	}
 }
 
