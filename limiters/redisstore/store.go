@@ -133,13 +133,14 @@ func (s *Store) Recall(charges []limiters.Charge) {
 }
 
 func (s *Store) recall(c *limiters.Charge, now time.Time) {
+	quota := s.terms.of(c.Quota.Spec()).quota
 	if isPlace(*c) {
 		usage := limiters.Usage{At: now}
 		usage.Counts[0], c.Made = s.places.lastHeard(c.ID, s.elapsed()), false
-		s.terms.of(c.Quota.Spec()).quota.Answer(now, &usage, c)
+		quota.Answer(now, &usage, c)
 		return
 	}
-	trial := [1]limiters.Charge{{Quota: s.terms.of(c.Quota.Spec()).quota, ID: c.ID, Cost: c.Cost, Ahead: c.Ahead, Role: c.Role}}
+	trial := [1]limiters.Charge{{Quota: quota, ID: c.ID, Cost: c.Cost, Ahead: c.Ahead, Role: c.Role}}
 	s.known.PeekAt(now, trial[:])
 	if c.Result, c.Reset, c.Made = trial[0].Result, trial[0].Reset, false; trial[0].Overflowed {
 		c.Result, c.Reset = limiters.Result{OK: true}, 0
