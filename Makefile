@@ -34,10 +34,10 @@ clean: ## Remove bin/ and dist/
 	rm -rf bin dist
 
 # These compute on one goroutine, and would crawl under the race detector.
-SEQUENTIAL := $(addprefix ./internal/,chart law match scenario sim)
+SEQUENTIAL := $(addprefix ./internal/,support/chart overload/law overload/sim quota/match workload/scenario)
 CONCURRENT = $(filter-out $(SEQUENTIAL),$(patsubst $(shell go list -m)%,.%,$(shell go list ./...)))
 # These have tests that the race detector leaves out.
-UNRACED := ./adaptive/... ./internal/sidecar
+UNRACED := ./adaptive/... ./internal/daemon/sidecar
 
 # Without cgo, the tests share their builds with the archives.
 test: ## Test both modules, with the race detector if there is a C compiler
@@ -83,4 +83,4 @@ bench-pressure: ## Put a real process under memory and goroutine pressure
 	cd bench && go run ./cmd/pressure -check $(ARGS)
 
 bench-random: ## Score the control law on random scenarios in the simulator
-	go run ./internal/sim/cmd/random $(ARGS)
+	go run ./internal/overload/sim/cmd/random $(ARGS)

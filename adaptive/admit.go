@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/gate"
+	"github.com/adaptived/adaptived/internal/overload/gate"
 )
 
 // Admit decides whether a call may go ahead. If the error is nil, do the work

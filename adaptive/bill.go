@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/match"
+	"github.com/adaptived/adaptived/internal/quota/match"
 	"github.com/adaptived/adaptived/limiters"
 )
 

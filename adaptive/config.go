@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/law"
+	"github.com/adaptived/adaptived/internal/overload/law"
 )
 
 // config is everything that can change while a Limiter runs. A call reads it

@@ -6,7 +6,7 @@ import (
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
-	"github.com/adaptived/adaptived/internal/gate"
+	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/limiters"
 )
 

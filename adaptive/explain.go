@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/roundup"
+	"github.com/adaptived/adaptived/internal/support/roundup"
 	"github.com/adaptived/adaptived/limiters"
 )
 

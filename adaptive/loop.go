@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/breaker"
-	"github.com/adaptived/adaptived/internal/gate"
-	"github.com/adaptived/adaptived/internal/law"
+	"github.com/adaptived/adaptived/internal/overload/gate"
+	"github.com/adaptived/adaptived/internal/overload/law"
 	"github.com/adaptived/adaptived/signals"
 )
 

@@ -5,7 +5,7 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"github.com/adaptived/adaptived/internal/gate"
+	"github.com/adaptived/adaptived/internal/overload/gate"
 )
 
 // parentCall is the context of an admitted call. Its key is the call's Limiter.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
-	"github.com/adaptived/adaptived/internal/match"
+	"github.com/adaptived/adaptived/internal/quota/match"
 )
 
 // plan is a valid Policy, arranged for deciding calls. It never changes.

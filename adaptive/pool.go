@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/gate"
-	"github.com/adaptived/adaptived/internal/law"
-	"github.com/adaptived/adaptived/internal/tally"
+	"github.com/adaptived/adaptived/internal/overload/gate"
+	"github.com/adaptived/adaptived/internal/overload/law"
+	"github.com/adaptived/adaptived/internal/support/stats"
 )
 
 // MaxDestinations bounds the destinations of [Limiter.AdmitTo] that have a control
@@ -48,7 +48,7 @@ type pool struct {
 type pools struct {
 	main     *pool
 	settings *settings
-	latency  *tally.Histogram
+	latency  *stats.Histogram
 	wake     chan struct{}
 	// all and destinations are replaced whole, under mu.
 	all          atomic.Pointer[[]*pool]
@@ -62,7 +62,7 @@ type pools struct {
 }
 
 func (ps *pools) prepare(s *settings, c *config) {
-	ps.settings, ps.config, ps.latency, ps.wake = s, c, tally.NewHistogram(), make(chan struct{}, 1)
+	ps.settings, ps.config, ps.latency, ps.wake = s, c, stats.NewHistogram(), make(chan struct{}, 1)
 	ps.all.Store(new([]*pool))
 	ps.destinations.Store(&map[string]*pool{})
 	ps.main = ps.newPool("", c, c.mode)

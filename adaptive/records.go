@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/gate"
-	"github.com/adaptived/adaptived/internal/striped"
-	"github.com/adaptived/adaptived/internal/tally"
+	"github.com/adaptived/adaptived/internal/overload/gate"
+	"github.com/adaptived/adaptived/internal/support/stats"
+	"github.com/adaptived/adaptived/internal/support/striped"
 )
 
 // DecisionCount is the number of decisions of one kind since the Limiter was made.
@@ -36,14 +36,14 @@ type RefusedKey struct {
 type Histogram struct {
 	// Counts has one count for each of [HistogramBounds], of the durations above
 	// the bound before and up to that one, and a last for all longer ones.
-	Counts [tally.Buckets]uint64
+	Counts [stats.Buckets]uint64
 	// Seconds is their sum.
 	Seconds float64
 }
 
 // HistogramBounds returns the bounds of a [Histogram]'s buckets: 1, 1.5, 2, 3, 5
 // and 7 times each power of ten, from 100 µs to 70 s.
-func HistogramBounds() []time.Duration { return new(tally.Bounds())[:] }
+func HistogramBounds() []time.Duration { return new(stats.Bounds())[:] }
 
 type reason uint8
 
@@ -64,13 +64,13 @@ const (
 // records holds what an operator can read of past calls.
 type records struct {
 	turnedAway          [reasons][gate.Fates][priorities]striped.Counter
-	refusedKeys         *tally.Top
-	placeWait, ruleWait *tally.Histogram
+	refusedKeys         *stats.Top
+	placeWait, ruleWait *stats.Histogram
 }
 
 func (rs *records) prepare() {
-	rs.refusedKeys = tally.NewTop()
-	rs.placeWait, rs.ruleWait = tally.NewHistogram(), tally.NewHistogram()
+	rs.refusedKeys = stats.NewTop()
+	rs.placeWait, rs.ruleWait = stats.NewHistogram(), stats.NewHistogram()
 }
 
 // noteRefusal is for the refusals that no gate has counted.

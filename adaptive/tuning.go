@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/law"
+	"github.com/adaptived/adaptived/internal/overload/law"
 )
 
 // Tuning holds settings of the control loop. A nil field sets nothing.

@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/redistest"
+	"github.com/adaptived/adaptived/internal/testkit/redistest"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/degrade"
-	"github.com/adaptived/adaptived/internal/sidecar/sidecartest"
+	"github.com/adaptived/adaptived/internal/daemon/sidecar/sidecartest"
 )
 
 func gatewayPolicy() adaptive.Policy {

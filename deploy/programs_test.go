@@ -19,8 +19,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/testport"
-	"github.com/adaptived/adaptived/internal/testprogram"
+	"github.com/adaptived/adaptived/internal/testkit/testport"
+	"github.com/adaptived/adaptived/internal/testkit/testprogram"
 )
 
 // clientAddress is not the gateway's, so a key shows whose address was read.

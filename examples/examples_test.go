@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/sidecar/sidecartest"
-	"github.com/adaptived/adaptived/internal/testport"
-	"github.com/adaptived/adaptived/internal/testprogram"
+	"github.com/adaptived/adaptived/internal/daemon/sidecar/sidecartest"
+	"github.com/adaptived/adaptived/internal/testkit/testport"
+	"github.com/adaptived/adaptived/internal/testkit/testprogram"
 )
 
 // Each caller takes a key and a word. Its work prints "worked", and then fails if the word is "fail".

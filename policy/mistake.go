@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/adaptived/adaptived/internal/spelling"
+	"github.com/adaptived/adaptived/internal/support/spelling"
 )
 
 // maxMistakes keeps the report on a file that is no policy at all readable.

@@ -24,7 +24,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/testprogram"
+	"github.com/adaptived/adaptived/internal/testkit/testprogram"
 )
 
 // otherName leads the browser to 127.0.0.1, as a rebound name does. It can resolve no other.

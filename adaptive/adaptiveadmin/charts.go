@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/adaptived/adaptived/internal/chart"
+	"github.com/adaptived/adaptived/internal/support/chart"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/breaker"
-	"github.com/adaptived/adaptived/internal/chart"
+	"github.com/adaptived/adaptived/internal/support/chart"
 )
 
 const (

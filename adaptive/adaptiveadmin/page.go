@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/adaptived/adaptived/internal/chart"
+	"github.com/adaptived/adaptived/internal/support/chart"
 )
 
 var (

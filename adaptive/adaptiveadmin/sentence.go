@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/chart"
+	"github.com/adaptived/adaptived/internal/support/chart"
 )
 
 const (

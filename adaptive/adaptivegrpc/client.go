@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/identify"
+	"github.com/adaptived/adaptived/internal/adapter/identify"
 )
 
 // UnaryClientInterceptor makes the calls that l admits. Each target has a control

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/grpccode"
+	"github.com/adaptived/adaptived/internal/adapter/grpccode"
 )
 
 // outcomeOf judges a call by its error.

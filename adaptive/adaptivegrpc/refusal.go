@@ -8,7 +8,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
-	"github.com/adaptived/adaptived/internal/grpccode"
+	"github.com/adaptived/adaptived/internal/adapter/grpccode"
 )
 
 // refusal is a status error that also matches the Limiter's own.

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/identify"
+	"github.com/adaptived/adaptived/internal/adapter/identify"
 )
 
 // usualLabels fit on the stack.

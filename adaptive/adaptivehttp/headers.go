@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/roundup"
+	"github.com/adaptived/adaptived/internal/support/roundup"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/identify"
+	"github.com/adaptived/adaptived/internal/adapter/identify"
 )
 
 // usualLabels fit on the stack.

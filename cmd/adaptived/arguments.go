@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/adaptived/adaptived/internal/spelling"
+	"github.com/adaptived/adaptived/internal/support/spelling"
 )
 
 func newFlagSet(name string) *pflag.FlagSet {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/demo"
+	"github.com/adaptived/adaptived/internal/daemon/demo"
 )
 
 func runDemo(ctx context.Context, in invocation) error {

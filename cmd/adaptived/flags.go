@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/proxy"
-	"github.com/adaptived/adaptived/internal/sidecar"
+	"github.com/adaptived/adaptived/internal/daemon/proxy"
+	"github.com/adaptived/adaptived/internal/daemon/sidecar"
 	"github.com/adaptived/adaptived/policy"
 	"github.com/adaptived/adaptived/signals"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/adaptived/adaptived/internal/loadtest"
+	"github.com/adaptived/adaptived/internal/daemon/loadtest"
 )
 
 const (

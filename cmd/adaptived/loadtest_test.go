@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/adaptived/adaptived/internal/loadtest"
+	"github.com/adaptived/adaptived/internal/daemon/loadtest"
 )
 
 func readReport(t *testing.T, pattern string) (report loadtest.Report) {

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/adaptived/adaptived/internal/redistest"
+	"github.com/adaptived/adaptived/internal/testkit/redistest"
 )
 
 // fleet is daemons that share a quota of 90 a day for each key.

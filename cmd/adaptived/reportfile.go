@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/loadtest"
+	"github.com/adaptived/adaptived/internal/daemon/loadtest"
 )
 
 type reportFile struct {

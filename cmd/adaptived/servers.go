@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/connlimit"
-	"github.com/adaptived/adaptived/internal/envoy"
-	"github.com/adaptived/adaptived/internal/proxy"
-	"github.com/adaptived/adaptived/internal/sidecar"
-	"github.com/adaptived/adaptived/internal/sidecar/rawsocket"
+	"github.com/adaptived/adaptived/internal/daemon/connlimit"
+	"github.com/adaptived/adaptived/internal/daemon/envoy"
+	"github.com/adaptived/adaptived/internal/daemon/proxy"
+	"github.com/adaptived/adaptived/internal/daemon/sidecar"
+	"github.com/adaptived/adaptived/internal/daemon/sidecar/rawsocket"
 )
 
 // proxyShutdownDelay gives Kubernetes the time to take a pod out of its Service.

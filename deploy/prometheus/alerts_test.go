@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/adaptived/adaptived/internal/testprogram"
+	"github.com/adaptived/adaptived/internal/testkit/testprogram"
 )
 
 func TestPromtoolAcceptsTheFiles(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/adaptived/adaptived/internal/redistest"
+	"github.com/adaptived/adaptived/internal/testkit/redistest"
 	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/redistest"
+	"github.com/adaptived/adaptived/internal/testkit/redistest"
 	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )

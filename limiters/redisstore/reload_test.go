@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/redistest"
+	"github.com/adaptived/adaptived/internal/testkit/redistest"
 )
 
 // ruleOf has the first limit as its own, and each other for a resource that is named by its position.

@@ -18,7 +18,7 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivegrpc"
 	"github.com/adaptived/adaptived/bench/internal/turns"
-	"github.com/adaptived/adaptived/internal/envoy"
+	"github.com/adaptived/adaptived/internal/daemon/envoy"
 	"github.com/adaptived/adaptived/signals"
 )
 

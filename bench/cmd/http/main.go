@@ -23,7 +23,7 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 	"github.com/adaptived/adaptived/bench/internal/turns"
-	"github.com/adaptived/adaptived/internal/proxy"
+	"github.com/adaptived/adaptived/internal/daemon/proxy"
 	"github.com/adaptived/adaptived/signals"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/adaptived/adaptived/bench/internal/roster"
-	"github.com/adaptived/adaptived/internal/chart"
-	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/support/chart"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 // Bars change colour at these percentages, whichever limiter they belong to.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/adaptived/adaptived/bench/internal/roster"
-	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 // delayCheckedFrom is the target at and above which the middleware must also

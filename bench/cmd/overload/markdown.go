@@ -6,7 +6,7 @@ import (
 
 	"github.com/adaptived/adaptived/bench/internal/roster"
 	"github.com/adaptived/adaptived/bench/internal/table"
-	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 func (r *report) markdown() string {

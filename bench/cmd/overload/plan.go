@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/adaptived/adaptived/bench/internal/roster"
-	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 // plan lists the trials that o asks for. The limiters take turns at each

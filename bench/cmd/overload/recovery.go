@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/table"
-	"github.com/adaptived/adaptived/internal/loadgen"
-	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/workload/loadgen"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/roster"
-	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/roster"
-	"github.com/adaptived/adaptived/internal/loadgen"
+	"github.com/adaptived/adaptived/internal/workload/loadgen"
 )
 
 // result is the summary of one trial.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/loadgen"
-	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/workload/loadgen"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 // statusLog holds the statuses of one trial. One goroutine adds to it, and it

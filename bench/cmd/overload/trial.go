@@ -16,8 +16,8 @@ import (
 
 	"github.com/adaptived/adaptived/bench/internal/crew"
 	"github.com/adaptived/adaptived/bench/internal/roster"
-	"github.com/adaptived/adaptived/internal/loadgen"
-	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/workload/loadgen"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 const mib = 1 << 20

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/table"
-	"github.com/adaptived/adaptived/internal/law"
-	"github.com/adaptived/adaptived/internal/loadgen"
+	"github.com/adaptived/adaptived/internal/overload/law"
+	"github.com/adaptived/adaptived/internal/workload/loadgen"
 )
 
 // The targets.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/crew"
-	"github.com/adaptived/adaptived/internal/loadgen"
+	"github.com/adaptived/adaptived/internal/workload/loadgen"
 )
 
 // The service yields to the generator, so that arrivals stay on time.

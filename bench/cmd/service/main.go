@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/roster"
-	"github.com/adaptived/adaptived/internal/model"
-	"github.com/adaptived/adaptived/internal/scenario"
+	"github.com/adaptived/adaptived/internal/workload/model"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 type settings struct {

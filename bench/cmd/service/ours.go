@@ -11,7 +11,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
-	"github.com/adaptived/adaptived/internal/loadgen"
+	"github.com/adaptived/adaptived/internal/workload/loadgen"
 )
 
 // ours lasts as long as the process. It prints its status on a timer because an

@@ -1,0 +1,114 @@
+package agreement
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/daemon/proxy"
+	"github.com/adaptived/adaptived/internal/daemon/sidecar/sidecartest"
+)
+
+func TestRetryAfterIsRoundedUpAndARetryThenPasses(t *testing.T) {
+	request := adaptive.Request{Resource: "/shop/a", Key: "ada"}
+	allowed := ruling{decision: "allow", left: `"r";r=0`}
+	for name, w := range ways(t) {
+		for _, algorithm := range []adaptive.Algorithm{adaptive.TokenBucket, adaptive.LeakyBucket, adaptive.FixedWindow, adaptive.SlidingWindow} {
+			for period, seconds := range map[time.Duration]int{200 * time.Millisecond: 1, 2500 * time.Millisecond: 3, 2 * time.Second: 2} {
+				if algorithm == adaptive.SlidingWindow {
+					seconds = secondsUp(period + period/10) // a call fades out over a tenth more
+				}
+				c := ruleCase{[]adaptive.Rule{{Name: "r", Algorithm: algorithm, Limit: adaptive.Per(1, period)}}, []step{
+					{0, request, allowed},
+					{0, request, ruling{decision: "refuse", rule: "r", retryAfter: seconds, left: allowed.left}},
+					{time.Duration(seconds) * time.Second, request, allowed},
+				}}
+				t.Run(fmt.Sprint(name, "/", algorithm, "/", period), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { c.run(t, w) }) })
+			}
+		}
+	}
+}
+
+// from is a listener whose clients all seem to be at one address.
+type from struct {
+	net.Listener
+	peer net.Addr
+}
+
+func (l from) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return connFrom{conn, l.peer}, err
+}
+
+type connFrom struct {
+	net.Conn
+	peer net.Addr
+}
+
+func (c connFrom) RemoteAddr() net.Addr { return c.peer }
+
+// gate reports whether a request from its peer passes, given its X-Forwarded-For.
+type gate func(forwardedFor string) bool
+
+func authGate(uri string) func(*testing.T, sidecartest.Daemon, net.Addr) gate {
+	return func(_ *testing.T, daemon sidecartest.Daemon, peer net.Addr) gate {
+		return func(forwardedFor string) bool {
+			var request fasthttp.Request
+			request.SetRequestURI(uri)
+			request.Header.Set("X-Forwarded-Uri", "/shop/a")
+			request.Header.Set("X-Forwarded-For", forwardedFor)
+			var c fasthttp.RequestCtx
+			c.Init(&request, peer, nil)
+			daemon.Route(&c)
+			return c.Response.StatusCode() == http.StatusOK
+		}
+	}
+}
+
+func proxyGate(t *testing.T, daemon sidecartest.Daemon, peer net.Addr) gate {
+	upstream := httptest.NewServer(http.HandlerFunc(work))
+	t.Cleanup(upstream.Close)
+	server, err := proxy.New(daemon.Limiter, proxy.Config{Upstream: upstream.URL, Timeout: proxy.DefaultTimeout, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = server.Shutdown(context.Background()) })
+	transport := transportTo(func(l net.Listener) error { return server.Serve(from{l, peer}) })
+	return func(forwardedFor string) bool {
+		request := adaptive.Request{Resource: "/shop/a", Labels: []adaptive.Label{{Name: "Forwarded-For", Value: forwardedFor}}}
+		return askThrough(t, transport, request).decision == "allow"
+	}
+}
+
+func TestChangingXForwardedForMintsNoQuota(t *testing.T) {
+	const client = "203.0.113.7"
+	for name, open := range map[string]func(*testing.T, sidecartest.Daemon, net.Addr) gate{
+		"auth": authGate("/auth"), "auth as Envoy": authGate("/auth/shop/a"), "auth-nginx": authGate("/auth-nginx"), "reverse proxy": proxyGate,
+	} {
+		for peer, appended := range map[string]string{client: "", "10.0.0.1": ", " + client} {
+			daemon := sidecartest.New(t, adaptive.Policy{
+				Identify: adaptive.Identify{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}},
+				Rules:    []adaptive.Rule{{Name: "r", Per: []string{"key"}, Limit: adaptive.Per(5, time.Hour)}},
+			})
+			passes, passed := open(t, daemon, &net.TCPAddr{IP: net.ParseIP(peer), Port: 4711}), 0
+			for i := range 100 {
+				if passes(fmt.Sprint("198.51.100.", i, appended)) {
+					passed++
+				}
+			}
+			if _, err := daemon.Limiter.Allow(t.Context(), adaptive.Request{Key: client}); passed != 5 || err == nil {
+				t.Errorf("%s from %s: %d passed, and one more for %s got %v", name, peer, passed, client, err)
+			}
+		}
+	}
+}

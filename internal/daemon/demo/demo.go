@@ -1,0 +1,175 @@
+// Package demo surges a fragile service on loopback, without protection and then
+// with it, and shows both runs as text and on the dashboard.
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
+	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/workload/loadgen"
+	"github.com/adaptived/adaptived/internal/workload/model"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
+)
+
+const (
+	workers  = 10
+	work     = 40 * time.Millisecond
+	capacity = workers * float64(time.Second/work)
+	// The load is in multiples of the capacity.
+	calmLoad, surgeLoad = 0.5, 3
+	// The phases are in beats.
+	calmBeats, surgeBeats, afterBeats = 3, 10, 3
+	// Both runs send the same calls.
+	seed = 1
+
+	anyPort = "127.0.0.1:0"
+)
+
+// Config says how to run the demo.
+type Config struct {
+	// Dashboard is a loopback address. If it is taken, another port is used.
+	Dashboard string
+	// Beat is the time that one line stands for. The demo lasts about 35.
+	Beat time.Duration
+	// Keep leaves the dashboard up at the end, until the context ends.
+	Keep bool
+}
+
+// Run plays the demo, and stops all that it started. An interrupted demo is not an error.
+func Run(ctx context.Context, c Config, out io.Writer) error {
+	// Observe mode admits everything, so the dashboard can show the unprotected run too.
+	limiter, err := adaptive.New(adaptive.WithMode(adaptive.Observe), adaptive.WithLogger(slog.New(slog.DiscardHandler)))
+	if err != nil {
+		return err
+	}
+	defer limiter.Close()
+	admin, err := adaptiveadmin.New(limiter)
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	dashboard, err := serve(admin, c.Dashboard)
+	if err != nil {
+		if dashboard, err = serve(admin, anyPort); err != nil {
+			return err
+		}
+	}
+	defer dashboard.stop()
+	s := story(c.Beat)
+	service, err := serve(adaptivehttp.Handler(limiter, model.New(s)), anyPort)
+	if err != nil {
+		return err
+	}
+	defer service.stop()
+
+	fmt.Fprintf(out, "A service with %d workers and %v of work a request can answer %.0f requests a second.\n", workers, work, capacity)
+	fmt.Fprintf(out, "It gets %.0f a second for %v, twice. The limiter is not told its capacity.\n", surgeLoad*capacity, surgeBeats*c.Beat)
+	fmt.Fprintf(out, "Dashboard: %s\n", dashboard.url)
+	if err := show(ctx, limiter, player{s, service.url + "work", c.Beat, out}); err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	if c.Keep {
+		fmt.Fprintf(out, "\nThe dashboard stays at %s until Ctrl-C.\n", dashboard.url)
+		<-ctx.Done()
+	}
+	return nil
+}
+
+func story(beat time.Duration) scenario.Scenario {
+	phase := func(beats time.Duration, load float64) scenario.Phase {
+		return scenario.Phase{Duration: beats * beat, Slots: workers, Work: work, Rate: load * capacity}
+	}
+	return scenario.Scenario{Phases: []scenario.Phase{phase(calmBeats, calmLoad), phase(surgeBeats, surgeLoad), phase(afterBeats, calmLoad)}}
+}
+
+func show(ctx context.Context, limiter *adaptive.Limiter, p player) error {
+	without, err := p.play(ctx, "Without protection (observe mode)")
+	if err != nil {
+		return err
+	}
+	if err := limiter.Tune(adaptive.Tuning{Mode: new(adaptive.Adaptive)}, 0); err != nil {
+		return err
+	}
+	with, err := p.play(ctx, "With adaptived")
+	if err != nil {
+		return err
+	}
+	return p.compare(without, with)
+}
+
+// player plays the story and describes it.
+type player struct {
+	story  scenario.Scenario
+	target string
+	beat   time.Duration
+	out    io.Writer
+}
+
+// play writes a line each beat, for the calls that ended in it.
+func (p player) play(ctx context.Context, title string) (run loadgen.Run, err error) {
+	calls := p.story.Calls(seed)
+	// It has room for every result, so that a slow terminal holds up no call.
+	results := make(chan loadgen.Result, len(calls))
+	go func() {
+		defer close(results)
+		run, err = loadgen.Watch(ctx, p.target, calls, func(r loadgen.Result) { results <- r })
+	}()
+	p.heading(title)
+	var ended loadgen.Run
+	for beats, ticks := time.Duration(0), time.Tick(p.beat); ; {
+		select {
+		case r, more := <-results:
+			if !more {
+				return run, err
+			}
+			ended = append(ended, r)
+		case <-ticks:
+			if beats++; beats*p.beat <= p.story.Duration() {
+				p.line(beats*p.beat, calls, ended)
+			}
+			ended = ended[:0]
+		}
+	}
+}
+
+type server struct {
+	url  string
+	stop func()
+}
+
+func serve(h http.Handler, address string) (server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return server{}, err
+	}
+	// It counts the connections too, since Close does not wait for their handlers.
+	var serving sync.WaitGroup
+	s := &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
+	s.ConnState = func(_ net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			serving.Add(1)
+		case http.StateClosed:
+			serving.Done()
+		default:
+		}
+	}
+	serving.Go(func() { _ = s.Serve(listener) }) // a failure shows as failed calls
+	return server{url: "http://" + listener.Addr().String() + "/", stop: func() {
+		s.Close()
+		serving.Wait()
+	}}, nil
+}

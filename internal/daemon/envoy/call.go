@@ -1,0 +1,115 @@
+package envoy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/identify"
+)
+
+// call is one message as the limiter sees it. Calls are reused.
+type call struct {
+	message
+	parts []adaptive.Part
+	// whole has the first key, resource and priority that any descriptor gives.
+	whole adaptive.Request
+	// refunds says that a descriptor has is_negative_hits.
+	refunds bool
+}
+
+// empty keeps the slices, but nothing that would keep a large message alive.
+func (c *call) empty() {
+	clear(c.descriptors)
+	clear(c.labels)
+	clear(c.parts)
+	*c = call{message: message{descriptors: c.descriptors[:0], labels: c.labels[:0]}, parts: c.parts[:0]}
+}
+
+// describe gives each descriptor a valid part, except a refund, which no rule may
+// refuse. A call with no descriptors still has the domain's rules to meet.
+func (c *call) describe() {
+	domain := adaptive.Label{Name: "domain", Value: identify.LabelValue(c.domain)}
+	descriptors := c.descriptors
+	if len(descriptors) == 0 {
+		descriptors = []descriptor{{labels: []adaptive.Label{domain}}}
+	}
+	for _, d := range descriptors {
+		d.labels[0] = domain
+		part := adaptive.Part{Request: requestOf(d.labels)}
+		switch c.addToWhole(&part.Request); {
+		case d.negative:
+			c.refunds = true
+			continue
+		case d.hasHits:
+			part.Free, part.Request.Cost = d.hits == 0, int(min(d.hits, adaptive.MaxCost))
+		default:
+			part.Request.Cost = int(min(c.hits, adaptive.MaxCost))
+		}
+		c.parts = append(c.parts, part)
+	}
+}
+
+// results returns a part for each descriptor that was sent. A refund's is empty.
+func (c *call) results() []adaptive.Part {
+	for i, d := range c.descriptors {
+		if d.negative {
+			c.parts = slices.Insert(c.parts, i, adaptive.Part{})
+		}
+	}
+	return c.parts[:c.sent]
+}
+
+func (c *call) addToWhole(r *adaptive.Request) {
+	if c.whole.Key == "" {
+		c.whole.Key = r.Key
+	}
+	if c.whole.Resource == "" {
+		c.whole.Resource, c.whole.Aliases = r.Resource, r.Aliases
+	}
+	if c.whole.Priority == adaptive.Normal {
+		c.whole.Priority = r.Priority
+	}
+}
+
+// requestOf makes the labels fit, and reads the other fields from those that
+// are named for them. As in a rule, the first label of a name counts.
+func requestOf(labels []adaptive.Label) adaptive.Request {
+	var key, address, resource, priority string
+	for i := len(labels) - 1; i > 0; i-- {
+		switch label := labels[i]; label.Name {
+		case "key":
+			key = label.Value
+		case "remote_address":
+			address = label.Value
+		case "resource":
+			resource = label.Value
+		case "priority":
+			priority = label.Value
+		}
+		labels[i] = adaptive.Label{Name: identify.LabelValue(labels[i].Name), Value: identify.LabelValue(labels[i].Value)}
+	}
+	r := adaptive.Request{Labels: labels}
+	if key != "" {
+		r.Key = identify.HeaderKey(key)
+	} else if address != "" {
+		r.Key = identify.AddressKey(address)
+	}
+	if priority != "" {
+		r.Priority = identify.Priority(priority)
+	}
+	r.Resource, r.Aliases = resourceOf(resource)
+	return r
+}
+
+// resourceOf reads a path as the other interfaces do, since Envoy's :path is as
+// the client spelled it, query and all. Any other name stays as it is.
+func resourceOf(value string) (resource string, aliases []string) {
+	if !strings.HasPrefix(value, "/") {
+		return identify.CutResource(value), nil
+	}
+	sent, _, _ := strings.Cut(value, "?")
+	decoded := identify.Unescape(sent)
+	resource = identify.Resource(decoded)
+	return resource, identify.AppendAliases(nil, resource, decoded, sent)
+}

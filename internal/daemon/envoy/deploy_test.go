@@ -1,0 +1,143 @@
+package envoy_test
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	bootstrap "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
+	route "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	hcm "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+func shipped(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile("../../../deploy/envoy/" + name)
+	must(t, err)
+	return string(text)
+}
+
+func asJSON(t *testing.T, text string) []byte {
+	t.Helper()
+	var value any
+	must(t, yaml.Unmarshal([]byte(text), &value))
+	converted, err := json.Marshal(value)
+	must(t, err)
+	return converted
+}
+
+// load merges a message into base, and validates it and each message inside an Any.
+func load(text []byte, base proto.Message) error {
+	read := base.ProtoReflect().New().Interface()
+	if err := protojson.Unmarshal(text, read); err != nil {
+		return err
+	}
+	proto.Merge(base, read)
+	return protorange.Range(base.ProtoReflect(), func(path protopath.Values) error {
+		if last := path.Index(-1); last.Step.Kind() == protopath.RootStep || last.Step.Kind() == protopath.AnyExpandStep {
+			return validate(last.Value.Message())
+		}
+		return nil
+	})
+}
+
+func validate(m protoreflect.Message) error {
+	if v, ok := m.Interface().(interface{ ValidateAll() error }); ok {
+		return v.ValidateAll()
+	}
+	return errors.New(string(m.Descriptor().FullName()) + " has no validation")
+}
+
+func connectionManager(t *testing.T, file string) *hcm.HttpConnectionManager {
+	t.Helper()
+	config, manager := new(bootstrap.Bootstrap), new(hcm.HttpConnectionManager)
+	must(t, load(asJSON(t, shipped(t, file)), config))
+	must(t, config.StaticResources.Listeners[0].FilterChains[0].Filters[0].GetTypedConfig().UnmarshalTo(manager))
+	return manager
+}
+
+func istioHost(t *testing.T) *route.VirtualHost {
+	t.Helper()
+	var filter struct {
+		Spec struct {
+			ConfigPatches []struct {
+				ApplyTo string
+				Patch   struct{ Value json.RawMessage }
+			}
+		}
+	}
+	must(t, json.Unmarshal(asJSON(t, shipped(t, "istio-envoyfilter.yaml")), &filter))
+	host := &route.VirtualHost{Name: "from Istio", Domains: []string{"*"}}
+	targets := map[string]proto.Message{"HTTP_FILTER": new(hcm.HttpFilter), "VIRTUAL_HOST": host}
+	equal(t, "the number of patches", len(filter.Spec.ConfigPatches), len(targets))
+	for _, patch := range filter.Spec.ConfigPatches {
+		must(t, load(patch.Patch.Value, targets[patch.ApplyTo]))
+	}
+	return host
+}
+
+func TestTheEnvoyFilesAreValidAndTrustNoClientsAddress(t *testing.T) {
+	for _, file := range []string{"envoy.yaml", "ext-authz.yaml"} {
+		equal(t, file+": use_remote_address", connectionManager(t, file).UseRemoteAddress.GetValue(), true)
+	}
+}
+
+func TestValidationReachesANestedFilter(t *testing.T) {
+	for mistake, want := range map[string]string{`domain: ""`: "RateLimit.Domain", "realm: edge": "unknown field"} {
+		text := strings.Replace(shipped(t, "envoy.yaml"), "domain: edge", mistake, 1)
+		if err := load(asJSON(t, text), new(bootstrap.Bootstrap)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("with %s the error is %v, want one with %q", mistake, err, want)
+		}
+	}
+}
+
+// descriptorsFor follows a host's actions as Envoy's documentation says.
+func descriptorsFor(host *route.VirtualHost, address string, headers map[string]string) (all []*common.RateLimitDescriptor) {
+	for _, limit := range host.RateLimits {
+		var pairs []string
+		for _, action := range limit.Actions {
+			if action.GetRemoteAddress() != nil {
+				pairs = append(pairs, "remote_address", address)
+			} else if value := headers[action.GetRequestHeaders().GetHeaderName()]; value != "" {
+				pairs = append(pairs, action.GetRequestHeaders().GetDescriptorKey(), value)
+			}
+		}
+		if len(pairs) == 2*len(limit.Actions) {
+			all = append(all, entries(pairs...))
+		}
+	}
+	return all
+}
+
+func TestThePolicyFitsTheDescriptors(t *testing.T) {
+	for _, host := range []*route.VirtualHost{connectionManager(t, "envoy.yaml").GetRouteConfig().VirtualHosts[0], istioHost(t)} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSite(t, shipped(t, "policy.yaml"))
+			get := func(address, path, apiKey string) *rls.RateLimitResponse {
+				return s.ask(descriptorsFor(host, address, map[string]string{":path": path, "x-api-key": apiKey})...)
+			}
+			says(t, get("192.0.2.1", "/", "k"), "OK: OK per-address 199, OK per-api-key 999")
+			says(t, get("192.0.2.1", "/healthz", "k"), "OK: OK, OK")
+			for range 5 {
+				equal(t, "a login", get("192.0.2.1", "/login", "").OverallCode, ok)
+			}
+			says(t, get("192.0.2.1", "/login?again", "k"), "OVER_LIMIT: OVER_LIMIT login 0, OK per-api-key 999")
+			says(t, get("192.0.2.2", "/login", "k"), "OK: OK login 4, OK per-api-key 998")
+		})
+	}
+}

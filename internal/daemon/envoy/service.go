@@ -1,0 +1,83 @@
+package envoy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/identify"
+	"github.com/adaptived/adaptived/internal/seldom"
+)
+
+const (
+	warnEvery = time.Minute
+	// maxStatuses bounds the answer to a call with too many descriptors.
+	maxStatuses = 16 * adaptive.MaxParts
+)
+
+var errRefund = errors.New("is_negative_hits is not supported, so nothing was refunded; remove it from Envoy's rate_limits")
+
+type service struct {
+	limiter *adaptive.Limiter
+	logger  *slog.Logger
+	calls   sync.Pool
+	// warnings has an entry for each complaint.
+	warnings map[error]*seldom.Warning
+}
+
+func newService(l *adaptive.Limiter, logger *slog.Logger) *service {
+	s := &service{limiter: l, logger: logger, warnings: map[error]*seldom.Warning{}}
+	s.calls.New = func() any { return new(call) }
+	for _, err := range []error{errUnreadable, errTooManyDescriptors, errTooManyEntries, errLimitOverride, errRefund} {
+		s.warnings[err] = new(seldom.Warning)
+	}
+	return s
+}
+
+// handle is a [grpc.MethodHandler].
+func (s *service) handle(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC sets the order
+	// Empty knows no field, so it keeps them all as they came.
+	var raw emptypb.Empty
+	if err := decode(&raw); err != nil {
+		return nil, err
+	}
+	return s.decide(ctx, raw.ProtoReflect().GetUnknown()), nil
+}
+
+func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitResponse {
+	c := s.calls.Get().(*call)
+	defer s.calls.Put(c)
+	defer c.empty()
+	if err := c.read(wire); err != nil {
+		return s.decline(c, err)
+	}
+	if c.describe(); c.refunds {
+		s.warn(c, errRefund)
+	}
+	d, err := s.limiter.AllowParts(leavingTimeToAnswer(ctx), c.whole, c.parts)
+	return respond(d, err, c.results())
+}
+
+// decline refuses a call that cannot be decided as asked, unless the mode refuses nothing.
+func (s *service) decline(c *call, why error) *rls.RateLimitResponse {
+	s.warn(c, why)
+	var err error
+	if s.limiter.Mode() != adaptive.Observe {
+		err = fmt.Errorf("%w: %w", adaptive.ErrInvalidRequest, why)
+	}
+	return respond(adaptive.Decision{}, err, make([]adaptive.Part, min(c.sent, maxStatuses)))
+}
+
+func (s *service) warn(c *call, complaint error) {
+	if s.warnings[complaint].Due(warnEvery) {
+		s.logger.Warn("a call from Envoy cannot be served as asked", "domain", identify.LabelValue(c.domain), "error", complaint)
+	}
+}

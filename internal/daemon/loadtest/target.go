@@ -1,0 +1,83 @@
+package loadtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/workload/loadgen"
+)
+
+// httpTarget is the real thing.
+type httpTarget struct {
+	config    Config
+	transport http.RoundTripper
+	progress  *Progress
+}
+
+func (h httpTarget) play(ctx context.Context, rate float64, count int) ([]sample, error) {
+	c := h.config
+	samples := make([]sample, count)
+	return samples, loadgen.Send(ctx, h.transport, loadgen.Load{
+		Request: loadgen.Request{Method: c.Method, URL: c.Target, Header: c.header(), Body: c.Body},
+		Count:   count,
+		Times:   func(i int) (due, timeout time.Duration) { return dueAt(i, rate), c.Timeout },
+		Ended: func(i int, a loadgen.Answer) {
+			samples[i] = sample{latency: a.Latency, lag: a.Lag}
+			samples[i].fate, samples[i].detail = classify(a, c.Timeout)
+			h.progress.count(samples[i].fate)
+		},
+	})
+}
+
+func classify(a loadgen.Answer, timeout time.Duration) (fate, string) {
+	reason := a.Header.Get("Adaptived-Reason")
+	switch {
+	case errors.Is(a.Err, syscall.EMFILE), errors.Is(a.Err, syscall.EADDRNOTAVAIL):
+		return unsent, describeError(a.Err)
+	case a.Err != nil && a.Latency >= timeout:
+		return timedOut, "no answer in time"
+	case a.Err != nil:
+		return broken, describeError(a.Err)
+	case reason == "rule":
+		return overQuota, printable(fmt.Sprintf("%s%.60q", rulePrefix, a.Header.Get("Adaptived-Rule")))
+	case reason == "" && a.Status == http.StatusTooManyRequests:
+		return overQuota, "HTTP 429"
+	// A fallback may come with any status.
+	case reason == "overload", reason == "breaker", a.Status == http.StatusServiceUnavailable:
+		return shed, "HTTP " + strconv.Itoa(a.Status)
+	case a.Status >= http.StatusBadRequest:
+		return failed, "HTTP " + strconv.Itoa(a.Status)
+	case a.Status >= http.StatusMultipleChoices:
+		return succeeded, redirected
+	}
+	return succeeded, ""
+}
+
+// describeError leaves out a connection's ports, so that like errors read alike.
+func describeError(err error) string {
+	if errors.Is(err, io.EOF) {
+		return "the connection was closed with no answer"
+	}
+	if operation, ok := errors.AsType[*net.OpError](err); ok {
+		err = operation.Err
+	}
+	return printable(fmt.Sprintf("%.200s", err))
+}
+
+// printable keeps another program's text from steering a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if strconv.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}

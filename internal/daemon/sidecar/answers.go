@@ -1,0 +1,134 @@
+package sidecar
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/support/roundup"
+)
+
+const (
+	healthy   = `{"status":"ok"}`
+	plainText = "text/plain; charset=utf-8"
+)
+
+// answer starts a JSON answer, and returns it for the body to be added.
+func answer(c *fasthttp.RequestCtx, status int) *fasthttp.Response {
+	answerEmpty(c, status)
+	c.SetContentType("application/json")
+	return &c.Response
+}
+
+func answerEmpty(c *fasthttp.RequestCtx, status int) {
+	c.SetStatusCode(status)
+	c.Response.Header.SetCanonical([]byte("Cache-Control"), []byte("no-store"))
+}
+
+// answerAllowed uses room for its work, and returns it for the next call.
+func answerAllowed(c *fasthttp.RequestCtx, room []byte, v *verdict, leased bool) []byte {
+	room = setQuota(c, room, v)
+	room = append(room[:0], `{"decision":"allow"`...)
+	if leased && v.decision.Exempt() {
+		room = append(room, `,"lease":"`+exemptLease+`"`...)
+	} else if leased {
+		room = append(v.lease.appendTo(append(room, `,"lease":"`...)), '"')
+	}
+	room = append(room, '}')
+	answer(c, http.StatusOK).AppendBody(room)
+	return room
+}
+
+// answerRefusal is 429 whatever the reason, so that a caller can tell a refusal
+// from a failure of the daemon. It treats room as answerAllowed does.
+func answerRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
+	r, room := setRefusal(c, room, v)
+	body := append(append(room[:0], `{"decision":"`...), r.Decision()...)
+	body = append(append(body, `","reason":"`...), r.Reason...)
+	body = appendQuoted(append(body, `","rule":`...), r.Rule)
+	if r.CanRetry() {
+		body = strconv.AppendInt(append(body, `,"retry_after_ms":`...), roundup.To(time.Millisecond, r.RetryAfter), 10)
+	}
+	if fallback := v.decision.Fallback(); r.Degraded && fallback != nil {
+		body = appendFallback(append(body, `,"fallback":`...), fallback)
+	}
+	body = append(body, '}')
+	answer(c, http.StatusTooManyRequests).AppendBody(body)
+	return body
+}
+
+// appendFallback fills in the defaults, so that a caller can send the answer on as it is.
+func appendFallback(body []byte, r *degrade.Response) []byte {
+	body = strconv.AppendInt(append(body, `{"status":`...), int64(cmp.Or(r.Status, http.StatusOK)), 10)
+	body = appendQuoted(append(body, `,"content_type":`...), cmp.Or(r.ContentType, plainText))
+	return append(appendQuoted(append(body, `,"body":`...), r.Body), '}')
+}
+
+func setQuota(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
+	if quota, matched := v.decision.Quota(); matched {
+		room = adaptivehttp.AppendQuotaHeaders(room[:0], quota)
+		setHeaders(c, room)
+	}
+	return room
+}
+
+func setRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) (adaptivehttp.Refusal, []byte) {
+	r := adaptivehttp.RefusalOf(v.decision, v.err)
+	r.Degraded = v.decision.PrefersDegrade()
+	room = r.AppendHeaders(room[:0])
+	setHeaders(c, room)
+	return r, room
+}
+
+func setHeaders(c *fasthttp.RequestCtx, lines []byte) {
+	for line := range bytes.Lines(lines) {
+		name, value, _ := bytes.Cut(line, []byte(":"))
+		c.Response.Header.SetCanonical(name, bytes.TrimSpace(value))
+	}
+}
+
+func answerError(c *fasthttp.RequestCtx, status int, message string) {
+	answer(c, status).AppendBody(errorBody(message))
+}
+
+func answerWrongMethod(c *fasthttp.RequestCtx, allowed string) {
+	c.Response.Header.Set("Allow", allowed)
+	answerError(c, http.StatusMethodNotAllowed, wrongMethod(view(c.Method()), view(c.Path()), allowed))
+}
+
+func wrongMethod(method, path, allowed string) string {
+	return fmt.Sprintf("method is %.20s, and %s takes only %s", method, path, allowed)
+}
+
+func noSuchPath(path, here, elsewhere string) string {
+	return fmt.Sprintf("path %.80q is unknown: this listener serves %s; %s", path, here, elsewhere)
+}
+
+func errorBody(message string) []byte {
+	return append(appendQuoted([]byte(`{"error":`), message), '}')
+}
+
+// appendQuoted writes a JSON string. encoding/json would allocate for each refusal.
+func appendQuoted(body []byte, text string) []byte {
+	body = append(body, '"')
+	for _, r := range text {
+		switch {
+		case r == '"' || r == '\\':
+			body = append(body, '\\', byte(r))
+		case r < ' ':
+			body = hex.AppendEncode(append(body, `\u00`...), []byte{byte(r)})
+		default:
+			body = utf8.AppendRune(body, r)
+		}
+	}
+	return append(body, '"')
+}

@@ -1,0 +1,27 @@
+package gate
+
+import (
+	"time"
+
+	"github.com/adaptived/adaptived/internal/overload/law"
+)
+
+// timings collects the starts and ends of timed calls between ticks.
+type timings struct {
+	last    uint64
+	started []law.Start
+	ended   []law.End
+}
+
+// start returns the call's number, which is never 0.
+func (t *timings) start(now time.Duration, level int) uint64 {
+	t.last++
+	t.started = append(t.started, law.Start{Number: t.last, At: now, Level: level})
+	return t.last
+}
+
+// handOver moves what has been collected into s, and reuses the memory that s held.
+func (t *timings) handOver(s *law.Sample) {
+	s.Started, t.started = t.started, s.Started[:0]
+	s.Ended, t.ended = t.ended, s.Ended[:0]
+}

@@ -1,0 +1,86 @@
+// Command random scores the control law on random scenarios in the simulator,
+// against the best fixed concurrency limit for each phase, chosen with hindsight.
+package main
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/overload/sim"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
+)
+
+// heldOutSeed is the first seed that is only ever reported on. Tune on those below it.
+const heldOutSeed = 2_000_000
+
+func main() {
+	from := flag.Uint64("from", heldOutSeed, "the first seed; tune the law only on seeds below the default")
+	count := flag.Int("count", 1000, "how many scenarios to play")
+	worst := flag.Int("worst", 10, "how many of the worst to list")
+	flag.Parse()
+	if *count < 1 || *worst < 0 || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "random: -count must be at least 1 and -worst at least 0, with no other arguments")
+		os.Exit(2)
+	}
+
+	results := play(*from, *count)
+	slices.SortFunc(results, func(a, b sim.Comparison) int { return cmp.Compare(a.Ratio(), b.Ratio()) })
+	printGroups(results)
+	fmt.Print("\n| seed | scenario | ratio |\n|--:|---|--:|\n")
+	for _, r := range results[:min(*worst, len(results))] {
+		fmt.Printf("| %d | %s | %.2f |\n", r.Seed, r.Scenario.Name, r.Ratio())
+	}
+}
+
+func play(from uint64, count int) []sim.Comparison {
+	results := make([]sim.Comparison, count)
+	var taken atomic.Int64
+	var players sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		players.Go(func() {
+			for i := taken.Add(1) - 1; i < int64(count); i = taken.Add(1) - 1 {
+				results[i] = sim.Compare(from + uint64(i))
+			}
+		})
+	}
+	players.Wait()
+	return results
+}
+
+// printGroups takes the results in order of ratio.
+func printGroups(results []sim.Comparison) {
+	const slow = 500 * time.Millisecond
+	kind := func(service scenario.Service, isSlow bool) func(scenario.Scenario) bool {
+		return func(s scenario.Scenario) bool { return s.Service == service && s.Phases[0].Work > slow == isSlow }
+	}
+	fmt.Print("| scenarios | count | at least 0.95× | under 0.75× | median | worst |\n|---|--:|--:|--:|--:|--:|\n")
+	for _, group := range []struct {
+		name string
+		has  func(scenario.Scenario) bool
+	}{
+		{"all", func(scenario.Scenario) bool { return true }},
+		{"pool, work up to 500 ms", kind(scenario.Pool, false)},
+		{"pool, slower", kind(scenario.Pool, true)},
+		{"thrashing, work up to 500 ms", kind(scenario.Thrashing, false)},
+		{"thrashing, slower", kind(scenario.Thrashing, true)},
+	} {
+		var ratios []float64
+		for _, r := range results {
+			if group.has(r.Scenario) {
+				ratios = append(ratios, r.Ratio())
+			}
+		}
+		if n := len(ratios); n > 0 {
+			short, _ := slices.BinarySearch(ratios, 0.95)
+			bad, _ := slices.BinarySearch(ratios, 0.75)
+			fmt.Printf("| %s | %d | %.1f%% | %d | %.3f | %.2f |\n", group.name, n, 100*float64(n-short)/float64(n), bad, ratios[n/2], ratios[0])
+		}
+	}
+}

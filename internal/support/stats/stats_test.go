@@ -1,0 +1,42 @@
+package stats
+
+import (
+	"strconv"
+	"testing"
+	"time"
+)
+
+func TestADurationAtABoundFallsInThatBucket(t *testing.T) {
+	h := NewHistogram()
+	for _, d := range []time.Duration{0, 100 * time.Microsecond, 101 * time.Microsecond, 70 * time.Second, time.Hour} {
+		h.Add(d)
+	}
+	counts, seconds := h.Read()
+	if counts != [Buckets]uint64{0: 2, 1: 1, Buckets - 2: 1, Buckets - 1: 1} || seconds != 3670.000201 {
+		t.Errorf("counts are %v, and the sum %v", counts, seconds)
+	}
+}
+
+func TestAFrequentNameStandsOutOfAFloodAndFades(t *testing.T) {
+	top := NewTop()
+	const calls = 300_000
+	for i := range calls {
+		name := strconv.Itoa(i)
+		if i%3 == 0 {
+			name = "frequent"
+		}
+		if top.Sampled() {
+			top.Add(name, 4)
+		}
+	}
+	first := top.Most(1)[0]
+	if share := first.Count / calls; first.Name != "freq" || !first.Cut || share < 0.27 || share > 0.4 {
+		t.Errorf("the first is %+v", first)
+	}
+	for range 600 {
+		top.Step()
+	}
+	if most := top.Most(10); len(most) > 0 || top.skip.Load() != 0 {
+		t.Errorf("after ten minutes it has %v, and skips %d", most, top.skip.Load())
+	}
+}
