@@ -140,7 +140,7 @@ func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *pare
 	p := e.pool
 	if p == l.pools.main {
 		p = cmp.Or(way.pool, p)
-		call.Strict, call.Lax = d.mode == Strict && c.mode != Strict, d.mode != Strict && c.mode == Strict
+		call.Strict, call.NotStrict = d.mode == Strict && c.mode != Strict, d.mode != Strict && c.mode == Strict
 	}
 	permitted := e.breakers == nil
 	if parent != nil {
@@ -163,7 +163,7 @@ func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *pare
 	switch {
 	case way.unwatched:
 		if d.permit.Done(Ignored); !d.nested {
-			verdict = p.gate.EnterUnwatched(call)
+			verdict = p.gate.EnterWithoutFeedback(call)
 		}
 	case d.nested:
 		d.pass = p.gate.Nest()

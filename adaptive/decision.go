@@ -59,7 +59,7 @@ type Decision struct {
 	tightest *clause
 	reset    time.Duration
 
-	pass   gate.Pass
+	pass   gate.Permit
 	permit breaker.Permit
 	bill   billRef
 }

@@ -12,7 +12,7 @@ import (
 type parentCall struct {
 	context.Context
 	limiter *Limiter
-	pass    gate.Pass
+	pass    gate.Permit
 	// nested says that the call has no place of its own to pass on.
 	nested bool
 	// breaker is a hash of its name, because keeping the name would move the

@@ -24,7 +24,7 @@ const (
 	DefaultMaxCPU        = law.DefaultMaxCPU
 	DefaultMaxMemory     = law.DefaultMaxMemory
 	DefaultMaxGoroutines = law.DefaultMaxGoroutines
-	DefaultLeaseTimeout  = gate.DefaultForget
+	DefaultLeaseTimeout  = gate.DefaultLeaseTimeout
 	DefaultMaxFallbacks  = 256
 	DefaultMaxKeys       = 1_000_000
 )

@@ -90,11 +90,11 @@ func (ps *pools) addLocked(p *pool, c *config, mode Mode) *pool {
 	start := time.Now()
 	p.observing.Store(mode == Observe)
 	p.gate = gate.New(gate.Config{
-		Law:    c.lawFor(mode),
-		Forget: ps.settings.leaseTimeout,
-		Clock:  func() time.Duration { return time.Since(start) },
-		Wake:   wake,
-		Timed:  ps.latency.Add,
+		Law:          c.lawFor(mode),
+		LeaseTimeout: ps.settings.leaseTimeout,
+		Clock:        func() time.Duration { return time.Since(start) },
+		Wake:         wake,
+		Timed:        ps.latency.Add,
 	})
 	if ps.stopped {
 		p.gate.Stop()

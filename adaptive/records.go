@@ -63,7 +63,7 @@ const (
 
 // records holds what an operator can read of past calls.
 type records struct {
-	turnedAway          [reasons][gate.Fates][priorities]striped.Counter
+	turnedAway          [reasons][gate.Dispositions][priorities]striped.Counter
 	refusedKeys         *stats.Top
 	placeWait, ruleWait *stats.Histogram
 }
@@ -76,7 +76,7 @@ func (rs *records) prepare() {
 // noteRefusal is for the refusals that no gate has counted.
 func (l *Limiter) noteRefusal(why reason, r *Request, d *Decision) {
 	call := gate.Call{Observe: d.mode == Observe, Degrades: d.prefersDegrade}
-	l.records.turnedAway[why][call.Fate()][r.Priority-Low].Inc()
+	l.records.turnedAway[why][call.Disposition()][r.Priority-Low].Inc()
 	l.noteRefusedKey(r.Key)
 }
 
@@ -103,7 +103,7 @@ func (rs *records) describe(s *Status, gates *poolTotals) {
 	}
 	totals := [reasons]*uint64{&s.Calls.Limited, &s.Calls.Shed, &s.Calls.CutOff}
 	for why, reason := range [reasons]string{"rule", "overload", "breaker"} {
-		for how, result := range [gate.Fates]string{"refuse", "degrade", "observe"} {
+		for how, result := range [gate.Dispositions]string{"refuse", "degrade", "observe"} {
 			for i := range priorities {
 				count := rs.turnedAway[why][how][i].Load()
 				if reason == "overload" {

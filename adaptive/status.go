@@ -133,7 +133,7 @@ type Calls struct {
 type poolTotals struct {
 	calls    Calls
 	admitted [priorities]uint64
-	shed     [gate.Fates][priorities]uint64
+	shed     [gate.Dispositions][priorities]uint64
 }
 
 func (t *poolTotals) add(counts gate.Counts) {

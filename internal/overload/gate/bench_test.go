@@ -26,10 +26,10 @@ func BenchmarkCall(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			start := time.Now()
 			g := New(Config{
-				Law:    law.DefaultConfig(),
-				Forget: DefaultForget,
-				Clock:  func() time.Duration { return time.Since(start) },
-				Wake:   func() {},
+				Law:          law.DefaultConfig(),
+				LeaseTimeout: DefaultLeaseTimeout,
+				Clock:        func() time.Duration { return time.Since(start) },
+				Wake:         func() {},
 			})
 			for calls := 1; b.Loop(); calls++ {
 				pass, verdict := g.Enter(Call{})

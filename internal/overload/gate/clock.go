@@ -6,7 +6,7 @@ import (
 )
 
 // shortestPause is well above the longest time between ticks.
-const shortestPause = 3 * restInterval
+const shortestPause = 3 * idleInterval
 
 // clock leaves out the time for which the process was paused. The law would take
 // that for a service that had served nothing, and had kept every call waiting.

@@ -7,8 +7,8 @@
 // of the few that are timed.
 //
 // While they bind, each call has a rank: its priority, and then how much of its
-// share its key has taken (shares). A higher rank is first to get a free place
-// (queue), and may borrow from the rate what lower ones repay (rateLimit).
+// fair share its key has used (shares.go). A higher rank is first to get a free
+// slot (queue.go), and may borrow tokens at the expense of lower ones (rate.go).
 package gate
 
 import (
@@ -22,24 +22,24 @@ import (
 	"github.com/adaptived/adaptived/internal/support/striped"
 )
 
-// DefaultForget is the usual Config.Forget.
-const DefaultForget = 30 * time.Second
+// DefaultLeaseTimeout is the usual Config.LeaseTimeout.
+const DefaultLeaseTimeout = 30 * time.Second
 
 // Config sets up a Gate.
 type Config struct {
 	Law law.Config
-	// Forget is how long a call may hold its place without reporting back.
-	// The place is freed after between once and twice that time.
-	Forget time.Duration
+	// LeaseTimeout is how long a call may hold its slot without reporting back.
+	// The slot is freed after between once and twice that time.
+	LeaseTimeout time.Duration
 	// Clock returns the time since the Gate was made.
 	Clock func() time.Duration
-	// Wake asks for a Tick within TickInterval, after a Tick that asked for a
-	// longer pause. It is called with the Gate locked.
+	// Wake tells the owner that traffic has resumed at an idle Gate, so the next
+	// Tick must come within TickInterval. It is called with the Gate locked.
 	Wake func()
-	// Resolved, if set, hears how each wait ends, in place of Pass.Wait. It is
+	// Resolved, if set, is told how each wait ends, instead of Permit.Wait. It is
 	// called with the Gate locked.
-	Resolved func(p Pass, admitted bool)
-	// Timed, if set, hears the latency of each timed call, during a Tick.
+	Resolved func(p Permit, admitted bool)
+	// Timed, if set, is told the latency of each timed call, during a Tick.
 	Timed func(time.Duration)
 	// Seed picks the hash of keys, for a run that must repeat. 0 draws a secret one.
 	Seed uint64
@@ -54,26 +54,26 @@ type Call struct {
 	Observe bool
 	// Strict holds the call to the limits with no evidence of overload.
 	Strict bool
-	// Lax frees the call from limits that bind only because the law is strict.
-	Lax bool
+	// NotStrict exempts the call from the law's Strict setting.
+	NotStrict bool
 	// Degrades says that the call gets a cheaper answer if it is shed. It only sets
 	// where that is counted.
 	Degrades bool
 }
 
-// Fate is what becomes of a call that is shed.
-type Fate uint8
+// Disposition is what becomes of a call that is shed.
+type Disposition uint8
 
-// The fates.
+// The dispositions.
 const (
-	Refused Fate = iota
+	Refused Disposition = iota
 	Degraded
 	Observed
-	Fates
+	Dispositions
 )
 
-// Fate returns what becomes of c if it is shed.
-func (c *Call) Fate() Fate {
+// Disposition returns what becomes of c if it is shed.
+func (c *Call) Disposition() Disposition {
 	if c.Observe {
 		return Observed
 	} else if c.Degrades {
@@ -90,7 +90,7 @@ const (
 	Admitted Verdict = iota
 	// WouldShed is Admitted, where only Observe kept the call from being shed.
 	WouldShed
-	// Queued asks the caller to call Pass.Wait.
+	// Queued asks the caller to call Permit.Wait.
 	Queued
 	Shed
 )
@@ -98,40 +98,41 @@ const (
 // Gate guards one pool of capacity. It is safe for concurrent use.
 type Gate struct {
 	strictLaw atomic.Bool
-	// placesWanted asks every call that ends to serve the queues.
-	placesWanted atomic.Bool
-	// toTime is how many more calls to time before the next Tick.
-	toTime     atomic.Int32
-	retryAfter atomic.Int64
-	tickDue    atomic.Int64
-	tickets    sync.Pool
-	config     Config
-	clock      clock
-	shares     shares
+	// slotsWanted asks every call that ends to serve the queues.
+	slotsWanted atomic.Bool
+	// callsToTime is how many more calls to time before the next Tick.
+	callsToTime atomic.Int32
+	retryAfter  atomic.Int64
+	tickDue     atomic.Int64
+	callStates  sync.Pool
+	config      Config
+	clock       clock
+	shares      shares
 
-	places    places
-	shed      [Fates][priorities]striped.Counter
-	unwatched [priorities]striped.Counter
+	slots      slots
+	shed       [Dispositions][priorities]striped.Counter
+	noFeedback [priorities]striped.Counter
 
 	mu               sync.Mutex
-	adaptive, strict lane
-	// holders are the ranks that have been given places lately.
-	holders latestRanks
-	timings timings
-	loop    loop
-	// These are the highest counts of admissions reported so far.
+	adaptive, strict mode
+	// admittedRanks holds the ranks of the latest calls to get a slot.
+	admittedRanks latestRanks
+	timings       timings
+	ticks         tickState
+	// These are the highest counts of admissions reported so far, which keep
+	// the reported counts from going down.
 	admitted, admittedNormal uint64
 }
 
-// claim is a call's dealings with the limits.
-type claim struct {
-	lane *lane
-	// caller and rank are set only if the lane binds.
+// admission is what the Gate has decided about a call so far.
+type admission struct {
+	mode *mode
+	// caller and rank are set only if the mode binds.
 	caller caller
 	rank   rank
-	// unwatched marks a call that will not report back.
-	unwatched bool
-	// charged says that the adaptive lane's rate has counted the call.
+	// noFeedback marks a call that will not report back.
+	noFeedback bool
+	// charged says that the call took a token from the adaptive mode's rate limit.
 	charged bool
 }
 
@@ -140,150 +141,152 @@ func New(config Config) *Gate {
 	g := &Gate{config: config, clock: clock{source: config.Clock}}
 	g.shares.seed = cmp.Or(config.Seed, rand.Uint64())
 	g.adaptive.rate, g.strict.rate = newRateLimit(), newRateLimit()
-	g.tickets.New = func() any { return &ticket{gate: g, stripe: g.places.nextStripe()} }
+	g.callStates.New = func() any { return &callState{gate: g, stripe: g.slots.nextStripe()} }
 	g.Tick(nil)
 	return g
 }
 
-// Enter decides on a call that will report back through its Pass.
-func (g *Gate) Enter(c Call) (Pass, Verdict) {
-	l := g.laneOf(&c)
+// Enter decides on a call that will report back through its Permit.
+func (g *Gate) Enter(c Call) (Permit, Verdict) {
+	m := g.modeOf(&c)
 	var who caller
-	if l.binds.Load() {
+	if m.binds.Load() {
 		who = g.shares.callerOf(&c)
-		if !c.Observe && g.isUnder(max(l.queueBar.Load(), g.rateBar(l)), who) {
-			g.shed[c.Fate()][who.priority].Inc()
-			return Pass{}, Shed
+		if !c.Observe && g.isUnder(max(m.queueCutoff.Load(), g.rateCutoff(m)), who) {
+			g.shed[c.Disposition()][who.priority].Inc()
+			return Permit{}, Shed
 		}
-	} else if g.toTime.Load() <= 0 {
-		t := g.tickets.Get().(*ticket)
+	} else if g.callsToTime.Load() <= 0 {
+		t := g.callStates.Get().(*callState)
 		t.take(c.priority())
-		return t.pass(), Admitted
+		return t.permit(), Admitted
 	}
-	return g.enterLocked(g.tickets.Get().(*ticket), &c, l, who)
+	return g.enterLocked(g.callStates.Get().(*callState), &c, m, who)
 }
 
-func (g *Gate) isUnder(bar uint32, who caller) bool {
-	return bar > 0 && uint32(g.shares.rank(who)) < bar
+func (g *Gate) isUnder(cutoff uint32, who caller) bool {
+	return cutoff > 0 && uint32(g.shares.rank(who)) < cutoff
 }
 
-// rateBar returns l's. Only a Tick lowers it, so now and then it checks that
-// ticks still come: a loop held up by a log or a signal must not turn every
-// call away.
-func (g *Gate) rateBar(l *lane) uint32 {
-	bar := l.rateBar.Load()
-	if bar != 0 && rand.Uint32()%16 == 0 && g.tickIsLate(g.clock.peek()) {
-		l.rateBar.Store(0)
+// rateCutoff returns m.rateCutoff. Only a Tick lowers that, so a sample of calls
+// checks that ticks still come: a loop that is blocked on a log or a signal must
+// not get every call shed.
+func (g *Gate) rateCutoff(m *mode) uint32 {
+	cutoff := m.rateCutoff.Load()
+	if cutoff != 0 && rand.Uint32()%16 == 0 && g.tickIsLate(g.clock.peek()) {
+		m.rateCutoff.Store(0)
 		return 0
 	}
-	return bar
+	return cutoff
 }
 
 func (g *Gate) tickIsLate(now time.Duration) bool {
-	return now > time.Duration(g.tickDue.Load())+restAfter
+	return now > time.Duration(g.tickDue.Load())+idleAfter
 }
 
-// claimLocked ranks a call, if l binds. It may have begun to since who was looked up.
-func (g *Gate) claimLocked(c *Call, l *lane, who caller) claim {
-	if l.limits.Cause == law.Open {
-		return claim{lane: l, caller: caller{priority: c.priority()}}
+// newAdmissionLocked ranks a call if m's limits bind. who is unknown if they
+// began to bind after the caller checked.
+func (g *Gate) newAdmissionLocked(c *Call, m *mode, who caller) admission {
+	if m.limits.Cause == law.Open {
+		return admission{mode: m, caller: caller{priority: c.priority()}}
 	}
 	if !who.known {
 		who = g.shares.callerOf(c)
 	}
-	return claim{lane: l, caller: who, rank: g.shares.rank(who)}
+	return admission{mode: m, caller: who, rank: g.shares.rank(who)}
 }
 
-func (g *Gate) enterLocked(t *ticket, c *Call, l *lane, who caller) (Pass, Verdict) {
+func (g *Gate) enterLocked(t *callState, c *Call, m *mode, who caller) (Permit, Verdict) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()
-	t.claim, t.fate = g.claimLocked(c, l, who), c.Fate()
-	now, inFlight := g.clock.nowLocked(), g.places.inFlight()
-	if l.hasRoom(inFlight) && (g.adaptive.queue.occupied|g.strict.queue.occupied)>>t.rank > 1 {
-		// A place has just come free, and a call that outranks this one waits.
+	t.admission, t.disposition = g.newAdmissionLocked(c, m, who), c.Disposition()
+	now, inFlight := g.clock.nowLocked(), g.slots.inFlight()
+	if m.hasRoom(inFlight) && (g.adaptive.queue.occupied|g.strict.queue.occupied)>>t.rank > 1 {
+		// A slot has just come free, and a call that outranks this one waits.
 		g.serveQueuesLocked(now)
-		inFlight = g.places.inFlight()
+		inFlight = g.slots.inFlight()
 	}
-	room := l.hasRoom(inFlight)
+	room := m.hasRoom(inFlight)
 	switch {
-	case room && g.takeRateLocked(&t.claim, now):
+	case room && g.takeRateLocked(&t.admission, now):
 		g.admitLocked(t, now, inFlight)
-		return t.pass(), Admitted
+		return t.permit(), Admitted
 	case c.Observe:
-		g.shed[t.fate][t.caller.priority].Inc()
+		g.shed[t.disposition][t.caller.priority].Inc()
 		g.admitLocked(t, now, inFlight)
-		return t.pass(), WouldShed
-	case !room && t.rank >= l.queue.bar():
+		return t.permit(), WouldShed
+	case !room && t.rank >= m.queue.cutoff():
 		g.enqueueLocked(t, now)
-		return t.pass(), Queued
+		return t.permit(), Queued
 	}
-	g.shed[t.fate][t.caller.priority].Inc()
-	g.tickets.Put(t)
-	return Pass{}, Shed
+	g.shed[t.disposition][t.caller.priority].Inc()
+	g.callStates.Put(t)
+	return Permit{}, Shed
 }
 
-// EnterUnwatched decides on a call that will not report back. It takes no
-// place, counts as a success at once, and is bound only by the brake or by
+// EnterWithoutFeedback decides on a call that will not report back. It takes no
+// slot, counts as a success at once, and is bound only by the brake or by
 // strict mode.
-func (g *Gate) EnterUnwatched(c Call) Verdict {
-	l, refused := g.laneOf(&c), false
-	if l.bindsAll.Load() {
+func (g *Gate) EnterWithoutFeedback(c Call) Verdict {
+	m, refused := g.modeOf(&c), false
+	if m.bindsAll.Load() {
 		who := g.shares.callerOf(&c)
-		refused = g.isUnder(g.rateBar(l), who) || !g.enterUnwatchedLocked(&c, l, who)
-	} else if g.loop.asleep.Load() {
-		refused = !g.enterUnwatchedLocked(&c, l, caller{})
+		refused = g.isUnder(g.rateCutoff(m), who) || !g.enterWithoutFeedbackLocked(&c, m, who)
+	} else if g.ticks.idle.Load() {
+		refused = !g.enterWithoutFeedbackLocked(&c, m, caller{})
 	}
 	verdict := Admitted
 	if refused {
-		g.shed[c.Fate()][c.priority()].Inc()
+		g.shed[c.Disposition()][c.priority()].Inc()
 		if !c.Observe {
 			return Shed
 		}
 		verdict = WouldShed
 	}
-	g.unwatched[c.priority()].Inc()
+	g.noFeedback[c.priority()].Inc()
 	return verdict
 }
 
-func (g *Gate) enterUnwatchedLocked(c *Call, l *lane, who caller) (admitted bool) {
+func (g *Gate) enterWithoutFeedbackLocked(c *Call, m *mode, who caller) (admitted bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()
-	if !l.limits.BindsAll {
+	if !m.limits.BindsAll {
 		return true
 	}
-	claim := g.claimLocked(c, l, who)
-	claim.unwatched = true
-	return g.takeRateLocked(&claim, g.clock.nowLocked())
+	admission := g.newAdmissionLocked(c, m, who)
+	admission.noFeedback = true
+	return g.takeRateLocked(&admission, g.clock.nowLocked())
 }
 
-// Nest returns a Pass for a call made inside one that holds a place. It takes
-// no place and counts for nothing, but is done only once, like any other.
-func (g *Gate) Nest() Pass { return g.tickets.Get().(*ticket).pass() }
+// Nest returns a Permit for a call made inside one that holds a slot. It takes
+// no slot and counts for nothing, but is done only once, like any other.
+func (g *Gate) Nest() Permit { return g.callStates.Get().(*callState).permit() }
 
 // RetryAfter is how long a call that was just shed should stay away.
 func (g *Gate) RetryAfter() time.Duration { return time.Duration(g.retryAfter.Load()) }
 
-// takeRateLocked charges a call to the rates that bind it, and to its key. The
-// adaptive rate is the whole pool's, so it counts strict calls too.
-func (g *Gate) takeRateLocked(c *claim, now time.Duration) bool {
-	if c.lane.limits.Cause == law.Open {
+// takeRateLocked takes a token for a call from each rate limit that binds it, and
+// counts the call against its key's share. The adaptive mode's rate is the whole
+// pool's capacity, so strict calls take from it too.
+func (g *Gate) takeRateLocked(c *admission, now time.Duration) bool {
+	if c.mode.limits.Cause == law.Open {
 		return true
 	}
-	wait, ok := c.lane.rate.take(now, c.rank)
+	wait, ok := c.mode.rate.take(now, c.rank)
 	pool := &g.adaptive
-	pooled := pool.limits.Cause != law.Open && (!c.unwatched || pool.limits.BindsAll)
-	if ok && pooled && c.lane != pool {
+	pooled := pool.limits.Cause != law.Open && (!c.noFeedback || pool.limits.BindsAll)
+	if ok && pooled && c.mode != pool {
 		if wait, ok = pool.rate.take(now, c.rank); !ok {
-			c.lane.rate.refund(now)
+			c.mode.rate.refund(now)
 		}
 	}
 	if !ok {
-		// Tokens that arrive meanwhile are kept for after the next Tick.
+		// The cutoff sheds this rank until the next Tick, even if a token comes sooner.
 		g.retryAfter.Store(int64(wait + TickInterval))
 		if !g.tickIsLate(now) {
-			c.lane.rateBar.Store(max(c.lane.rateBar.Load(), uint32(c.rank)+1))
+			c.mode.rateCutoff.Store(max(c.mode.rateCutoff.Load(), uint32(c.rank)+1))
 		}
 		return false
 	}
@@ -292,15 +295,15 @@ func (g *Gate) takeRateLocked(c *claim, now time.Duration) bool {
 	return true
 }
 
-func (g *Gate) admitLocked(t *ticket, now time.Duration, inFlight int) {
+func (g *Gate) admitLocked(t *callState, now time.Duration, inFlight int) {
 	t.take(t.caller.priority)
 	t.since = now
 	if t.caller.known {
-		g.holders.add(t.rank)
+		g.admittedRanks.add(t.rank)
 	}
-	if g.toTime.Load() > 0 {
-		g.toTime.Add(-1)
-		t.level = inFlight + 1
-		t.timing = g.timings.start(now, t.level)
+	if g.callsToTime.Load() > 0 {
+		g.callsToTime.Add(-1)
+		t.concurrency = inFlight + 1
+		t.timing = g.timings.start(now, t.concurrency)
 	}
 }

@@ -28,27 +28,27 @@ type rig struct {
 func newRig(t testing.TB) *rig {
 	r := &rig{t: t}
 	r.Gate = New(Config{
-		Law:    law.DefaultConfig(),
-		Forget: DefaultForget,
-		Clock:  func() time.Duration { return r.now },
-		Wake:   func() { r.wakes++ },
-		Seed:   1,
+		Law:          law.DefaultConfig(),
+		LeaseTimeout: DefaultLeaseTimeout,
+		Clock:        func() time.Duration { return r.now },
+		Wake:         func() { r.wakes++ },
+		Seed:         1,
 	})
 	return r
 }
 
-// limit applies fixed limits in place of the law's.
+// limit applies fixed limits in slot of the law's.
 func (r *rig) limit(perSecond float64, concurrency int) {
 	limits := law.Limits{Cause: law.Queueing, Threshold: perSecond, Brake: 1, Concurrency: concurrency}
 	r.apply(limits, limits, false)
 }
 
-func (r *rig) enter(want Verdict) Pass {
+func (r *rig) enter(want Verdict) Permit {
 	r.t.Helper()
 	return r.enterAs(Call{}, want)
 }
 
-func (r *rig) enterAs(c Call, want Verdict) Pass {
+func (r *rig) enterAs(c Call, want Verdict) Permit {
 	r.t.Helper()
 	pass, got := r.Enter(c)
 	if got != want {
@@ -61,7 +61,7 @@ func TestAFullQueueShedsUntilACallLeavesIt(t *testing.T) {
 	r := newRig(t)
 	r.limit(1000, 1)
 	held := r.enter(Admitted)
-	var newest Pass
+	var newest Permit
 	for range r.adaptive.queue.capacity {
 		newest = r.enter(Queued)
 	}
@@ -114,10 +114,10 @@ func TestRetryAfterOutlastsATickThatFollowsTheRefusal(t *testing.T) {
 }
 
 func TestARestingGateIsWokenOnceByAnyCall(t *testing.T) {
-	for name, call := range map[string]func(r *rig, running Pass){
-		"Enter":          func(r *rig, _ Pass) { r.Enter(Call{}) },
-		"EnterUnwatched": func(r *rig, _ Pass) { r.EnterUnwatched(Call{}) },
-		"Done":           func(_ *rig, running Pass) { running.Done(Success) },
+	for name, call := range map[string]func(r *rig, running Permit){
+		"Enter":                func(r *rig, _ Permit) { r.Enter(Call{}) },
+		"EnterWithoutFeedback": func(r *rig, _ Permit) { r.EnterWithoutFeedback(Call{}) },
+		"Done":                 func(_ *rig, running Permit) { running.Done(Success) },
 	} {
 		r := newRig(t)
 		running := r.enter(Admitted)
@@ -138,8 +138,8 @@ func TestAdmittedNeverFalls(t *testing.T) {
 	r := newRig(t)
 	pass := r.enter(Admitted)
 	r.Status()
-	// Halfway through Done, the place is free and the outcome not yet counted.
-	pass.ticket.stripe.word.Add(^uint64(0))
+	// Halfway through Done, the slot is free and the outcome not yet counted.
+	pass.callState.stripe.word.Add(^uint64(0))
 	if _, counts := r.Status(); counts.Admitted != 1 {
 		t.Errorf("admitted = %d, want 1", counts.Admitted)
 	}
@@ -151,7 +151,7 @@ func TestALoopThatIsHeldUpDoesNotCloseTheGate(t *testing.T) {
 	for verdict := Admitted; verdict == Admitted; {
 		_, verdict = r.Enter(Call{})
 	}
-	r.now += 2 * restInterval
+	r.now += 2 * idleInterval
 	admitted := 0
 	for range 1000 {
 		r.now += 20 * time.Millisecond

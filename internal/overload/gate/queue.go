@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// queue holds the calls that wait a moment for a place. Without it a small
+// queue holds the calls that wait a moment for a slot. Without it a small
 // limit would stand idle in the gaps between random arrivals.
 //
 // It serves the highest rank first, and within a rank the oldest call, which
@@ -13,7 +13,7 @@ import (
 // lost whatever is done, so its newest go first until none is left, and those
 // that pass hardly wait.
 type queue struct {
-	lines [ranks]line
+	byRank [ranks]rankQueue
 	// occupied has a bit for each rank that waits.
 	occupied uint16
 	length   int
@@ -24,8 +24,8 @@ type queue struct {
 	maxWait  time.Duration
 }
 
-type line struct {
-	oldest, newest *ticket
+type rankQueue struct {
+	oldest, newest *callState
 	overflowing    bool
 }
 
@@ -35,24 +35,24 @@ func (q *queue) full() bool { return q.length > 0 && q.length >= q.capacity }
 func (q *queue) lowest() rank  { return rank(bits.TrailingZeros16(q.occupied)) }
 func (q *queue) highest() rank { return rank(bits.Len16(q.occupied) - 1) }
 
-// bar is the lowest rank that may be pushed.
-func (q *queue) bar() rank {
+// cutoff is the lowest rank that may be pushed.
+func (q *queue) cutoff() rank {
 	if q.full() {
 		return q.lowest() + 1
 	}
 	return 0
 }
 
-// push adds t, which is not under the bar. If the queue was full, it returns
+// push adds t, which is not under the cutoff. If the queue was full, it returns
 // the call that has to make way, still queued.
-func (q *queue) push(t *ticket, now time.Duration) (displaced *ticket) {
+func (q *queue) push(t *callState, now time.Duration) (displaced *callState) {
 	if q.full() {
-		displaced = q.lines[q.lowest()].oldest
+		displaced = q.byRank[q.lowest()].oldest
 	}
 	if t.resolved == nil {
 		t.resolved = make(chan bool, 1)
 	}
-	l := &q.lines[t.rank]
+	l := &q.byRank[t.rank]
 	t.queued, t.since, t.older = true, now, l.newest
 	if l.newest != nil {
 		l.newest.newer = t
@@ -64,14 +64,14 @@ func (q *queue) push(t *ticket, now time.Duration) (displaced *ticket) {
 	q.length++
 	q.pushed++
 	if q.full() {
-		q.lines[q.lowest()].overflowing = true
+		q.byRank[q.lowest()].overflowing = true
 	}
 	return displaced
 }
 
 // next returns the call to serve. It needs one that waits.
-func (q *queue) next() *ticket {
-	l := &q.lines[q.highest()]
+func (q *queue) next() *callState {
+	l := &q.byRank[q.highest()]
 	if l.overflowing {
 		return l.newest
 	}
@@ -80,10 +80,10 @@ func (q *queue) next() *ticket {
 
 // expired returns a call that has waited too long, still queued, or nil.
 // Higher ranks come first.
-func (q *queue) expired(now time.Duration) *ticket {
+func (q *queue) expired(now time.Duration) *callState {
 	for left := q.occupied; left != 0; {
 		r := bits.Len16(left) - 1
-		if l := &q.lines[r]; now-l.oldest.since > q.maxWait {
+		if l := &q.byRank[r]; now-l.oldest.since > q.maxWait {
 			l.overflowing = true
 			return l.oldest
 		}
@@ -92,8 +92,8 @@ func (q *queue) expired(now time.Duration) *ticket {
 	return nil
 }
 
-func (q *queue) remove(t *ticket) {
-	l := &q.lines[t.rank]
+func (q *queue) remove(t *callState) {
+	l := &q.byRank[t.rank]
 	if t.older != nil {
 		t.older.newer = t.newer
 	} else {

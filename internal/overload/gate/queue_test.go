@@ -14,31 +14,31 @@ func TestQueueMatchesASlice(t *testing.T) {
 		q := queue{capacity: 4, maxWait: 50}
 		var (
 			now        time.Duration
-			waiting    []*ticket
+			waiting    []*callState
 			overflowed [ranks]bool
 			pushed     uint64
 		)
-		of := func(r rank) []*ticket {
-			return slices.DeleteFunc(slices.Clone(waiting), func(w *ticket) bool { return w.rank != r })
+		of := func(r rank) []*callState {
+			return slices.DeleteFunc(slices.Clone(waiting), func(w *callState) bool { return w.rank != r })
 		}
-		byRank := func(a, b *ticket) int { return cmp.Compare(a.rank, b.rank) }
-		leave := func(left *ticket) {
+		byRank := func(a, b *callState) int { return cmp.Compare(a.rank, b.rank) }
+		leave := func(left *callState) {
 			if q.remove(left); left.queued || left.older != nil || left.newer != nil {
-				t.Fatal("a ticket that left is still linked")
+				t.Fatal("a call that left is still linked")
 			}
-			waiting = slices.DeleteFunc(waiting, func(w *ticket) bool { return w == left })
+			waiting = slices.DeleteFunc(waiting, func(w *callState) bool { return w == left })
 			overflowed[left.rank] = overflowed[left.rank] && len(of(left.rank)) > 0
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"push": func(t *rapid.T) {
-				w := &ticket{claim: claim{rank: rapid.SampledFrom([]rank{0, 4, ranks - 1}).Draw(t, "rank")}}
-				var least *ticket
+				w := &callState{admission: admission{rank: rapid.SampledFrom([]rank{0, 4, ranks - 1}).Draw(t, "rank")}}
+				var least *callState
 				if len(waiting) >= q.capacity {
 					least = slices.MinFunc(waiting, byRank)
 				}
 				room := least == nil || w.rank > least.rank
-				if w.rank >= q.bar() != room {
-					t.Fatalf("the bar is %d with %d of %d waiting", q.bar(), len(waiting), q.capacity)
+				if w.rank >= q.cutoff() != room {
+					t.Fatalf("the cutoff is %d with %d of %d waiting", q.cutoff(), len(waiting), q.capacity)
 				}
 				if !room {
 					return
@@ -58,8 +58,8 @@ func TestQueueMatchesASlice(t *testing.T) {
 					t.Skip("nobody waits")
 				}
 				want := slices.MaxFunc(waiting, byRank)
-				if line := of(want.rank); overflowed[want.rank] {
-					want = line[len(line)-1]
+				if rankQueue := of(want.rank); overflowed[want.rank] {
+					want = line[len(rankQueue)-1]
 				}
 				if got := q.next(); got != want {
 					t.Fatalf("next is number %d of %d, with overflowed = %v", slices.Index(waiting, got), len(waiting), overflowed)
@@ -87,8 +87,8 @@ func TestQueueMatchesASlice(t *testing.T) {
 			},
 			"resize": func(t *rapid.T) { q.capacity = rapid.IntRange(1, 8).Draw(t, "capacity") },
 			"": func(t *rapid.T) {
-				for r, l := range q.lines {
-					var forward, backward []*ticket
+				for r, l := range q.byRank {
+					var forward, backward []*callState
 					for w := l.oldest; w != nil; w = w.newer {
 						forward = append(forward, w)
 					}

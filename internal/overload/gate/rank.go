@@ -10,30 +10,31 @@ const (
 
 func (c *Call) priority() uint8 { return uint8(min(max(c.Priority, -1), 2) + 1) }
 
-// standing says how much of its share a key has taken.
-type standing uint8
+// shareUse says how much of its fair share a key has used.
+type shareUse uint8
 
 const (
-	atShare standing = iota
+	atShare shareUse = iota
 	nearShare
 	underShare
-	standings
+	shareUses
 )
 
-// rank orders calls by priority, and then by standing. The lowest is shed first.
+// rank orders calls by priority, and then by share used. The lowest is shed first.
 type rank uint8
 
-const ranks = priorities * rank(standings)
+const ranks = priorities * rank(shareUses)
 
-func rankOf(priority uint8, s standing) rank { return rank(priority)*rank(standings) + rank(s) }
+func rankOf(priority uint8, s shareUse) rank { return rank(priority)*rank(shareUses) + rank(s) }
 
-// clearlyBelow bounds the ranks that r beats by more than chance: keys that are
-// alike drift between neighbouring standings.
+// clearlyBelow returns the rank under which calls are less deserving than r by
+// more than chance. Keys with equal traffic drift between neighbouring values of
+// shareUse, so a difference of one step does not count.
 func (r rank) clearlyBelow() rank {
-	if standing(r)%standings == underShare {
+	if shareUse(r)%shareUses == underShare {
 		return r - 1
 	}
-	return r - r%rank(standings)
+	return r - r%rank(shareUses)
 }
 
 // latestRanks holds the last few ranks that it was given.
@@ -47,8 +48,8 @@ func (l *latestRanks) add(r rank) {
 	l.added++
 }
 
-// partBelow is the part of them that is under r, from 0 to 1.
-func (l *latestRanks) partBelow(r rank) float64 {
+// fractionBelow is the fraction of them that is under r.
+func (l *latestRanks) fractionBelow(r rank) float64 {
 	count := 0
 	for _, held := range l.ranks[:min(l.added, uint64(len(l.ranks)))] {
 		if held < r {
@@ -58,11 +59,11 @@ func (l *latestRanks) partBelow(r rank) float64 {
 	return float64(count) / float64(len(l.ranks))
 }
 
-// sightings holds, for each rank, the time until which it counts as present.
-type sightings [ranks]time.Duration
+// activeUntil holds, a time for each rank, until which that rank counts as active.
+type activeUntil [ranks]time.Duration
 
-// below is the number of ranks under r that are present.
-func (s *sightings) below(r rank, now time.Duration) (count int) {
+// below is the number of ranks under r that are active.
+func (s *activeUntil) below(r rank, now time.Duration) (count int) {
 	for _, until := range s[:r] {
 		if now < until {
 			count++

@@ -11,7 +11,7 @@ import (
 )
 
 // fill sends c until it is shed, and returns the passes of those that were not.
-func (r *rig) fill(c Call) (passes []Pass) {
+func (r *rig) fill(c Call) (passes []Permit) {
 	for {
 		pass, verdict := r.Enter(c)
 		if verdict == Shed {
@@ -22,9 +22,9 @@ func (r *rig) fill(c Call) (passes []Pass) {
 }
 
 // verdictOf returns how a wait has ended, or Queued.
-func verdictOf(p Pass) Verdict {
+func verdictOf(p Permit) Verdict {
 	select {
-	case admitted := <-p.ticket.resolved:
+	case admitted := <-p.callState.resolved:
 		if admitted {
 			return Admitted
 		}
@@ -54,12 +54,12 @@ func TestAHigherRankDisplacesAWaiterAndGoesFirst(t *testing.T) {
 	}
 }
 
-func TestAFreedPlaceIsNotTakenFromAHigherRank(t *testing.T) {
+func TestAFreedSlotIsNotTakenFromAHigherRank(t *testing.T) {
 	r := newRig(t)
 	r.limit(1000, 1)
 	held, high := r.enter(Admitted), r.enterAs(Call{Priority: 1}, Queued)
-	// Halfway through Done, the place is free and the queue not yet served.
-	r.places.free(held.ticket.stripe, held.ticket.era, Success)
+	// Halfway through Done, the slot is free and the queue not yet served.
+	r.slots.free(held.callState.stripe, held.callState.epoch, Success)
 	r.enter(Queued)
 	if got := verdictOf(high); got != Admitted {
 		t.Errorf("the high call's verdict is %v", got)
@@ -111,7 +111,7 @@ func TestOneRankAloneBorrowsNothing(t *testing.T) {
 	}
 }
 
-func TestOnlyALimitOnQueueingIsOverdrawn(t *testing.T) {
+func TestOnlyALimitOnQueueingIsExceeded(t *testing.T) {
 	for cause, want := range map[law.Cause]int{law.Queueing: 8, law.MemoryPressure: 4, law.Stalled: 4} {
 		r := newRig(t)
 		limits := law.Limits{Cause: cause, Threshold: 1e6, Brake: 1, Concurrency: 4}
@@ -170,7 +170,7 @@ func TestDecisionsDoNotAllocateNorKeepTheKey(t *testing.T) {
 	key := []byte("flood")
 	if allocations := testing.AllocsPerRun(100, func() {
 		r.Enter(Call{Key: string(key)})
-		r.EnterUnwatched(Call{Key: string(key), Strict: true})
+		r.EnterWithoutFeedback(Call{Key: string(key), Strict: true})
 	}); allocations > 0 {
 		t.Errorf("%v allocations", allocations)
 	}
@@ -182,11 +182,11 @@ func TestCountsByPriority(t *testing.T) {
 	r.enterAs(Call{Priority: -100}, Admitted)
 	r.enterAs(Call{Priority: 100}, Admitted)
 	r.fill(Call{})
-	r.EnterUnwatched(Call{Priority: 1})
+	r.EnterWithoutFeedback(Call{Priority: 1})
 	r.enterAs(Call{Priority: 2}, Queued)
 	r.enterAs(Call{Priority: -1}, Shed)
 	r.enterAs(Call{Priority: -1, Observe: true}, WouldShed)
-	if _, c := r.Status(); c.AdmittedByPriority != [...]uint64{2, 1, 1, 1} || c.ShedByPriority != [Fates][priorities]uint64{Refused: {1, 2}, Observed: {1}} || c.Admitted != 5 || c.Shed != 4 {
+	if _, c := r.Status(); c.AdmittedByPriority != [...]uint64{2, 1, 1, 1} || c.ShedByPriority != [Dispositions][priorities]uint64{Refused: {1, 2}, Observed: {1}} || c.Admitted != 5 || c.Shed != 4 {
 		t.Errorf("the counts are %+v", c)
 	}
 }

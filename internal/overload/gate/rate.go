@@ -11,16 +11,16 @@ import (
 const (
 	// longestRateWait stands in for the wait at a rate too low ever to refill.
 	longestRateWait = 24 * time.Hour
-	// askerMemory is how long a rank's call is remembered.
-	askerMemory = 2 * time.Second
+	// rankMemory is how long a rank's call is remembered.
+	rankMemory = 2 * time.Second
 )
 
 // rateLimit holds admissions to the law's rate. The bucket keeps them smooth
 // within a second; the window keeps the bucket's burst from adding to the total.
 //
 // A call that finds no token may borrow one if lower ranks keep being refused,
-// and the more of them it outranks, the deeper it may go into debt. New tokens
-// pay the debt first, so it is the lower ranks that go without. Tokens held in
+// and the more of them it outranks, the more it may borrow. New tokens repay
+// the loan first, so it is the lower ranks that go without. Tokens held in
 // reserve would do the same, but leave part of every window unused.
 type rateLimit struct {
 	bucket    *limiters.TokenBucket
@@ -28,10 +28,11 @@ type rateLimit struct {
 	perSecond float64
 	extra     int
 
-	// A rank is refused until the time that it was told to come back, and is
-	// insistent if it comes sooner. Any other might not be there to repay a loan.
-	askers, refused, insistent sightings
-	debt                       int
+	// seen has the ranks that called lately, and refused those that were told to
+	// come back later. A rank that comes back sooner is impatient. Only such a rank
+	// is sure to keep calling, and so to bear the cost of a higher rank's loan.
+	seen, refused, impatient activeUntil
+	borrowed                 int
 }
 
 // The limiters refuse only settings out of range, and the law's rates are within it.
@@ -50,46 +51,46 @@ func (r *rateLimit) tune(now time.Duration, perSecond float64, extra int) {
 	calls := func(n float64) int { return int(min(math.Ceil(n)+float64(extra), law.MaxRate)) }
 	saved := perSecond / 10
 	if extra == 0 {
-		// Only the rate protects the service, and a burst is that much queue.
+		// No concurrency limit backs up the rate, so a whole burst would queue in the service.
 		saved = perSecond / 25
 	}
 	_ = r.bucket.SetRateAt(instant(now), perSecond, calls(max(min(perSecond, 10), saved)))
 	_ = r.window.SetLimit(calls(perSecond))
 }
 
-func (r *rateLimit) take(now time.Duration, asker rank) (wait time.Duration, ok bool) {
-	r.askers[asker] = now + askerMemory
+func (r *rateLimit) take(now time.Duration, from rank) (wait time.Duration, ok bool) {
+	r.seen[from] = now + rankMemory
 	r.repay(now)
 	if wait, ok = r.takeToken(now); ok {
 		return 0, true
 	}
-	if r.debt < r.credit(now, asker) {
-		r.debt++
+	if r.borrowed < r.credit(now, from) {
+		r.borrowed++
 		return 0, true
 	}
-	if r.debt > 0 {
-		wait += time.Duration(min(float64(r.debt)/r.perSecond, longestRateWait.Seconds()) * float64(time.Second))
+	if r.borrowed > 0 {
+		wait += time.Duration(min(float64(r.borrowed)/r.perSecond, longestRateWait.Seconds()) * float64(time.Second))
 	}
-	if now < r.refused[asker] {
-		r.insistent[asker] = now + askerMemory
+	if now < r.refused[from] {
+		r.impatient[from] = now + rankMemory
 	}
-	r.refused[asker] = now + wait + TickInterval
+	r.refused[from] = now + wait + TickInterval
 	return wait, false
 }
 
-// credit is the debt that a rank may run up. The most covers the tenth of a
-// second for which the window can close, and the chance crowding of arrivals.
-func (r *rateLimit) credit(now time.Duration, asker rank) int {
-	outranked := r.insistent.below(asker, now)
+// credit is how many tokens a rank may borrow. The largest credit covers the tenth
+// of a second for which the window can be full, and random bunching of arrivals.
+func (r *rateLimit) credit(now time.Duration, from rank) int {
+	outranked := r.impatient.below(from, now)
 	if outranked == 0 {
 		return 0
 	}
 	most := r.perSecond/8 + min(r.perSecond, 16)
-	return int(math.Ceil(most * float64(outranked) / float64(r.askers.below(ranks, now)-1)))
+	return int(math.Ceil(most * float64(outranked) / float64(r.seen.below(ranks, now)-1)))
 }
 
 func (r *rateLimit) repay(now time.Duration) {
-	for ; r.debt > 0; r.debt-- {
+	for ; r.borrowed > 0; r.borrowed-- {
 		if _, ok := r.takeToken(now); !ok {
 			return
 		}
@@ -112,8 +113,8 @@ func (r *rateLimit) takeToken(now time.Duration) (wait time.Duration, ok bool) {
 }
 
 func (r *rateLimit) refund(takenAt time.Duration) {
-	if r.debt > 0 {
-		r.debt--
+	if r.borrowed > 0 {
+		r.borrowed--
 		return
 	}
 	r.bucket.RefundAt(instant(takenAt), 1)

@@ -32,7 +32,7 @@ type shareTable struct {
 	floor atomic.Int64
 	cells [1 << cellBits]struct {
 		step atomic.Int64
-		// Calls that wait count too, or a flood would fill the queue on its old standing.
+		// Calls that wait count too, or a flood would fill the queue at the rank that it had before.
 		waiting atomic.Int64
 	}
 }

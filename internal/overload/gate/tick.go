@@ -10,40 +10,41 @@ import (
 const (
 	// TickInterval is the time between ticks under traffic.
 	TickInterval = 10 * time.Millisecond
-	// After restAfter with no traffic, ticks are restInterval apart until the next call.
-	restAfter    = 100 * time.Millisecond
-	restInterval = time.Second
+	// After idleAfter with no traffic, ticks are idleInterval apart until the next call.
+	idleAfter    = 100 * time.Millisecond
+	idleInterval = time.Second
 
-	// A place may come free at any moment, but a retry at once would add to the overload.
+	// A slot may come free at any moment, but a retry at once would add to the overload.
 	overloadRetryAfter = time.Second
 )
 
-// loop is what Tick keeps between steps of the law.
-type loop struct {
+// tickState is what Tick keeps between steps of the law.
+type tickState struct {
 	law        law.Law
 	sample     law.Sample
 	last       Counts
 	waited     uint64
 	lastActive time.Duration
-	eraStart   time.Duration
-	asleep     atomic.Bool
+	epochStart time.Duration
+	idle       atomic.Bool
 }
 
-// Counts are a Gate's totals. Admitted and Succeeded include Unwatched.
+// Counts are a Gate's totals. Admitted and Succeeded include the calls
+// without feedback.
 type Counts struct {
 	InFlight                   int
-	Admitted, Unwatched, Shed  uint64
+	Admitted, NoFeedback, Shed uint64
 	Succeeded, Failed, Ignored uint64
 	// These split Admitted and Shed. The index is the priority plus one.
 	AdmittedByPriority [priorities]uint64
-	ShedByPriority     [Fates][priorities]uint64
+	ShedByPriority     [Dispositions][priorities]uint64
 }
 
-// Status returns the limits in force, in the mode of the law, and the totals so far.
+// Status returns the limits in force, for calls in the law's own mode, and the totals so far.
 func (g *Gate) Status() (law.Limits, Counts) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.laneOf(&Call{}).limits, g.countsLocked()
+	return g.modeOf(&Call{}).limits, g.countsLocked()
 }
 
 // SetLaw changes the law's settings from the next Tick on.
@@ -54,29 +55,29 @@ func (g *Gate) SetLaw(config law.Config) {
 	g.wakeLocked()
 }
 
-// InFlight is the number of calls that hold a place.
-func (g *Gate) InFlight() int { return g.places.inFlight() }
+// InFlight is the number of calls that hold a slot.
+func (g *Gate) InFlight() int { return g.slots.inFlight() }
 
 func (g *Gate) countsLocked() Counts {
-	ended := g.places.ended()
-	c := Counts{InFlight: g.places.inFlight(), Failed: ended[Failure], Ignored: ended[Ignored]}
+	ended := g.slots.ended()
+	c := Counts{InFlight: g.slots.inFlight(), Failed: ended[Failure], Ignored: ended[Ignored]}
 	for p := range priorities {
-		for fate := range Fates {
-			c.ShedByPriority[fate][p] = g.shed[fate][p].Load()
-			c.Shed += c.ShedByPriority[fate][p]
+		for disposition := range Dispositions {
+			c.ShedByPriority[disposition][p] = g.shed[disposition][p].Load()
+			c.Shed += c.ShedByPriority[disposition][p]
 		}
-		c.AdmittedByPriority[p] = g.unwatched[p].Load()
-		c.Unwatched += c.AdmittedByPriority[p]
+		c.AdmittedByPriority[p] = g.noFeedback[p].Load()
+		c.NoFeedback += c.AdmittedByPriority[p]
 	}
-	c.Succeeded = ended[Success] + c.Unwatched
+	c.Succeeded = ended[Success] + c.NoFeedback
 	// Admissions are not counted, to spare each call an atomic add. The sum can
 	// miss the calls that end while it is taken, but never goes back.
-	g.admitted = max(g.admitted, c.Succeeded+c.Failed+c.Ignored+uint64(c.InFlight)+uint64(g.places.missing.Load()))
+	g.admitted = max(g.admitted, c.Succeeded+c.Failed+c.Ignored+uint64(c.InFlight)+uint64(g.slots.missing.Load()))
 	c.Admitted = g.admitted
 	var others uint64
 	for p := range priorities {
 		if p != normalPriority {
-			c.AdmittedByPriority[p] += g.places.admitted(p)
+			c.AdmittedByPriority[p] += g.slots.admitted(p)
 			others += c.AdmittedByPriority[p]
 		}
 	}
@@ -91,30 +92,30 @@ func (g *Gate) countsLocked() Counts {
 func (g *Gate) Tick(load *law.Load) time.Duration {
 	config := g.takeSample(load)
 	if timed := g.config.Timed; timed != nil {
-		for _, call := range g.loop.sample.Ended {
+		for _, call := range g.ticks.sample.Ended {
 			timed(call.Latency)
 		}
 	}
 	// The law may take a fraction of a millisecond, so calls go on meanwhile.
-	g.loop.law.Step(config, g.loop.sample)
-	adaptive, strict := g.loop.law.InEachMode()
+	g.ticks.law.Step(config, g.ticks.sample)
+	adaptive, strict := g.ticks.law.InEachMode()
 	return g.apply(adaptive, strict, config.Strict)
 }
 
 func (g *Gate) takeSample(load *law.Load) law.Config {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now, l, s := g.clock.nowLocked(), &g.loop, &g.loop.sample
-	if now-l.eraStart >= max(g.config.Forget, 10*g.adaptive.limits.NoLoad) {
-		l.eraStart = now
-		g.places.nextEra()
+	now, l, s := g.clock.nowLocked(), &g.ticks, &g.ticks.sample
+	if now-l.epochStart >= max(g.config.LeaseTimeout, 10*g.adaptive.limits.NoLoad) {
+		l.epochStart = now
+		g.slots.nextEpoch()
 	}
 	counts := g.countsLocked()
 	s.Now, s.InFlight, s.Load = now, counts.InFlight, load
-	s.Missing = int(g.places.missing.Load())
+	s.Missing = int(g.slots.missing.Load())
 	s.Admitted = int(counts.Admitted - l.last.Admitted)
 	s.Succeeded = int(counts.Succeeded - l.last.Succeeded)
-	s.Unwatched = int(counts.Unwatched - l.last.Unwatched)
+	s.Unwatched = int(counts.NoFeedback - l.last.NoFeedback)
 	waited := g.adaptive.queue.pushed + g.strict.queue.pushed
 	s.Shed = int(counts.Shed - l.last.Shed)
 	s.Held = s.Shed + int(waited-l.waited)
@@ -132,12 +133,12 @@ func (g *Gate) apply(adaptive, strict law.Limits, strictLaw bool) (next time.Dur
 	now := g.clock.nowLocked()
 	g.strictLaw.Store(strictLaw)
 	g.applyLocked(now, adaptive, strict)
-	g.toTime.Store(int32(adaptive.TimeCalls))
-	rests := now-g.loop.lastActive >= restAfter && g.waitingLocked() == 0
-	if next = TickInterval; rests {
-		next = restInterval
+	g.callsToTime.Store(int32(adaptive.TimeCalls))
+	idle := now-g.ticks.lastActive >= idleAfter && g.waitingLocked() == 0
+	if next = TickInterval; idle {
+		next = idleInterval
 	}
-	g.loop.asleep.Store(rests)
+	g.ticks.idle.Store(idle)
 	g.tickDue.Store(int64(now + next))
 	return next
 }
@@ -154,16 +155,16 @@ func (g *Gate) applyLocked(now time.Duration, adaptive, strict law.Limits) {
 func (g *Gate) Stop() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	open := g.laneOf(&Call{}).limits
+	open := g.modeOf(&Call{}).limits
 	open.Cause, open.Concurrency, open.BindsAll = law.Open, 0, false
 	g.applyLocked(g.clock.nowLocked(), open, open)
-	g.toTime.Store(0)
-	g.loop.asleep.Store(false)
+	g.callsToTime.Store(0)
+	g.ticks.idle.Store(false)
 }
 
 func (g *Gate) wakeLocked() {
-	if g.loop.asleep.Load() {
-		g.loop.asleep.Store(false)
+	if g.ticks.idle.Load() {
+		g.ticks.idle.Store(false)
 		g.config.Wake()
 	}
 }

@@ -9,27 +9,27 @@ import (
 
 func (g *Gate) waitingLocked() int { return g.adaptive.queue.length + g.strict.queue.length }
 
-func (g *Gate) enqueueLocked(t *ticket, now time.Duration) {
+func (g *Gate) enqueueLocked(t *callState, now time.Duration) {
 	g.shares.addWaiting(t.caller, 1)
-	if displaced := t.lane.queue.push(t, now); displaced != nil {
+	if displaced := t.mode.queue.push(t, now); displaced != nil {
 		g.resolveLocked(displaced, false)
 	}
 	g.publishQueuesLocked()
 }
 
-func (g *Gate) dequeueLocked(t *ticket) {
-	t.lane.queue.remove(t)
+func (g *Gate) dequeueLocked(t *callState) {
+	t.mode.queue.remove(t)
 	g.shares.addWaiting(t.caller, -1)
 }
 
 // serveQueuesLocked ends the waits that have lasted too long, and gives the
-// free places to the other calls.
+// free slots to the other calls.
 func (g *Gate) serveQueuesLocked(now time.Duration) {
 	if g.waitingLocked() > 0 {
-		inFlight := g.places.inFlight()
-		for _, l := range g.lanes() {
-			for t := l.queue.expired(now); t != nil; t = l.queue.expired(now) {
-				admitted := g.mayOverdrawLocked(t, inFlight) && g.takeRateLocked(&t.claim, now)
+		inFlight := g.slots.inFlight()
+		for _, m := range g.modes() {
+			for t := m.queue.expired(now); t != nil; t = m.queue.expired(now) {
+				admitted := g.mayExceedLimitLocked(t, inFlight) && g.takeRateLocked(&t.admission, now)
 				if admitted {
 					g.admitLocked(t, now, inFlight)
 					inFlight++
@@ -37,30 +37,30 @@ func (g *Gate) serveQueuesLocked(now time.Duration) {
 				g.resolveLocked(t, admitted)
 			}
 		}
-		g.fillPlacesLocked(now, inFlight)
+		g.fillSlotsLocked(now, inFlight)
 	}
 	g.publishQueuesLocked()
 }
 
-// mayOverdrawLocked reports whether a call that has waited in vain may go over
-// the limit. Where calls are slow or places few, none may come free in time,
-// though lesser calls hold them. Those repay the place, since no other call
-// enters until the level is back under the limit. So they must be getting a
-// fair part of the places, or the overdraft would just be a higher limit. Only a
-// limit that guards latency is overdrawn: one for memory or a stall is firm.
-func (g *Gate) mayOverdrawLocked(t *ticket, inFlight int) bool {
-	limits := &t.lane.limits
-	overdraft := int(2 * math.Sqrt(float64(limits.Concurrency)))
-	return limits.Cause == law.Queueing && limits.Brake == 1 && inFlight < limits.Concurrency+overdraft &&
-		g.holders.partBelow(t.rank.clearlyBelow()) >= 0.2
+// mayExceedLimitLocked reports whether a call whose wait has timed out may go over
+// the concurrency limit. Where calls are slow or slots few, none may come free in
+// time although lower ranks hold them. The excess is temporary, since no other
+// call enters until concurrency is back under the limit. It is allowed only while
+// lower ranks get a fifth of the slots, or it would just be a higher limit; and
+// only for a limit that guards latency, never one for memory or a stall.
+func (g *Gate) mayExceedLimitLocked(t *callState, inFlight int) bool {
+	limits := &t.mode.limits
+	excess := int(2 * math.Sqrt(float64(limits.Concurrency)))
+	return limits.Cause == law.Queueing && limits.Brake == 1 && inFlight < limits.Concurrency+excess &&
+		g.admittedRanks.fractionBelow(t.rank.clearlyBelow()) >= 0.2
 }
 
-func (g *Gate) fillPlacesLocked(now time.Duration, inFlight int) {
-	for open := g.lanes(); ; {
-		var best *ticket
-		for _, l := range open {
-			if l != nil && l.queue.length > 0 && l.hasRoom(inFlight) {
-				if t := l.queue.next(); best == nil || t.goesBefore(best) {
+func (g *Gate) fillSlotsLocked(now time.Duration, inFlight int) {
+	for open := g.modes(); ; {
+		var best *callState
+		for _, m := range open {
+			if m != nil && m.queue.length > 0 && m.hasRoom(inFlight) {
+				if t := m.queue.next(); best == nil || t.goesBefore(best) {
 					best = t
 				}
 			}
@@ -68,11 +68,11 @@ func (g *Gate) fillPlacesLocked(now time.Duration, inFlight int) {
 		switch {
 		case best == nil:
 			return
-		case g.takeRateLocked(&best.claim, now):
+		case g.takeRateLocked(&best.admission, now):
 			g.admitLocked(best, now, inFlight)
 			g.resolveLocked(best, true)
 			inFlight++
-		case best.lane == open[0]:
+		case best.mode == open[0]:
 			open[0] = nil
 		default:
 			open[1] = nil
@@ -80,36 +80,36 @@ func (g *Gate) fillPlacesLocked(now time.Duration, inFlight int) {
 	}
 }
 
-// goesBefore orders the next calls of two lanes as one queue would.
-func (t *ticket) goesBefore(other *ticket) bool {
+// goesBefore orders the next calls of two modes as one queue would.
+func (t *callState) goesBefore(other *callState) bool {
 	switch {
 	case t.rank != other.rank:
 		return t.rank > other.rank
-	case t.lane.queue.lines[t.rank].overflowing || other.lane.queue.lines[t.rank].overflowing:
+	case t.mode.queue.byRank[t.rank].overflowing || other.mode.queue.byRank[t.rank].overflowing:
 		return t.since > other.since
 	}
 	return t.since < other.since
 }
 
 // resolveLocked ends t's wait. From then on t is its caller's again.
-func (g *Gate) resolveLocked(t *ticket, admitted bool) {
+func (g *Gate) resolveLocked(t *callState, admitted bool) {
 	if g.dequeueLocked(t); !admitted {
-		g.shed[t.fate][t.caller.priority].Inc()
+		g.shed[t.disposition][t.caller.priority].Inc()
 	}
 	if g.config.Resolved != nil {
-		g.config.Resolved(t.pass(), admitted)
+		g.config.Resolved(t.permit(), admitted)
 		return
 	}
 	t.resolved <- admitted
 }
 
 func (g *Gate) publishQueuesLocked() {
-	for _, l := range g.lanes() {
-		if bar := uint32(l.queue.bar()); bar != l.queueBar.Load() {
-			l.queueBar.Store(bar)
+	for _, m := range g.modes() {
+		if cutoff := uint32(m.queue.cutoff()); cutoff != m.queueCutoff.Load() {
+			m.queueCutoff.Store(cutoff)
 		}
 	}
-	if wanted := g.laneOf(&Call{}).binds.Load() || g.waitingLocked() > 0; wanted != g.placesWanted.Load() {
-		g.placesWanted.Store(wanted)
+	if wanted := g.modeOf(&Call{}).binds.Load() || g.waitingLocked() > 0; wanted != g.slotsWanted.Load() {
+		g.slotsWanted.Store(wanted)
 	}
 }

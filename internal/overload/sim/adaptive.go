@@ -16,21 +16,21 @@ func Adaptive(s scenario.Scenario, calls []scenario.Call, watcher Watcher) *scen
 // Setup is how a gate is set and called.
 type Setup struct {
 	Law law.Config
-	// Unwatched makes calls that do not report back.
-	Unwatched bool
+	// NoFeedback makes calls that do not report back.
+	NoFeedback bool
 }
 
 // Gated plays calls through a gate.
 func Gated(s scenario.Scenario, calls []scenario.Call, setup Setup, watcher Watcher) *scenario.Score {
 	w := newRun(s, calls)
-	a := &adaptive{run: w, unwatched: setup.Unwatched, queued: map[gate.Pass]*request{}}
+	a := &adaptive{run: w, noFeedback: setup.NoFeedback, queued: map[gate.Permit]*request{}}
 	a.gate = gate.New(gate.Config{
-		Law:      setup.Law,
-		Seed:     1,
-		Forget:   gate.DefaultForget,
-		Clock:    func() time.Duration { return w.now },
-		Wake:     func() { w.nextTick = min(w.nextTick, w.now+gate.TickInterval) },
-		Resolved: a.resolved,
+		Law:          setup.Law,
+		Seed:         1,
+		LeaseTimeout: gate.DefaultLeaseTimeout,
+		Clock:        func() time.Duration { return w.now },
+		Wake:         func() { w.nextTick = min(w.nextTick, w.now+gate.TickInterval) },
+		Resolved:     a.resolved,
 	})
 	w.limiter, w.watcher, w.nextTick = a, watcher, 0
 	return w.play(calls)
@@ -38,23 +38,23 @@ func Gated(s scenario.Scenario, calls []scenario.Call, setup Setup, watcher Watc
 
 type adaptive struct {
 	*run
-	gate      *gate.Gate
-	unwatched bool
-	queued    map[gate.Pass]*request
+	gate       *gate.Gate
+	noFeedback bool
+	queued     map[gate.Permit]*request
 	// shed holds the passes to give back once the gate is unlocked.
-	shed []gate.Pass
+	shed []gate.Permit
 }
 
 func (a *adaptive) arrive(r *request) {
 	var verdict gate.Verdict
-	if call := (gate.Call{Key: r.KeyText(), Priority: r.Priority}); a.unwatched {
-		verdict = a.gate.EnterUnwatched(call)
+	if call := (gate.Call{Key: r.KeyText(), Priority: r.Priority}); a.noFeedback {
+		verdict = a.gate.EnterWithoutFeedback(call)
 	} else {
-		r.pass, verdict = a.gate.Enter(call)
+		r.permit, verdict = a.gate.Enter(call)
 	}
 	switch verdict {
 	case gate.Queued:
-		a.queued[r.pass] = r
+		a.queued[r.permit] = r
 	case gate.Shed:
 		a.refuse(r)
 	default:
@@ -62,23 +62,23 @@ func (a *adaptive) arrive(r *request) {
 	}
 }
 
-func (a *adaptive) resolved(pass gate.Pass, admitted bool) {
-	r := a.queued[pass]
-	delete(a.queued, pass)
+func (a *adaptive) resolved(permit gate.Permit, admitted bool) {
+	r := a.queued[permit]
+	delete(a.queued, permit)
 	if admitted {
 		a.serve(r)
 	} else {
-		a.shed = append(a.shed, pass)
+		a.shed = append(a.shed, permit)
 		a.refuse(r)
 	}
 }
 
-func (a *adaptive) done(r *request, outcome gate.Outcome) { r.pass.Done(outcome) }
+func (a *adaptive) done(r *request, outcome gate.Outcome) { r.permit.Done(outcome) }
 
 func (a *adaptive) tick() {
 	a.nextTick = a.now + a.gate.Tick(nil)
-	for _, pass := range a.shed {
-		pass.Done(gate.Ignored)
+	for _, permit := range a.shed {
+		permit.Done(gate.Ignored)
 	}
 	a.shed = a.shed[:0]
 	if a.watcher.Ticked != nil {

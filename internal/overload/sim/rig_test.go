@@ -22,14 +22,14 @@ type rig struct {
 	// serve says how a call that is admitted now will end.
 	serve   func() (time.Duration, gate.Outcome)
 	running []runningCall
-	ready   []gate.Pass
+	ready   []gate.Permit
 	waiting int
 
 	succeeded, waited, shed int
 }
 
 type runningCall struct {
-	pass    gate.Pass
+	pass    gate.Permit
 	ends    time.Duration
 	outcome gate.Outcome
 }
@@ -37,11 +37,11 @@ type runningCall struct {
 func newRig() *rig {
 	r := &rig{}
 	r.Gate = gate.New(gate.Config{
-		Law:    law.DefaultConfig(),
-		Forget: gate.DefaultForget,
-		Clock:  func() time.Duration { return r.now },
-		Wake:   func() {},
-		Resolved: func(p gate.Pass, admitted bool) {
+		Law:          law.DefaultConfig(),
+		LeaseTimeout: gate.DefaultLeaseTimeout,
+		Clock:        func() time.Duration { return r.now },
+		Wake:         func() {},
+		Resolved: func(p gate.Permit, admitted bool) {
 			if r.waiting--; admitted {
 				r.ready = append(r.ready, p)
 			} else {

@@ -71,10 +71,10 @@ func TestWhoIsShed(t *testing.T) {
 		"twenty keys alike":      {{Weight: 1, Keys: 10}, {Weight: 1, Keys: 10}},
 		"a million keys alike":   {{Weight: 1, Keys: 5e5}, {Weight: 1, Keys: 5e5}},
 	}
-	held := func(perSecond float64, unwatched bool) sim.Setup {
+	held := func(perSecond float64, noFeedback bool) sim.Setup {
 		config := law.DefaultConfig()
 		config.Strict, config.MinQPS, config.MaxQPS = true, perSecond, perSecond
-		return sim.Setup{Law: config, Unwatched: unwatched}
+		return sim.Setup{Law: config, NoFeedback: noFeedback}
 	}
 	usual := sim.Setup{Law: law.DefaultConfig()}
 	for _, limit := range []struct {

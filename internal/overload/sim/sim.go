@@ -39,7 +39,7 @@ type Watcher struct {
 type request struct {
 	scenario.Call
 	retries int
-	pass    gate.Pass
+	permit  gate.Permit
 	// waiting is set while it is in a pool's queue.
 	waiting bool
 	// id tells a request from an earlier one that had the same memory.

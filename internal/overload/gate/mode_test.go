@@ -14,14 +14,14 @@ func strictLaw() law.Config {
 }
 
 // offer sends 100 calls of each kind at once, and returns how many of each pass.
-func (r *rig) offer(unwatched bool, kinds ...Call) []int {
+func (r *rig) offer(noFeedback bool, kinds ...Call) []int {
 	passed := make([]int, len(kinds))
 	for range 100 {
 		for i, c := range kinds {
-			var pass Pass
+			var pass Permit
 			var verdict Verdict
-			if unwatched {
-				verdict = r.EnterUnwatched(c)
+			if noFeedback {
+				verdict = r.EnterWithoutFeedback(c)
 			} else {
 				pass, verdict = r.Enter(c)
 			}
@@ -34,19 +34,19 @@ func (r *rig) offer(unwatched bool, kinds ...Call) []int {
 }
 
 func TestStrictAndOtherCallsShareAGate(t *testing.T) {
-	for _, unwatched := range []bool{false, true} {
+	for _, noFeedback := range []bool{false, true} {
 		for name, test := range map[string]struct {
 			law           law.Config
 			strict, other Call
 		}{
 			"adaptive law": {law.DefaultConfig(), Call{Strict: true}, Call{}},
-			"strict law":   {strictLaw(), Call{}, Call{Lax: true}},
+			"strict law":   {strictLaw(), Call{}, Call{NotStrict: true}},
 		} {
 			r := newRig(t)
 			r.SetLaw(test.law)
 			r.Tick(nil)
-			if passed := r.offer(unwatched, test.strict, test.other); passed[0] != law.DefaultMinQPS || passed[1] != 100 {
-				t.Errorf("%s, unwatched %v: %d strict calls passed and %d others, want 10 and 100", name, unwatched, passed[0], passed[1])
+			if passed := r.offer(noFeedback, test.strict, test.other); passed[0] != law.DefaultMinQPS || passed[1] != 100 {
+				t.Errorf("%s, noFeedback %v: %d strict calls passed and %d others, want 10 and 100", name, noFeedback, passed[0], passed[1])
 			}
 		}
 	}
@@ -68,10 +68,10 @@ func TestTheLawMayTurnStrictAndBack(t *testing.T) {
 	}
 }
 
-func TestAStrictCallWaitsForPlacesThatOthersHold(t *testing.T) {
+func TestAStrictCallWaitsForSlotsThatOthersHold(t *testing.T) {
 	r := newRig(t)
 	r.apply(law.Limits{Threshold: 1000, Brake: 1}, law.Limits{Cause: law.Strict, Threshold: 1000, Brake: 1, Concurrency: 2}, false)
-	others := []Pass{r.enter(Admitted), r.enter(Admitted)}
+	others := []Permit{r.enter(Admitted), r.enter(Admitted)}
 	strict := r.fill(Call{Strict: true})
 	others = append(others, r.enter(Admitted))
 	for i, want := range []Verdict{Queued, Admitted} {
@@ -101,7 +101,7 @@ func TestOnlyStrictCallsFeelABrakeWithoutProof(t *testing.T) {
 		r.now += 100 * time.Millisecond
 		r.Tick(&hot)
 	}
-	if passed := r.offer(true, Call{}, Call{Lax: true}); passed[0] > 1 || passed[1] != 100 {
+	if passed := r.offer(true, Call{}, Call{NotStrict: true}); passed[0] > 1 || passed[1] != 100 {
 		t.Errorf("beside a busy neighbour %d strict calls passed and %d others, want at most 1, and 100", passed[0], passed[1])
 	}
 }

@@ -9,27 +9,27 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestPlacesMatchAListOfCalls(t *testing.T) {
+func TestSlotsMatchAListOfCalls(t *testing.T) {
 	type call struct {
 		stripe *stripe
 		tag    uint16
-		era    int
+		epoch  int
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		var (
-			p       places
+			p       slots
 			running []call
 			ended   [outcomes]uint64
 		)
-		// Half the runs cross the point where the era's number starts again.
-		era := rapid.SampledFrom([]int{0, math.MaxUint16 - 1}).Draw(t, "first era")
+		// Half the runs cross the point where the epoch's number starts again.
+		epoch := rapid.SampledFrom([]int{0, math.MaxUint16 - 1}).Draw(t, "first epoch")
 		for i := range p.stripes {
-			p.stripes[i].word.Store(uint64(era) << eraShift)
+			p.stripes[i].word.Store(uint64(epoch) << epochShift)
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"take": func(t *rapid.T) {
 				s := &p.stripes[rapid.IntRange(0, len(p.stripes)-1).Draw(t, "stripe")]
-				running = append(running, call{s, s.take(), era})
+				running = append(running, call{s, s.take(), epoch})
 			},
 			"free": func(t *rapid.T) {
 				if len(running) == 0 {
@@ -41,24 +41,24 @@ func TestPlacesMatchAListOfCalls(t *testing.T) {
 				running = slices.Delete(running, i, i+1)
 				ended[outcome]++
 			},
-			"next era": func(*rapid.T) {
-				p.nextEra()
-				era++
+			"next epoch": func(*rapid.T) {
+				p.nextEpoch()
+				epoch++
 			},
 			"": func(t *rapid.T) {
 				recent := 0
 				for _, c := range running {
-					if era-c.era <= 1 {
+					if epoch-c.epoch <= 1 {
 						recent++
 					}
 				}
-				checkPlaces(t, &p, recent, len(running)-recent, ended)
+				checkSlots(t, &p, recent, len(running)-recent, ended)
 			},
 		})
 	})
 }
 
-func checkPlaces(t rapid.TB, p *places, inFlight, missing int, ended [outcomes]uint64) {
+func checkSlots(t rapid.TB, p *slots, inFlight, missing int, ended [outcomes]uint64) {
 	t.Helper()
 	if p.inFlight() != inFlight || p.missing.Load() != int64(missing) || p.ended() != ended {
 		t.Fatalf("in flight %d, missing %d, ended %v; want %d, %d, %v", p.inFlight(), p.missing.Load(), p.ended(), inFlight, missing, ended)
@@ -66,20 +66,20 @@ func checkPlaces(t rapid.TB, p *places, inFlight, missing int, ended [outcomes]u
 }
 
 func TestACallThatEndsWhenItsEraHasComeRoundAgain(t *testing.T) {
-	var p places
+	var p slots
 	s := p.nextStripe()
-	era := s.take()
+	epoch := s.take()
 	for range math.MaxUint16 + 1 {
-		p.nextEra()
+		p.nextEpoch()
 	}
-	p.free(s, era, Success)
-	checkPlaces(t, &p, 0, 0, [outcomes]uint64{Success: 1})
+	p.free(s, epoch, Success)
+	checkSlots(t, &p, 0, 0, [outcomes]uint64{Success: 1})
 }
 
-func TestPlacesAddUpWhileErasChange(t *testing.T) {
+func TestSlotsAddUpWhileEpochsChange(t *testing.T) {
 	const callers, calls = 4, 5000
 	var (
-		p   places
+		p   slots
 		all sync.WaitGroup
 	)
 	s := p.nextStripe()
@@ -91,8 +91,8 @@ func TestPlacesAddUpWhileErasChange(t *testing.T) {
 		})
 	}
 	for range calls {
-		p.nextEra()
+		p.nextEpoch()
 	}
 	all.Wait()
-	checkPlaces(t, &p, 0, 0, [outcomes]uint64{Success: callers * calls})
+	checkSlots(t, &p, 0, 0, [outcomes]uint64{Success: callers * calls})
 }

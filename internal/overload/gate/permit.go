@@ -21,93 +21,98 @@ const (
 	outcomes = Ignored + 1
 )
 
-// ticket is the reusable record of one call.
-type ticket struct {
-	// generation changes when the call is done, which disarms every copy of its Pass.
+// callState is the reusable record of one call.
+type callState struct {
+	// generation changes when the call is done, which makes every copy of its Permit stale.
 	generation atomic.Uint64
-	// excused is one more than the last generation that was excused.
+	// excused is the generation that Excuse last marked, plus one so that 0 means none.
 	excused atomic.Uint64
 	gate    *Gate
 	stripe  *stripe
 
-	claim
-	era    uint16
-	placed bool
+	admission
+	epoch     uint16
+	holdsSlot bool
 	// timing is the number of a timed call, or 0.
-	timing uint64
-	level  int
+	timing      uint64
+	concurrency int
 	// since is when the call began to wait, and then when it was admitted.
 	since time.Duration
 
 	// These serve a call that waits.
-	fate         Fate
-	older, newer *ticket
+	disposition  Disposition
+	older, newer *callState
 	queued       bool
 	resolved     chan bool
 }
 
-func (t *ticket) take(priority uint8) {
-	// Normal calls are counted as the rest, which spares most calls this add.
+func (t *callState) take(priority uint8) {
+	// The count of normal calls is derived from the total, which spares most calls this add.
 	if priority != normalPriority {
 		t.stripe.admitted[priority].Add(1)
 	}
-	t.era, t.placed = t.stripe.take(), true
+	t.epoch, t.holdsSlot = t.stripe.take(), true
 }
 
-func (t *ticket) pass() Pass { return Pass{t, t.generation.Load()} }
+func (t *callState) permit() Permit { return Permit{t, t.generation.Load()} }
 
-// Pass is one call's hold on the Gate. It may be copied. The zero Pass holds nothing.
-type Pass struct {
-	ticket     *ticket
+// Permit is how an admitted or queued call reports back to the Gate. It may be copied. The zero Permit holds nothing.
+type Permit struct {
+	callState  *callState
 	generation uint64
 }
 
 // Live reports whether the call has yet to be done.
-func (p Pass) Live() bool { return p.ticket != nil && p.ticket.generation.Load() == p.generation }
+func (p Permit) Live() bool {
+	return p.callState != nil && p.callState.generation.Load() == p.generation
+}
 
-// Excuse notes that a failure of the call would not be its own doing.
-func (p Pass) Excuse() {
+// Excuse notes that a call nested in this one was refused, so a failure of this
+// one says nothing of the service's health.
+func (p Permit) Excuse() {
 	if p.Live() {
-		p.ticket.excused.Store(p.generation + 1)
+		p.callState.excused.Store(p.generation + 1)
 	}
 }
 
 // Excused reports whether Excuse was called on any copy of p.
-func (p Pass) Excused() bool { return p.ticket != nil && p.ticket.excused.Load() == p.generation+1 }
+func (p Permit) Excused() bool {
+	return p.callState != nil && p.callState.excused.Load() == p.generation+1
+}
 
 // In reports whether g issued p.
-func (p Pass) In(g *Gate) bool { return p.ticket != nil && p.ticket.gate == g }
+func (p Permit) In(g *Gate) bool { return p.callState != nil && p.callState.gate == g }
 
-// Done frees the call's place. Only the first Done, on any copy of p, has an
+// Done frees the call's slot. Only the first Done, on any copy of p, has an
 // effect and returns true.
-func (p Pass) Done(outcome Outcome) bool {
-	t := p.ticket
+func (p Permit) Done(outcome Outcome) bool {
+	t := p.callState
 	if t == nil || !t.generation.CompareAndSwap(p.generation, p.generation+1) {
 		return false
 	}
 	g := t.gate
-	if t.placed {
-		t.placed = false
-		g.places.free(t.stripe, t.era, outcome)
-		if t.timing != 0 || t.charged || g.placesWanted.Load() {
+	if t.holdsSlot {
+		t.holdsSlot = false
+		g.slots.free(t.stripe, t.epoch, outcome)
+		if t.timing != 0 || t.charged || g.slotsWanted.Load() {
 			g.doneLocked(t, outcome)
 		}
 	}
-	g.tickets.Put(t)
+	g.callStates.Put(t)
 	return true
 }
 
-func (g *Gate) doneLocked(t *ticket, outcome Outcome) {
+func (g *Gate) doneLocked(t *callState, outcome Outcome) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()
 	now := g.clock.nowLocked()
 	if t.timing != 0 {
-		g.timings.ended = append(g.timings.ended, law.End{Number: t.timing, Level: t.level, Latency: now - t.since, Succeeded: outcome == Success})
+		g.timings.ended = append(g.timings.ended, law.End{Number: t.timing, Level: t.concurrency, Latency: now - t.since, Succeeded: outcome == Success})
 	}
 	// The threshold is built from successes. If failures were charged to it, a
 	// service that fails half its calls would be throttled down to the floor.
-	// Only the strict lane keeps the charge.
+	// Only the strict mode keeps the charge.
 	if t.charged && outcome != Success {
 		g.adaptive.rate.refund(t.since)
 	}
@@ -116,9 +121,9 @@ func (g *Gate) doneLocked(t *ticket, outcome Outcome) {
 }
 
 // Wait blocks a Queued call until it is admitted or shed, or until ctx ends.
-// Unless it is admitted, p is spent.
-func (p Pass) Wait(ctx context.Context) (admitted bool, err error) {
-	t := p.ticket
+// Unless it is admitted, p is then done.
+func (p Permit) Wait(ctx context.Context) (admitted bool, err error) {
+	t := p.callState
 	select {
 	case admitted = <-t.resolved:
 	case <-ctx.Done():
@@ -136,7 +141,7 @@ func (p Pass) Wait(ctx context.Context) (admitted bool, err error) {
 }
 
 // leaveQueue removes t, unless its wait has just ended.
-func (g *Gate) leaveQueue(t *ticket) bool {
+func (g *Gate) leaveQueue(t *callState) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !t.queued {
