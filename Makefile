@@ -36,15 +36,24 @@ clean: ## Remove bin/ and dist/
 # These compute on one goroutine, and would crawl under the race detector.
 SEQUENTIAL := $(addprefix ./internal/,support/chart overload/law overload/sim quota/match workload/scenario)
 CONCURRENT = $(filter-out $(SEQUENTIAL),$(patsubst $(shell go list -m)%,.%,$(shell go list ./...)))
-# These have tests that the race detector leaves out.
-UNRACED := ./adaptive/... ./internal/daemon/sidecar
+# The race detector allocates, so it leaves out the tests in these packages that count allocations.
+ALLOC_TESTS = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build !race' .)))
+# These need chromedp or Envoy's config types, which are slow to build a second time for the race detector.
+E2E_UNRACED := ./dashboard ./envoy
+E2E_RACED = $(filter-out $(E2E_UNRACED),$(patsubst e2e/%/,./%,$(filter %/,$(wildcard e2e/*/))))
 
+# `make lint` runs vet. A program built for the race detector would sleep for a second as it exits.
+TEST_RACED := GORACE=atexit_sleep_ms=0 go test -vet=off $(RACE)
 # Without cgo, the tests share their builds with the archives.
-test: ## Test both modules, with the race detector if there is a C compiler
-	go test $(RACE) $(CONCURRENT)
-	CGO_ENABLED=0 go test $(SEQUENTIAL)
-	$(if $(RACE),CGO_ENABLED=0 go test -run 'Alloc|InABrowser' $(UNRACED))
-	cd bench && CGO_ENABLED=0 go test ./...
+TEST_UNRACED := CGO_ENABLED=0 go test -vet=off
+
+test: ## Test every module, with the race detector if there is a C compiler
+	$(TEST_RACED) $(CONCURRENT)
+	$(TEST_UNRACED) $(SEQUENTIAL)
+	$(if $(RACE),$(TEST_UNRACED) -run Alloc $(ALLOC_TESTS))
+	cd e2e && $(TEST_RACED) $(E2E_RACED)
+	cd e2e && $(TEST_UNRACED) $(E2E_UNRACED)
+	cd bench && $(TEST_UNRACED) ./...
 
 fuzz: ## Fuzz each parser for 20 s
 	@set -e; grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
@@ -54,8 +63,9 @@ fuzz: ## Fuzz each parser for 20 s
 soak: ## Run the daemon for 20 minutes under changing load, and check that nothing leaks
 	cd bench && go run ./cmd/soak $(ARGS)
 
-lint: $(LINT) ## Lint both modules; the first run builds golangci-lint into bin/
+lint: $(LINT) ## Lint every module; the first run builds golangci-lint into bin/
 	$(LINT) run ./...
+	cd e2e && $(LINT) run ./...
 	cd bench && $(LINT) run ./...
 
 $(LINT):

@@ -27,7 +27,7 @@ func readManual(root fs.FS) (manual []member, err error) {
 	}
 	for _, top := range append(pages, "deploy", "docs", "examples", "testdata/policies") {
 		err := fs.WalkDir(root, top, func(name string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() || path.Ext(name) == ".go" {
+			if err != nil || entry.IsDir() {
 				return err
 			}
 			data, err := fs.ReadFile(root, name)

@@ -54,7 +54,7 @@ func list(t *testing.T, name string, archive []byte) (lines []string) {
 func TestArchivesHoldTheProgramAndTheManual(t *testing.T) {
 	manual, err := readManual(fstest.MapFS{
 		"README.md": {Data: []byte("a")}, "deploy/nginx/site.conf": {Data: []byte("b")}, "docs/install.md": {Data: []byte("c")},
-		"deploy/gateways_test.go": {}, "go.mod": {}, "testdata/policies/login.yaml": {Data: []byte("e")}, "examples/guard.sh": {Data: []byte("d")},
+		"deploy": {Mode: fs.ModeDir}, "go.mod": {}, "testdata/policies/login.yaml": {Data: []byte("e")}, "examples/guard.sh": {Data: []byte("d")},
 	})
 	check(t, err)
 	for _, c := range []struct{ version, system, folder, extension, program string }{

@@ -1,29 +1,46 @@
 package loadgen
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"io"
+	"maps"
 	"net"
 	"net/http"
-	"strconv"
-	"sync/atomic"
+	"sync"
 	"time"
-
-	vegeta "github.com/tsenart/vegeta/v12/lib"
 )
 
 // maxInFlight bounds the requests that wait for an answer. At the bound the
 // next ones go out late, which shows in their Lag.
 const maxInFlight = 10_000
 
-const (
-	connectTimeout = 5 * time.Second
-	// sequenceHeader is where vegeta numbers its requests, from 0.
-	sequenceHeader = "X-Vegeta-Seq"
-)
+const connectTimeout = 5 * time.Second
 
-// Request is what is sent.
-type Request = vegeta.Target
+// Request is what is sent. A Host header replaces the URL's host in the request,
+// and a user in the URL is sent as basic authentication.
+type Request struct {
+	Method, URL string
+	Header      http.Header
+	Body        []byte
+}
+
+func (r Request) build() (*http.Request, error) {
+	request, err := http.NewRequest(r.Method, r.URL, bytes.NewReader(r.Body))
+	if err != nil {
+		// err would quote the URL, which may hold a secret.
+		return nil, errors.New("the method or the URL is malformed")
+	}
+	maps.Copy(request.Header, r.Header)
+	request.Host = cmp.Or(r.Header.Get("Host"), request.Host)
+	if user := request.URL.User; user != nil && r.Header.Get("Authorization") == "" {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
+	}
+	return request, nil
+}
 
 // Load is a number of requests, each with a time of its own.
 type Load struct {
@@ -72,84 +89,87 @@ func NewTransport() *http.Transport {
 // Send plays load and follows no redirect. It returns when every request has
 // ended, or when ctx ends, with its error.
 func Send(ctx context.Context, transport http.RoundTripper, load Load) error {
-	s := &sender{ctx: ctx, transport: transport, load: load, flights: make([]atomic.Pointer[flight], load.Count), start: time.Now(), timer: time.NewTimer(0)}
-	defer s.timer.Stop()
-	attacker := vegeta.NewAttacker(
-		vegeta.Client(&http.Client{Transport: s}), vegeta.Redirects(vegeta.NoFollow),
-		vegeta.MaxBody(0), vegeta.MaxWorkers(maxInFlight))
-	for result := range attacker.Attack(vegeta.NewStaticTargeter(load.Request), s, 0, "") {
-		i := int(result.Seq)
+	template, err := load.Request.build()
+	if err != nil {
+		return err
+	}
+	s := sender{transport: transport, load: load, template: template, start: time.Now()}
+	// Workers are reused, since a new goroutine for each request would have to grow its stack.
+	var workers sync.WaitGroup
+	started, next := 0, make(chan int)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for i := range load.Count {
 		due, _ := load.Times(i)
-		lag := result.Timestamp.Sub(s.start) - due
-		answer := Answer{Lag: lag, Latency: lag + result.Latency, Status: int(result.Code), Header: result.Headers}
-		if f := s.flights[i].Swap(nil); f != nil {
-			f.release()
-			answer.Err = f.err
+		if wait := due - time.Since(s.start); wait > 0 {
+			timer.Reset(wait)
+			select {
+			case <-timer.C:
+			case <-ctx.Done():
+			}
 		}
-		if answer.Status == 0 && answer.Err == nil {
-			// vegeta's own text for it would quote the URL.
-			answer.Err = errUnreadable
+		if ctx.Err() != nil {
+			break
 		}
-		if ctx.Err() == nil {
-			load.Ended(i, answer)
+		select {
+		case next <- i:
+		default:
+			if started < maxInFlight {
+				started++
+				workers.Go(func() { s.work(ctx, next) })
+			}
+			next <- i
 		}
 	}
+	close(next)
+	workers.Wait()
 	return ctx.Err()
+}
+
+// sender is what the workers of one load share.
+type sender struct {
+	transport http.RoundTripper
+	load      Load
+	template  *http.Request
+	start     time.Time
+	// reporting is held around load.Ended.
+	reporting sync.Mutex
+}
+
+// work sends each request whose number it receives.
+func (s *sender) work(ctx context.Context, next <-chan int) {
+	for i := range next {
+		due, timeout := s.load.Times(i)
+		dueAt := s.start.Add(due)
+		answer := Answer{Lag: time.Since(dueAt)}
+		answer.Status, answer.Header, answer.Err = s.roundTrip(ctx, i, dueAt.Add(timeout))
+		answer.Latency = time.Since(dueAt)
+		if ctx.Err() == nil {
+			s.reporting.Lock()
+			s.load.Ended(i, answer)
+			s.reporting.Unlock()
+		}
+	}
 }
 
 var errUnreadable = errors.New("the answer was cut short or malformed")
 
-// sender is the pacer and the round tripper of one attack.
-type sender struct {
-	ctx       context.Context
-	transport http.RoundTripper
-	load      Load
-	start     time.Time
-	timer     *time.Timer
-	flights   []atomic.Pointer[flight]
-}
-
-// flight is a request that has been sent. Its deadline stands until its body has been read.
-type flight struct {
-	release context.CancelFunc
-	err     error
-}
-
-// Pace does the waiting itself, since vegeta's sleep cannot be interrupted.
-func (s *sender) Pace(_ time.Duration, sent uint64) (wait time.Duration, stop bool) {
-	if sent >= uint64(s.load.Count) {
-		return 0, true
-	}
-	due, _ := s.load.Times(int(sent))
-	if wait := due - time.Since(s.start); wait > 0 {
-		s.timer.Reset(wait)
-		select {
-		case <-s.timer.C:
-		case <-s.ctx.Done():
-		}
-	}
-	return 0, s.ctx.Err() != nil
-}
-
-// Rate completes [vegeta.Pacer]. An attack never calls it.
-func (*sender) Rate(time.Duration) float64 { return 0 }
-
-// RoundTrip gives each request its own deadline, where vegeta has one timeout
-// for all. It also varies it, as a Targeter is not told which request it makes.
-func (s *sender) RoundTrip(r *http.Request) (*http.Response, error) {
-	i, err := strconv.Atoi(r.Header.Get(sequenceHeader))
-	if err != nil {
-		return nil, err
-	}
-	due, timeout := s.load.Times(i)
-	ctx, release := context.WithDeadline(s.ctx, s.start.Add(due+timeout))
-	// Nobody else holds the header or the URL, so a shallow copy will do.
-	r = r.WithContext(ctx)
-	delete(r.Header, sequenceHeader)
+// roundTrip sends request i and reads the whole answer, both before the deadline.
+func (s *sender) roundTrip(ctx context.Context, i int, deadline time.Time) (status int, _ http.Header, _ error) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	request := s.template.Clone(ctx)
+	request.Body, _ = request.GetBody() // a body in memory gives no error
 	if s.load.Vary != nil {
-		s.load.Vary(i, r)
+		s.load.Vary(i, request)
 	}
-	response, err := s.transport.RoundTrip(r)
-	s.flights[i].Store(&flight{release, err})
-	return response, err
+	response, err := s.transport.RoundTrip(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	if _, err := io.Copy(io.Discard, response.Body); err != nil {
+		return 0, nil, errUnreadable
+	}
+	return response.StatusCode, response.Header, nil
 }

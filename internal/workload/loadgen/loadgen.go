@@ -1,4 +1,4 @@
-// Package loadgen sends HTTP load with vegeta, open loop: each request goes when
+// Package loadgen sends HTTP load, open loop: each request goes when
 // it is due, whatever became of the ones before, and its latency counts from then.
 //
 // [Send] plays any load, and [Play] a scenario's calls against a model service.

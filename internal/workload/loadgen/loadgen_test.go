@@ -134,6 +134,16 @@ func TestSendsTheRequestAsGivenAndFollowsNoRedirect(t *testing.T) {
 	}
 }
 
+func TestAUserInTheURLIsSentUnlessAHeaderAuthorizes(t *testing.T) {
+	target := serve(t, func(w http.ResponseWriter, r *http.Request) { w.Header().Set("Seen", r.Header.Get("Authorization")) })
+	target = strings.Replace(target, "//", "//ada:secret@", 1)
+	for want, header := range map[string]http.Header{"Basic YWRhOnNlY3JldA==": nil, "Bearer x": {"Authorization": {"Bearer x"}}} {
+		if a := sendOne(t, NewTransport(), Request{Method: "GET", URL: target, Header: header}, ample); a.Header.Get("Seen") != want {
+			t.Errorf("got %+v, want the server to see %s", a, want)
+		}
+	}
+}
+
 func TestDeadlineCoversTheBody(t *testing.T) {
 	target := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		w.(http.Flusher).Flush()

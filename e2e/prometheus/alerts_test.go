@@ -9,9 +9,11 @@ import (
 	"github.com/adaptived/adaptived/internal/testkit/testprogram"
 )
 
+const folder = "../../deploy/prometheus/"
+
 func TestPromtoolAcceptsTheFiles(t *testing.T) {
 	promtool := testprogram.Find(t, "promtool")
-	for _, arguments := range [][]string{{"check", "config", "prometheus.yml"}, {"test", "rules", "alerts_test.yml"}} {
+	for _, arguments := range [][]string{{"check", "config", folder + "prometheus.yml"}, {"test", "rules", folder + "alerts_test.yml"}} {
 		read(t, arguments[2]) // so that go test does not cache the result across a change
 		if out, err := exec.CommandContext(t.Context(), promtool, arguments...).CombinedOutput(); err != nil {
 			t.Errorf("promtool %v: %v\n%s", arguments, err, out)
@@ -20,11 +22,11 @@ func TestPromtoolAcceptsTheFiles(t *testing.T) {
 }
 
 func TestEveryAlertIsSeenToFireAndIsDocumented(t *testing.T) {
-	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllSubmatch(read(t, "alerts.yml"), -1)
+	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllSubmatch(read(t, folder+"alerts.yml"), -1)
 	if len(alerts) == 0 {
 		t.Fatal("found no alerts")
 	}
-	tests, manual := read(t, "alerts_test.yml"), read(t, "../../docs/metrics.md")
+	tests, manual := read(t, folder+"alerts_test.yml"), read(t, "../../docs/metrics.md")
 	for _, alert := range alerts {
 		name := string(alert[1])
 		if !regexp.MustCompile(`alertname: ` + name + `\s+eval_time: \w+\s+exp_alerts:\s+- `).Match(tests) {

@@ -1,8 +1,12 @@
 package envoy_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"log/slog"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -18,16 +22,38 @@ import (
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"go.yaml.in/yaml/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/daemon/envoy"
+	"github.com/adaptived/adaptived/policy"
+	"github.com/adaptived/adaptived/signals"
 )
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s = %+v, want %+v", what, got, want)
+	}
+}
 
 func shipped(t *testing.T, name string) string {
 	t.Helper()
-	text, err := os.ReadFile("../../../deploy/envoy/" + name)
+	text, err := os.ReadFile("../../deploy/envoy/" + name)
 	must(t, err)
 	return string(text)
 }
@@ -109,32 +135,72 @@ func TestValidationReachesANestedFilter(t *testing.T) {
 // descriptorsFor follows a host's actions as Envoy's documentation says.
 func descriptorsFor(host *route.VirtualHost, address string, headers map[string]string) (all []*common.RateLimitDescriptor) {
 	for _, limit := range host.RateLimits {
-		var pairs []string
+		var entries []*common.RateLimitDescriptor_Entry
 		for _, action := range limit.Actions {
 			if action.GetRemoteAddress() != nil {
-				pairs = append(pairs, "remote_address", address)
+				entries = append(entries, &common.RateLimitDescriptor_Entry{Key: "remote_address", Value: address})
 			} else if value := headers[action.GetRequestHeaders().GetHeaderName()]; value != "" {
-				pairs = append(pairs, action.GetRequestHeaders().GetDescriptorKey(), value)
+				entries = append(entries, &common.RateLimitDescriptor_Entry{Key: action.GetRequestHeaders().GetDescriptorKey(), Value: value})
 			}
 		}
-		if len(pairs) == 2*len(limit.Actions) {
-			all = append(all, entries(pairs...))
+		if len(entries) == len(limit.Actions) {
+			all = append(all, &common.RateLimitDescriptor{Entries: entries})
 		}
 	}
 	return all
 }
 
+// noSignals keeps the test machine's load out of the results.
+type noSignals struct{}
+
+func (noSignals) Read() signals.Reading { return signals.Reading{} }
+
+// serveShippedPolicy joins a server and a client in memory, so that time can be fake.
+func serveShippedPolicy(t *testing.T) rls.RateLimitServiceClient {
+	p, err := policy.Parse("policy.yaml", []byte(shipped(t, "policy.yaml")))
+	must(t, err)
+	quiet := slog.New(slog.DiscardHandler)
+	limiter, err := adaptive.New(adaptive.WithPolicy(p), adaptive.WithSignals(noSignals{}), adaptive.WithLogger(quiet))
+	must(t, err)
+	t.Cleanup(limiter.Close)
+	server, listener, served := envoy.NewServer(limiter, quiet), bufconn.Listen(1<<20), make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	conn, err := grpc.NewClient("passthrough:///memory", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
+	must(t, err)
+	t.Cleanup(func() { must(t, errors.Join(conn.Close(), server.Shutdown(context.Background()), <-served)) })
+	return rls.NewRateLimitServiceClient(conn)
+}
+
+// says compares a response with "OVERALL: CODE rule remaining, ...".
+func says(t *testing.T, r *rls.RateLimitResponse, want string) {
+	t.Helper()
+	var statuses []string
+	for _, s := range r.GetStatuses() {
+		text := s.GetCode().String()
+		if limit := s.GetCurrentLimit(); limit != nil {
+			text += fmt.Sprintf(" %s %d", limit.GetName(), s.GetLimitRemaining())
+		}
+		statuses = append(statuses, text)
+	}
+	equal(t, "the response", fmt.Sprintf("%v: %s", r.GetOverallCode(), strings.Join(statuses, ", ")), want)
+}
+
 func TestThePolicyFitsTheDescriptors(t *testing.T) {
 	for _, host := range []*route.VirtualHost{connectionManager(t, "envoy.yaml").GetRouteConfig().VirtualHosts[0], istioHost(t)} {
 		synctest.Test(t, func(t *testing.T) {
-			s := newSite(t, shipped(t, "policy.yaml"))
+			client := serveShippedPolicy(t)
 			get := func(address, path, apiKey string) *rls.RateLimitResponse {
-				return s.ask(descriptorsFor(host, address, map[string]string{":path": path, "x-api-key": apiKey})...)
+				descriptors := descriptorsFor(host, address, map[string]string{":path": path, "x-api-key": apiKey})
+				response, err := client.ShouldRateLimit(t.Context(), &rls.RateLimitRequest{Domain: "edge", Descriptors: descriptors})
+				must(t, err)
+				must(t, response.ValidateAll())
+				return response
 			}
 			says(t, get("192.0.2.1", "/", "k"), "OK: OK per-address 199, OK per-api-key 999")
 			says(t, get("192.0.2.1", "/healthz", "k"), "OK: OK, OK")
 			for range 5 {
-				equal(t, "a login", get("192.0.2.1", "/login", "").OverallCode, ok)
+				equal(t, "a login", get("192.0.2.1", "/login", "").OverallCode, rls.RateLimitResponse_OK)
 			}
 			says(t, get("192.0.2.1", "/login?again", "k"), "OVER_LIMIT: OVER_LIMIT login 0, OK per-api-key 999")
 			says(t, get("192.0.2.2", "/login", "k"), "OK: OK login 4, OK per-api-key 998")

@@ -1,6 +1,6 @@
 //go:build linux
 
-package deploy_test
+package gateways_test
 
 import (
 	"bufio"
@@ -26,7 +26,7 @@ import (
 // clientAddress is not the gateway's, so a key shows whose address was read.
 const clientAddress = "127.0.0.2"
 
-// program is a gateway for which a folder here holds a configuration.
+// program is a gateway for which a folder in deploy/ holds a configuration.
 type program struct {
 	name string
 	// command writes whatever else the program needs beside the configuration in dir.
@@ -109,7 +109,7 @@ func (p program) start(t *testing.T, daemon string, changes ...string) gateway {
 	local := strings.NewReplacer(append(changes, "timeout 1s", "timeout 20s", "timeout 3s", "timeout 20s",
 		"127.0.0.1:7070", daemon, "127.0.0.1:3000", service.Listener.Addr().String(), "/etc/traefik", dir,
 		"listen 8080", "listen "+g.address, `":8080"`, g.address, ":8080 {", ":"+number+" {")...)
-	files, _ := filepath.Glob(filepath.Join(p.name, "*"))
+	files, _ := filepath.Glob(filepath.Join("../../deploy", p.name, "*"))
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		if err != nil {

@@ -17,6 +17,8 @@ import (
 	"github.com/adaptived/adaptived/internal/testkit/testprogram"
 )
 
+const folder = "../../examples"
+
 // Each caller takes a key and a word. Its work prints "worked", and then fails if the word is "fail".
 // If the word is "nest", it goes on to a call of its own, to /shut.
 const (
@@ -46,7 +48,7 @@ await admitted("/search", process.argv[1], async () => {
 func patientCopy(t *testing.T) string {
 	dir := t.TempDir()
 	for file, limit := range map[string]string{"curl/guard.sh": "--max-time 3", "python/guard.py": "TIMEOUT = 3", "node/guard.mjs": "timeout = 3000"} {
-		text, err := os.ReadFile(file)
+		text, err := os.ReadFile(filepath.Join(folder, file))
 		if err != nil || !strings.Contains(string(text), limit) {
 			t.Fatalf("found no %q in %s: %v", limit, file, err)
 		}
@@ -101,7 +103,7 @@ func TestExamples(t *testing.T) {
 			}
 
 			// As shipped, they give up on a daemon that is gone or hangs.
-			dir, address = ".", testport.Reserve(t)
+			dir, address = folder, testport.Reserve(t)
 			want(key, "succeed", "worked\n", "adaptived is down", true)
 			address = sidecartest.Listen(t).Addr().String()
 			want(key, "succeed", "worked\n", "adaptived is down", true)

@@ -1,6 +1,6 @@
 //go:build linux
 
-package deploy_test
+package gateways_test
 
 import (
 	"fmt"
@@ -40,10 +40,10 @@ func TestGateways(t *testing.T) {
 			daemon, stop := sidecartest.New(t, gatewayPolicy()).Start(t)
 			g := p.start(t, daemon)
 			g.checkQuota(p)
-			g.checkPassage()
+			g.checkForwarding()
 			g.checkUpgrades(p)
 			g.checkFallback(p)
-			g.checkClaims()
+			g.checkSpoofedHeaders()
 			g.checkSpellings()
 			g.checkOddHeaders()
 			stop()
@@ -105,7 +105,7 @@ func (g gateway) checkQuota(p program) {
 	g.wantHeaders(g.wantStopped("GET /api/x", nil, http.StatusTooManyRequests), map[string]string{"Retry-After": "", "Retry-After-Ms": ""})
 }
 
-func (g gateway) checkPassage() {
+func (g gateway) checkForwarding() {
 	// nginx takes up to 1 MiB by default.
 	upload := strings.Repeat("x", 1_000_000)
 	r := g.send("PUT /a%20b?q=1", upload, "X-Priority: critical", "Expect: 100-continue")
@@ -138,8 +138,8 @@ func (g gateway) checkFallback(p program) {
 	g.wantHeaders(r, map[string]string{"Adaptived-Decision": "degrade", "Cache-Control": "no-store"})
 }
 
-// checkClaims relies on a rule that matches only the client's true address, priority, host and path.
-func (g gateway) checkClaims() {
+// checkSpoofedHeaders relies on a rule that matches only the client's true address, priority, host and path.
+func (g gateway) checkSpoofedHeaders() {
 	for _, headers := range [][]string{
 		nil,
 		{"X-Forwarded-For: 192.0.2.7"}, {"X-Forwarded-For: 192.0.2.7", "x-forwarded-for: junk"}, {"X_Forwarded_For: 192.0.2.7"},
@@ -160,7 +160,7 @@ func (g gateway) checkSpellings() {
 	} {
 		g.wantStopped("GET "+target, nil, http.StatusTooManyRequests)
 	}
-	// A gateway may turn these away itself.
+	// A gateway may refuse these itself.
 	for _, target := range []string{
 		"/api%2Fx", "/api/..%2Fopen", "/../allow", "/api/x#y", "/open#/../api/x", "/api/%zz", "/api/%", "/api/%00",
 		"http:api/x", "http:http://shop.example/allow", "http:http://shop.example/api/../healthz", "http:http://shop.example/auth/x",

@@ -1,12 +1,10 @@
-// chromedp takes a minute to build again for the race detector, which the other tests here run under.
-//go:build !race
-
-package adaptiveadmin
+package dashboard_test
 
 import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -22,16 +20,46 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"go.uber.org/goleak"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
 	"github.com/adaptived/adaptived/internal/testkit/testprogram"
+	"github.com/adaptived/adaptived/signals"
 )
 
-// otherName leads the browser to 127.0.0.1, as a rebound name does. It can resolve no other.
+// otherName resolves to 127.0.0.1, as in DNS rebinding. The browser can resolve no other name.
 const otherName = "other.test"
 
 // patience is reached only when a test fails.
 const patience = 3 * time.Minute
+
+const token = "correct-horse"
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// steadyMemory keeps the test machine's load out of the results.
+type steadyMemory struct{}
+
+func (steadyMemory) Read() signals.Reading {
+	return signals.Reading{Memory: signals.Value{Value: 0.25, Known: true}}
+}
+
+func newDashboard(t *testing.T, token string, rules ...adaptive.Rule) (*adaptiveadmin.Handler, *adaptive.Limiter) {
+	t.Helper()
+	limiter, err := adaptive.New(adaptive.WithPolicy(adaptive.Policy{Rules: rules}),
+		adaptive.WithSignals(steadyMemory{}), adaptive.WithLogger(slog.New(slog.DiscardHandler)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(limiter.Close)
+	h, err := adaptiveadmin.New(limiter, adaptiveadmin.WithToken(token))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(h.Close)
+	return h, limiter
+}
 
 func TestInABrowser(t *testing.T) {
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
@@ -59,22 +87,24 @@ func TestInABrowser(t *testing.T) {
 
 func watchAndTune(t *testing.T, b *tab) {
 	const rule, key = `<img src=x onerror="alert(1)">`, `</th><i id=key>&amp;`
-	h := newHandler(t, "", adaptive.WithPolicy(quota(rule, 0)))
+	h, limiter := newDashboard(t, "", adaptive.Rule{Name: rule, Algorithm: adaptive.FixedWindow, Limit: adaptive.Per(0, time.Second)})
 	var down atomic.Bool
 	server := httptest.NewServer(http.StripPrefix("/ops/limiter", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if down.Load() {
 			panic(http.ErrAbortHandler)
 		}
 		for range 100 {
-			h.call(t, adaptive.Request{Key: key}, adaptive.Success)
+			d, _ := limiter.Admit(t.Context(), adaptive.Request{Key: key})
+			d.Done(adaptive.Success)
 		}
 		h.ServeHTTP(w, r)
 	})))
 	defer server.Close()
 	wantSettings := func(want string) {
 		t.Helper()
-		if s := h.limiter.Status(); fmt.Sprint(s.Alpha, s.Beta, s.Mode, s.Tuning != nil && !s.Tuning.Until.IsZero()) != want {
-			t.Fatalf("the settings are %+v and %+v, want %s", settingsOf(&s), s.Tuning, want)
+		s := limiter.Status()
+		if got := fmt.Sprint(s.Alpha, s.Beta, s.Mode, s.Tuning != nil && !s.Tuning.Until.IsZero()); got != want {
+			t.Fatalf("alpha, beta, the mode and whether they expire are %s, want %s", got, want)
 		}
 	}
 
@@ -87,7 +117,7 @@ func watchAndTune(t *testing.T, b *tab) {
 
 	// A refresh brings another source's change, and leaves alone what is being typed.
 	b.retype("#alpha", "0.65")
-	if err := h.limiter.Tune(adaptive.Tuning{Alpha: new(0.7), Beta: new(1.3)}, 0); err != nil {
+	if err := limiter.Tune(adaptive.Tuning{Alpha: new(0.7), Beta: new(1.3)}, 0); err != nil {
 		t.Fatal(err)
 	}
 	b.waitFor("#rates", "α 0.7, β 1.3")
@@ -127,7 +157,7 @@ func watchAndTune(t *testing.T, b *tab) {
 }
 
 func giveTheToken(t *testing.T, b *tab) {
-	h := newHandler(t, token)
+	h, limiter := newDashboard(t, token)
 	server := httptest.NewServer(h)
 	defer server.Close()
 	b.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(byOtherName(server)))
@@ -141,13 +171,13 @@ func giveTheToken(t *testing.T, b *tab) {
 	b.waitFor("#in-force", "as configured")
 	b.do(chromedp.Click(chromedp.CSS("[value=observe]")), chromedp.Click(chromedp.CSS("#apply")))
 	b.waitFor("#in-force", "In force: observe")
-	if tuning := h.limiter.Status().Tuning; tuning.Alpha != nil || tuning.Beta != nil {
+	if tuning := limiter.Status().Tuning; tuning.Alpha != nil || tuning.Beta != nil {
 		t.Errorf("controls that were not touched were sent: %+v", tuning)
 	}
 }
 
 func keepOtherSitesOut(t *testing.T, b *tab) {
-	h := newHandler(t, "")
+	h, limiter := newDashboard(t, "")
 	blank := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<!doctype html><body>") })
 	mux := http.NewServeMux()
 	mux.Handle("/", h)
@@ -163,8 +193,8 @@ func keepOtherSitesOut(t *testing.T, b *tab) {
 		const calls = [["/status"], ["/tuning", put], ["/metrics", asScraper], [admin + "/status"], [admin + "/tuning", put]];
 		return (await Promise.all(calls.map((call) => fetch(...call).then((r) => r.status, () => "blocked")))).join(" ");
 	})(%q)`, server.URL), chromedp.EvalAwaitPromise))
-	if want := "403 403 403 blocked blocked"; err != nil || got != want || h.limiter.Mode() != adaptive.Adaptive {
-		t.Errorf("the page got %q, %v, and the mode is %v; want %q", got, err, h.limiter.Mode(), want)
+	if want := "403 403 403 blocked blocked"; err != nil || got != want || limiter.Mode() != adaptive.Adaptive {
+		t.Errorf("the page got %q, %v, and the mode is %v; want %q", got, err, limiter.Mode(), want)
 	}
 }
 
