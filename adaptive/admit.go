@@ -65,7 +65,7 @@ func (l *Limiter) TurnAway(r Request, cause error, retryAfter time.Duration) (d 
 type route struct {
 	// unwatched says that the caller will not report back.
 	unwatched bool
-	// hurried is as in [limiters.Charge], and onlyLooks makes the rules charge nothing.
+	// hurried is as in [keytable.Charge], and onlyLooks makes the rules charge nothing.
 	hurried, onlyLooks bool
 	// hasFallback says that the caller answers for a call that is degraded.
 	hasFallback bool

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/internal/quota/match"
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // bill is what the rules that match one call would charge it. Bills are reused.
@@ -22,7 +22,7 @@ type bill struct {
 	// config is what the bill was drawn under.
 	config        *config
 	items         []item
-	local, shared []limiters.Charge
+	local, shared []keytable.Charge
 	// met has the family of each rule that matched, limited or not.
 	met []uint64
 	// now is read only if a schedule needs it.
@@ -38,7 +38,7 @@ type bill struct {
 	found []int32
 	text  []byte
 	// positions finds the charges past the first searchedCharges, in a call of several requests.
-	positions map[limiters.ID]int
+	positions map[keytable.ID]int
 	several   bool
 
 	lease lease
@@ -54,14 +54,14 @@ type item struct {
 
 func (l *Limiter) newBill() *bill { return l.bills.Get().(*bill) }
 
-func (b *bill) charges(r *plannedRule) *[]limiters.Charge {
+func (b *bill) charges(r *plannedRule) *[]keytable.Charge {
 	if r.shared {
 		return &b.shared
 	}
 	return &b.local
 }
 
-func (b *bill) chargeOf(it *item) *limiters.Charge { return &(*b.charges(it.clause.rule))[it.charge] }
+func (b *bill) chargeOf(it *item) *keytable.Charge { return &(*b.charges(it.clause.rule))[it.charge] }
 
 // draw lists the charges for a call's requests, less those of the rules that a
 // call around it has met.
@@ -121,9 +121,9 @@ func (b *bill) add(rule *plannedRule, r *Request, request int) {
 	if c.quota == nil {
 		return
 	}
-	role := limiters.Enforced
+	role := keytable.Enforced
 	if c.onLimit == Shadow {
-		role = limiters.Optional
+		role = keytable.Optional
 	}
 	// It is filled in place: copying a struct that was just built stalls the processor.
 	b.items = append(b.items, item{})
@@ -132,7 +132,7 @@ func (b *bill) add(rule *plannedRule, r *Request, request int) {
 	it.charge = b.put(rule, c.track, holder, c.quota, cost, role)
 	for i := range rule.tracks {
 		if t := &rule.tracks[i]; t != c.track && t.quota != nil {
-			b.put(rule, t, holder, t.quota, cost, limiters.Counted)
+			b.put(rule, t, holder, t.quota, cost, keytable.Counted)
 		}
 	}
 	b.mayWait, b.holds = b.mayWait || c.onLimit == Wait, b.holds || rule.holds
@@ -140,21 +140,22 @@ func (b *bill) add(rule *plannedRule, r *Request, request int) {
 
 // put adds a charge and returns its position. Two requests of one call may draw
 // on the same quota: their costs add up, and the stricter limit holds.
-func (b *bill) put(rule *plannedRule, t *track, holder holder, quota *limiters.Quota, cost int, role limiters.Role) int {
+func (b *bill) put(rule *plannedRule, t *track, holder holder, quota *keytable.Limit, cost int, role keytable.Role) int {
 	charges := b.charges(rule)
 	if b.several {
 		if i := b.position(*charges, holder.in(t)); i < len(*charges) {
 			c := &(*charges)[i]
-			if c.Cost += cost; role < c.Role || role == c.Role && slower(quota, c.Quota) {
-				c.Quota, c.Role = quota, role
+			if c.Cost += cost; role < c.Role || role == c.Role && slower(quota, c.Limit) {
+				c.Limit, c.Role = quota, role
 			}
 			return i
 		}
 	}
-	*charges = append(*charges, limiters.Charge{})
+	*charges = append(*charges, keytable.Charge{})
 	c := &(*charges)[len(*charges)-1]
-	c.ID.Family, c.ID.Holder[0], c.ID.Holder[1] = t.family, holder.first, holder.second
-	c.Quota, c.Cost, c.Role, c.OnOutage, c.Origin = quota, cost, role, rule.onOutage, t.origin
+	c.ID.Counter, c.ID.KeyHash[0], c.ID.KeyHash[1] = t.family, holder.first, holder.second
+	c.Group = t.group
+	c.Limit, c.Cost, c.Role, c.OnOutage, c.Origin = quota, cost, role, rule.onOutage, t.origin
 	return len(*charges) - 1
 }
 
@@ -162,7 +163,7 @@ func (b *bill) put(rule *plannedRule, t *track, holder holder, quota *limiters.Q
 const searchedCharges = 32
 
 // position is where id's charge is, or else where it is about to be appended.
-func (b *bill) position(charges []limiters.Charge, id limiters.ID) int {
+func (b *bill) position(charges []keytable.Charge, id keytable.ID) int {
 	for i := range min(len(charges), searchedCharges) {
 		if charges[i].ID == id {
 			return i
@@ -173,7 +174,7 @@ func (b *bill) position(charges []limiters.Charge, id limiters.ID) int {
 			return i
 		}
 		if b.positions == nil {
-			b.positions = map[limiters.ID]int{}
+			b.positions = map[keytable.ID]int{}
 		}
 		b.positions[id] = len(charges)
 	}
@@ -181,16 +182,16 @@ func (b *bill) position(charges []limiters.Charge, id limiters.ID) int {
 }
 
 // slower reports whether q allows less than other over time, or at once.
-func slower(q, other *limiters.Quota) bool {
+func slower(q, other *keytable.Limit) bool {
 	a, b := q.Spec(), other.Spec()
 	return float64(a.Limit)*float64(max(b.Period, 1)) < float64(b.Limit)*float64(max(a.Period, 1))
 }
 
-// holder is the Holder of a [limiters.ID]. Unlike an array, it is passed in registers.
+// holder is the Holder of a [keytable.ID]. Unlike an array, it is passed in registers.
 type holder struct{ first, second uint64 }
 
-func (h holder) in(t *track) limiters.ID {
-	return limiters.ID{Family: t.family, Holder: [2]uint64{h.first, h.second}}
+func (h holder) in(t *track) keytable.ID {
+	return keytable.ID{Counter: t.family, KeyHash: [2]uint64{h.first, h.second}}
 }
 
 // holder names whose quota r draws on. Every node must agree on a shared rule's.
@@ -221,7 +222,7 @@ func (b *bill) take(ctx context.Context, at time.Time, way route) (ok bool) {
 	if way.unwatched && b.holds {
 		for i := range b.items {
 			it := &b.items[i]
-			b.chargeOf(it).OnlyLooks = it.clause.rule.holds
+			b.chargeOf(it).DryRun = it.clause.rule.holds
 		}
 	}
 	// The store asks again for every place that it refuses, and a flood of such
@@ -239,7 +240,7 @@ func (b *bill) take(ctx context.Context, at time.Time, way route) (ok bool) {
 		return ok
 	}
 	for i := range b.shared {
-		b.shared[i].Hurried = way.hurried
+		b.shared[i].DeadlineFallback = way.hurried
 	}
 	if way.onlyLooks {
 		return l.settings.store.Peek(ctx, b.shared)
@@ -263,7 +264,7 @@ func (b *bill) mayLackSharedPlace() bool {
 	}
 	b.limiter.settings.store.Recall(b.shared)
 	for i := range b.shared {
-		if c := &b.shared[i]; !c.Result.OK && c.Role == limiters.Enforced && c.Quota.Spec().Algorithm == Concurrency {
+		if c := &b.shared[i]; !c.Result.OK && c.Role == keytable.Enforced && c.Limit.Spec().Algorithm == Concurrency {
 			return true
 		}
 	}
@@ -279,9 +280,9 @@ func (b *bill) lookLocally() (ok bool) {
 func (b *bill) giveBack(placesOnly bool) {
 	l := b.limiter
 	if placesOnly {
-		for _, charges := range [...][]limiters.Charge{b.local, b.shared} {
+		for _, charges := range [...][]keytable.Charge{b.local, b.shared} {
 			for i := range charges {
-				charges[i].Made = charges[i].Made && charges[i].Quota.Spec().Algorithm == Concurrency
+				charges[i].Made = charges[i].Made && charges[i].Limit.Spec().Algorithm == Concurrency
 			}
 		}
 	}

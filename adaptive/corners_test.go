@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/limiters"
 )
 
@@ -72,26 +73,26 @@ func TestObserveModeReleasesWaiters(t *testing.T) {
 // tableStore is a Store in memory that counts its takes. Past a thousand it
 // admits every call, so that a waiter that spins comes to an end.
 type tableStore struct {
-	*limiters.Table
+	*keytable.Table
 	takes atomic.Int64
 }
 
-func (s *tableStore) Take(_ context.Context, charges []limiters.Charge) bool {
+func (s *tableStore) Take(_ context.Context, charges []keytable.Charge) bool {
 	return s.takes.Add(1) > 1000 || s.Table.Take(charges)
 }
 
-func (s *tableStore) Peek(_ context.Context, charges []limiters.Charge) bool {
+func (s *tableStore) Peek(_ context.Context, charges []keytable.Charge) bool {
 	return s.PeekAt(time.Now(), charges)
 }
 
-func (s *tableStore) Recall(charges []limiters.Charge) { s.PeekAt(time.Now(), charges) }
+func (s *tableStore) Recall(charges []keytable.Charge) { s.PeekAt(time.Now(), charges) }
 
-func (*tableStore) Status() limiters.StoreStatus { return limiters.StoreStatus{Up: true} }
+func (*tableStore) Status() keytable.StoreStatus { return keytable.StoreStatus{Up: true} }
 
 // farStore takes a millisecond to answer.
 type farStore struct{ tableStore }
 
-func (s *farStore) Take(ctx context.Context, charges []limiters.Charge) bool {
+func (s *farStore) Take(ctx context.Context, charges []keytable.Charge) bool {
 	defer time.Sleep(time.Millisecond)
 	return s.tableStore.Take(ctx, charges)
 }
@@ -99,7 +100,7 @@ func (s *farStore) Take(ctx context.Context, charges []limiters.Charge) bool {
 func TestCallsThatHoldNoPlaceKeepNobodyOut(t *testing.T) {
 	for name, shared := range map[string]bool{"a local place": false, "a shared place": true} {
 		bubble(t, name, func(t *testing.T) {
-			table, err := limiters.NewTable(10)
+			table, err := keytable.New(10)
 			is(t, err, nil)
 			l := newLimiter(t, adaptive.WithStore(&farStore{tableStore{Table: table}}), withRules(
 				adaptive.Rule{Name: "places", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1), Shared: shared},
@@ -127,7 +128,7 @@ func TestCallsThatHoldNoPlaceKeepNobodyOut(t *testing.T) {
 
 func TestAFloodThatLacksASharedPlaceTakesNoLocalOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table, err := limiters.NewTable(10)
+		table, err := keytable.New(10)
 		is(t, err, nil)
 		l := newLimiter(t, adaptive.WithStore(&farStore{tableStore{Table: table}}), withRules(
 			adaptive.Rule{Name: "node", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(2)},
@@ -155,7 +156,7 @@ func TestAFloodThatLacksASharedPlaceTakesNoLocalOne(t *testing.T) {
 // staleStore last heard that nothing had room.
 type staleStore struct{ farStore }
 
-func (*staleStore) Recall(charges []limiters.Charge) {
+func (*staleStore) Recall(charges []keytable.Charge) {
 	for i := range charges {
 		charges[i].Result = limiters.Result{RetryAfter: limiters.Unknown}
 	}
@@ -163,7 +164,7 @@ func (*staleStore) Recall(charges []limiters.Charge) {
 
 func TestASharedPlaceIsGivenBackIfTheLocalOneHasGone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table, err := limiters.NewTable(10)
+		table, err := keytable.New(10)
 		is(t, err, nil)
 		l := newLimiter(t, adaptive.WithStore(&staleStore{farStore{tableStore{Table: table}}}), withRules(
 			adaptive.Rule{Name: "node", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1)},
@@ -186,7 +187,7 @@ func TestASharedPlaceIsGivenBackIfTheLocalOneHasGone(t *testing.T) {
 
 func TestAWaiterForASharedPlaceDoesNotSpin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table, err := limiters.NewTable(10)
+		table, err := keytable.New(10)
 		is(t, err, nil)
 		store, rule := &tableStore{Table: table}, waiting(adaptive.Concurrency, adaptive.AtOnce(1), 0, 0)
 		rule.Shared = true

@@ -17,7 +17,7 @@ import (
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // Limiter guards a process, and the resources that its policy isolates. It is
@@ -27,7 +27,7 @@ type Limiter struct {
 	// unlisted is the entry of the resources that the policy has none for.
 	unlisted resourceEntry
 	pools    pools
-	keys     *limiters.Table
+	keys     *keytable.Table
 	bills    sync.Pool
 	seed     maphash.Seed
 
@@ -68,7 +68,7 @@ func New(options ...Option) (*Limiter, error) {
 	if l.fallbacks, err = degrade.NewBound(s.maxFallbacks); err != nil {
 		return nil, err
 	}
-	if l.keys, err = limiters.NewTable(s.maxKeys); err != nil {
+	if l.keys, err = keytable.New(s.maxKeys); err != nil {
 		return nil, err
 	}
 	l.records.prepare()

@@ -11,7 +11,7 @@ import (
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/overload/law"
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/signals"
 )
 
@@ -42,7 +42,7 @@ type settings struct {
 	logger       *slog.Logger
 	policy       Policy
 	maxKeys      int
-	store        limiters.Store
+	store        keytable.Store
 }
 
 // WithPolicy sets the first policy. See [Limiter.SetPolicy].
@@ -53,7 +53,7 @@ func WithMaxKeys(count int) Option { return func(s *settings) { s.maxKeys = coun
 
 // WithStore sets where shared rules count; see package redisstore. The Limiter
 // does not close it.
-func WithStore(store limiters.Store) Option { return func(s *settings) { s.store = store } }
+func WithStore(store keytable.Store) Option { return func(s *settings) { s.store = store } }
 
 // WithAlpha sets α, in (0, 1], in threshold = β × maxSuccessQPS / α. Only the
 // ratio β/α acts: it is the headroom above the best rate seen.
@@ -142,7 +142,7 @@ func (s *settings) validate() error {
 		require(c.Max[law.Memory] > 0 && c.Max[law.Memory] <= 1, "max-memory", c.Max[law.Memory], "a fraction above 0 and at most 1, such as 0.9"),
 		require(c.Max[law.Goroutines] >= 1, "max-goroutines", c.Max[law.Goroutines], "at least 1"),
 		require(s.maxFallbacks >= 1, "max-fallbacks", s.maxFallbacks, "at least 1"),
-		require(s.maxKeys >= 1 && s.maxKeys <= limiters.MostKeys, "max-keys", s.maxKeys, fmt.Sprint("from 1 to ", limiters.MostKeys)),
+		require(s.maxKeys >= 1 && s.maxKeys <= keytable.MaxKeys, "max-keys", s.maxKeys, fmt.Sprint("from 1 to ", keytable.MaxKeys)),
 		require(s.leaseTimeout > 0, "lease-timeout", s.leaseTimeout, "above 0"),
 	)
 }

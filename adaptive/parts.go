@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // MaxParts bounds the parts of one call.
@@ -159,8 +159,8 @@ func (b *bill) findTightest(items []item, made bool, d *Decision) {
 
 // uncharged returns the state of a quota that had room but was not charged. The
 // item's own result is as if it had been.
-func (b *bill) uncharged(it *item) limiters.Charge {
-	c := [1]limiters.Charge{*b.chargeOf(it)}
+func (b *bill) uncharged(it *item) keytable.Charge {
+	c := [1]keytable.Charge{*b.chargeOf(it)}
 	if it.clause.rule.shared || c[0].Overflowed {
 		c[0].Result.Remaining = remainingBefore(&c[0])
 		return c[0]

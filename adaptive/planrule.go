@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/internal/quota/match"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/limiters"
 )
 
@@ -40,7 +41,7 @@ type clause struct {
 	// number is the position in rule.clauses.
 	number int
 	// quota is nil if there is no limit.
-	quota   *limiters.Quota
+	quota   *keytable.Limit
 	track   *track
 	limit   Limit
 	onLimit OnLimit
@@ -119,7 +120,7 @@ func fingerprint(text string) uint64 {
 }
 
 // planRule arranges r. old is the rule of that name in the plan before, or nil.
-func planRule(r *Rule, old *plannedRule, keys *limiters.Table) *plannedRule {
+func planRule(r *Rule, old *plannedRule, keys *keytable.Table) *plannedRule {
 	algorithm, per := r.algorithm(), slices.Sorted(slices.Values(r.Per))
 	p := &plannedRule{
 		name: r.Name, shared: r.Shared, onOutage: r.OnOutage, maxWait: cmp.Or(r.MaxWait, DefaultMaxWait),
@@ -186,9 +187,9 @@ func (p *plannedRule) limits() map[uint64]*clause {
 }
 
 // takeOver gives c its track and its quota. before is c in the plan before, or nil.
-func (c *clause) takeOver(before *clause, spec limiters.Spec, keys *limiters.Table) {
+func (c *clause) takeOver(before *clause, spec limiters.Spec, keys *keytable.Table) {
 	c.track = c.rule.trackOf(spec)
-	c.quota, _ = limiters.NewQuota(spec) // the policy is valid
+	c.quota, _ = keytable.NewLimit(spec) // the policy is valid
 	switch {
 	case before == nil || before.track.family != c.track.family:
 	case before.quota.Spec() == spec:

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // queues holds the calls that wait for a rule, in one line for each quota. Only
@@ -17,11 +17,11 @@ type queues struct {
 	waiting atomic.Int32
 
 	mu    sync.Mutex
-	lines map[limiters.ID]*line
+	lines map[keytable.ID]*line
 }
 
 type line struct {
-	id      limiters.ID
+	id      keytable.ID
 	waiters list.List // of *waiter
 	cost    int
 }
@@ -43,12 +43,12 @@ func (n *line) wakeFirst(at time.Time) {
 
 // lineID is the same under all of a rule's limits, so that a line keeps its order
 // when the limit changes. Calls that wait for an overflow account's places share a line.
-func (b *bill) lineID(it *item) limiters.ID {
+func (b *bill) lineID(it *item) keytable.ID {
 	rule, c := it.clause.rule, b.chargeOf(it)
 	if c.Overflowed && rule.holds {
-		return limiters.ID{Family: rule.family}
+		return keytable.ID{Counter: rule.family}
 	}
-	return limiters.ID{Family: rule.family, Holder: c.ID.Holder}
+	return keytable.ID{Counter: rule.family, KeyHash: c.ID.KeyHash}
 }
 
 // lookAhead tells b's charges what queues before them, so that b overtakes nobody.
@@ -83,21 +83,21 @@ func (q *queues) eachLine(b *bill, visit func(*item, *line)) {
 }
 
 // hasRoom reports whether a charge could join a line.
-func (q *queues) hasRoom(id limiters.ID, c *limiters.Charge) bool {
+func (q *queues) hasRoom(id keytable.ID, c *keytable.Charge) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.fitsLocked(cmp.Or(q.lines[id], new(line)), c)
 }
 
-func (q *queues) fitsLocked(n *line, c *limiters.Charge) bool {
-	spec := c.Quota.Spec()
+func (q *queues) fitsLocked(n *line, c *keytable.Charge) bool {
+	spec := c.Limit.Spec()
 	// No line takes the last places, so one key cannot keep the others from waiting.
 	return n.waiters.Len() < MaxWaiters-int(q.waiting.Load()) && (spec.Algorithm != LeakyBucket || n.cost+c.Cost <= spec.Burst)
 }
 
 // join puts a call at the end of a line, if accepts agrees to the cost that is
 // ahead. It returns nil if not, or if the line is full.
-func (q *queues) join(id limiters.ID, c *limiters.Charge, accepts func(ahead int) bool) (w *waiter, first bool) {
+func (q *queues) join(id keytable.ID, c *keytable.Charge, accepts func(ahead int) bool) (w *waiter, first bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	n := q.lines[id]
@@ -108,7 +108,7 @@ func (q *queues) join(id limiters.ID, c *limiters.Charge, accepts func(ahead int
 		return nil, false
 	}
 	if q.lines == nil {
-		q.lines = map[limiters.ID]*line{}
+		q.lines = map[keytable.ID]*line{}
 	}
 	w = &waiter{line: n, cost: c.Cost, turn: make(chan time.Time, 1)}
 	q.lines[n.id], w.element = n, n.waiters.PushBack(w)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // applyRules charges a call to the rules that match it, after a wait if they ask for
@@ -87,7 +87,7 @@ func (b *bill) describeRefusal(d *Decision, r refusal) {
 func (b *bill) refund(d *Decision) {
 	for i := range b.items {
 		it := &b.items[i]
-		if c := b.chargeOf(it); it.clause == d.tightest && (c.Made || c.OnlyLooks && c.Result.OK) {
+		if c := b.chargeOf(it); it.clause == d.tightest && (c.Made || c.DryRun && c.Result.OK) {
 			d.Remaining = remainingBefore(c)
 			break
 		}
@@ -97,8 +97,8 @@ func (b *bill) refund(d *Decision) {
 
 // remainingBefore is what a charge that had room found. A leaky bucket had one
 // turn, whatever the cost.
-func remainingBefore(c *limiters.Charge) int {
-	if c.Quota.Spec().Algorithm == LeakyBucket {
+func remainingBefore(c *keytable.Charge) int {
+	if c.Limit.Spec().Algorithm == LeakyBucket {
 		return c.Result.Remaining + 1
 	}
 	return c.Result.Remaining + c.Cost

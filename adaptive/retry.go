@@ -3,6 +3,7 @@ package adaptive
 import (
 	"time"
 
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/limiters"
 )
 
@@ -42,10 +43,10 @@ func (b *bill) retryAfter(it *item, waits bool) time.Duration {
 		if rule.shared && !waits && charge.Reset != Never {
 			wait = max(wait, charge.Reset)
 		}
-		more := b.tryAt(at, in, holder{charge.ID.Holder[0], charge.ID.Holder[1]}, charge.Cost)
+		more := b.tryAt(at, in, holder{charge.ID.KeyHash[0], charge.ID.KeyHash[1]}, charge.Cost)
 		wait = min(wait, Never-more) + more
 		// A bucket keeps its old rate until the key's next call.
-		if was, is := charge.Quota.Spec(), in.quota.Spec(); !waits && more > 0 && is.Algorithm.IsBucket() && was.Limit > 0 && slower(charge.Quota, in.quota) {
+		if was, is := charge.Limit.Spec(), in.quota.Spec(); !waits && more > 0 && is.Algorithm.IsBucket() && was.Limit > 0 && slower(charge.Limit, in.quota) {
 			if is.Algorithm == TokenBucket && is.Burst >= was.Burst {
 				wait = max(wait, min(charge.Result.RetryAfter, charge.Reset))
 			} else {
@@ -102,7 +103,7 @@ func (b *bill) delayAt(s *schedule, at time.Time) time.Duration {
 
 // tryAt is how long a call made at that time would have to wait under a clause.
 func (b *bill) tryAt(at time.Time, in *clause, h holder, cost int) time.Duration {
-	trial := [1]limiters.Charge{{Quota: in.quota, ID: h.in(in.track), Cost: cost, Origin: in.track.origin}}
+	trial := [1]keytable.Charge{{Limit: in.quota, ID: h.in(in.track), Cost: cost, Origin: in.track.origin}}
 	// at is by the wall clock, which may have been set since the table read it.
 	b.limiter.keys.PeekAt(b.now.Add(at.Sub(b.now)), trial[:])
 	return max(trial[0].Result.RetryAfter, 0)

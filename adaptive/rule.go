@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/limiters"
 )
 
@@ -98,14 +99,14 @@ func (o OnLimit) String() string {
 }
 
 // OnOutage is what a shared rule does while its store is out of reach.
-type OnOutage = limiters.OnOutage
+type OnOutage = keytable.OnOutage
 
 const (
 	// EnforceShare holds each node to the limit divided by the number of nodes.
 	// It is the default.
-	EnforceShare = limiters.EnforceShare
+	EnforceShare = keytable.EnforceShare
 	// AllowAll lets every call pass the rule.
-	AllowAll = limiters.AllowAll
+	AllowAll = keytable.AllowAll
 	// RefuseAll refuses every call that the rule matches.
-	RefuseAll = limiters.RefuseAll
+	RefuseAll = keytable.RefuseAll
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/adaptived/adaptived/degrade"
 	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/overload/law"
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/signals"
 )
 
@@ -59,12 +59,12 @@ type Status struct {
 
 	Policy PolicyStatus `json:"policy"`
 	// Rules is in the policy's order.
-	Rules []RuleStatus        `json:"rules"`
-	Keys  limiters.TableStats `json:"keys"`
+	Rules []RuleStatus   `json:"rules"`
+	Keys  keytable.Stats `json:"keys"`
 	// Waiting counts the calls that queue for a rule.
 	Waiting int `json:"waiting"`
 	// Store is nil without [WithStore].
-	Store *limiters.StoreStatus `json:"redis,omitempty"`
+	Store *keytable.StoreStatus `json:"redis,omitempty"`
 }
 
 // LoopStatus is the state of one control loop.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/limiters"
 )
 
@@ -15,11 +16,13 @@ import (
 type track struct {
 	// family is that of its charges' IDs.
 	family uint64
+	// group is their Group: the id under which a store keeps them.
+	group  uint64
 	period time.Duration
 	// quota is one of those that count here, or nil if none does.
-	quota *limiters.Quota
+	quota *keytable.Limit
 	// origin is set if a reload added the track.
-	origin *limiters.Origin
+	origin *keytable.Origin
 }
 
 // anyPeriod is the period of a track that is not a window's. It is nearest to the longest.
@@ -28,7 +31,6 @@ const anyPeriod = 2 * MaxPeriod
 // layTracks gives each period a track. old is the rule in the plan before, or nil.
 func (p *plannedRule) layTracks(periods []time.Duration, old *plannedRule) {
 	// Every node must agree on a shared rule's tracks, whatever policies it has seen.
-	// A store knows them for one rule's by their consecutive families.
 	if old == nil || p.shared || len(old.tracks) == 0 {
 		for _, period := range periods {
 			p.addTrack(period, nil)
@@ -61,8 +63,8 @@ func (p *plannedRule) layTracks(periods []time.Duration, old *plannedRule) {
 }
 
 // addTrack never uses a family twice, lest the track find an earlier one's counts.
-func (p *plannedRule) addTrack(period time.Duration, origin *limiters.Origin) {
-	p.tracks = append(p.tracks, track{family: p.family + p.tracksMade, period: period, origin: origin})
+func (p *plannedRule) addTrack(period time.Duration, origin *keytable.Origin) {
+	p.tracks = append(p.tracks, track{family: p.family + p.tracksMade, group: p.family, period: period, origin: origin})
 	p.tracksMade++
 }
 
@@ -83,7 +85,7 @@ func retireTracks(old, rules []*plannedRule) {
 	}
 }
 
-func originAmong(tracks []track, period time.Duration) *limiters.Origin {
+func originAmong(tracks []track, period time.Duration) *keytable.Origin {
 	now := time.Now()
 	// A track that is itself still taking over knows only the keys that have called since.
 	settled := slices.DeleteFunc(slices.Clone(tracks), func(t track) bool { return t.origin != nil && now.Before(t.origin.Until) })
@@ -91,7 +93,7 @@ func originAmong(tracks []track, period time.Duration) *limiters.Origin {
 		tracks = settled
 	}
 	t := &tracks[nearestTrack(tracks, period)]
-	return &limiters.Origin{Family: t.family, Since: now, Until: now.Add(2 * min(period, t.period))}
+	return &keytable.Origin{Counter: t.family, Since: now, Until: now.Add(2 * min(period, t.period))}
 }
 
 // nearestTrack goes by the ratio of the periods.
@@ -108,13 +110,13 @@ func (p *plannedRule) trackFor(period time.Duration) *track {
 }
 
 // trackOf returns the track in which a limit counts. A window that blocks counts
-// in none, and gets one of its own, too far off for a store to take it for a period.
+// in none, and gets one of its own, which a store keeps apart from the periods.
 func (p *plannedRule) trackOf(spec limiters.Spec) *track {
 	switch {
 	case !spec.Algorithm.IsWindow():
 		return &p.tracks[0]
 	case spec.Limit == 0:
-		return &track{family: p.family + 1<<63}
+		return &track{family: p.family + 1<<63, group: p.family + 1<<63}
 	}
 	return p.trackFor(spec.Period)
 }

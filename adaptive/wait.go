@@ -92,7 +92,7 @@ func (s *stay) takePlace(ctx context.Context, b *bill, blocker *item, wait time.
 	s.leave()
 	stale := false
 	s.waiter, s.first = s.queues.join(id, c, func(ahead int) bool {
-		spec := c.Quota.Spec()
+		spec := c.Limit.Spec()
 		if ahead == c.Ahead || rule.holds || spec.Limit == 0 {
 			return true
 		}

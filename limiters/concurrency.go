@@ -4,12 +4,14 @@ import (
 	"context"
 	"math"
 	"sync/atomic"
+
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
 // Concurrency limits the total cost of the calls that are in flight at once.
 // A call that passes gets a [Permit], and holds its cost until it releases it.
 type Concurrency struct {
-	gate  gate
+	base  base
 	slots slotMeter
 }
 
@@ -22,18 +24,18 @@ type Permit struct {
 
 // NewConcurrency returns a limiter that keeps at most limit units of cost in flight.
 func NewConcurrency(limit int) (*Concurrency, error) {
-	if err := checkCount("limit", limit); err != nil {
+	if err := ratelimit.CheckCount("limit", limit); err != nil {
 		return nil, err
 	}
 	c := &Concurrency{slots: slotMeter{limit: limit}}
-	c.gate.init(&c.slots)
+	c.base.init(&c.slots)
 	return c, nil
 }
 
 // Take holds cost if there is room for it now. A refusal holds nothing, and
 // its RetryAfter is [Unknown] or [Never].
 func (c *Concurrency) Take(cost int) (Permit, Result) {
-	r := c.gate.take(0, cost)
+	r := c.base.take(0, cost)
 	if !r.OK {
 		return Permit{}, r
 	}
@@ -45,19 +47,19 @@ func (c *Concurrency) Take(cost int) (Permit, Result) {
 // [Result.Err] of a call that can never pass, and with the context's error
 // when that ends.
 func (c *Concurrency) Wait(ctx context.Context, cost int) (Permit, error) {
-	if err := c.gate.wait(ctx, cost); err != nil {
+	if err := c.base.wait(ctx, cost); err != nil {
 		return Permit{}, err
 	}
 	return Permit{from: c, cost: cost}, nil
 }
 
 // SetLimit changes the limit at once. Calls in flight keep their permits.
-func (c *Concurrency) SetLimit(limit int) error { return c.gate.setLimit(&c.slots.limit, limit) }
+func (c *Concurrency) SetLimit(limit int) error { return c.base.setLimit(&c.slots.limit, limit) }
 
 // InFlight is the total cost of the permits that have not been released.
 func (c *Concurrency) InFlight() int {
-	c.gate.mu.Lock()
-	defer c.gate.mu.Unlock()
+	c.base.mu.Lock()
+	defer c.base.mu.Unlock()
 	return c.slots.inFlight
 }
 
@@ -65,7 +67,7 @@ func (c *Concurrency) InFlight() int {
 // call on the permit that came with a refusal.
 func (p *Permit) Release() {
 	if p.from != nil && !p.released.Swap(true) {
-		p.from.gate.refund(0, p.cost)
+		p.from.base.refund(0, p.cost)
 	}
 }
 
@@ -74,16 +76,12 @@ type slotMeter struct {
 	inFlight int
 }
 
-func (m *slotMeter) decide(_ instant, cost int) Result {
-	left := max(m.limit-m.inFlight, 0)
-	if result, ok := withoutWaiting(cost, left, m.limit); ok {
-		return result
-	}
-	return Result{RetryAfter: Unknown, Remaining: left}
+func (m *slotMeter) decide(_ ratelimit.Instant, cost int) Result {
+	return ratelimit.DecideConcurrency(m.limit, m.inFlight, cost)
 }
 
-func (m *slotMeter) charge(cost int)            { m.inFlight += cost }
-func (m *slotMeter) refund(_ instant, cost int) { m.inFlight -= cost }
+func (m *slotMeter) charge(cost int)                      { m.inFlight += cost }
+func (m *slotMeter) refund(_ ratelimit.Instant, cost int) { m.inFlight -= cost }
 
 // forecast has no room, because nobody can tell when calls will end.
 func (m *slotMeter) forecast(reuse meter) meter {

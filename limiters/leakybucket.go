@@ -1,12 +1,16 @@
 package limiters
 
-import "time"
+import (
+	"time"
+
+	"github.com/adaptived/adaptived/internal/ratelimit"
+)
 
 // LeakyBucket spaces calls evenly and saves nothing up: after a call of cost
 // c, the next passes c/rate seconds later. Wait queues calls for their turn;
 // Take passes only a call whose turn is now.
 type LeakyBucket struct {
-	timedGate
+	timedBase
 	leak leakMeter
 }
 
@@ -15,13 +19,13 @@ type LeakyBucket struct {
 // at most queue, which is also the largest cost of one call; with a queue of
 // 0, calls of cost 1 can pass but not wait.
 func NewLeakyBucket(perSecond float64, queue int) (*LeakyBucket, error) {
-	rule, err := newLeakRule(perSecond, queue)
+	algorithm, err := ratelimit.NewLeakyBucket(perSecond, queue)
 	if err != nil {
 		return nil, err
 	}
-	b := &LeakyBucket{leak: leakMeter{rule: rule}}
+	b := &LeakyBucket{leak: leakMeter{algorithm: algorithm}}
 	b.init(&b.leak)
-	b.maxPlaces, b.placesCost = queue, true
+	b.maxQueued, b.queuesByCost = queue, true
 	return b, nil
 }
 
@@ -35,54 +39,27 @@ func (b *LeakyBucket) SetRate(perSecond float64, queue int) error {
 
 // SetRateAt is SetRate at the given time.
 func (b *LeakyBucket) SetRateAt(now time.Time, perSecond float64, queue int) error {
-	rule, err := newLeakRule(perSecond, queue)
+	algorithm, err := ratelimit.NewLeakyBucket(perSecond, queue)
 	if err != nil {
 		return err
 	}
-	b.retune(b.clock.at(now), func() {
-		b.leak.level.convert(b.leak.rule.rate, rule.rate)
-		b.leak.rule, b.maxPlaces = rule, queue
+	b.retune(b.clock.At(now), func() {
+		b.leak.level.Convert(b.leak.algorithm.Rate, algorithm.Rate)
+		b.leak.algorithm, b.maxQueued = algorithm, queue
 	})
 	return nil
 }
 
-type leakRule struct {
-	rate
-	maxCost int
-}
-
-func newLeakRule(perSecond float64, queue int) (leakRule, error) {
-	r, err := newRate(perSecond)
-	if err != nil {
-		return leakRule{}, err
-	}
-	return leakRule{rate: r, maxCost: max(queue, 1)}, checkCount("queue", queue)
-}
-
-// decide passes a call in the nanosecond during which the bucket runs empty.
-// The rest of that nanosecond stays in the level, so gaps do not drift.
-func (r *leakRule) decide(l *level, now instant, cost int) Result {
-	l.advance(r.rate, now)
-	flow := wide(r.perNano)
-	turns := int(flow.sub(l.spent).divUp(r.perToken))
-	switch {
-	case cost > r.maxCost:
-		return refusedForGood(costTooLarge, turns)
-	case cost == 0 || turns > 0:
-		return passed(max(turns-cost, 0))
-	case r.perNano == 0:
-		return refusedForGood(noRefill, 0)
-	default:
-		return refusedUntil(l.fallsTo(r.rate, flow.sub(wide(1))), now, 0)
-	}
-}
-
 type leakMeter struct {
-	rule  leakRule
-	level level
+	algorithm ratelimit.LeakyBucket
+	level     ratelimit.Level
 }
 
-func (m *leakMeter) decide(now instant, cost int) Result { return m.rule.decide(&m.level, now, cost) }
-func (m *leakMeter) charge(cost int)                     { m.level.charge(m.rule.rate, cost) }
-func (m *leakMeter) refund(_ instant, cost int)          { m.level.refund(m.rule.rate, cost, m.rule.maxCost) }
-func (m *leakMeter) forecast(reuse meter) meter          { return copyMeter(m, reuse) }
+func (m *leakMeter) decide(now ratelimit.Instant, cost int) Result {
+	return m.algorithm.Decide(&m.level, now, cost)
+}
+func (m *leakMeter) charge(cost int) { m.level.Charge(m.algorithm.Rate, cost) }
+func (m *leakMeter) refund(_ ratelimit.Instant, cost int) {
+	m.level.Refund(m.algorithm.Rate, cost, m.algorithm.MaxCost)
+}
+func (m *leakMeter) forecast(reuse meter) meter { return copyMeter(m, reuse) }

@@ -3,19 +3,21 @@ package limiters
 import (
 	"context"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
 // mostLate is the latest that a waiter is still charged at its due time. After a
 // pause of the process, the whole queue would otherwise pass at once.
 const mostLate = time.Second
 
-func (g *gate) wait(ctx context.Context, cost int) error {
+func (g *base) wait(ctx context.Context, cost int) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	deadline := endOfTime
+	deadline := ratelimit.EndOfTime
 	if t, ok := ctx.Deadline(); ok {
-		deadline = g.clock.now().add(time.Until(t))
+		deadline = g.clock.Now().Add(time.Until(t))
 	}
 	w, err := g.join(cost, deadline)
 	if w == nil {
@@ -31,10 +33,10 @@ func (g *gate) wait(ctx context.Context, cost int) error {
 }
 
 // join queues a call. It returns no waiter if the call passes or fails at once.
-func (g *gate) join(cost int, deadline instant) (*waiter, error) {
+func (g *base) join(cost int, deadline ratelimit.Instant) (*waiter, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := g.clock.now()
+	now := g.clock.Now()
 	r := g.takeLocked(now, cost)
 	if r.OK {
 		return nil, nil
@@ -42,30 +44,30 @@ func (g *gate) join(cost int, deadline instant) (*waiter, error) {
 	if err := hopeless(r, now, deadline); err != nil {
 		return nil, err
 	}
-	places := 1
-	if g.placesCost {
-		places = cost
+	size := 1
+	if g.queuesByCost {
+		size = cost
 	}
-	if places > g.maxPlaces-g.places {
+	if size > g.maxQueued-g.queued {
 		return nil, ErrQueueFull
 	}
 	if g.queue.Len() == 0 {
 		g.resetPlanLocked(now)
 	}
 	g.extendPlanLocked(cost, g.plan.decide(g.planEnd, cost))
-	w := &waiter{cost: cost, places: places, arrived: now, deadline: deadline, done: make(chan error, 1)}
+	w := &waiter{cost: cost, size: size, arrived: now, deadline: deadline, done: make(chan error, 1)}
 	w.element = g.queue.PushBack(w)
-	g.places += places
+	g.queued += size
 	g.serveLocked(now)
 	return w, nil
 }
 
 // hopeless says why a call that got r at now should not wait, if it should not.
-func hopeless(r Result, now, deadline instant) error {
+func hopeless(r Result, now, deadline ratelimit.Instant) error {
 	switch {
 	case r.RetryAfter == Never:
 		return r.Err()
-	case r.RetryAfter != Unknown && now.add(r.RetryAfter) > deadline:
+	case r.RetryAfter != Unknown && now.Add(r.RetryAfter) > deadline:
 		return ErrDeadline
 	default:
 		return nil
@@ -73,26 +75,26 @@ func hopeless(r Result, now, deadline instant) error {
 }
 
 // leave ends w's wait with err, unless its turn has already come.
-func (g *gate) leave(w *waiter, err error) {
+func (g *base) leave(w *waiter, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.changeLocked(g.clock.now(), func() {
+	g.changeLocked(g.clock.Now(), func() {
 		if w.element != nil {
 			g.finishLocked(w, err)
 		}
 	})
 }
 
-func (g *gate) finishLocked(w *waiter, err error) {
+func (g *base) finishLocked(w *waiter, err error) {
 	g.queue.Remove(w.element)
-	g.places -= w.places
+	g.queued -= w.size
 	w.element = nil
 	w.done <- err
 }
 
 // serveLocked passes the waiters that are due by now and sets the timer for
 // the next. Each is charged at its due time, so a late timer costs no rate.
-func (g *gate) serveLocked(now instant) {
+func (g *base) serveLocked(now ratelimit.Instant) {
 	for g.queue.Len() > 0 {
 		w := g.queue.Front().Value.(*waiter)
 		r := g.meter.decide(w.arrived, w.cost)
@@ -104,12 +106,12 @@ func (g *gate) serveLocked(now instant) {
 			g.planStale = true
 			continue
 		}
-		due := w.arrived.add(r.RetryAfter)
+		due := w.arrived.Add(r.RetryAfter)
 		if !r.OK && due > now {
 			g.setTimerLocked(due)
 			return
 		}
-		if due.add(mostLate) < now {
+		if due.Add(mostLate) < now {
 			due, g.planStale = now, true
 		}
 		g.meter.decide(due, w.cost)
@@ -119,21 +121,21 @@ func (g *gate) serveLocked(now instant) {
 	g.stopTimerLocked()
 }
 
-func (g *gate) setTimerLocked(due instant) {
+func (g *base) setTimerLocked(due ratelimit.Instant) {
 	if g.timer != nil && g.alarm == due {
 		return
 	}
 	g.stopTimerLocked()
 	g.alarm = due
-	g.timer = time.AfterFunc(time.Duration(due-g.clock.now()), func() {
+	g.timer = time.AfterFunc(time.Duration(due-g.clock.Now()), func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.stopTimerLocked()
-		g.serveLocked(g.clock.now())
+		g.serveLocked(g.clock.Now())
 	})
 }
 
-func (g *gate) stopTimerLocked() {
+func (g *base) stopTimerLocked() {
 	if g.timer != nil {
 		g.timer.Stop()
 		g.timer = nil
@@ -141,9 +143,9 @@ func (g *gate) stopTimerLocked() {
 }
 
 // behindQueueLocked answers a call that arrives while others wait.
-func (g *gate) behindQueueLocked(now instant, cost int) Result {
+func (g *base) behindQueueLocked(now ratelimit.Instant, cost int) Result {
 	if cost == 0 {
-		return passed(0)
+		return ratelimit.Passed(0)
 	}
 	if g.planStale {
 		g.resetPlanLocked(now)
@@ -159,10 +161,10 @@ func (g *gate) behindQueueLocked(now instant, cost int) Result {
 		r.Remaining = 0
 		return r
 	}
-	return refusedUntil(g.planEnd.add(r.RetryAfter), now, 0)
+	return ratelimit.RefusedUntil(g.planEnd.Add(r.RetryAfter), now, 0)
 }
 
-func (g *gate) dropHopelessLocked(now instant) {
+func (g *base) dropHopelessLocked(now ratelimit.Instant) {
 	if g.queue.Len() == 0 {
 		return
 	}
@@ -179,17 +181,17 @@ func (g *gate) dropHopelessLocked(now instant) {
 	}
 }
 
-func (g *gate) resetPlanLocked(now instant) {
+func (g *base) resetPlanLocked(now ratelimit.Instant) {
 	g.plan, g.planEnd, g.planStale = g.meter.forecast(g.plan), now, false
 }
 
 // extendPlanLocked adds a call to which the plan has just answered r, and
 // reports whether its turn can be foreseen.
-func (g *gate) extendPlanLocked(cost int, r Result) bool {
+func (g *base) extendPlanLocked(cost int, r Result) bool {
 	if r.RetryAfter == Never || r.RetryAfter == Unknown {
 		return false
 	}
-	g.planEnd = g.planEnd.add(r.RetryAfter)
+	g.planEnd = g.planEnd.Add(r.RetryAfter)
 	g.plan.decide(g.planEnd, cost)
 	g.plan.charge(cost)
 	return true

@@ -3,40 +3,42 @@ package limiters
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
 // TokenBucket lets calls pass at a steady rate, and saves up to a burst of
 // unused tokens for later.
 type TokenBucket struct {
-	timedGate
+	timedBase
 	tokens tokenMeter
-	lane   atomic.Pointer[lane] // made for the rule in tokens
+	fast   atomic.Pointer[fastPath] // made for the rule in tokens
 }
 
 // NewTokenBucket returns a full bucket that holds burst tokens and gains
 // perSecond of them each second. At a rate of 0 it never refills.
 func NewTokenBucket(perSecond float64, burst int) (*TokenBucket, error) {
-	rule, err := newTokenRule(perSecond, burst)
+	algorithm, err := ratelimit.NewTokenBucket(perSecond, burst)
 	if err != nil {
 		return nil, err
 	}
-	b := &TokenBucket{tokens: tokenMeter{rule: rule}}
+	b := &TokenBucket{tokens: tokenMeter{algorithm: algorithm}}
 	b.init(&b.tokens)
-	b.lane.Store(newLane(&rule))
+	b.fast.Store(newFastPath(&algorithm))
 	return b, nil
 }
 
 // Allow takes one token and reports whether there was one. It is the fastest
 // way to use the bucket: a run of calls to it takes no lock.
 func (b *TokenBucket) Allow() bool {
-	if ok, decided := b.lane.Load().allow(&b.clock); decided {
+	if ok, decided := b.fast.Load().allow(&b.clock); decided {
 		return ok
 	}
 	b.mu.Lock()
-	now := b.clock.now()
+	now := b.clock.Now()
 	ok := b.takeLocked(now, 1).OK
-	if l := b.lane.Load(); b.queue.Len() == 0 && l.open(&b.tokens.level, now) {
-		b.tokens.lentTo, b.tokens.clock = l, &b.clock
+	if l := b.fast.Load(); b.queue.Len() == 0 && l.open(&b.tokens.level, now) {
+		b.tokens.fast, b.tokens.clock = l, &b.clock
 	}
 	b.mu.Unlock()
 	return ok
@@ -50,74 +52,45 @@ func (b *TokenBucket) SetRate(perSecond float64, burst int) error {
 
 // SetRateAt is SetRate at the given time.
 func (b *TokenBucket) SetRateAt(now time.Time, perSecond float64, burst int) error {
-	rule, err := newTokenRule(perSecond, burst)
+	algorithm, err := ratelimit.NewTokenBucket(perSecond, burst)
 	if err != nil {
 		return err
 	}
-	b.retune(b.clock.at(now), func() {
-		if rule != b.tokens.rule {
-			rule.adopt(&b.tokens.level, &b.tokens.rule)
-			b.tokens.rule = rule
-			b.lane.Store(newLane(&rule))
+	b.retune(b.clock.At(now), func() {
+		if algorithm != b.tokens.algorithm {
+			algorithm.Adopt(&b.tokens.level, &b.tokens.algorithm)
+			b.tokens.algorithm = algorithm
+			b.fast.Store(newFastPath(&algorithm))
 		}
 	})
 	return nil
 }
 
-type tokenRule struct {
-	rate
-	burst    int
-	capacity uint128 // burst, in grains
-}
-
-func newTokenRule(perSecond float64, burst int) (tokenRule, error) {
-	r, err := newRate(perSecond)
-	if err != nil {
-		return tokenRule{}, err
-	}
-	return tokenRule{rate: r, burst: burst, capacity: r.grains(burst)}, checkCount("burst", burst)
-}
-
-func (r *tokenRule) decide(l *level, now instant, cost int) Result {
-	l.advance(r.rate, now)
-	tokens := int(r.capacity.sub(l.spent).div(r.perToken))
-	if result, ok := withoutWaiting(cost, tokens, r.burst); ok {
-		return result
-	}
-	return refusedUntil(l.fallsTo(r.rate, r.grains(r.burst-cost)), now, tokens)
-}
-
-// adopt takes over a level from another rule, keeping its unspent tokens.
-func (r *tokenRule) adopt(l *level, from *tokenRule) {
-	l.convert(from.rate, r.rate)
-	l.spent = r.capacity.sub(r.grains(from.burst).sub(l.spent))
-}
-
 type tokenMeter struct {
-	rule  tokenRule
-	level level
+	algorithm ratelimit.TokenBucket
+	level     ratelimit.Level
 
 	// While lentTo is set, that lane has the true level.
-	lentTo *lane
-	clock  *clock
+	fast  *fastPath
+	clock *ratelimit.Clock
 }
 
 func (m *tokenMeter) reclaim() {
-	if m.lentTo != nil {
-		m.level, m.lentTo = m.lentTo.close(m.clock), nil
+	if m.fast != nil {
+		m.level, m.fast = m.fast.close(m.clock), nil
 	}
 }
 
-func (m *tokenMeter) decide(now instant, cost int) Result {
+func (m *tokenMeter) decide(now ratelimit.Instant, cost int) Result {
 	m.reclaim()
-	return m.rule.decide(&m.level, now, cost)
+	return m.algorithm.Decide(&m.level, now, cost)
 }
 
-func (m *tokenMeter) charge(cost int) { m.level.charge(m.rule.rate, cost) }
+func (m *tokenMeter) charge(cost int) { m.level.Charge(m.algorithm.Rate, cost) }
 
-func (m *tokenMeter) refund(_ instant, cost int) {
+func (m *tokenMeter) refund(_ ratelimit.Instant, cost int) {
 	m.reclaim()
-	m.level.refund(m.rule.rate, cost, m.rule.burst)
+	m.level.Refund(m.algorithm.Rate, cost, m.algorithm.Burst)
 }
 
 func (m *tokenMeter) forecast(reuse meter) meter { return copyMeter(m, reuse) }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/breaker"
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/signals"
 )
 
@@ -153,7 +153,7 @@ func TestTroubleIsShownWhileItLasts(t *testing.T) {
 
 	r := h.history.view()
 	r.samples = []sample{{}}
-	r.status = &adaptive.Status{SignalError: "pid 7: not running", Store: &limiters.StoreStatus{Address: "cache:6379", Error: "connection refused"}}
+	r.status = &adaptive.Status{SignalError: "pid 7: not running", Store: &keytable.StoreStatus{Address: "cache:6379", Error: "connection refused"}}
 	page := answer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { h.page().serveLive(w, r) }), localRequest(http.MethodGet, "/live", ""))
 	wantIn(t, page.Body.String(), "Redis is out of reach at cache:6379", "connection refused", "A load signal is missing", "pid 7: not running")
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/signals"
 )
 
@@ -190,9 +190,9 @@ func TestEachMetricReadsItsOwnFigure(t *testing.T) {
 		Breakers:  []breaker.Status{{State: breaker.Open, AllKeys: true}, {State: breaker.Open}, {State: breaker.HalfOpen}},
 		Fallbacks: degrade.Stats{Limit: 50, InFlight: 51, Served: 52, TurnedAway: 53},
 		Policy:    adaptive.PolicyStatus{Rules: 60, Reloads: 61, Failures: 62, Error: "bad"},
-		Keys:      limiters.TableStats{Held: 70, Limit: 71, Evicted: 72, Overflowed: 73},
+		Keys:      keytable.Stats{Held: 70, Limit: 71, Evicted: 72, Overflowed: 73},
 		Waiting:   80,
-		Store:     &limiters.StoreStatus{Up: true, Nodes: 90, Outages: 91, DecidedAlone: 92},
+		Store:     &keytable.StoreStatus{Up: true, Nodes: 90, Outages: 91, DecidedAlone: 92},
 	}
 	s.PlaceWait.Counts[len(s.PlaceWait.Counts)-1] = 5
 	scrape(t, newCollector(func() adaptive.Status { return s })).want(t,

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )
 
@@ -31,7 +31,7 @@ func (s *settings) openStore(logger *slog.Logger) (options []adaptive.Option, cl
 	}
 	// A bad --max-keys is the limiter's to report.
 	store, err := redisstore.Open(s.redis.url, redisstore.WithTimeout(s.redis.timeout), redisstore.WithPrefix(s.redis.prefix),
-		redisstore.WithMaxKeys(min(max(s.maxKeys, 1), limiters.MostKeys)), redisstore.WithLogger(logger))
+		redisstore.WithMaxKeys(min(max(s.maxKeys, 1), keytable.MaxKeys)), redisstore.WithLogger(logger))
 	if err != nil {
 		return nil, nil, err
 	}

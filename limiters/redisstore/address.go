@@ -12,7 +12,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
 const (
@@ -33,7 +33,7 @@ type address struct {
 // badURL quotes nothing, since any part of a malformed URL may be the password.
 func badURL(cause string) error {
 	return fmt.Errorf("%w: the Redis URL %s; write redis://HOST[:PORT][/DB], or rediss:// for TLS, "+
-		"with any USER:PASSWORD@ percent-encoded before the host", limiters.ErrInvalidSetting, cause)
+		"with any USER:PASSWORD@ percent-encoded before the host", ratelimit.ErrInvalidSetting, cause)
 }
 
 func parseAddress(text string, s *settings) (address, error) {

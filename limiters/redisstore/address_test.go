@@ -16,8 +16,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
-	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )
 
@@ -29,14 +30,14 @@ func TestBadSettingsAreRefusedWithoutQuotingTheURL(t *testing.T) {
 		"redis://ADDR?password=4711", "redis://:4711@ADDR/-1", "unix://:4711@", "redis://:4711@ADDR?nodes=0", "redis://:4711@ADDR?nodes=x",
 	} {
 		_, err := redisstore.Open(strings.ReplaceAll(form, "ADDR", addr))
-		if !errors.Is(err, limiters.ErrInvalidSetting) || strings.Contains(err.Error(), "47") {
+		if !errors.Is(err, ratelimit.ErrInvalidSetting) || strings.Contains(err.Error(), "47") {
 			t.Errorf("%s: %v", form, err)
 		}
 	}
 	for name, option := range map[string]redisstore.Option{
 		"redis-timeout is 0s": redisstore.WithTimeout(0), "redis-prefix is \"{a}\"": redisstore.WithPrefix("{a}"), "maxKeys is 0": redisstore.WithMaxKeys(0),
 	} {
-		if _, err := redisstore.Open("redis://"+addr, option); !errors.Is(err, limiters.ErrInvalidSetting) || !strings.Contains(err.Error(), name) {
+		if _, err := redisstore.Open("redis://"+addr, option); !errors.Is(err, ratelimit.ErrInvalidSetting) || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -66,7 +67,7 @@ func TestSentinelsPasswordIsNotShown(t *testing.T) {
 	set := redistest.StartSentinel(t)
 	set.Sentinel.Do("ACL", "SETUSER", "default", ">hunter2")
 	status := open(t, set.URL()+"&sentinel_password=hunter2").Status()
-	equal(t, "status", status, limiters.StoreStatus{Address: set.URL(), Up: true, Nodes: 1})
+	equal(t, "status", status, keytable.StoreStatus{Address: set.URL(), Up: true, Nodes: 1})
 	equal(t, "up without it", open(t, set.URL()).Status().Up, false)
 }
 

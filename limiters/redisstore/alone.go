@@ -4,7 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // This file decides calls without Redis. A node gets its share of what it last
@@ -17,27 +18,27 @@ func weigh(cost, nodes int) int { return min(max(cost, -1), (maxCount+1)/nodes+1
 
 // shareOf returns the charge that stands for c in a quota that so many nodes
 // divide. A cost above the share needs the whole quota, so it can still pass.
-func shareOf(c *limiters.Charge, t *terms, nodes int) limiters.Charge {
-	share := limiters.Charge{Quota: t.quota, ID: c.ID, Cost: weigh(c.Cost, nodes), Ahead: weigh(c.Ahead, nodes), Role: c.Role, OnlyLooks: c.OnlyLooks}
+func shareOf(c *keytable.Charge, t *terms, nodes int) keytable.Charge {
+	share := keytable.Charge{Limit: t.quota, ID: c.ID, Cost: weigh(c.Cost, nodes), Ahead: weigh(c.Ahead, nodes), Role: c.Role, DryRun: c.DryRun}
 	if most := t.largestCost(); c.Cost <= most {
 		share.Cost = min(share.Cost, most)
 	}
 	return share
 }
 
-func adopt(c, share *limiters.Charge, nodes int) {
+func adopt(c, share *keytable.Charge, nodes int) {
 	c.Result, c.Reset, c.Made, c.Receipt = share.Result, share.Reset, share.Made, share.Receipt
 	c.Result.Remaining /= nodes
 	c.Receipt.Weight = nodes
 }
 
-func isPlace(c limiters.Charge) bool {
-	return c.Quota.Spec().Algorithm == limiters.ConcurrencyAlgorithm
+func isPlace(c keytable.Charge) bool {
+	return c.Limit.Spec().Algorithm == ratelimit.ConcurrencyAlgorithm
 }
 
-func inTable(c *limiters.Charge) bool { return c.OnOutage == limiters.EnforceShare && !isPlace(*c) }
+func inTable(c *keytable.Charge) bool { return c.OnOutage == keytable.EnforceShare && !isPlace(*c) }
 
-func (s *Store) decideAlone(what action, charges []limiters.Charge) (ok bool) {
+func (s *Store) decideAlone(what action, charges []keytable.Charge) (ok bool) {
 	if what == take {
 		s.decidedAlone.Add(1)
 		s.takingAlone.Lock()
@@ -49,35 +50,35 @@ func (s *Store) decideAlone(what action, charges []limiters.Charge) (ok bool) {
 	}
 	nodes, elapsed := int(s.nodes.Load()), s.elapsed()
 	now := s.clockAt(elapsed)
-	var room [8]limiters.Charge
+	var room [8]keytable.Charge
 	shares := room[:0]
 	ok = true
 	for i := range charges {
 		c := &charges[i]
-		t := s.terms.of(c.Quota.Spec())
+		t := s.terms.of(c.Limit.Spec())
 		if inTable(c) {
 			shares = append(shares, shareOf(c, t, nodes))
 			continue
 		}
-		usage := limiters.Usage{At: now}
-		c.Made, c.Receipt = false, limiters.Receipt{}
+		usage := keytable.Usage{At: now}
+		c.Made, c.Receipt = false, keytable.Receipt{}
 		switch c.OnOutage {
-		case limiters.EnforceShare:
+		case keytable.EnforceShare:
 			share := shareOf(c, t, nodes)
 			usage.Counts[0] = s.places.inUseLocked(c.ID, nodes, elapsed)
 			t.quota.Answer(now, &usage, &share)
 			adopt(c, &share, nodes)
-		case limiters.AllowAll:
+		case keytable.AllowAll:
 			// Those ahead may sleep on until the turn that Redis foretold.
-			first := limiters.Charge{Cost: c.Cost, Role: c.Role}
+			first := keytable.Charge{Cost: c.Cost, Role: c.Role}
 			t.quota.Answer(now, &usage, &first)
 			c.Result, c.Reset = first.Result, first.Reset
 		default:
 			if t.quota.Answer(now, &usage, c); c.Result.OK {
-				c.Result, c.Reset = limiters.Result{RetryAfter: outageRetryAfter}, outageRetryAfter
+				c.Result, c.Reset = ratelimit.Result{RetryAfter: outageRetryAfter}, outageRetryAfter
 			}
 		}
-		ok = ok && (c.Result.OK || c.Role != limiters.Enforced)
+		ok = ok && (c.Result.OK || c.Role != keytable.Enforced)
 	}
 
 	if ok && what == take {
@@ -91,19 +92,19 @@ func (s *Store) decideAlone(what action, charges []limiters.Charge) (ok bool) {
 			adopt(c, &shares[0], nodes)
 			// What did not fit in the whole quota is owed, which keeps a bucket to its share of the rate.
 			if owed := weigh(c.Cost, nodes) - shares[0].Cost; c.Made && owed > 0 {
-				shares[0].Cost, shares[0].Role = owed, limiters.Counted
+				shares[0].Cost, shares[0].Role = owed, keytable.Counted
 				s.known.TakeAt(now, shares[:1])
 				c.Reset = shares[0].Reset
 			}
 			shares = shares[1:]
-		case isPlace(*c) && ok && what == take && c.Result.OK && c.Cost > 0 && !c.OnlyLooks:
+		case isPlace(*c) && ok && what == take && c.Result.OK && c.Cost > 0 && !c.DryRun:
 			c.Made = true
 			s.places.addLocked(c.ID, c.Cost)
 		}
 	}
 	for rest := charges; ok && what == take && len(rest) > 0; {
 		n, id := periodsOf(rest)
-		if inTable(&rest[0]) && slices.ContainsFunc(rest[:n], func(c limiters.Charge) bool { return c.Made }) {
+		if inTable(&rest[0]) && slices.ContainsFunc(rest[:n], func(c keytable.Charge) bool { return c.Made }) {
 			s.arrears.add(id, rest[:n], now, s.link.Load() == nil)
 		}
 		rest = rest[n:]
@@ -112,7 +113,7 @@ func (s *Store) decideAlone(what action, charges []limiters.Charge) (ok bool) {
 }
 
 func (s *Store) refundShare(e *entry) {
-	share := [1]limiters.Charge{e.Charge}
+	share := [1]keytable.Charge{e.Charge}
 	share[0].Cost = weigh(e.Cost, e.Receipt.Weight)
 	s.known.Refund(share[:])
 	s.arrears.forgive(e)

@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // maxArrears bounds the keys in arrears, and so what a node sends when Redis returns.
@@ -23,11 +24,11 @@ type arrears struct {
 
 	mu sync.Mutex
 	// byID has a debt for each period of a rule.
-	byID map[limiters.ID][]debt
+	byID map[keytable.ID][]debt
 }
 
 type debt struct {
-	quota *limiters.Quota
+	quota *keytable.Limit
 	cost  int
 	// nodes shared the quota at the latest charge. Its time is at, and by
 	// lapses nothing of the node's share is spent. Both are Redis's, in microseconds.
@@ -49,7 +50,7 @@ func (d *debt) owed(now int64) int {
 
 // add notes one rule's part in a call that passed. Only in an outage do its
 // results show how much of the earlier calls still counts.
-func (a *arrears) add(id limiters.ID, charges []limiters.Charge, at time.Time, inOutage bool) {
+func (a *arrears) add(id keytable.ID, charges []keytable.Charge, at time.Time, inOutage bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	debts, known := a.byID[id]
@@ -57,10 +58,10 @@ func (a *arrears) add(id limiters.ID, charges []limiters.Charge, at time.Time, i
 		return
 	}
 	now := at.UnixMicro()
-	if len(debts) != len(charges) || slices.ContainsFunc(charges, func(c limiters.Charge) bool { return debtFor(debts, c.Quota) == nil }) {
+	if len(debts) != len(charges) || slices.ContainsFunc(charges, func(c keytable.Charge) bool { return debtFor(debts, c.Limit) == nil }) {
 		debts = rearranged(debts, charges, now)
 		if a.byID == nil {
-			a.byID = map[limiters.ID][]debt{}
+			a.byID = map[keytable.ID][]debt{}
 		}
 		a.byID[id] = debts
 		a.keys.Store(int64(len(a.byID)))
@@ -70,22 +71,22 @@ func (a *arrears) add(id limiters.ID, charges []limiters.Charge, at time.Time, i
 		if !c.Made {
 			continue
 		}
-		d, nodes := debtFor(debts, c.Quota), c.Receipt.Weight
+		d, nodes := debtFor(debts, c.Limit), c.Receipt.Weight
 		cost := min(d.owed(now)+c.Cost, maxCount)
 		// A window that only counts does not show how far over its limit it is.
-		overflows := c.Role == limiters.Counted && c.Result.Remaining == 0
-		if s := c.Quota.Spec(); inOutage && s.Algorithm == limiters.SlidingWindowAlgorithm && !overflows {
+		overflows := c.Role == keytable.Counted && c.Result.Remaining == 0
+		if s := c.Limit.Spec(); inOutage && s.Algorithm == ratelimit.SlidingWindowAlgorithm && !overflows {
 			inWindow := (min(s.Limit, maxCount)+nodes-1)/nodes - c.Result.Remaining
-			if c.Role == limiters.Counted {
+			if c.Role == keytable.Counted {
 				inWindow += c.Cost
 			}
 			cost = min(cost, max(inWindow, c.Cost))
 		}
-		*d = debt{quota: c.Quota, cost: cost, nodes: nodes, at: now, lapses: now + c.Reset.Microseconds()}
+		*d = debt{quota: c.Limit, cost: cost, nodes: nodes, at: now, lapses: now + c.Reset.Microseconds()}
 	}
 }
 
-func debtFor(debts []debt, q *limiters.Quota) *debt {
+func debtFor(debts []debt, q *keytable.Limit) *debt {
 	for i := range debts {
 		if debts[i].quota.Spec().Period == q.Spec().Period {
 			return &debts[i]
@@ -95,15 +96,15 @@ func debtFor(debts []debt, q *limiters.Quota) *debt {
 }
 
 // rearranged returns a debt for each charge. A new period starts from the largest of the old.
-func rearranged(old []debt, charges []limiters.Charge, now int64) []debt {
+func rearranged(old []debt, charges []keytable.Charge, now int64) []debt {
 	debts := make([]debt, len(charges))
 	for i := range charges {
-		if d := debtFor(old, charges[i].Quota); d != nil {
+		if d := debtFor(old, charges[i].Limit); d != nil {
 			debts[i] = *d
 		} else if len(old) > 0 {
 			debts[i] = slices.MaxFunc(old, func(a, b debt) int { return a.owed(now) - b.owed(now) })
 		}
-		debts[i].quota = charges[i].Quota
+		debts[i].quota = charges[i].Limit
 	}
 	return debts
 }
@@ -112,7 +113,7 @@ func rearranged(old []debt, charges []limiters.Charge, now int64) []debt {
 func (a *arrears) forgive(e *entry) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if d := debtFor(a.byID[e.key.id], e.Quota); d != nil {
+	if d := debtFor(a.byID[e.key.id], e.Limit); d != nil {
 		d.cost = max(d.cost-e.Cost, 0)
 	}
 }
@@ -122,11 +123,11 @@ func owing(debts []debt, now int64) bool {
 }
 
 // collect removes about so many debts, and shows each rule's to pay.
-func (a *arrears) collect(at time.Time, most int, pay func([]limiters.Charge)) {
+func (a *arrears) collect(at time.Time, most int, pay func([]keytable.Charge)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	now := at.UnixMicro()
-	charges := make([]limiters.Charge, 0, maxPeriods)
+	charges := make([]keytable.Charge, 0, maxPeriods)
 	for id, debts := range a.byID {
 		if most <= 0 {
 			break
@@ -136,9 +137,10 @@ func (a *arrears) collect(at time.Time, most int, pay func([]limiters.Charge)) {
 			continue
 		}
 		charges = charges[:0]
+		group := id.Counter
 		for _, d := range debts {
-			charges = append(charges, limiters.Charge{Quota: d.quota, ID: id, Cost: d.owed(now), Receipt: limiters.Receipt{At: d.at}})
-			id.Family++
+			charges = append(charges, keytable.Charge{Limit: d.quota, ID: id, Group: group, Cost: d.owed(now), Receipt: keytable.Receipt{At: d.at}})
+			id.Counter++
 		}
 		pay(charges)
 	}
@@ -152,7 +154,7 @@ func (a *arrears) sweep(at time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if now := at.UnixMicro(); len(a.byID) > a.most/2 {
-		maps.DeleteFunc(a.byID, func(_ limiters.ID, debts []debt) bool { return !owing(debts, now) })
+		maps.DeleteFunc(a.byID, func(_ keytable.ID, debts []debt) bool { return !owing(debts, now) })
 		a.keys.Store(int64(len(a.byID)))
 	}
 }

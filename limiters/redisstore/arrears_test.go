@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
-	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )
 
@@ -25,7 +25,7 @@ func TestAnOutageGivesNoQuotaTwice(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	nodes, q := openNodes(t, 3, server.URL()), daily(30)
-	quotas := []*limiters.Quota{token(1, day, 30), fixed(30, 3000*day), q}
+	quotas := []*keytable.Limit{token(1, day, 30), fixed(30, 3000*day), q}
 	for holder, q := range quotas {
 		hold(t, nodes[0], on(q, holder, 6))
 	}
@@ -39,7 +39,7 @@ func TestAnOutageGivesNoQuotaTwice(t *testing.T) {
 		hold(t, nodes[0], on(q, 11, 2))
 		nodes[0].Refund(hold(t, nodes[0], on(q, 11, 3)))
 		hold(t, nodes[0], on(q, 12, 25))
-		hold(t, nodes[0], during(limiters.AllowAll, on(q, 13, 1)))
+		hold(t, nodes[0], during(keytable.AllowAll, on(q, 13, 1)))
 		equal(t, "refused by another rule", passes(nodes[0], 1, on(q, 14, 1), on(q, 2, 1)), 0)
 		for i := range manyKeys {
 			hold(t, nodes[1], on(q, 100+i, 1))
@@ -102,7 +102,7 @@ func TestACallThatAGatewayHurriedIsCountedOnce(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	s, call := open(t, server.URL()), []charge{on(daily(5), 1, 1)}
-	call[0].Hurried = true
+	call[0].DeadlineFallback = true
 	server.Freeze()
 	ctx, cancel := context.WithTimeout(t.Context(), ms)
 	defer cancel()

@@ -1,11 +1,10 @@
 package redisstore
 
 import (
-	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // batchEntries keeps one run of the script near a millisecond. A call is never
@@ -25,7 +24,7 @@ const (
 
 // entry is a copy of a charge, since its caller may leave before the answer comes.
 type entry struct {
-	limiters.Charge
+	keytable.Charge
 	terms  *terms
 	action action
 	// key is where Redis holds the account. A rule's periods share one. Of so many,
@@ -39,43 +38,28 @@ type entry struct {
 // maxPeriods is the most that a rule has.
 const maxPeriods = 8
 
-// periodsOf returns how many of the first charges are one rule's windows, each
-// for another period, and the lowest of their IDs. Those of a rule lie side by side,
-// and are numbered in the order that its policy lists them, which a reload may change.
-func periodsOf(charges []limiters.Charge) (n int, lowest limiters.ID) {
-	for n, lowest = 1, charges[0].ID; n < min(len(charges), maxPeriods); n++ {
-		c := &charges[n]
-		apart := int64(c.ID.Family - lowest.Family)
-		if c.ID.Holder != lowest.Holder || apart <= -maxPeriods || apart >= maxPeriods || !addsAPeriod(c, charges[:n]) {
-			break
-		}
-		if apart < 0 {
-			lowest = c.ID
-		}
+// periodsOf returns how many of the first charges are one rule's periods, and
+// the ID under which Redis keeps them.
+func periodsOf(charges []keytable.Charge) (n int, id keytable.ID) {
+	id = keytable.ID{Counter: charges[0].Group, KeyHash: charges[0].ID.KeyHash}
+	for n < len(charges) && charges[n].Group == id.Counter && charges[n].ID.KeyHash == id.KeyHash {
+		n++
 	}
-	return n, lowest
-}
-
-func addsAPeriod(c *limiters.Charge, to []limiters.Charge) bool {
-	s := c.Quota.Spec()
-	return s.Algorithm.IsWindow() && s.Limit > 0 && !slices.ContainsFunc(to, func(other limiters.Charge) bool {
-		o := other.Quota.Spec()
-		return o.Algorithm != s.Algorithm || o.Limit == 0 || o.Period == s.Period
-	})
+	return n, id
 }
 
 // appendEntries appends one for each of a call's charges.
-func appendEntries(to []entry, cache *termsCache, what action, charges []limiters.Charge) []entry {
+func appendEntries(to []entry, cache *termsCache, what action, charges []keytable.Charge) []entry {
 	for len(charges) > 0 {
 		n, id := periodsOf(charges)
 		for i := range n {
-			t := cache.of(charges[i].Quota.Spec())
+			t := cache.of(charges[i].Limit.Spec())
 			e := entry{Charge: charges[i], terms: t, action: what, key: key{id, t.holdsPlaces()}, number: uint8(i + 1), rank: 1, periods: uint8(n)}
-			if what == take && e.OnlyLooks {
+			if what == take && e.DryRun {
 				e.action = peek
 			}
 			for j := range n {
-				e.rank += flag(charges[j].Quota.Spec().Period < e.Quota.Spec().Period)
+				e.rank += flag(charges[j].Limit.Spec().Period < e.Limit.Spec().Period)
 			}
 			to = append(to, e)
 		}
@@ -117,14 +101,14 @@ type batch struct {
 	users atomic.Int32
 }
 
-func (b *batch) add(cache *termsCache, what action, charges []limiters.Charge) (number int) {
+func (b *batch) add(cache *termsCache, what action, charges []keytable.Charge) (number int) {
 	from := len(b.entries)
 	b.entries = appendEntries(b.entries, cache, what, charges)
 	b.calls = append(b.calls, call{from: from, to: len(b.entries)})
 	return len(b.calls) - 1
 }
 
-func (b *batch) copyOut(number int, charges []limiters.Charge) (ok bool) {
+func (b *batch) copyOut(number int, charges []keytable.Charge) (ok bool) {
 	c := &b.calls[number]
 	for i := range charges {
 		charges[i] = b.entries[c.from+i].Charge

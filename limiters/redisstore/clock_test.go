@@ -5,14 +5,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
-	"github.com/adaptived/adaptived/limiters"
 )
 
 func TestAClockThatIsSetBackAnHourIsNotWaitedFor(t *testing.T) {
 	t.Parallel()
 	server, later := redistest.Start(t), midnight.Add(time.Hour)
-	for i, q := range []*limiters.Quota{token(1, time.Second, 1), leaky(1, time.Second, 1), fixed(1, time.Second), sliding(1, time.Second)} {
+	for i, q := range []*keytable.Limit{token(1, time.Second, 1), leaky(1, time.Second, 1), fixed(1, time.Second), sliding(1, time.Second)} {
 		for _, step := range []struct {
 			at time.Time
 			ok bool

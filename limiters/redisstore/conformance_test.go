@@ -11,8 +11,9 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
-	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )
 
@@ -21,17 +22,17 @@ var midnight = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // counter is a Table or a Store whose time the test sets.
 type counter interface {
-	limiters.Store
+	keytable.Store
 	setTime(now time.Time)
 }
 
 type localCounter struct {
-	limiters.Store
-	table *limiters.Table
+	keytable.Store
+	table *keytable.Table
 	now   time.Time
 }
 
-func newLocalCounter() *localCounter { return &localCounter{table: must(limiters.NewTable(1000))} }
+func newLocalCounter() *localCounter { return &localCounter{table: must(keytable.New(1000))} }
 
 func (l *localCounter) Take(_ context.Context, c []charge) bool { return l.table.TakeAt(l.now, c) }
 func (l *localCounter) Peek(_ context.Context, c []charge) bool { return l.table.PeekAt(l.now, c) }
@@ -88,11 +89,11 @@ func (s step) afterRefundOf(number int) step { s.refunds = number; return s }
 func (s step) with(c charge) step            { s.call = append(s.call, c); return s }
 func (s step) peeking() step                 { s.peek = true; return s }
 
-func as(role limiters.Role, c charge) charge { c.Role = role; return c }
+func as(role keytable.Role, c charge) charge { c.Role = role; return c }
 func behind(ahead int, c charge) charge      { c.Ahead = ahead; return c }
 
 func conformanceCases() map[string][]step {
-	const s, minute, never, unknown, huge = time.Second, time.Minute, limiters.Never, limiters.Unknown, 1_000_000_000_000_000
+	const s, minute, never, unknown, huge = time.Second, time.Minute, ratelimit.Never, ratelimit.Unknown, 1_000_000_000_000_000
 	bucket, leak, window, slide, places := token(2, s, 4), leaky(10, s, 3), fixed(3, minute), sliding(10, 10*s), atOnce(3)
 	vast, vastSlide, slow := token(huge, 1000*s, huge), sliding(huge, 10*day), token(1, minute, 2)
 	return map[string][]step{
@@ -121,11 +122,11 @@ func conformanceCases() map[string][]step {
 			passAt(0, on(window, 1, 3), 0, minute), passAt(0, on(places, 3, 3), 0, unknown),
 		},
 		"an optional charge is made only if it has room": {
-			passAt(0, on(bucket, 1, 1), 3, 500*ms).with(as(limiters.Optional, on(window, 2, 2))),
-			passAt(0, on(bucket, 1, 1), 2, s).with(as(limiters.Optional, on(window, 2, 2))), passAt(0, on(window, 2, 1), 0, minute),
+			passAt(0, on(bucket, 1, 1), 3, 500*ms).with(as(keytable.Optional, on(window, 2, 2))),
+			passAt(0, on(bucket, 1, 1), 2, s).with(as(keytable.Optional, on(window, 2, 2))), passAt(0, on(window, 2, 1), 0, minute),
 		},
 		"a counted charge is made regardless": {
-			passAt(0, on(bucket, 1, 1), 3, 500*ms).with(as(limiters.Counted, on(window, 2, 9))), failAt(0, on(fixed(10, minute), 2, 2), 1, minute),
+			passAt(0, on(bucket, 1, 1), 3, 500*ms).with(as(keytable.Counted, on(window, 2, 9))), failAt(0, on(fixed(10, minute), 2, 2), 1, minute),
 		},
 		"a call overtakes nobody": {failAt(0, behind(5, on(bucket, 1, 1)), 0, s), passAt(0, on(bucket, 1, 4), 0, 2*s)},
 		"a peek changes nothing": {
@@ -186,22 +187,22 @@ func conform(t *testing.T, newCounter func(*testing.T) counter) {
 	}
 }
 
-func decide(s limiters.Store, peek bool, call []charge) bool {
+func decide(s keytable.Store, peek bool, call []charge) bool {
 	if peek {
 		return s.Peek(context.Background(), call)
 	}
 	return s.Take(context.Background(), call)
 }
 
-func drawQuota(t *rapid.T) *limiters.Quota {
-	algorithm := limiters.Algorithm(rapid.IntRange(1, 4).Draw(t, "algorithm"))
+func drawQuota(t *rapid.T) *keytable.Limit {
+	algorithm := ratelimit.Algorithm(rapid.IntRange(1, 4).Draw(t, "algorithm"))
 	limit := rapid.SampledFrom([]int{1, 3, 7, 10, 100, 0, 86400, 999_999_937, 1e15}).Draw(t, "limit")
 	periods := []time.Duration{time.Second, ms, 7 * time.Second, time.Minute, 1500 * ms, day, 3660 * day}
 	if algorithm.IsBucket() && limit > 1e6 {
 		// A local bucket holds only a rate that a float64 can tell from its neighbours.
 		periods = periods[:2]
 	}
-	if algorithm == limiters.LeakyBucketAlgorithm {
+	if algorithm == ratelimit.LeakyBucketAlgorithm {
 		limit = min(limit, 86400) // far from one turn a nanosecond, where rounding shows
 	}
 	burst := 0
@@ -227,7 +228,7 @@ func TestAStoreAnswersAsATableDoes(t *testing.T) {
 				local := newLocalCounter()
 				quotas := rapid.SliceOfN(rapid.Custom(drawQuota), 1, 3).Draw(t, "quotas")
 				var made [][2][]charge
-				var lastQuota [3]*limiters.Quota
+				var lastQuota [3]*keytable.Limit
 				for range 30 {
 					period := rapid.SampledFrom(quotas).Draw(t, "pace").Spec().Period
 					if pause := min(period, 2*day) * time.Duration(rapid.IntRange(-40, 40).Draw(t, "pause")) / 37; pause > 0 {
@@ -243,15 +244,15 @@ func TestAStoreAnswersAsATableDoes(t *testing.T) {
 					want, peek := drawCall(t, quotas, family, mostCharges), rapid.IntRange(0, 5).Draw(t, "peek") == 0
 					got := slices.Clone(want)
 					if wantOK, gotOK := decide(local, peek, want), decide(shared, peek, got); gotOK != wantOK {
-						t.Fatalf("under %+v\n got %+v\nwant %+v", want[0].Quota.Spec(), got, want)
+						t.Fatalf("under %+v\n got %+v\nwant %+v", want[0].Limit.Spec(), got, want)
 					}
 					for i := range want {
 						if !sameAnswer(&got[i], &want[i], quotas) {
-							t.Fatalf("under %+v\n got %+v\nwant %+v", want[i].Quota.Spec(), got[i], want[i])
+							t.Fatalf("under %+v\n got %+v\nwant %+v", want[i].Limit.Spec(), got[i], want[i])
 						}
 						// Which sub-window a charge from before a move goes back to depends on when the key was last looked at.
-						q, holder := want[i].Quota, want[i].ID.Holder[0]
-						if !peek && q.Spec().Algorithm == limiters.SlidingWindowAlgorithm {
+						q, holder := want[i].Limit, want[i].ID.KeyHash[0]
+						if !peek && q.Spec().Algorithm == ratelimit.SlidingWindowAlgorithm {
 							made = slices.DeleteFunc(made, func(pair [2][]charge) bool {
 								return lastQuota[holder] != q && slices.ContainsFunc(pair[0], func(c charge) bool { return c.ID == want[i].ID })
 							})
@@ -268,7 +269,7 @@ func TestAStoreAnswersAsATableDoes(t *testing.T) {
 	}
 }
 
-func drawCall(t *rapid.T, quotas []*limiters.Quota, family uint64, mostCharges int) (call []charge) {
+func drawCall(t *rapid.T, quotas []*keytable.Limit, family uint64, mostCharges int) (call []charge) {
 	const placesHolder = 2
 	for _, holder := range rapid.SliceOfNDistinct(rapid.IntRange(0, placesHolder), 1, mostCharges, rapid.ID).Draw(t, "holders") {
 		q := rapid.SampledFrom(quotas).Draw(t, "quota")
@@ -277,10 +278,10 @@ func drawCall(t *rapid.T, quotas []*limiters.Quota, family uint64, mostCharges i
 		}
 		limit := q.Spec().Limit
 		c := on(q, holder, rapid.SampledFrom([]int{1, 1, 2, 0, 5, limit / 3, limit}).Draw(t, "cost"))
-		c.ID.Family, c.Ahead = family<<8, rapid.SampledFrom([]int{0, 0, 0, 0, 3}).Draw(t, "ahead")
-		c.Role = rapid.SampledFrom([]limiters.Role{limiters.Enforced, limiters.Enforced, limiters.Optional, limiters.Counted}).Draw(t, "role")
-		if c.Role == limiters.Counted && (!q.Spec().Algorithm.IsWindow() || c.Cost > 1e9) {
-			c.Role = limiters.Enforced
+		c.ID.Counter, c.Group, c.Ahead = family, family, rapid.SampledFrom([]int{0, 0, 0, 0, 3}).Draw(t, "ahead")
+		c.Role = rapid.SampledFrom([]keytable.Role{keytable.Enforced, keytable.Enforced, keytable.Optional, keytable.Counted}).Draw(t, "role")
+		if c.Role == keytable.Counted && (!q.Spec().Algorithm.IsWindow() || c.Cost > 1e9) {
+			c.Role = keytable.Enforced
 		}
 		call = append(call, c)
 	}
@@ -289,9 +290,9 @@ func drawCall(t *rapid.T, quotas []*limiters.Quota, family uint64, mostCharges i
 
 // sameAnswer is exact, unless a key may have moved between buckets. That rounds a
 // fraction of a token up: a Table by a billionth, a Store by 1/period in microseconds.
-func sameAnswer(got, want *charge, quotas []*limiters.Quota) bool {
+func sameAnswer(got, want *charge, quotas []*keytable.Limit) bool {
 	var buckets int
-	shortest, longest := limiters.Never, time.Duration(0)
+	shortest, longest := ratelimit.Never, time.Duration(0)
 	for _, q := range quotas {
 		if s := q.Spec(); s.Algorithm.IsBucket() {
 			buckets, shortest, longest = buckets+1, min(shortest, s.Period), max(longest, s.Period)
@@ -302,6 +303,6 @@ func sameAnswer(got, want *charge, quotas []*limiters.Quota) bool {
 	}
 	return got.Made == want.Made && got.Result.Err() == want.Result.Err() && //nolint:errorlint // both are bare sentinels
 		near(got.Result.RetryAfter, want.Result.RetryAfter) &&
-		(got.Role == limiters.Counted || got.Result.Remaining == want.Result.Remaining) &&
+		(got.Role == keytable.Counted || got.Result.Remaining == want.Result.Remaining) &&
 		(!want.Made && want.Result.OK || near(got.Reset, want.Reset))
 }

@@ -13,7 +13,8 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // This file makes contact with Redis, keeps it, and makes it again.
@@ -117,8 +118,8 @@ func (c *contact) probe(l *link) error {
 		name += ":{" + c.failedKey + "}"
 	}
 	e := entry{
-		Charge: limiters.Charge{Cost: 1, Role: limiters.Counted},
-		terms:  c.terms.of(limiters.Spec{Algorithm: limiters.FixedWindowAlgorithm, Limit: 1, Period: time.Second}),
+		Charge: keytable.Charge{Cost: 1, Role: keytable.Counted},
+		terms:  c.terms.of(ratelimit.Spec{Algorithm: ratelimit.FixedWindowAlgorithm, Limit: 1, Period: time.Second}),
 		number: 1, rank: 1, periods: 1,
 	}
 	r := &run{keys: []string{name}, entries: appendEntry(nil, &e, 1, true, 0)}
@@ -187,11 +188,11 @@ func (c *contact) handOver(l *link) (done bool) {
 
 func (c *contact) renew(l *link, after time.Duration) {
 	// A report of places does not depend on the limit.
-	t := c.terms.of(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm})
+	t := c.terms.of(ratelimit.Spec{Algorithm: ratelimit.ConcurrencyAlgorithm})
 	for ids := range slices.Chunk(c.places.due(c.elapsed(), after), batchEntries) {
 		reports := make([]entry, len(ids))
 		for i, id := range ids {
-			reports[i] = entry{Charge: limiters.Charge{ID: id}, terms: t, key: key{id, true}, number: 1, rank: 1, periods: 1}
+			reports[i] = entry{Charge: keytable.Charge{ID: id}, terms: t, key: key{id, true}, number: 1, rank: 1, periods: 1}
 		}
 		// Callers must not have to queue behind all of them.
 		for l.queued() > 1 {

@@ -7,7 +7,8 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // exchange sends one batch at a time to Redis and reads the answers. It reuses its buffers.
@@ -37,7 +38,7 @@ type account struct {
 
 	// The rest is as the last entry that was not a peek left it. terms is nil if there was none.
 	terms *terms
-	usage limiters.Usage
+	usage keytable.Usage
 	// exhausted says that the next call may well be refused.
 	exhausted bool
 }
@@ -59,7 +60,7 @@ func (x *exchange) send(ctx context.Context, b *batch, sent time.Duration) error
 			if err := x.read(e); err != nil {
 				return err
 			}
-			c.ok = c.ok && (e.Result.OK || e.Role != limiters.Enforced)
+			c.ok = c.ok && (e.Result.OK || e.Role != keytable.Enforced)
 		}
 	}
 	return nil
@@ -80,8 +81,8 @@ func (x *exchange) write(b *batch) []*run {
 			number, extra := a.number, a.held
 			if e.action >= refund && !a.places {
 				extra = int(e.Receipt.At)
-			} else if e.terms.Algorithm == limiters.TokenBucketAlgorithm && e.Quota.Lowered() != nil {
-				ago := time.Since(*e.Quota.Lowered())
+			} else if e.terms.Algorithm == ratelimit.TokenBucketAlgorithm && e.Limit.Lowered() != nil {
+				ago := time.Since(*e.Limit.Lowered())
 				extra = int(x.store.clockAt(x.store.elapsed() - ago).UnixMicro())
 			}
 			if e.terms.blocks() {
@@ -152,12 +153,12 @@ func (x *exchange) read(e *entry) error {
 		if judge = x.store.terms.of(spec); under.quota == nil || judge.quota == nil {
 			under, judge = e.terms, e.terms
 		}
-		trial.Role, trial.Ahead = limiters.Enforced, 0
+		trial.Role, trial.Ahead = keytable.Enforced, 0
 	}
 	if verdict == made {
 		trial.Cost = 0
 	}
-	var usage limiters.Usage
+	var usage keytable.Usage
 	readUsage(text, under, &usage)
 	judged := usage
 	if under != e.terms {
@@ -167,11 +168,11 @@ func (x *exchange) read(e *entry) error {
 	judge.quota.Answer(now, &judged, &trial)
 	// A local bucket rounds an awkward rate, so at the very edge it may disagree.
 	if room := verdict != noRoom; room != trial.Result.OK {
-		if trial.Result = (limiters.Result{OK: room}); !room {
+		if trial.Result = (ratelimit.Result{OK: room}); !room {
 			trial.Result.RetryAfter = time.Microsecond
 		}
 	}
-	e.Result, e.Reset, e.Made, e.Receipt = trial.Result, trial.Reset, verdict == made, limiters.Receipt{At: now.UnixMicro()}
+	e.Result, e.Reset, e.Made, e.Receipt = trial.Result, trial.Reset, verdict == made, keytable.Receipt{At: now.UnixMicro()}
 	if e.action != peek && !under.blocks() && (e.action == take || e.periods == 1) {
 		a.terms, a.usage = under, usage
 		a.exhausted = e.action == take && (verdict == noRoom || e.Result.Remaining == 0)

@@ -7,24 +7,25 @@ import (
 	"testing"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
-	"github.com/adaptived/adaptived/limiters"
 )
 
 // eachQuota runs a test for each timed algorithm, in a Table and in Redis. A
 // leaky bucket passes one call at a time, whatever its limit.
-func eachQuota(t *testing.T, test func(t *testing.T, c counter, per func(limit int, period time.Duration) *limiters.Quota, together func(limit int) int)) {
+func eachQuota(t *testing.T, test func(t *testing.T, c counter, per func(limit int, period time.Duration) *keytable.Limit, together func(limit int) int)) {
 	t.Parallel()
 	server := redistest.Start(t)
-	for algorithm := limiters.TokenBucketAlgorithm; algorithm <= limiters.SlidingWindowAlgorithm; algorithm++ {
-		per := func(limit int, period time.Duration) *limiters.Quota {
+	for algorithm := ratelimit.TokenBucketAlgorithm; algorithm <= ratelimit.SlidingWindowAlgorithm; algorithm++ {
+		per := func(limit int, period time.Duration) *keytable.Limit {
 			if algorithm.IsBucket() {
 				return quota(algorithm, limit, period, limit)
 			}
 			return quota(algorithm, limit, period, 0)
 		}
 		together := func(limit int) int {
-			if algorithm == limiters.LeakyBucketAlgorithm {
+			if algorithm == ratelimit.LeakyBucketAlgorithm {
 				return 1
 			}
 			return limit
@@ -36,7 +37,7 @@ func eachQuota(t *testing.T, test func(t *testing.T, c counter, per func(limit i
 	}
 }
 
-func passedOf(calls int, c counter, q *limiters.Quota) (passed int) {
+func passedOf(calls int, c counter, q *keytable.Limit) (passed int) {
 	for range calls {
 		if decide(c, false, []charge{on(q, 1, 1)}) {
 			passed++
@@ -46,7 +47,7 @@ func passedOf(calls int, c counter, q *limiters.Quota) (passed int) {
 }
 
 func TestCallsAtOneInstantAllCountInEveryQuota(t *testing.T) {
-	eachQuota(t, func(t *testing.T, c counter, per func(int, time.Duration) *limiters.Quota, together func(int) int) {
+	eachQuota(t, func(t *testing.T, c counter, per func(int, time.Duration) *keytable.Limit, together func(int) int) {
 		q := per(5, 10*time.Second)
 		equal(t, "passed at once", passedOf(20, c, q), together(5))
 		c.setTime(midnight.Add(time.Second))
@@ -57,7 +58,7 @@ func TestCallsAtOneInstantAllCountInEveryQuota(t *testing.T) {
 }
 
 func TestSwingingTimesRefillNoQuota(t *testing.T) {
-	eachQuota(t, func(t *testing.T, c counter, per func(int, time.Duration) *limiters.Quota, together func(int) int) {
+	eachQuota(t, func(t *testing.T, c counter, per func(int, time.Duration) *keytable.Limit, together func(int) int) {
 		q, passed := per(10, 10*time.Second), 0
 		for range 10 {
 			for _, at := range []time.Duration{100 * time.Second, 80 * time.Second} {
@@ -70,7 +71,7 @@ func TestSwingingTimesRefillNoQuota(t *testing.T) {
 }
 
 func TestLongIdleRefillsOnlyTheLimitOfEveryQuota(t *testing.T) {
-	eachQuota(t, func(t *testing.T, c counter, per func(int, time.Duration) *limiters.Quota, together func(int) int) {
+	eachQuota(t, func(t *testing.T, c counter, per func(int, time.Duration) *keytable.Limit, together func(int) int) {
 		q := per(1000, time.Millisecond)
 		for _, idle := range []time.Duration{0, 12 * time.Hour, 70 * 365 * day} {
 			c.setTime(midnight.Add(idle))
@@ -86,7 +87,7 @@ func TestLongIdleRefillsOnlyTheLimitOfEveryQuota(t *testing.T) {
 }
 
 func TestALoweredLimitLeavesNoQuotaItsOldAllowance(t *testing.T) {
-	eachQuota(t, func(t *testing.T, c counter, per func(int, time.Duration) *limiters.Quota, together func(int) int) {
+	eachQuota(t, func(t *testing.T, c counter, per func(int, time.Duration) *keytable.Limit, together func(int) int) {
 		passedOf(3, c, per(10, time.Second))
 		lower := per(5, time.Second)
 		if passed := passedOf(10, c, lower); passed > together(5) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
 // Wherever a URL puts its password, and whatever characters that has, it is never shown.
@@ -24,7 +24,7 @@ func FuzzAddress(f *testing.F) {
 		}
 		a, err := parseAddress(before+":"+secret+inPassword+"@"+after, new(settings))
 		switch {
-		case err != nil && (!errors.Is(err, limiters.ErrInvalidSetting) || strings.Contains(err.Error(), secret)):
+		case err != nil && (!errors.Is(err, ratelimit.ErrInvalidSetting) || strings.Contains(err.Error(), secret)):
 			t.Errorf("the error is %v", err)
 		case err == nil && (strings.Contains(a.name, secret) || len(a.client.InitAddress) == 0 || a.client.SelectDB < 0):
 			t.Errorf("the address is %q, with servers %q and database %d", a.name, a.client.InitAddress, a.client.SelectDB)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 const (
@@ -57,7 +57,7 @@ func newLink(s *Store, client rueidis.Client) *link {
 }
 
 // ask has Redis decide a call. The results are set only if it is answered.
-func (l *link) ask(ctx context.Context, what action, charges []limiters.Charge, elapsed time.Duration) (ok bool, o outcome) {
+func (l *link) ask(ctx context.Context, what action, charges []keytable.Charge, elapsed time.Duration) (ok bool, o outcome) {
 	direct := l.canWaitBlind(ctx)
 	l.mu.Lock()
 	b := l.openBatchLocked(len(charges), elapsed)
@@ -152,7 +152,7 @@ func (l *link) payLocked() {
 	}
 	elapsed := s.elapsed()
 	if b := l.openBatchLocked(batchEntries/2, elapsed); b != nil {
-		s.arrears.collect(s.clockAt(elapsed), batchEntries/2, func(charges []limiters.Charge) { b.add(&s.terms, pay, charges) })
+		s.arrears.collect(s.clockAt(elapsed), batchEntries/2, func(charges []keytable.Charge) { b.add(&s.terms, pay, charges) })
 	}
 }
 

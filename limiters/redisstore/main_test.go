@@ -13,8 +13,9 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
-	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )
 
@@ -36,8 +37,8 @@ const (
 )
 
 type (
-	charge = limiters.Charge
-	spec   = limiters.Spec
+	charge = keytable.Charge
+	spec   = ratelimit.Spec
 )
 
 func must[T any](v T, err error) T {
@@ -54,41 +55,41 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-func quota(algorithm limiters.Algorithm, limit int, period time.Duration, burst int) *limiters.Quota {
-	return must(limiters.NewQuota(spec{Algorithm: algorithm, Limit: limit, Period: period, Burst: burst}))
+func quota(algorithm ratelimit.Algorithm, limit int, period time.Duration, burst int) *keytable.Limit {
+	return must(keytable.NewLimit(spec{Algorithm: algorithm, Limit: limit, Period: period, Burst: burst}))
 }
 
-func token(limit int, period time.Duration, burst int) *limiters.Quota {
-	return quota(limiters.TokenBucketAlgorithm, limit, period, burst)
+func token(limit int, period time.Duration, burst int) *keytable.Limit {
+	return quota(ratelimit.TokenBucketAlgorithm, limit, period, burst)
 }
 
-func leaky(limit int, period time.Duration, burst int) *limiters.Quota {
-	return quota(limiters.LeakyBucketAlgorithm, limit, period, burst)
+func leaky(limit int, period time.Duration, burst int) *keytable.Limit {
+	return quota(ratelimit.LeakyBucketAlgorithm, limit, period, burst)
 }
 
-func fixed(limit int, period time.Duration) *limiters.Quota {
-	return quota(limiters.FixedWindowAlgorithm, limit, period, 0)
+func fixed(limit int, period time.Duration) *keytable.Limit {
+	return quota(ratelimit.FixedWindowAlgorithm, limit, period, 0)
 }
 
-func sliding(limit int, period time.Duration) *limiters.Quota {
-	return quota(limiters.SlidingWindowAlgorithm, limit, period, 0)
+func sliding(limit int, period time.Duration) *keytable.Limit {
+	return quota(ratelimit.SlidingWindowAlgorithm, limit, period, 0)
 }
 
-func atOnce(limit int) *limiters.Quota { return quota(limiters.ConcurrencyAlgorithm, limit, 0, 0) }
+func atOnce(limit int) *keytable.Limit { return quota(ratelimit.ConcurrencyAlgorithm, limit, 0, 0) }
 
 // daily gives nothing back while a test runs.
-func daily(limit int) *limiters.Quota { return sliding(limit, day) }
+func daily(limit int) *keytable.Limit { return sliding(limit, day) }
 
-func on(q *limiters.Quota, holder, cost int) charge {
-	return charge{Quota: q, ID: limiters.ID{Family: 7, Holder: [2]uint64{uint64(holder), 1}}, Cost: cost}
+func on(q *keytable.Limit, holder, cost int) charge {
+	return charge{Limit: q, ID: keytable.ID{Counter: 7, KeyHash: [2]uint64{uint64(holder), 1}}, Group: 7, Cost: cost}
 }
 
 // periods returns a call to a rule that has several, and enforces the first.
-func periods(holder, cost int, quotas ...*limiters.Quota) (call []charge) {
+func periods(holder, cost int, quotas ...*keytable.Limit) (call []charge) {
 	for i, q := range quotas {
 		c := on(q, holder, cost)
-		if c.ID.Family += uint64(i); i > 0 {
-			c.Role = limiters.Counted
+		if c.ID.Counter += uint64(i); i > 0 {
+			c.Role = keytable.Counted
 		}
 		call = append(call, c)
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
 // The defaults of the options.
@@ -46,7 +46,7 @@ func WithTimeout(d time.Duration) Option { return func(s *settings) { s.timeout 
 func WithPrefix(prefix string) Option { return func(s *settings) { s.prefix = prefix } }
 
 // WithMaxKeys bounds the keys whose last known state is kept for an outage.
-// At the bound those that have spent the least are dropped, as in a [limiters.Table].
+// At the bound those that have spent the least are dropped, as in a [keytable.Table].
 func WithMaxKeys(n int) Option { return func(s *settings) { s.maxKeys = n } }
 
 // WithLogger sets where the loss and return of Redis are logged. By default they are not.
@@ -70,9 +70,9 @@ func newSettings(options []Option) (settings, error) {
 	}
 	switch {
 	case s.timeout < time.Millisecond || s.timeout > time.Minute:
-		return s, fmt.Errorf("%w: redis-timeout is %v; use 1ms to 1m", limiters.ErrInvalidSetting, s.timeout)
+		return s, fmt.Errorf("%w: redis-timeout is %v; use 1ms to 1m", ratelimit.ErrInvalidSetting, s.timeout)
 	case strings.ContainsAny(s.prefix, "{}"):
-		return s, fmt.Errorf("%w: redis-prefix is %q; leave out braces, which would put every key in one Cluster slot", limiters.ErrInvalidSetting, s.prefix)
+		return s, fmt.Errorf("%w: redis-prefix is %q; leave out braces, which would put every key in one Cluster slot", ratelimit.ErrInvalidSetting, s.prefix)
 	}
 	return s, nil
 }

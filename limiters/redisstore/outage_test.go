@@ -8,12 +8,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
-	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )
 
-func during(outage limiters.OnOutage, c charge) charge { c.OnOutage = outage; return c }
+func during(outage keytable.OnOutage, c charge) charge { c.OnOutage = outage; return c }
 
 // journal is a log that a test can read.
 type journal struct {
@@ -61,8 +62,8 @@ func TestOnlyTheFirstCallsWaitForARedisThatDoesNotAnswer(t *testing.T) {
 				proxy.Delay(2 * brief)
 			}
 			// The shortest wait shows the timeout, whatever else has held up the others.
-			waited, shortest := 0, limiters.Never
-			for outage, want := range map[limiters.OnOutage]int{limiters.EnforceShare: 10, limiters.AllowAll: 100, limiters.RefuseAll: 0} {
+			waited, shortest := 0, ratelimit.Never
+			for outage, want := range map[keytable.OnOutage]int{keytable.EnforceShare: 10, keytable.AllowAll: 100, keytable.RefuseAll: 0} {
 				c, passed := during(outage, on(sliding(10, time.Hour), int(outage), 1)), 0
 				for range 100 {
 					wasUp, start := s.Status().Up, time.Now()
@@ -98,7 +99,7 @@ func TestAPauseIsNotAnOutage(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	nodes := openNodes(t, 1, server.URL(), redisstore.WithTimeout(2*brief))
-	s, rate, place := nodes[0], on(daily(1000), 1, 1), during(limiters.RefuseAll, on(atOnce(1000), 2, 1))
+	s, rate, place := nodes[0], on(daily(1000), 1, 1), during(keytable.RefuseAll, on(atOnce(1000), 2, 1))
 	server.Freeze()
 	// With a context that can end no caller reads the connection itself, so it stays open.
 	passed := crowd(nodes, 400, func(s *redisstore.Store, caller int) int {
@@ -134,12 +135,12 @@ func TestEachNodeEnforcesItsShareUntilRedisIsBack(t *testing.T) {
 	s.Refund(beforehand[:1])
 	equal(t, "Redis's charge is not refunded to the share", passes(s, 20, partlySpent), 0)
 	equal(t, "a key with one place held", passes(s, 20, on(places, 4, 1)), 2)
-	for holder, q := range []*limiters.Quota{token(1, day, 30), fixed(30, 3000*day), q, atOnce(30)} {
+	for holder, q := range []*keytable.Limit{token(1, day, 30), fixed(30, 3000*day), q, atOnce(30)} {
 		equal(t, "an unknown key", crowd(nodes, 4, func(s *redisstore.Store, _ int) int { return passes(s, 10, on(q, 10+holder, 1)) }), 30)
 	}
 	equal(t, "a limit below the number of nodes", passes(s, 5, on(daily(2), 20, 1)), 1)
-	equal(t, "a cost above the limit", passes(s, 5, during(limiters.AllowAll, on(q, 21, 31))), 0)
-	equal(t, "all or nothing", passes(s, 5, on(q, 22, 1), on(places, 23, 1), during(limiters.RefuseAll, on(q, 24, 1))), 0)
+	equal(t, "a cost above the limit", passes(s, 5, during(keytable.AllowAll, on(q, 21, 31))), 0)
+	equal(t, "all or nothing", passes(s, 5, on(q, 22, 1), on(places, 23, 1), during(keytable.RefuseAll, on(q, 24, 1))), 0)
 	alone := hold(t, s, on(q, 22, 4), on(places, 23, 3))
 	equal(t, "remaining", alone[0].Result.Remaining, 6)
 	s.Refund(alone)
@@ -179,7 +180,8 @@ func TestAStoreStartsWhileRedisIsDown(t *testing.T) {
 	server.Restart()
 	awaitUp(t, true, s)
 	equal(t, "the same key", passes(s, 9, c), 0)
-	c.ID.Family++
+	c.ID.Counter++
+	c.Group++
 	equal(t, "shared", passes(s, 3, c)+passes(open(t, server.URL()), 3, c), 5)
 	equal(t, "nodes, where Redis can say", open(t, server.URL()+"?nodes=5", redisstore.WithPrefix("third:")).Status().Nodes, 1)
 	s.Close()
@@ -275,7 +277,7 @@ func TestCluster(t *testing.T) {
 func TestAnOutageThatAllowsKeepsNoCallBehindAQueue(t *testing.T) {
 	t.Parallel()
 	s, c := open(t, redistest.Start(t).URL()), on(daily(2), 1, 1)
-	c.OnOutage, c.Ahead = limiters.AllowAll, 1
+	c.OnOutage, c.Ahead = keytable.AllowAll, 1
 	equal(t, "passed while Redis answers", passes(s, 3, c), 0)
 	s.Close()
 	equal(t, "passed in an outage", passes(s, 3, c), 3)

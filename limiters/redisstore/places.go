@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 // restart or an outage. Its size follows the calls in flight.
 type places struct {
 	mu   sync.Mutex
-	byID map[limiters.ID]holding
+	byID map[keytable.ID]holding
 }
 
 type holding struct {
@@ -31,7 +31,7 @@ type holding struct {
 	confirmed time.Duration
 }
 
-func (p *places) setLocked(id limiters.ID, h holding) {
+func (p *places) setLocked(id keytable.ID, h holding) {
 	if h.held > 0 || h.reported || h.full {
 		p.byID[id] = h
 	} else {
@@ -39,20 +39,20 @@ func (p *places) setLocked(id limiters.ID, h holding) {
 	}
 }
 
-func (p *places) add(id limiters.ID, cost int) {
+func (p *places) add(id keytable.ID, cost int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.addLocked(id, cost)
 }
 
-func (p *places) addLocked(id limiters.ID, cost int) {
+func (p *places) addLocked(id keytable.ID, cost int) {
 	h := p.byID[id]
 	h.held = max(h.held+cost, 0)
 	p.setLocked(id, h)
 }
 
 // report returns the places held, for a batch that may add to them.
-func (p *places) report(id limiters.ID) int {
+func (p *places) report(id keytable.ID) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	h := p.byID[id]
@@ -62,14 +62,14 @@ func (p *places) report(id limiters.ID) int {
 }
 
 // confirm notes what Redis has down for this node and for all.
-func (p *places) confirm(id limiters.ID, own, all, limit int, elapsed time.Duration) {
+func (p *places) confirm(id keytable.ID, own, all, limit int, elapsed time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.setLocked(id, holding{held: p.byID[id].held, reported: own > 0, others: all - own, full: limit > 0 && all >= limit, confirmed: elapsed})
 }
 
 // due returns the keys whose places Redis has not confirmed for so long, and forgets stale ones.
-func (p *places) due(elapsed, after time.Duration) (ids []limiters.ID) {
+func (p *places) due(elapsed, after time.Duration) (ids []keytable.ID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for id, h := range p.byID {
@@ -86,7 +86,7 @@ func (p *places) due(elapsed, after time.Duration) (ids []limiters.ID) {
 }
 
 // lastHeard is the places of this node, and those that others lately held.
-func (p *places) lastHeard(id limiters.ID, elapsed time.Duration) int {
+func (p *places) lastHeard(id keytable.ID, elapsed time.Duration) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.inUseLocked(id, 1, elapsed)
@@ -94,7 +94,7 @@ func (p *places) lastHeard(id limiters.ID, elapsed time.Duration) int {
 
 // inUseLocked is how much of the quota to take as used while Redis is out of
 // reach: this node's places once for every node, or more if others lately held more.
-func (p *places) inUseLocked(id limiters.ID, nodes int, elapsed time.Duration) int {
+func (p *places) inUseLocked(id keytable.ID, nodes int, elapsed time.Duration) int {
 	h := p.byID[id]
 	if elapsed-h.confirmed < leaseLife {
 		return max(weigh(h.held, nodes), h.held+h.others)

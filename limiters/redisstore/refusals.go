@@ -5,7 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // refusalLife is the longest that a node overlooks another node's refund.
@@ -22,16 +23,16 @@ type refusals struct {
 
 type refusal struct {
 	mu      sync.Mutex
-	id      limiters.ID
+	id      keytable.ID
 	terms   *terms
-	usage   limiters.Usage
+	usage   keytable.Usage
 	expires time.Duration
 	// refunded is when a refund for a key of this slot was last queued.
 	refunded time.Duration
 }
 
-func (r *refusals) slot(id limiters.ID) *refusal {
-	return &r.slots[(id.Family^id.Holder[0])%uint64(len(r.slots))]
+func (r *refusals) slot(id keytable.ID) *refusal {
+	return &r.slots[(id.Counter^id.KeyHash[0])%uint64(len(r.slots))]
 }
 
 func (r *refusals) allExpired(elapsed time.Duration) bool {
@@ -56,7 +57,7 @@ func (r *refusals) note(a *account, opened, expires time.Duration) {
 }
 
 // forget follows the queueing of a refund.
-func (r *refusals) forget(id limiters.ID, elapsed time.Duration) {
+func (r *refusals) forget(id keytable.ID, elapsed time.Duration) {
 	s := r.slot(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -65,24 +66,24 @@ func (r *refusals) forget(id limiters.ID, elapsed time.Duration) {
 
 // refuseAgain reports whether a call is known to have no room. It then sets the
 // results, those of the other charges from what the node last heard.
-func (s *Store) refuseAgain(charges []limiters.Charge, elapsed time.Duration) (refused bool) {
+func (s *Store) refuseAgain(charges []keytable.Charge, elapsed time.Duration) (refused bool) {
 	if s.refusals.allExpired(elapsed) {
 		return false
 	}
 	for i := range charges {
 		c := &charges[i]
-		c.Result, c.Made = limiters.Result{OK: true}, false
+		c.Result, c.Made = ratelimit.Result{OK: true}, false
 		r := s.refusals.slot(c.ID)
 		r.mu.Lock()
 		t, usage, fresh := r.terms, r.usage, r.id == c.ID && elapsed < r.expires
 		r.mu.Unlock()
-		if fresh && (t.Spec == c.Quota.Spec() || t == s.terms.of(c.Quota.Spec())) {
+		if fresh && (t.Spec == c.Limit.Spec() || t == s.terms.of(c.Limit.Spec())) {
 			t.quota.Answer(s.clockAt(elapsed), &usage, c)
-			refused = refused || !c.Result.OK && c.Role == limiters.Enforced
+			refused = refused || !c.Result.OK && c.Role == keytable.Enforced
 		}
 	}
 	for i := 0; refused && i < len(charges); i++ {
-		if c := &charges[i]; c.Result.OK && c.Role == limiters.Enforced {
+		if c := &charges[i]; c.Result.OK && c.Role == keytable.Enforced {
 			s.recall(c, s.clockAt(elapsed))
 		}
 	}

@@ -11,8 +11,9 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
-	"github.com/adaptived/adaptived/limiters"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )
 
@@ -20,7 +21,7 @@ func TestNodesAdmitExactlyTheQuota(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	nodes := openNodes(t, 3, server.URL())
-	for holder, q := range []*limiters.Quota{token(1, day, 500), fixed(500, 3000*day), daily(500), atOnce(500)} {
+	for holder, q := range []*keytable.Limit{token(1, day, 500), fixed(500, 3000*day), daily(500), atOnce(500)} {
 		equal(t, q.Spec().Algorithm.String(), crowd(nodes, 16, func(s *redisstore.Store, _ int) int { return passes(s, 20, on(q, holder, 1)) }), 500)
 	}
 	equal(t, "leaky", crowd(nodes, 16, func(s *redisstore.Store, _ int) int { return passes(s, 5, on(leaky(1, day, 1), 9, 1)) }), 1)
@@ -45,7 +46,7 @@ func TestAChargeThatOnlyLooksNeedsRoomAndTakesNone(t *testing.T) {
 	server := redistest.Start(t)
 	s, place, q := open(t, server.URL()), on(atOnce(1), 1, 1), daily(100)
 	look := place
-	look.OnlyLooks = true
+	look.DryRun = true
 	check := func(spend charge) {
 		t.Helper()
 		equal(t, "passed", passes(s, 3, look, spend)+passes(s, 3, spend, look), 6)
@@ -172,7 +173,7 @@ func TestEveryKeyExpires(t *testing.T) {
 		wantExpiries()
 	}
 
-	quotas := []*limiters.Quota{c.Quota, sliding(5, 20*ms), token(5, 20*ms, 5), token(0, day, 5), leaky(5, 20*ms, 1), atOnce(5)}
+	quotas := []*keytable.Limit{c.Limit, sliding(5, 20*ms), token(5, 20*ms, 5), token(0, day, 5), leaky(5, 20*ms, 1), atOnce(5)}
 	for i := range 1000 {
 		passes(s, 1, on(quotas[i%len(quotas)], i%len(quotas), 1))
 	}
@@ -187,7 +188,7 @@ func TestAKeyLivesUntilItsQuotaIsBack(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	s := open(t, server.URL())
-	for _, q := range []*limiters.Quota{token(7, day, 20), leaky(7, day, 20), fixed(20, 3000*day), daily(20)} {
+	for _, q := range []*keytable.Limit{token(7, day, 20), leaky(7, day, 20), fixed(20, 3000*day), daily(20)} {
 		server.Do("FLUSHALL")
 		start := time.Now()
 		reset := hold(t, s, on(q, 1, 9))[0].Reset
@@ -196,7 +197,7 @@ func TestAKeyLivesUntilItsQuotaIsBack(t *testing.T) {
 			t.Errorf("%v: the key lives %v, and the quota is back in %v", q.Spec().Algorithm, life, reset)
 		}
 	}
-	for _, quotas := range [][]*limiters.Quota{{daily(9), sliding(9, time.Minute)}, {sliding(9, time.Minute), daily(9)}} {
+	for _, quotas := range [][]*keytable.Limit{{daily(9), sliding(9, time.Minute)}, {sliding(9, time.Minute), daily(9)}} {
 		server.Do("FLUSHALL")
 		wantADay := func() {
 			if life := must(strconv.Atoi(server.Do("TTL", keysOf(server, "*:q:*")[0]))); life < 86400 {
@@ -240,7 +241,7 @@ func TestTheStoredFormat(t *testing.T) {
 		start       = "00801c515ae81a43"
 	)
 	for i, test := range []struct {
-		quota      *limiters.Quota
+		quota      *keytable.Limit
 		key, value string
 		remaining  int
 	}{
@@ -255,7 +256,7 @@ func TestTheStoredFormat(t *testing.T) {
 		s.setTime(midnight.Add(time.Second))
 		hold(t, s.Store, c)
 		stored := hex.EncodeToString([]byte(server.Do("GET", key)))
-		if test.quota.Spec().Algorithm == limiters.ConcurrencyAlgorithm {
+		if test.quota.Spec().Algorithm == ratelimit.ConcurrencyAlgorithm {
 			stored, test.value = strings.Repeat("ab", 8)+stored[16:], strings.Repeat("ab", 8)+three+test.value
 		}
 		equal(t, key, stored, test.value)
@@ -423,7 +424,7 @@ func TestAnOutageIsNamedAsTheCauseOfARefusal(t *testing.T) {
 	s := open(t, redistest.Start(t).URL())
 	s.Close()
 	l := must(adaptive.New(adaptive.WithStore(s), adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{
-		{Name: "r", Limit: adaptive.Per(3, day), Shared: true, OnOutage: limiters.RefuseAll},
+		{Name: "r", Limit: adaptive.Per(3, day), Shared: true, OnOutage: keytable.RefuseAll},
 	}})))
 	t.Cleanup(l.Close)
 	if e := must(l.Explain(t.Context(), adaptive.Request{})); !strings.Contains(e.Summary, "out of reach, so this node goes by on_outage: refuse") {

@@ -2,7 +2,7 @@
 // share them. Give a [Store] to adaptive.WithStore, and mark rules as shared.
 //
 // A script in Redis decides each call, on Redis's clock, and gives the answers
-// that a [limiters.Table] would. Concurrent calls share a round trip. While
+// that a [keytable.Table] would. Concurrent calls share a round trip. While
 // Redis is out of reach each node enforces its share of a quota by itself, and
 // afterwards adds what it admitted to Redis.
 // docs/cluster.md says what holds in each failure.
@@ -18,10 +18,11 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
-// Store is a [limiters.Store] on one server, a Sentinel set or a Cluster. It is
+// Store is a [keytable.Store] on one server, a Sentinel set or a Cluster. It is
 // safe for concurrent use.
 type Store struct {
 	settings
@@ -34,7 +35,7 @@ type Store struct {
 	places   places
 	arrears  arrears
 	// known has what each key had spent when Redis last said, and what it has spent alone since.
-	known *limiters.Table
+	known *keytable.Table
 	// takingAlone lets arrears see calls in the order in which known has counted them.
 	takingAlone sync.Mutex
 
@@ -54,7 +55,7 @@ type Store struct {
 	running   sync.WaitGroup
 }
 
-var _ limiters.Store = (*Store)(nil)
+var _ keytable.Store = (*Store)(nil)
 
 // Open returns a Store for the server at a URL:
 //
@@ -68,7 +69,7 @@ var _ limiters.Store = (*Store)(nil)
 // contact. Its only errors are a bad URL or option: if Redis is down, the Store
 // starts in an outage. Call [Store.Close] when done.
 func Open(url string, options ...Option) (*Store, error) {
-	s := &Store{closing: make(chan struct{}), places: places{byID: map[limiters.ID]holding{}}}
+	s := &Store{closing: make(chan struct{}), places: places{byID: map[keytable.ID]holding{}}}
 	var err error
 	if s.settings, err = newSettings(options); err != nil {
 		return nil, err
@@ -76,7 +77,7 @@ func Open(url string, options ...Option) (*Store, error) {
 	if s.address, err = parseAddress(url, &s.settings); err != nil {
 		return nil, err
 	}
-	if s.known, err = limiters.NewTable(s.maxKeys); err != nil {
+	if s.known, err = keytable.New(s.maxKeys); err != nil {
 		return nil, err
 	}
 	var node [8]byte
@@ -111,17 +112,17 @@ func (s *Store) Close() {
 // Neighbouring charges to windows of different periods, with one Holder and
 // consecutive Families, are taken for the periods of one rule. They are stored
 // together and found by period, so every call must name them all.
-func (s *Store) Take(ctx context.Context, charges []limiters.Charge) bool {
+func (s *Store) Take(ctx context.Context, charges []keytable.Charge) bool {
 	return s.decide(ctx, take, charges)
 }
 
 // Peek answers as Take would, and makes no charge.
-func (s *Store) Peek(ctx context.Context, charges []limiters.Charge) bool {
+func (s *Store) Peek(ctx context.Context, charges []keytable.Charge) bool {
 	return s.decide(ctx, peek, charges)
 }
 
 // Recall answers as Peek would, from what this node last heard and without asking Redis.
-func (s *Store) Recall(charges []limiters.Charge) {
+func (s *Store) Recall(charges []keytable.Charge) {
 	if s.link.Load() == nil {
 		s.decideAlone(peek, charges)
 		return
@@ -132,22 +133,22 @@ func (s *Store) Recall(charges []limiters.Charge) {
 	}
 }
 
-func (s *Store) recall(c *limiters.Charge, now time.Time) {
-	quota := s.terms.of(c.Quota.Spec()).quota
+func (s *Store) recall(c *keytable.Charge, now time.Time) {
+	quota := s.terms.of(c.Limit.Spec()).quota
 	if isPlace(*c) {
-		usage := limiters.Usage{At: now}
+		usage := keytable.Usage{At: now}
 		usage.Counts[0], c.Made = s.places.lastHeard(c.ID, s.elapsed()), false
 		quota.Answer(now, &usage, c)
 		return
 	}
-	trial := [1]limiters.Charge{{Quota: quota, ID: c.ID, Cost: c.Cost, Ahead: c.Ahead, Role: c.Role}}
+	trial := [1]keytable.Charge{{Limit: quota, ID: c.ID, Cost: c.Cost, Ahead: c.Ahead, Role: c.Role}}
 	s.known.PeekAt(now, trial[:])
 	if c.Result, c.Reset, c.Made = trial[0].Result, trial[0].Reset, false; trial[0].Overflowed {
-		c.Result, c.Reset = limiters.Result{OK: true}, 0
+		c.Result, c.Reset = ratelimit.Result{OK: true}, 0
 	}
 }
 
-func (s *Store) decide(ctx context.Context, what action, charges []limiters.Charge) bool {
+func (s *Store) decide(ctx context.Context, what action, charges []keytable.Charge) bool {
 	l, elapsed := s.link.Load(), s.elapsed()
 	switch {
 	case len(charges) == 0:
@@ -163,20 +164,20 @@ func (s *Store) decide(ctx context.Context, what action, charges []limiters.Char
 	case unanswered:
 		return s.decideAlone(what, charges)
 	}
-	if charges[0].Hurried && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if charges[0].DeadlineFallback && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return s.decideAlone(what, charges)
 	}
 	// Deciding alone would let any caller with a short deadline get round the quota.
 	for i := range charges {
 		c := &charges[i]
-		c.Result, c.Reset, c.Made = limiters.Result{RetryAfter: s.timeout}, s.timeout, false
+		c.Result, c.Reset, c.Made = ratelimit.Result{RetryAfter: s.timeout}, s.timeout, false
 	}
 	return false
 }
 
 // Refund gives back the charges that are Made, and clears that mark. It does not
 // wait for Redis. In an outage, what Redis charged to a bucket or window stays spent.
-func (s *Store) Refund(charges []limiters.Charge) {
+func (s *Store) Refund(charges []keytable.Charge) {
 	var room [maxPeriods]entry
 	for i, e := range appendEntries(room[:0], &s.terms, refund, charges) {
 		if e.Made {
@@ -199,10 +200,10 @@ func (s *Store) refund(e *entry) {
 }
 
 // Status returns the Store's state. It holds no password.
-func (s *Store) Status() limiters.StoreStatus {
+func (s *Store) Status() keytable.StoreStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status := limiters.StoreStatus{
+	status := keytable.StoreStatus{
 		Address: s.address.name, Up: s.failure == nil, Nodes: int(s.nodes.Load()),
 		Outages: s.outages, DecidedAlone: s.decidedAlone.Load(),
 	}

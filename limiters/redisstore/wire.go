@@ -12,7 +12,8 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
 // formatVersion is in every key's name. Whatever changes the meaning of a stored value changes it.
@@ -35,7 +36,7 @@ var errBadReply = errors.New("the script's reply is malformed")
 
 // key names an account.
 type key struct {
-	id     limiters.ID
+	id     keytable.ID
 	places bool
 }
 
@@ -47,9 +48,9 @@ func appendKey(to []byte, prefix string, k key) []byte {
 		to = append(to, "q:"...)
 	}
 	var id [24]byte
-	binary.BigEndian.PutUint64(id[:], k.id.Family)
-	binary.BigEndian.PutUint64(id[8:], k.id.Holder[0])
-	binary.BigEndian.PutUint64(id[16:], k.id.Holder[1])
+	binary.BigEndian.PutUint64(id[:], k.id.Counter)
+	binary.BigEndian.PutUint64(id[8:], k.id.KeyHash[0])
+	binary.BigEndian.PutUint64(id[16:], k.id.KeyHash[1])
 	return hex.AppendEncode(append(hex.AppendEncode(to, id[:8]), ':'), id[8:])
 }
 
@@ -82,7 +83,7 @@ const finalFlag = 4
 // appendEntry writes e for the script. last ends the entries that are made together. extra
 // is the time of a charge that is refunded or paid, when a bucket was lowered, or the places that this node holds.
 func appendEntry(to []byte, e *entry, keyNumber int, last bool, extra int) []byte {
-	queued := e.Cost < 0 || e.Cost > 0 && e.Ahead > 0 && e.Role != limiters.Counted
+	queued := e.Cost < 0 || e.Cost > 0 && e.Ahead > 0 && e.Role != keytable.Counted
 	to = append(to, byte(e.action), byte(e.Role), flag(queued), flag(last), 0, e.number, e.rank, e.periods)
 	to = binary.LittleEndian.AppendUint32(to, uint32(keyNumber))
 	return appendNumbers(append(to, e.terms.text...), max(e.Cost, 0), extra)
@@ -108,8 +109,8 @@ func readReply(result rueidis.RedisResult) (reply, error) {
 // next reads the verdict on one entry, and its account as the call left it.
 func (r *reply) next() (verdict byte, account string, err error) {
 	size := 1 + termsBytes + 3*numberBytes
-	if len(r.text) > 1 && limiters.Algorithm(r.text[1]) == limiters.SlidingWindowAlgorithm {
-		size += limiters.QuotaSubWindows * numberBytes
+	if len(r.text) > 1 && ratelimit.Algorithm(r.text[1]) == ratelimit.SlidingWindowAlgorithm {
+		size += keytable.QuotaSubWindows * numberBytes
 	}
 	hasDebt := len(r.text) > 0 && r.text[0] == owes
 	if hasDebt {
@@ -125,32 +126,32 @@ func (r *reply) next() (verdict byte, account string, err error) {
 	return verdict, account, nil
 }
 
-func readSpec(account string) limiters.Spec {
+func readSpec(account string) ratelimit.Spec {
 	numbers := account[1:]
-	return limiters.Spec{
-		Algorithm: limiters.Algorithm(account[0]), Limit: numberAt(numbers, 0),
+	return ratelimit.Spec{
+		Algorithm: ratelimit.Algorithm(account[0]), Limit: numberAt(numbers, 0),
 		Period: time.Duration(numberAt(numbers, 1)) * time.Microsecond, Burst: numberAt(numbers, 2),
 	}
 }
 
 // readUsage reads an account that is counted under t. For concurrency, Part is this node's places.
-func readUsage(account string, t *terms, u *limiters.Usage) {
+func readUsage(account string, t *terms, u *keytable.Usage) {
 	numbers := account[termsBytes:]
-	*u = limiters.Usage{At: time.UnixMicro(int64(numberAt(numbers, 0)))}
-	if t.Algorithm != limiters.SlidingWindowAlgorithm {
+	*u = keytable.Usage{At: time.UnixMicro(int64(numberAt(numbers, 0)))}
+	if t.Algorithm != ratelimit.SlidingWindowAlgorithm {
 		u.Counts[0], u.Part, u.Parts = numberAt(numbers, 1), numberAt(numbers, 2), int(t.Period.Microseconds())
 		return
 	}
-	for i := range limiters.QuotaSubWindows {
+	for i := range keytable.QuotaSubWindows {
 		u.Counts[i] = numberAt(numbers, i+3)
 	}
-	u.Counts[limiters.QuotaSubWindows] = numberAt(numbers, 1)
+	u.Counts[keytable.QuotaSubWindows] = numberAt(numbers, 1)
 }
 
 // readDebt returns the cost that did not fit in a token bucket, and until when it counts.
 func readDebt(account string, t *terms) (cost int, until time.Time) {
 	numbers := account[termsBytes:]
-	if t.Algorithm != limiters.TokenBucketAlgorithm || len(numbers) < 5*numberBytes {
+	if t.Algorithm != ratelimit.TokenBucketAlgorithm || len(numbers) < 5*numberBytes {
 		return 0, until
 	}
 	return numberAt(numbers, 3), time.UnixMicro(int64(numberAt(numbers, 4)))

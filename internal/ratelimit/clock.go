@@ -1,4 +1,4 @@
-package limiters
+package ratelimit
 
 import (
 	"math"
@@ -6,40 +6,40 @@ import (
 )
 
 // instant is a time in nanoseconds since the Unix epoch. It is never negative.
-type instant int64
+type Instant int64
 
 // endOfTime stands for every time too late to represent.
-const endOfTime instant = math.MaxInt64
+const EndOfTime Instant = math.MaxInt64
 
 // add moves t by d, stopping at either end of the range.
-func (t instant) add(d time.Duration) instant {
-	if instant(d) > endOfTime-t {
-		return endOfTime
+func (t Instant) Add(d time.Duration) Instant {
+	if Instant(d) > EndOfTime-t {
+		return EndOfTime
 	}
-	return max(t+instant(d), 0)
+	return max(t+Instant(d), 0)
 }
 
 // clock turns times into instants. It measures from one reading of the wall
 // clock, so that instants line up with UTC yet advance monotonically.
-type clock struct {
+type Clock struct {
 	epoch time.Time
-	start instant
+	start Instant
 }
 
-func newClock() clock {
+func NewClock() Clock {
 	epoch := time.Now()
-	return clock{epoch: epoch, start: instant(max(epoch.UnixNano(), 0))}
+	return Clock{epoch: epoch, start: Instant(max(epoch.UnixNano(), 0))}
 }
 
-func (c *clock) now() instant {
-	return c.start + instant(time.Since(c.epoch))
+func (c *Clock) Now() Instant {
+	return c.start + Instant(time.Since(c.epoch))
 }
 
-func (c *clock) at(t time.Time) instant {
+func (c *Clock) At(t time.Time) Instant {
 	since := t.Sub(c.epoch)
 	if since == math.MinInt64 {
 		// Centuries ago: a simulation that counts from the zero Time.
-		return instant(0).add(t.Sub(time.Time{}))
+		return Instant(0).Add(t.Sub(time.Time{}))
 	}
-	return c.start.add(since)
+	return c.start.Add(since)
 }

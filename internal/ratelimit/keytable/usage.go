@@ -1,6 +1,10 @@
-package limiters
+package keytable
 
-import "time"
+import (
+	"time"
+
+	"github.com/adaptived/adaptived/internal/ratelimit"
+)
 
 // Usage is what one key has spent of a [Quota], as a [Store] reads it from its server.
 type Usage struct {
@@ -19,22 +23,22 @@ type Usage struct {
 
 // Answer sets c's Result and Reset as [Table.PeekAt] would for a key that has
 // spent u of q. It ignores c's own Quota.
-func (q *Quota) Answer(now time.Time, u *Usage, c *Charge) {
-	a, at := account{terms: &terms{quota: q}}, instant(now.UnixNano())
+func (q *Limit) Answer(now time.Time, u *Usage, c *Charge) {
+	a, at := account{detail: &detail{limit: q}}, ratelimit.Instant(now.UnixNano())
 	a.restore(u)
 	c.Result = a.answerAsIs(at, c)
 	if !c.Result.OK && u.Owed > 0 {
-		due := debt{u.Owed, instant(u.OwedUntil.UnixNano())}
-		c.Result.RetryAfter = max(c.Result.RetryAfter, due.delay(&q.token, a.level, at, c.Cost))
+		due := carryOver{u.Owed, ratelimit.Instant(u.OwedUntil.UnixNano())}
+		c.Result.RetryAfter = max(c.Result.RetryAfter, due.delay(&q.token, a.state, at, c.Cost))
 	}
 	c.Reset = a.untilUnused(at)
 }
 
 // RestoreAt sets what a key has spent of q. It does nothing if the key is new
 // and the table is full of keys that it may not drop.
-func (t *Table) RestoreAt(now time.Time, id ID, q *Quota, u *Usage) {
-	t.update(t.clock.at(now), t.accountID(id), q, nil, func(a *account, _ bool) {
-		if a.terms.quota != q {
+func (t *Table) RestoreAt(now time.Time, id ID, q *Limit, u *Usage) {
+	t.update(t.clock.At(now), t.accountID(id), q, nil, func(a *account, _ bool) {
+		if a.detail.limit != q {
 			a.open(q)
 		}
 		a.restore(u)
@@ -42,20 +46,20 @@ func (t *Table) RestoreAt(now time.Time, id ID, q *Quota, u *Usage) {
 }
 
 func (a *account) restore(u *Usage) {
-	at := instant(u.At.UnixNano())
-	switch q := a.terms.quota; {
+	at := ratelimit.Instant(u.At.UnixNano())
+	switch q := a.detail.limit; {
 	case q.spec.Algorithm.IsBucket():
 		r := q.rate()
-		part := mul(uint64(u.Part), r.perToken).divUp(uint64(max(u.Parts, 1)))
-		a.level = level{r.grains(u.Counts[0]).add(wide(uint64(part))), at}
-	case q.spec.Algorithm == SlidingWindowAlgorithm:
-		t := a.tally(new(tally))
-		*t = tally{slidingPosition{at: at, index: q.sliding.indexOf(at)}, u.Counts}
+		part := ratelimit.Mul(uint64(u.Part), r.PerToken).DivUp(uint64(max(u.Parts, 1)))
+		a.state = ratelimit.Level{Spent: r.Units(u.Counts[0]).Add(ratelimit.Wide(uint64(part))), At: at}
+	case q.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
+		t := a.windowCounts(new(windowCounts))
+		*t = windowCounts{ratelimit.SlidingPosition{At: at, Index: q.sliding.IndexOf(at)}, u.Counts}
 		for _, n := range u.Counts[1:] {
-			t.inside += n
+			t.Inside += n
 		}
-		a.setTally(t)
+		a.setWindowCounts(t)
 	default:
-		a.level = level{wide(uint64(u.Counts[0])), at}
+		a.state = ratelimit.Level{Spent: ratelimit.Wide(uint64(u.Counts[0])), At: at}
 	}
 }

@@ -1,6 +1,9 @@
-package limiters
+package ratelimit
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // Algorithm names the way in which a [Quota] counts.
 type Algorithm uint8
@@ -27,3 +30,14 @@ func (a Algorithm) IsBucket() bool { return a == TokenBucketAlgorithm || a == Le
 
 // IsWindow reports whether a is the fixed or the sliding window.
 func (a Algorithm) IsWindow() bool { return a == FixedWindowAlgorithm || a == SlidingWindowAlgorithm }
+
+// Spec describes a limit.
+type Spec struct {
+	Algorithm Algorithm
+	// Limit is the cost that passes in each Period or, for concurrency, which
+	// has no Period, the cost in flight at once.
+	Limit  int
+	Period time.Duration
+	// Burst is a token bucket's size, or the largest cost at a leaky bucket.
+	Burst int
+}

@@ -1,4 +1,4 @@
-package limiters
+package keytable
 
 import (
 	"fmt"
@@ -7,10 +7,12 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
 // MostKeys is the largest bound that a [Table] accepts.
-const MostKeys = 100_000_000
+const MaxKeys = 100_000_000
 
 // keysPerShard keeps a pause to grow or search one shard near a tenth of a millisecond.
 const keysPerShard = 2048
@@ -23,21 +25,21 @@ const keysPerShard = 2048
 // is the call's own. If all are, the newcomers to a quota share one overflow account.
 // Quotas with only one holder are not counted as keys, and are never dropped.
 type Table struct {
-	clock      clock
-	shards     []shard
-	salt, spin uint64
-	maxKeys    int64
+	clock            ratelimit.Clock
+	shards           []shard
+	salt, multiplier uint64
+	maxKeys          int64
 
 	_    [64]byte
 	held atomic.Int64
 	// pinnedUntil is the earliest of the shards'.
-	pinnedUntil            atomic.Int64
+	evictionPausedUntil    atomic.Int64
 	evicted, overflowed    atomic.Uint64
 	nextSwept, nextEvicted atomic.Uint32
 }
 
 // TableStats describes a [Table].
-type TableStats struct {
+type Stats struct {
 	Held  int `json:"held"`
 	Limit int `json:"limit"`
 	// Evicted counts the keys that were dropped with something spent.
@@ -48,22 +50,22 @@ type TableStats struct {
 
 // NewTable returns a Table that holds at most maxKeys keys. It takes memory
 // only as they come.
-func NewTable(maxKeys int) (*Table, error) {
-	if maxKeys < 1 || maxKeys > MostKeys {
-		return nil, fmt.Errorf("%w: maxKeys is %d; use 1 to %d", ErrInvalidSetting, maxKeys, MostKeys)
+func New(maxKeys int) (*Table, error) {
+	if maxKeys < 1 || maxKeys > MaxKeys {
+		return nil, fmt.Errorf("%w: maxKeys is %d; use 1 to %d", ratelimit.ErrInvalidSetting, maxKeys, MaxKeys)
 	}
 	return &Table{
-		clock:   newClock(),
-		shards:  make([]shard, 1<<max(bits.Len(uint(maxKeys/keysPerShard))-1, 0)),
-		salt:    rand.Uint64(),
-		spin:    rand.Uint64() | 1<<63 | 1,
-		maxKeys: int64(maxKeys),
+		clock:      ratelimit.NewClock(),
+		shards:     make([]shard, 1<<max(bits.Len(uint(maxKeys/keysPerShard))-1, 0)),
+		salt:       rand.Uint64(),
+		multiplier: rand.Uint64() | 1<<63 | 1,
+		maxKeys:    int64(maxKeys),
 	}, nil
 }
 
 // Stats returns the keys held and the totals so far.
-func (t *Table) Stats() TableStats {
-	return TableStats{Held: int(t.held.Load()), Limit: int(t.maxKeys), Evicted: t.evicted.Load(), Overflowed: t.overflowed.Load()}
+func (t *Table) Stats() Stats {
+	return Stats{Held: int(t.held.Load()), Limit: int(t.maxKeys), Evicted: t.evicted.Load(), Overflowed: t.overflowed.Load()}
 }
 
 // keyBit is set in the id of an account that counts as a key.
@@ -71,8 +73,8 @@ const keyBit = 1
 
 // accountID is salted, so that nobody can choose keys that crowd one slot.
 func (t *Table) accountID(id ID) uint64 {
-	hi, lo := bits.Mul64(id.Family*t.spin^id.Holder[0]^t.salt, t.spin)
-	if id.Holder == [2]uint64{} {
+	hi, lo := bits.Mul64(id.Counter*t.multiplier^id.KeyHash[0]^t.salt, t.multiplier)
+	if id.KeyHash == [2]uint64{} {
 		return (hi ^ lo) &^ keyBit
 	}
 	return hi ^ lo | keyBit
@@ -84,23 +86,23 @@ func (t *Table) shardOf(c *Charge) *shard { return &t.shards[t.shardIndex(c.Rece
 
 // Take makes all the charges, or none if an [Enforced] one has no room. It sets
 // the results in each.
-func (t *Table) Take(charges []Charge) bool { return t.take(t.clock.now(), charges, true) }
+func (t *Table) Take(charges []Charge) bool { return t.take(t.clock.Now(), charges, true) }
 
 // TakeAt is Take at the given time.
 func (t *Table) TakeAt(now time.Time, charges []Charge) bool {
-	return t.take(t.clock.at(now), charges, true)
+	return t.take(t.clock.At(now), charges, true)
 }
 
 // PeekAt answers as TakeAt would and changes nothing, so now may be in the future.
 // Whether there is room for a new key is then judged as of the present.
 func (t *Table) PeekAt(now time.Time, charges []Charge) bool {
-	return t.take(t.clock.at(now), charges, false)
+	return t.take(t.clock.At(now), charges, false)
 }
 
-func (t *Table) take(now instant, charges []Charge, commit bool) bool {
+func (t *Table) take(now ratelimit.Instant, charges []Charge, commit bool) bool {
 	for i := range charges {
 		c := &charges[i]
-		c.Made, c.Overflowed, c.beside, c.heir = false, false, 0, nil
+		c.Made, c.Overflowed, c.earlierCost, c.inherited = false, false, 0, nil
 		c.Receipt = Receipt{At: int64(now), Token: t.accountID(c.ID)}
 	}
 	for i := range charges {
@@ -122,7 +124,7 @@ func (t *Table) take(now instant, charges []Charge, commit bool) bool {
 		if made || !ok || newKeys == 0 {
 			return ok
 		}
-		if t.placesFor(now, charges, newKeys, commit) < newKeys {
+		if t.makeRoom(now, charges, newKeys, commit) < newKeys {
 			t.overflow(charges, commit)
 		} else if !commit {
 			return true
@@ -145,19 +147,19 @@ func (t *Table) lock(charges []Charge, shards []int) []int {
 	return shards
 }
 
-func (t *Table) decideLocked(now instant, charges []Charge, commit bool) (ok bool, newKeys int64) {
+func (t *Table) decideLocked(now ratelimit.Instant, charges []Charge, commit bool) (ok bool, newKeys int64) {
 	ok = true
 	for i := range charges {
 		c := &charges[i]
-		s, q := t.shardOf(c), c.Quota.latest()
+		s, q := t.shardOf(c), c.Limit.latest()
 		var trial account
 		a := &trial
-		if c.slot = s.find(c.Receipt.Token); c.slot < 0 && c.heir != nil {
-			trial = *c.heir
-		} else if c.slot < 0 || q.size() == 0 {
+		if c.cell = s.find(c.Receipt.Token); c.cell < 0 && c.inherited != nil {
+			trial = *c.inherited
+		} else if c.cell < 0 || q.size() == 0 {
 			// A quota that blocks never refills, so an account must not come under it.
 			trial.open(q)
-		} else if a = &s.slots[c.slot]; !commit {
+		} else if a = &s.cells[c.cell]; !commit {
 			trial = a.copyInto(&s.scratch)
 			a = &trial
 		}
@@ -173,10 +175,10 @@ func (t *Table) decideLocked(now instant, charges []Charge, commit bool) (ok boo
 	return ok, newKeys
 }
 
-func (a *account) answer(q *Quota, now instant, c *Charge) Result {
-	if c.beside > 0 {
+func (a *account) answer(q *Limit, now ratelimit.Instant, c *Charge) ratelimit.Result {
+	if c.earlierCost > 0 {
 		together := *c
-		together.Cost, together.beside = c.Cost+c.beside, 0
+		together.Cost, together.earlierCost = c.Cost+c.earlierCost, 0
 		return a.answer(q, now, &together)
 	}
 	if c.Cost >= 0 {
@@ -188,21 +190,23 @@ func (a *account) answer(q *Quota, now instant, c *Charge) Result {
 }
 
 // answerAsIs answers under the quota that a already has.
-func (a *account) answerAsIs(now instant, c *Charge) Result {
+func (a *account) answerAsIs(now ratelimit.Instant, c *Charge) ratelimit.Result {
 	switch {
 	case c.Cost < 0:
-		return refusedForGood(negativeCost, 0)
+		return ratelimit.RefusedForGood(ratelimit.NegativeCost, 0)
 	case c.Role == Counted:
-		return Result{OK: a.terms.quota.size() > 0, Remaining: a.decide(now, 0).Remaining}
+		return ratelimit.Result{OK: a.detail.limit.size() > 0, Remaining: a.decide(now, 0).Remaining}
 	case c.Ahead > 0 && c.Cost > 0:
 		return a.behind(now, c.Ahead, c.Cost)
 	}
 	return a.decide(now, c.Cost)
 }
 
-func (c *Charge) due() bool { return c.Result.OK && c.Cost > 0 && !c.OnlyLooks }
+func (c *Charge) shouldBeMade() bool { return c.Result.OK && c.Cost > 0 && !c.DryRun }
 
-func (c *Charge) needsKey() bool { return c.slot < 0 && c.Receipt.Token&keyBit != 0 && c.due() }
+func (c *Charge) needsKey() bool {
+	return c.cell < 0 && c.Receipt.Token&keyBit != 0 && c.shouldBeMade()
+}
 
 func (t *Table) reserve(keys int64) bool {
 	for keys > 0 {
@@ -217,25 +221,25 @@ func (t *Table) reserve(keys int64) bool {
 	return true
 }
 
-func (t *Table) chargeLocked(now instant, charges []Charge) {
+func (t *Table) chargeLocked(now ratelimit.Instant, charges []Charge) {
 	moved := false
 	for i := range charges {
 		c := &charges[i]
-		if !c.due() {
+		if !c.shouldBeMade() {
 			continue
 		}
 		s := t.shardOf(c)
 		if moved {
-			c.slot = s.find(c.Receipt.Token)
+			c.cell = s.find(c.Receipt.Token)
 		}
 		var a *account
-		if c.slot >= 0 {
-			a = &s.slots[c.slot]
+		if c.cell >= 0 {
+			a = &s.cells[c.cell]
 		} else {
-			a, moved = s.add(c.Receipt.Token, c.Quota.latest()), true
+			a, moved = s.add(c.Receipt.Token, c.Limit.latest()), true
 			a.decide(now, 0)
 			if c.Result.Remaining > 0 {
-				t.unpin(s)
+				t.resumeEviction(s)
 			}
 		}
 		a.charge(c.Cost)
@@ -252,33 +256,50 @@ func (t *Table) Refund(charges []Charge) {
 			continue
 		}
 		c.Made = false
-		t.holds(c.Receipt.Token, func(a *account) {
-			a.refund(instant(c.Receipt.At), c.Cost)
-			t.unpin(t.shardOf(c))
+		t.visit(c.Receipt.Token, func(a *account) {
+			a.refund(ratelimit.Instant(c.Receipt.At), c.Cost)
+			t.resumeEviction(t.shardOf(c))
 		})
 	}
 }
 
+// Release is Refund for a caller that has not kept its charge. Under any limit
+// but concurrency, the cost must have been taken just now.
+func (t *Table) Release(q *Limit, id ID, cost int) {
+	receipt := Receipt{At: int64(t.clock.Now()), Token: t.accountID(id)}
+	// Places that the key does not hold itself came from the overflow account.
+	if q.spec.Algorithm == ratelimit.ConcurrencyAlgorithm {
+		t.visit(receipt.Token, func(a *account) {
+			own := min(max(cost, 0), a.count())
+			a.refund(0, own)
+			t.resumeEviction(&t.shards[t.shardIndex(a.id)])
+			cost -= own
+		})
+		receipt.Token = t.overflowID(id)
+	}
+	t.Refund([]Charge{{Cost: cost, Made: cost > 0, Receipt: receipt}})
+}
+
 // holds reports whether there is such an account, and shows it to visit unless that is nil.
-func (t *Table) holds(id uint64, visit func(*account)) bool {
+func (t *Table) visit(id uint64, visit func(*account)) bool {
 	s := &t.shards[t.shardIndex(id)]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	slot := s.find(id)
-	if slot >= 0 && visit != nil {
-		visit(&s.slots[slot])
+	cell := s.find(id)
+	if cell >= 0 && visit != nil {
+		visit(&s.cells[cell])
 	}
-	return slot >= 0
+	return cell >= 0
 }
 
 // update shows an account to change, and opens it under q if need be. It does
 // nothing if the table is full of keys that it may not drop.
-func (t *Table) update(now instant, id uint64, q *Quota, own spared, change func(a *account, isNew bool)) {
+func (t *Table) update(now ratelimit.Instant, id uint64, q *Limit, own accountIDs, change func(a *account, isNew bool)) {
 	s := &t.shards[t.shardIndex(id)]
 	for done := false; !done; done = done || !t.evict(now, own) {
 		s.mu.Lock()
-		if slot := s.find(id); slot >= 0 {
-			change(&s.slots[slot], false)
+		if cell := s.find(id); cell >= 0 {
+			change(&s.cells[cell], false)
 			done = true
 		} else if done = t.reserve(int64(id & keyBit)); done {
 			change(s.add(id, q), true)

@@ -1,57 +1,59 @@
-package limiters
+package keytable
 
 import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
 // A rank says how much an account has spent of its quota, in steps of a quarter
 // of a doubling.
-type rank uint8
+type evictionScore uint8
 
 const (
-	unused rank = 0
+	unused evictionScore = 0
 	// indebted is an account that has spent nothing but its debt, or whose quota is retired.
-	indebted rank = 1
+	negligible evictionScore = 1
 	// pinned is an account that may not be dropped.
-	pinned rank = math.MaxUint8
+	unevictable evictionScore = math.MaxUint8
 )
 
 // restPerKey keeps futile searches to a few percent of a core.
-const restPerKey = 400 * time.Nanosecond
+const pausePerKey = 400 * time.Nanosecond
 
-func (a *account) rank(now instant) rank {
+func (a *account) evictionScore(now ratelimit.Instant) evictionScore {
 	a.catchUp()
-	q := a.terms.quota
+	q := a.detail.limit
 	left := a.decide(now, 0).Remaining
 	switch size := q.size(); {
-	case left >= size && a.owes(now) == 0:
+	case left >= size && a.carried(now) == 0:
 		return unused
-	case q.spec.Algorithm == ConcurrencyAlgorithm || !a.isKey():
-		return pinned
+	case q.spec.Algorithm == ratelimit.ConcurrencyAlgorithm || !a.isKey():
+		return unevictable
 	case q.retired.Load():
-		return indebted
+		return negligible
 	case left == 0:
-		return pinned
+		return unevictable
 	case left >= size:
-		return indebted
+		return negligible
 	default:
 		const quarters = 21 // keeps a float32's exponent and two more bits
 		share := float32(size-left) / float32(size)
-		return pinned - 1 - rank(math.Float32bits(1)>>quarters-math.Float32bits(share)>>quarters)
+		return unevictable - 1 - evictionScore(math.Float32bits(1)>>quarters-math.Float32bits(share)>>quarters)
 	}
 }
 
 // Retire says that no more calls will be charged to q. Its keys are then the
 // first to make room, even those at their limit, unless they have calls in flight.
-func (q *Quota) Retire() { q.retired.Store(true) }
+func (q *Limit) Retire() { q.retired.Store(true) }
 
 // spared has the ids of a call's own accounts, in order. If one made room for
 // another, the caller would start afresh each time.
-type spared []uint64
+type accountIDs []uint64
 
-func spare(charges []Charge, room []uint64) spared {
+func accountIDsOf(charges []Charge, room []uint64) accountIDs {
 	for i := range charges {
 		room = append(room, charges[i].Receipt.Token)
 	}
@@ -59,33 +61,33 @@ func spare(charges []Charge, room []uint64) spared {
 	return room
 }
 
-func (s spared) has(a *account) bool {
+func (s accountIDs) has(a *account) bool {
 	_, found := slices.BinarySearch(s, a.id)
 	return found
 }
 
 // placesFor returns how many of a call's new keys can be held. It drops other keys
 // to that end or, unless commit is set, only counts those that it could.
-func (t *Table) placesFor(now instant, charges []Charge, keys int64, commit bool) int64 {
-	var room [16]uint64
-	own := spare(charges, room[:0])
+func (t *Table) makeRoom(now ratelimit.Instant, charges []Charge, keys int64, commit bool) int64 {
+	var ids [16]uint64
+	own := accountIDsOf(charges, ids[:0])
 	free := func() int64 { return t.maxKeys - t.held.Load() }
 	if commit {
 		for {
-			if places := free(); places >= keys || !t.evict(now, own) {
-				return places
+			if room := free(); room >= keys || !t.evict(now, own) {
+				return room
 			}
 		}
 	}
-	places := free()
-	if places < keys {
-		now = min(now, t.clock.now())
+	room := free()
+	if room < keys {
+		now = min(now, t.clock.Now())
 		t.search(now, t.nextEvicted.Load(), func(s *shard) bool {
-			places += t.droppable(s, now, keys-places, own)
-			return places >= keys
+			room += t.countEvictable(s, now, keys-room, own)
+			return room >= keys
 		})
 	}
-	return places
+	return room
 }
 
 // overflow sends every charge that needs a place to its quota's overflow account.
@@ -95,57 +97,57 @@ func (t *Table) overflow(charges []Charge, commit bool) {
 	for i := range charges {
 		c := &charges[i]
 		if c.needsKey() {
-			c.Receipt.Token, c.Overflowed, c.heir = t.overflowID(c.ID), true, nil
+			c.Receipt.Token, c.Overflowed, c.inherited = t.overflowID(c.ID), true, nil
 			if commit {
 				t.overflowed.Add(1)
 			}
 		}
 		if c.Overflowed {
-			c.beside = sums[c.Receipt.Token]
+			c.earlierCost = sums[c.Receipt.Token]
 			sums[c.Receipt.Token] += c.Cost
 		}
 	}
 }
 
-func (t *Table) overflowID(id ID) uint64 { return t.accountID(ID{Family: ^id.Family}) }
+func (t *Table) overflowID(id ID) uint64 { return t.accountID(ID{Counter: ^id.Counter}) }
 
 // evict takes the shards in turn. If chance chose, one would now and then run out
 // of lightly used keys and lose its heavy ones.
-func (t *Table) evict(now instant, own spared) bool {
+func (t *Table) evict(now ratelimit.Instant, own accountIDs) bool {
 	return t.search(now, t.nextEvicted.Add(1), func(s *shard) bool { return t.evictFrom(s, now, own) })
 }
 
 // search tries the shards that may have keys to drop, until one is enough.
-func (t *Table) search(now instant, first uint32, enough func(*shard) bool) bool {
-	if instant(t.pinnedUntil.Load()) > now {
+func (t *Table) search(now ratelimit.Instant, first uint32, enough func(*shard) bool) bool {
+	if ratelimit.Instant(t.evictionPausedUntil.Load()) > now {
 		return false
 	}
-	earliest := endOfTime
+	earliest := ratelimit.EndOfTime
 	for i := range t.shards {
 		s := &t.shards[(int(first)+i)&(len(t.shards)-1)]
-		if instant(s.pinnedUntil.Load()) <= now && enough(s) {
+		if ratelimit.Instant(s.evictionPausedUntil.Load()) <= now && enough(s) {
 			return true
 		}
-		earliest = min(earliest, instant(s.pinnedUntil.Load()))
+		earliest = min(earliest, ratelimit.Instant(s.evictionPausedUntil.Load()))
 	}
-	t.pinnedUntil.Store(int64(earliest))
+	t.evictionPausedUntil.Store(int64(earliest))
 	return false
 }
 
 // droppable counts the keys that s could drop, up to most.
-func (t *Table) droppable(s *shard, now instant, most int64, own spared) (found int64) {
+func (t *Table) countEvictable(s *shard, now ratelimit.Instant, most int64, own accountIDs) (found int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	allPinned := true
-	for i := 0; i < len(s.slots) && found < most; i++ {
-		if a := &s.slots[i]; a.isKey() && a.rank(now) != pinned {
-			if allPinned = false; !own.has(a) {
+	noneEvictable := true
+	for i := 0; i < len(s.cells) && found < most; i++ {
+		if a := &s.cells[i]; a.isKey() && a.evictionScore(now) != unevictable {
+			if noneEvictable = false; !own.has(a) {
 				found++
 			}
 		}
 	}
-	if allPinned {
-		t.pin(s, now)
+	if noneEvictable {
+		t.pauseEviction(s, now)
 	}
 	return found
 }
@@ -154,32 +156,32 @@ func (a *account) isKey() bool { return a.id&keyBit != 0 }
 
 // evictFrom drops several keys for each search, which shares out its cost: every
 // unused one, or else up to a sixteenth of the shard from the lowest rank.
-func (t *Table) evictFrom(s *shard, now instant, own spared) bool {
+func (t *Table) evictFrom(s *shard, now ratelimit.Instant, own accountIDs) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var census [int(pinned) + 1]int
-	allPinned := true
-	for i := range s.slots {
-		if a := &s.slots[i]; a.isKey() {
-			r := a.rank(now)
-			if allPinned = allPinned && r == pinned; !own.has(a) {
-				census[r]++
+	var keysByScore [int(unevictable) + 1]int
+	noneEvictable := true
+	for i := range s.cells {
+		if a := &s.cells[i]; a.isKey() {
+			r := a.evictionScore(now)
+			if noneEvictable = noneEvictable && r == unevictable; !own.has(a) {
+				keysByScore[r]++
 			}
 		}
 	}
 	// A rank with few keys takes the next ones along, lest each newcomer cost a search.
 	highest, found, fromHighest := unused, 0, s.used/16+1
-	for r, fewest := unused, s.used/256+1; r < pinned && found < fewest; r++ {
-		if census[r] == 0 {
+	for r, fewest := unused, s.used/256+1; r < unevictable && found < fewest; r++ {
+		if keysByScore[r] == 0 {
 			continue
 		}
 		if found > 0 {
 			fromHighest = fewest - found
 		}
-		highest, found = r, found+census[r]
+		highest, found = r, found+keysByScore[r]
 	}
-	if allPinned {
-		t.pin(s, now)
+	if noneEvictable {
+		t.pauseEviction(s, now)
 	}
 	if found == 0 {
 		return false
@@ -187,15 +189,15 @@ func (t *Table) evictFrom(s *shard, now instant, own spared) bool {
 	// They go evenly from all over the shard. Emptying one end would crowd the other.
 	share := 0
 	t.drop(s, func(a *account) bool {
-		r := a.rank(now)
+		r := a.evictionScore(now)
 		if r > highest || own.has(a) {
 			return false
 		}
 		if r == highest && r != unused {
-			if share += fromHighest; share < census[r] {
+			if share += fromHighest; share < keysByScore[r] {
 				return false
 			}
-			share -= census[r]
+			share -= keysByScore[r]
 		}
 		if r != unused {
 			t.evicted.Add(1)
@@ -218,15 +220,15 @@ func (t *Table) drop(s *shard, accepts func(*account) bool) {
 }
 
 // pin notes that s has no key that can be dropped.
-func (t *Table) pin(s *shard, now instant) {
-	s.pinnedUntil.Store(int64(now.add(time.Duration(t.held.Load()) * restPerKey)))
+func (t *Table) pauseEviction(s *shard, now ratelimit.Instant) {
+	s.evictionPausedUntil.Store(int64(now.Add(time.Duration(t.held.Load()) * pausePerKey)))
 }
 
 // unpin notes that s may have a key that can be dropped.
-func (t *Table) unpin(s *shard) {
-	if s.pinnedUntil.Load() != 0 {
-		s.pinnedUntil.Store(0)
-		t.pinnedUntil.Store(0)
+func (t *Table) resumeEviction(s *shard) {
+	if s.evictionPausedUntil.Load() != 0 {
+		s.evictionPausedUntil.Store(0)
+		t.evictionPausedUntil.Store(0)
 	}
 }
 
@@ -236,13 +238,13 @@ func (t *Table) Sweep(parts int) { t.SweepAt(time.Now(), parts) }
 
 // SweepAt is Sweep at the given time.
 func (t *Table) SweepAt(at time.Time, parts int) {
-	now := t.clock.at(at)
+	now := t.clock.At(at)
 	parts = max(parts, 1)
 	for i := int(t.nextSwept.Add(1)) % parts; i < len(t.shards); i += parts {
 		s := &t.shards[i]
 		s.mu.Lock()
-		t.drop(s, func(a *account) bool { return a.rank(now) == unused })
-		if len(s.slots) > 4*s.used+32 {
+		t.drop(s, func(a *account) bool { return a.evictionScore(now) == unused })
+		if len(s.cells) > 4*s.used+32 {
 			s.resize()
 		}
 		s.mu.Unlock()

@@ -1,17 +1,22 @@
-package limiters
+package keytable
 
 import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
 // Charge is one quota's part in a call.
 type Charge struct {
-	Quota *Quota
+	Limit *Limit
 	// ID says whose quota it is. The charges of one call have different IDs.
-	ID   ID
-	Cost int
+	ID ID
+	// Group is the id under which a [Store] keeps the charge. Neighbouring charges
+	// with one Group and KeyHash are the periods of one rule. A [Table] ignores it.
+	Group uint64
+	Cost  int
 	// Ahead is the cost of the calls that queue for this quota before this one.
 	// If there is any the charge is refused, with a RetryAfter that allows for them.
 	Ahead    int
@@ -19,9 +24,9 @@ type Charge struct {
 	OnOutage OnOutage
 	// Hurried says that the call's deadline is a gateway's and not its client's
 	// choice, so a [Store] that misses it answers by OnOutage.
-	Hurried bool
+	DeadlineFallback bool
 	// OnlyLooks says that the charge needs room like any other, but is never made.
-	OnlyLooks bool
+	DryRun bool
 	// Origin may be set for a [Table], if the quota is new.
 	Origin *Origin
 
@@ -29,7 +34,7 @@ type Charge struct {
 
 	// Result is the quota's own answer. If the call as a whole is refused, OK
 	// means only that the charge had room, and Remaining is as if it were made.
-	Result Result
+	Result ratelimit.Result
 	// Reset is the time until the whole quota is back, if nothing more is
 	// taken. It is Unknown for concurrency, and Never if nothing refills. Take
 	// sets it only for a charge that is Made or has no room.
@@ -43,21 +48,21 @@ type Charge struct {
 	Receipt Receipt
 
 	// slot is where a Table found the account, or -1.
-	slot int
+	cell int
 	// beside is the cost of the call's earlier charges to the same overflow account.
-	beside int
+	earlierCost int
 	// heir is what the holder would inherit from Origin, in a call that only looks.
-	heir *account
+	inherited *account
 }
 
 // ID is a hash that names one holder's use of one quota. It stays the same when
 // the quota is changed, so that what was spent stays spent.
 type ID struct {
 	// Family is the same for all the holders of a quota.
-	Family uint64
+	Counter uint64
 	// Holder tells them apart, and is zero if the quota has only one. A [Table]
 	// reads only its first word.
-	Holder [2]uint64
+	KeyHash [2]uint64
 }
 
 // Receipt is a store's note of a charge.

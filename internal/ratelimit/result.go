@@ -1,4 +1,4 @@
-package limiters
+package ratelimit
 
 import (
 	"context"
@@ -18,22 +18,14 @@ const (
 	Unknown time.Duration = -1
 )
 
-// Errors of this package, to be matched with [errors.Is].
+// The errors, which package limiters exports and documents.
 var (
-	// ErrLimited is an ordinary refusal: the call can pass later.
-	ErrLimited = errors.New("limiters: limit reached")
-	// ErrNegativeCost refuses a cost below zero.
-	ErrNegativeCost = errors.New("limiters: cost is negative; use 0 or more")
-	// ErrCostTooLarge refuses a cost above the burst, limit or queue size.
-	ErrCostTooLarge = errors.New("limiters: cost is more than the limiter can ever hold; lower the cost or raise the burst, limit or queue")
-	// ErrNoRefill refuses a call when the rate is zero or the wait would end after 2262.
-	ErrNoRefill = errors.New("limiters: the rate is too low for the call ever to pass; raise the rate")
-	// ErrQueueFull refuses a Wait that finds no room in the queue.
-	ErrQueueFull = errors.New("limiters: the queue of waiting calls is full")
-	// ErrDeadline refuses a Wait that would outlast its context's deadline. It
-	// also matches [context.DeadlineExceeded].
-	ErrDeadline = fmt.Errorf("limiters: the wait would outlast the deadline: %w", context.DeadlineExceeded)
-	// ErrInvalidSetting is wrapped by every error of a constructor or setter.
+	ErrLimited        = errors.New("limiters: limit reached")
+	ErrNegativeCost   = errors.New("limiters: cost is negative; use 0 or more")
+	ErrCostTooLarge   = errors.New("limiters: cost is more than the limiter can ever hold; lower the cost or raise the burst, limit or queue")
+	ErrNoRefill       = errors.New("limiters: the rate is too low for the call ever to pass; raise the rate")
+	ErrQueueFull      = errors.New("limiters: the queue of waiting calls is full")
+	ErrDeadline       = fmt.Errorf("limiters: the wait would outlast the deadline: %w", context.DeadlineExceeded)
 	ErrInvalidSetting = errors.New("limiters: invalid setting")
 )
 
@@ -48,14 +40,14 @@ type Result struct {
 	// OK reports whether the call passed and was charged.
 	OK bool
 
-	cause cause
+	cause Cause
 }
 
-type cause uint8
+type Cause uint8
 
 const (
-	limited cause = iota
-	negativeCost
+	limited Cause = iota
+	NegativeCost
 	costTooLarge
 	noRefill
 )
@@ -66,7 +58,7 @@ func (r Result) Err() error {
 	switch {
 	case r.OK:
 		return nil
-	case r.cause == negativeCost:
+	case r.cause == NegativeCost:
 		return ErrNegativeCost
 	case r.cause == costTooLarge:
 		return ErrCostTooLarge
@@ -77,17 +69,17 @@ func (r Result) Err() error {
 	}
 }
 
-func passed(remaining int) Result {
+func Passed(remaining int) Result {
 	return Result{OK: true, Remaining: remaining}
 }
 
-func refusedForGood(why cause, remaining int) Result {
+func RefusedForGood(why Cause, remaining int) Result {
 	return Result{RetryAfter: Never, Remaining: remaining, cause: why}
 }
 
-func refusedUntil(due, now instant, remaining int) Result {
-	if due == endOfTime {
-		return refusedForGood(noRefill, remaining)
+func RefusedUntil(due, now Instant, remaining int) Result {
+	if due == EndOfTime {
+		return RefusedForGood(noRefill, remaining)
 	}
 	return Result{RetryAfter: time.Duration(due - now), Remaining: remaining}
 }
@@ -96,19 +88,19 @@ func refusedUntil(due, now instant, remaining int) Result {
 // what is left, or one that exceeds the limit.
 func withoutWaiting(cost, left, limit int) (_ Result, ok bool) {
 	if cost <= left {
-		return passed(left - cost), true
+		return Passed(left - cost), true
 	}
-	return refusedForGood(costTooLarge, left), cost > limit
+	return RefusedForGood(costTooLarge, left), cost > limit
 }
 
-func checkCount(name string, value int) error {
+func CheckCount(name string, value int) error {
 	if value < 0 {
 		return fmt.Errorf("%w: %s is %d; use 0 or more", ErrInvalidSetting, name, value)
 	}
 	return nil
 }
 
-func checkWindow(window time.Duration) error {
+func CheckWindow(window time.Duration) error {
 	if window <= 0 {
 		return fmt.Errorf("%w: window is %v; use a positive duration", ErrInvalidSetting, window)
 	}

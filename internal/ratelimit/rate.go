@@ -1,4 +1,4 @@
-package limiters
+package ratelimit
 
 import (
 	"fmt"
@@ -12,13 +12,13 @@ const MaxRate = 1e18
 // rate is an exact fraction. Buckets count in grains, which are sized so that
 // a token and a nanosecond's flow are both whole numbers of them. Neither
 // number exceeds maxGrains.
-type rate struct {
-	perNano  uint64
-	perToken uint64
+type Rate struct {
+	PerNano  uint64
+	PerToken uint64
 }
 
 const (
-	maxGrains = 1 << 62
+	maxUnits = 1 << 62
 	// rateTolerance is a few rounding errors of a float64.
 	rateTolerance = 0x1p-51
 )
@@ -26,9 +26,9 @@ const (
 // newRate recovers the fraction that perSecond was written as, such as 1/3 or
 // 10000/86400: the first convergent of its continued fraction that is within
 // rounding error of it.
-func newRate(perSecond float64) (rate, error) {
+func newRate(perSecond float64) (Rate, error) {
 	if !(perSecond >= 0 && perSecond <= MaxRate) {
-		return rate{}, fmt.Errorf("%w: rate is %v per second; use a number from 0 to %v", ErrInvalidSetting, perSecond, MaxRate)
+		return Rate{}, fmt.Errorf("%w: rate is %v per second; use a number from 0 to %v", ErrInvalidSetting, perSecond, MaxRate)
 	}
 	const second = uint64(time.Second)
 	whole, fraction := math.Modf(perSecond)
@@ -36,57 +36,57 @@ func newRate(perSecond float64) (rate, error) {
 	prevTokens, prevSeconds := uint64(1), uint64(0)
 	for math.Abs(float64(tokens)/float64(seconds)-perSecond) > perSecond*rateTolerance {
 		whole, fraction = math.Modf(1 / fraction)
-		if whole*float64(seconds)+float64(prevSeconds) > float64(maxGrains/second) {
+		if whole*float64(seconds)+float64(prevSeconds) > float64(maxUnits/second) {
 			break
 		}
 		tokens, prevTokens = uint64(whole)*tokens+prevTokens, tokens
 		seconds, prevSeconds = uint64(whole)*seconds+prevSeconds, seconds
 	}
-	return rate{perNano: tokens, perToken: seconds * second}, nil
+	return Rate{PerNano: tokens, PerToken: seconds * second}, nil
 }
 
-func (r rate) grains(tokens int) uint128 {
-	return mul(uint64(tokens), r.perToken)
+func (r Rate) Units(tokens int) Uint128 {
+	return Mul(uint64(tokens), r.PerToken)
 }
 
-func (r rate) fasterThan(other rate) bool {
-	return mul(other.perNano, r.perToken).less(mul(r.perNano, other.perToken))
+func (r Rate) FasterThan(other Rate) bool {
+	return Mul(other.PerNano, r.PerToken).Less(Mul(r.PerNano, other.PerToken))
 }
 
 // level is the state of either bucket: grains that were spent and have not yet
 // flowed back. The zero value is a bucket that was never used.
-type level struct {
-	spent uint128
-	at    instant
+type Level struct {
+	Spent Uint128
+	At    Instant
 }
 
-func (l *level) advance(r rate, now instant) {
-	if now > l.at {
-		l.spent = l.spent.sub(mul(uint64(now-l.at), r.perNano))
-		l.at = now
+func (l *Level) advance(r Rate, now Instant) {
+	if now > l.At {
+		l.Spent = l.Spent.Sub(Mul(uint64(now-l.At), r.PerNano))
+		l.At = now
 	}
 }
 
-func (l *level) charge(r rate, cost int) {
-	l.spent = l.spent.add(r.grains(cost))
+func (l *Level) Charge(r Rate, cost int) {
+	l.Spent = l.Spent.Add(r.Units(cost))
 }
 
 // refund ignores a cost above maxCost, which cannot have been taken.
-func (l *level) refund(r rate, cost, maxCost int) {
+func (l *Level) Refund(r Rate, cost, maxCost int) {
 	if cost <= maxCost {
-		l.spent = l.spent.sub(r.grains(cost))
+		l.Spent = l.Spent.Sub(r.Units(cost))
 	}
 }
 
 // fallsTo is when spent, which is above target, will have come down to it.
-func (l *level) fallsTo(r rate, target uint128) instant {
-	return l.at.add(time.Duration(l.spent.sub(target).divUp(r.perNano)))
+func (l *Level) FallsTo(r Rate, target Uint128) Instant {
+	return l.At.Add(time.Duration(l.Spent.Sub(target).DivUp(r.PerNano)))
 }
 
 // convert restates spent in another rate's grains. It rounds up, by less than
 // a billionth of a token, so that retuning never makes tokens.
-func (l *level) convert(from, to rate) {
-	tokens := int(l.spent.div(from.perToken))
-	part := l.spent.sub(from.grains(tokens)).lo
-	l.spent = to.grains(tokens).add(wide(uint64(mul(part, to.perToken).divUp(from.perToken))))
+func (l *Level) Convert(from, to Rate) {
+	tokens := int(l.Spent.Div(from.PerToken))
+	part := l.Spent.Sub(from.Units(tokens)).Lo
+	l.Spent = to.Units(tokens).Add(Wide(uint64(Mul(part, to.PerToken).DivUp(from.PerToken))))
 }

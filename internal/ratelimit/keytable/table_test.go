@@ -1,4 +1,4 @@
-package limiters_test
+package keytable_test
 
 import (
 	"strconv"
@@ -10,8 +10,15 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/limiters"
 )
+
+// timed is what the buckets and windows have in common.
+type timed interface {
+	TakeAt(now time.Time, cost int) limiters.Result
+	RefundAt(now time.Time, cost int)
+}
 
 func bucketSpec(limit int, period time.Duration, burst int) limiters.Spec {
 	return limiters.Spec{Algorithm: limiters.TokenBucketAlgorithm, Limit: limit, Period: period, Burst: burst}
@@ -21,13 +28,13 @@ func windowSpec(limit int, period time.Duration) limiters.Spec {
 	return limiters.Spec{Algorithm: limiters.SlidingWindowAlgorithm, Limit: limit, Period: period}
 }
 
-func chargeFor(q *limiters.Quota, family, key uint64) limiters.Charge {
-	return limiters.Charge{Quota: q, ID: limiters.ID{Family: family, Holder: [2]uint64{key, 1}}, Cost: 1}
+func chargeFor(q *keytable.Limit, family, key uint64) keytable.Charge {
+	return keytable.Charge{Limit: q, ID: keytable.ID{Counter: family, KeyHash: [2]uint64{key, 1}}, Cost: 1}
 }
 
 // passes counts how many of so many calls by one key pass under q.
-func passes(table *limiters.Table, q *limiters.Quota, calls int) int {
-	return count(calls, func() bool { return table.Take([]limiters.Charge{chargeFor(q, 1, 1)}) })
+func passes(table *keytable.Table, q *keytable.Limit, calls int) int {
+	return count(calls, func() bool { return table.Take([]keytable.Charge{chargeFor(q, 1, 1)}) })
 }
 
 func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
@@ -43,17 +50,17 @@ func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
 		s.Limit, s.Burst = s.Limit*scale, s.Burst*scale
 		perSecond := float64(s.Limit) / s.Period.Seconds()
 		alone := map[uint64]timed{}
-		table, quota, now := must(limiters.NewTable(100)), must(limiters.NewQuota(s)), at(day)
+		table, quota, now := must(keytable.New(100)), must(keytable.NewLimit(s)), at(day)
 		for range 200 {
 			now = now.Add(time.Duration(rapid.IntRange(0, 100).Draw(t, "pause")) * ms)
 			key := rapid.Uint64Range(0, 20).Draw(t, "key")
 			if alone[key] == nil {
 				alone[key] = []timed{
 					must(limiters.NewTokenBucket(perSecond, s.Burst)), must(limiters.NewLeakyBucket(perSecond, s.Burst)),
-					must(limiters.NewFixedWindow(s.Limit, s.Period)), must(limiters.NewSlidingWindow(s.Limit, s.Period, limiters.QuotaSubWindows)),
+					must(limiters.NewFixedWindow(s.Limit, s.Period)), must(limiters.NewSlidingWindow(s.Limit, s.Period, keytable.QuotaSubWindows)),
 				}[s.Algorithm-1]
 			}
-			c := []limiters.Charge{chargeFor(quota, 1, key)}
+			c := []keytable.Charge{chargeFor(quota, 1, key)}
 			c[0].Cost = rapid.IntRange(0, 4).Draw(t, "cost") * scale
 			table.PeekAt(now.Add(time.Hour), c)
 			table.PeekAt(now, c)
@@ -62,7 +69,7 @@ func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
 			equal(t, "result", c[0].Result, alone[key].TakeAt(now, c[0].Cost))
 			equal(t, "peek", peeked, c[0].Result)
 			if c[0].Made && s.Algorithm != limiters.LeakyBucketAlgorithm {
-				look, size := []limiters.Charge{{Quota: quota, ID: c[0].ID}}, s.Limit
+				look, size := []keytable.Charge{{Limit: quota, ID: c[0].ID}}, s.Limit
 				if s.Algorithm.IsBucket() {
 					size = s.Burst
 				}
@@ -81,8 +88,8 @@ func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
 }
 
 func TestRacingCallsAreChargedToAllQuotasOrNone(t *testing.T) {
-	table := must(limiters.NewTable(100_000))
-	total, each := must(limiters.NewQuota(bucketSpec(1, year, 3000))), must(limiters.NewQuota(windowSpec(2, year)))
+	table := must(keytable.New(100_000))
+	total, each := must(keytable.NewLimit(bucketSpec(1, year, 3000))), must(keytable.NewLimit(windowSpec(2, year)))
 	var (
 		callers sync.WaitGroup
 		passed  atomic.Int64
@@ -90,7 +97,7 @@ func TestRacingCallsAreChargedToAllQuotasOrNone(t *testing.T) {
 	for caller := range 8 {
 		callers.Go(func() {
 			for key := range uint64(1500) {
-				charges := []limiters.Charge{chargeFor(total, 1, 0), chargeFor(each, 2, key)}
+				charges := []keytable.Charge{chargeFor(total, 1, 0), chargeFor(each, 2, key)}
 				charges[0], charges[caller%2] = charges[caller%2], charges[0]
 				if table.Take(charges) {
 					passed.Add(1)
@@ -157,11 +164,11 @@ func TestAKeyWithCallsInFlightIsNeverDropped(t *testing.T) {
 
 func TestASweepForgetsOnlyIdleKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table := must(limiters.NewTable(1000))
-		quick, slow := must(limiters.NewQuota(bucketSpec(1, time.Second, 5))), must(limiters.NewQuota(bucketSpec(5, time.Hour, 5)))
+		table := must(keytable.New(1000))
+		quick, slow := must(keytable.NewLimit(bucketSpec(1, time.Second, 5))), must(keytable.NewLimit(bucketSpec(5, time.Hour, 5)))
 		equal(t, "the slow bucket", passes(table, slow, 10), 5)
 		for key := range uint64(100_000) {
-			table.Take([]limiters.Charge{chargeFor(quick, 2, key)})
+			table.Take([]keytable.Charge{chargeFor(quick, 2, key)})
 			equal(t, "within the bound", table.Stats().Held <= 1000, true)
 		}
 		time.Sleep(61 * time.Second)
@@ -190,7 +197,7 @@ func TestWhatWasSpentSurvivesAReplacement(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				table, from, to := must(limiters.NewTable(10)), must(limiters.NewQuota(c.from)), must(limiters.NewQuota(c.to))
+				table, from, to := must(keytable.New(10)), must(keytable.NewLimit(c.from)), must(keytable.NewLimit(c.to))
 				equal(t, "spent", passes(table, from, c.spent), c.spent)
 				table.Replace(from, to)
 				// A call that began before the replacement still names the old quota.
@@ -202,8 +209,8 @@ func TestWhatWasSpentSurvivesAReplacement(t *testing.T) {
 
 func TestANewRateHoldsFromTheTimeOfTheReplacement(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table := must(limiters.NewTable(10))
-		slow, fast := must(limiters.NewQuota(bucketSpec(1, time.Second, 100))), must(limiters.NewQuota(bucketSpec(10, time.Second, 100)))
+		table := must(keytable.New(10))
+		slow, fast := must(keytable.NewLimit(bucketSpec(1, time.Second, 100))), must(keytable.NewLimit(bucketSpec(10, time.Second, 100)))
 		passes(table, slow, 100)
 		time.Sleep(3 * time.Second)
 		table.Replace(slow, fast)
@@ -214,15 +221,15 @@ func TestANewRateHoldsFromTheTimeOfTheReplacement(t *testing.T) {
 
 func TestMovingBetweenBucketsNeitherRefillsNorLocksOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table := must(limiters.NewTable(10))
-		large, small := must(limiters.NewQuota(bucketSpec(1000, time.Hour, 1000))), must(limiters.NewQuota(bucketSpec(5, time.Hour, 5)))
-		blocked := must(limiters.NewQuota(bucketSpec(0, time.Second, 0)))
+		table := must(keytable.New(10))
+		large, small := must(keytable.NewLimit(bucketSpec(1000, time.Hour, 1000))), must(keytable.NewLimit(bucketSpec(5, time.Hour, 5)))
+		blocked := must(keytable.NewLimit(bucketSpec(0, time.Second, 0)))
 		passes(table, large, 900)
 		equal(t, "under the small one", passes(table, small, 10), 0)
 		equal(t, "under the blocked one", passes(table, blocked, 10), 0)
 		equal(t, "back under the large one", passes(table, large, 1000), 100)
 
-		c := []limiters.Charge{chargeFor(small, 1, 1)}
+		c := []keytable.Charge{chargeFor(small, 1, 1)}
 		table.Take(c)
 		equal(t, "the wait is within the large one's period", c[0].Result.RetryAfter <= time.Hour, true)
 		time.Sleep(c[0].Result.RetryAfter)
@@ -240,9 +247,9 @@ func wantTurnsForetold(t *testing.T, cost int) {
 	t.Helper()
 	for _, algorithm := range []limiters.Algorithm{1, 2, 3, 4} {
 		for ahead := 1; ahead < 25; ahead++ {
-			table, now := must(limiters.NewTable(10)), at(day)
-			quota := must(limiters.NewQuota(limiters.Spec{Algorithm: algorithm, Limit: 5, Period: time.Second, Burst: 5}))
-			c := []limiters.Charge{chargeFor(quota, 1, 1)}
+			table, now := must(keytable.New(10)), at(day)
+			quota := must(keytable.NewLimit(limiters.Spec{Algorithm: algorithm, Limit: 5, Period: time.Second, Burst: 5}))
+			c := []keytable.Charge{chargeFor(quota, 1, 1)}
 			c[0].Cost = cost
 			count(5, func() bool { return table.TakeAt(now, c) })
 			c[0].Ahead = ahead * cost
@@ -267,10 +274,10 @@ func wantTurnsForetold(t *testing.T, cost int) {
 }
 
 func TestANewKeyInASlidingWindowAllocatesNothingOfItsOwn(t *testing.T) {
-	table, q, key := must(limiters.NewTable(10_000)), must(limiters.NewQuota(windowSpec(50, time.Hour))), uint64(0)
+	table, q, key := must(keytable.New(10_000)), must(keytable.NewLimit(windowSpec(50, time.Hour))), uint64(0)
 	equal(t, "allocations", testing.AllocsPerRun(1000, func() {
 		key++
-		table.Take([]limiters.Charge{chargeFor(q, 1, key)})
+		table.Take([]keytable.Charge{chargeFor(q, 1, key)})
 	}), 0)
 }
 

@@ -1,24 +1,25 @@
-package limiters_test
+package keytable_test
 
 import (
 	"testing"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/limiters"
 )
 
 // fullTable returns a Table whose one key has a call in flight, and a limit of two places.
-func fullTable(tb testing.TB) (*limiters.Table, *limiters.Quota) {
+func fullTable(tb testing.TB) (*keytable.Table, *keytable.Limit) {
 	tb.Helper()
-	table, err := limiters.NewTable(1)
+	table, err := keytable.New(1)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	q, err := limiters.NewQuota(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm, Limit: 2})
+	q, err := keytable.NewLimit(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm, Limit: 2})
 	if err != nil {
 		tb.Fatal(err)
 	}
-	if !table.Take([]limiters.Charge{{Quota: q, ID: limiters.ID{Holder: [2]uint64{0, 1}}, Cost: 1}}) {
+	if !table.Take([]keytable.Charge{{Limit: q, ID: keytable.ID{KeyHash: [2]uint64{0, 1}}, Cost: 1}}) {
 		tb.Fatal("the first key was refused")
 	}
 	return table, q
@@ -26,9 +27,9 @@ func fullTable(tb testing.TB) (*limiters.Table, *limiters.Quota) {
 
 func TestOneCallsChargesAddUpInAnOverflowAccount(t *testing.T) {
 	table, q := fullTable(t)
-	charges := make([]limiters.Charge, 3)
+	charges := make([]keytable.Charge, 3)
 	for i := range charges {
-		charges[i] = limiters.Charge{Quota: q, ID: limiters.ID{Holder: [2]uint64{uint64(i + 1), 1}}, Cost: 1}
+		charges[i] = keytable.Charge{Limit: q, ID: keytable.ID{KeyHash: [2]uint64{uint64(i + 1), 1}}, Cost: 1}
 	}
 	if table.Take(charges) {
 		t.Fatal("three newcomers passed a limit of two")
@@ -45,11 +46,11 @@ func TestOneCallsChargesAddUpInAnOverflowAccount(t *testing.T) {
 }
 
 func TestAHolderOfTwoQuotasIsLimitedWhenOnePlaceIsLeft(t *testing.T) {
-	for _, second := range []limiters.Role{limiters.Enforced, limiters.Counted} {
-		table, now := must(limiters.NewTable(2)), at(day)
-		hourly, daily := must(limiters.NewQuota(windowSpec(5, time.Hour))), must(limiters.NewQuota(windowSpec(100, day)))
-		equal(t, "the first key's passes", count(50, func() bool { return table.TakeAt(now, []limiters.Charge{chargeFor(hourly, 1, 1)}) }), 5)
-		charges := []limiters.Charge{chargeFor(hourly, 1, 2), chargeFor(daily, 2, 2)}
+	for _, second := range []keytable.Role{keytable.Enforced, keytable.Counted} {
+		table, now := must(keytable.New(2)), at(day)
+		hourly, daily := must(keytable.NewLimit(windowSpec(5, time.Hour))), must(keytable.NewLimit(windowSpec(100, day)))
+		equal(t, "the first key's passes", count(50, func() bool { return table.TakeAt(now, []keytable.Charge{chargeFor(hourly, 1, 1)}) }), 5)
+		charges := []keytable.Charge{chargeFor(hourly, 1, 2), chargeFor(daily, 2, 2)}
 		charges[1].Role = second
 		equal(t, "a newcomer's passes", count(50, func() bool { return table.TakeAt(now, charges) }), 5)
 	}
@@ -67,9 +68,9 @@ func TestReleaseFreesAPlaceInTheOverflowAccount(t *testing.T) {
 
 func BenchmarkManyChargesOverflow(b *testing.B) {
 	table, q := fullTable(b)
-	charges := make([]limiters.Charge, 10_000)
+	charges := make([]keytable.Charge, 10_000)
 	for i := range charges {
-		charges[i] = limiters.Charge{Quota: q, ID: limiters.ID{Family: uint64(i + 1), Holder: [2]uint64{1, 1}}, Cost: 1}
+		charges[i] = keytable.Charge{Limit: q, ID: keytable.ID{Counter: uint64(i + 1), KeyHash: [2]uint64{1, 1}}, Cost: 1}
 	}
 	for b.Loop() {
 		if !table.TakeAt(time.Now(), charges) {
@@ -81,13 +82,13 @@ func BenchmarkManyChargesOverflow(b *testing.B) {
 
 func TestACallNeverDropsItsOwnKeyToMakeRoom(t *testing.T) {
 	for maxKeys := 1; maxKeys <= 40; maxKeys++ {
-		table, now := must(limiters.NewTable(maxKeys)), at(day)
-		daily, hourly := must(limiters.NewQuota(windowSpec(100, day))), must(limiters.NewQuota(windowSpec(2, time.Hour)))
+		table, now := must(keytable.New(maxKeys)), at(day)
+		daily, hourly := must(keytable.NewLimit(windowSpec(100, day))), must(keytable.NewLimit(windowSpec(2, time.Hour)))
 		// The daily count is the least spent, and every other call needs a new key beside it.
 		passed := 0
 		for i := range 600 {
-			charges := []limiters.Charge{chargeFor(daily, 1, 1), chargeFor(hourly, 2, 1)}
-			charges[1].ID.Holder[0] = uint64(i)
+			charges := []keytable.Charge{chargeFor(daily, 1, 1), chargeFor(hourly, 2, 1)}
+			charges[1].ID.KeyHash[0] = uint64(i)
 			if table.TakeAt(now, charges[:1+i%2]) {
 				passed++
 			}

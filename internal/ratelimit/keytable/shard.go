@@ -1,4 +1,4 @@
-package limiters
+package keytable
 
 import (
 	"math/bits"
@@ -12,21 +12,21 @@ import (
 // pointers costs three.
 type shard struct {
 	mu    sync.Mutex
-	slots []account
+	cells []account
 	used  int
 	// pinnedUntil is an instant before which a search for keys to drop is futile.
-	pinnedUntil atomic.Int64
+	evictionPausedUntil atomic.Int64
 	// scratch holds the terms of an account that is only being tried.
-	scratch terms
+	scratch detail
 }
 
 func (s *shard) home(id uint64) int {
-	i, _ := bits.Mul64(id, uint64(len(s.slots)))
+	i, _ := bits.Mul64(id, uint64(len(s.cells)))
 	return int(i)
 }
 
 func (s *shard) after(i int) int {
-	if i++; i == len(s.slots) {
+	if i++; i == len(s.cells) {
 		return 0
 	}
 	return i
@@ -37,8 +37,8 @@ func (s *shard) find(id uint64) int {
 	if s.used == 0 {
 		return -1
 	}
-	for i := s.home(id); s.slots[i].terms != nil; i = s.after(i) {
-		if s.slots[i].id == id {
+	for i := s.home(id); s.cells[i].detail != nil; i = s.after(i) {
+		if s.cells[i].id == id {
 			return i
 		}
 	}
@@ -46,43 +46,43 @@ func (s *shard) find(id uint64) int {
 }
 
 // add opens an account, and may move the others.
-func (s *shard) add(id uint64, q *Quota) *account {
-	if s.used++; s.used*5 > len(s.slots)*4 {
+func (s *shard) add(id uint64, q *Limit) *account {
+	if s.used++; s.used*5 > len(s.cells)*4 {
 		s.resize()
 	}
-	a := s.freeSlot(id)
+	a := s.freeCell(id)
 	a.id = id
 	a.open(q)
 	return a
 }
 
-func (s *shard) freeSlot(id uint64) *account {
+func (s *shard) freeCell(id uint64) *account {
 	i := s.home(id)
-	for s.slots[i].terms != nil {
+	for s.cells[i].detail != nil {
 		i = s.after(i)
 	}
-	return &s.slots[i]
+	return &s.cells[i]
 }
 
 // resize leaves the table about three fifths full.
 func (s *shard) resize() {
-	old := s.slots
-	if s.slots = nil; s.used == 0 {
+	old := s.cells
+	if s.cells = nil; s.used == 0 {
 		return
 	}
-	s.slots = slices.Grow(s.slots, s.used*5/3+8)
-	s.slots = s.slots[:cap(s.slots)]
+	s.cells = slices.Grow(s.cells, s.used*5/3+8)
+	s.cells = s.cells[:cap(s.cells)]
 	for i := range old {
-		if a := &old[i]; a.terms != nil {
-			*s.freeSlot(a.id) = *a
+		if a := &old[i]; a.detail != nil {
+			*s.freeCell(a.id) = *a
 		}
 	}
 }
 
 // removeIf removes the accounts that drop accepts. It may ask twice about one that it keeps.
 func (s *shard) removeIf(drop func(*account) bool) {
-	for i := 0; i < len(s.slots); i++ {
-		for s.slots[i].terms != nil && drop(&s.slots[i]) {
+	for i := 0; i < len(s.cells); i++ {
+		for s.cells[i].detail != nil && drop(&s.cells[i]) {
 			s.remove(i)
 		}
 	}
@@ -92,15 +92,15 @@ func (s *shard) removeIf(drop func(*account) bool) {
 func (s *shard) remove(gap int) {
 	distance := func(from, to int) int {
 		if to < from {
-			return to - from + len(s.slots)
+			return to - from + len(s.cells)
 		}
 		return to - from
 	}
-	for i := s.after(gap); s.slots[i].terms != nil; i = s.after(i) {
-		if distance(s.home(s.slots[i].id), i) >= distance(gap, i) {
-			s.slots[gap], gap = s.slots[i], i
+	for i := s.after(gap); s.cells[i].detail != nil; i = s.after(i) {
+		if distance(s.home(s.cells[i].id), i) >= distance(gap, i) {
+			s.cells[gap], gap = s.cells[i], i
 		}
 	}
-	s.slots[gap] = account{}
+	s.cells[gap] = account{}
 	s.used--
 }

@@ -1,0 +1,160 @@
+package keytable
+
+import (
+	"time"
+
+	"github.com/adaptived/adaptived/internal/ratelimit"
+)
+
+// account is what one key has spent of one quota. It is 40 bytes, because a
+// Table holds millions.
+type account struct {
+	id uint64
+	// terms is nil in a free slot.
+	detail *detail
+	// level is a bucket's. A fixed window keeps its start and its count there, a
+	// sliding window its tally, and a concurrency limit the cost in flight.
+	state ratelimit.Level
+}
+
+// terms names the quota under which an account was last counted. Accounts share
+// their quota's, but for the few that have more to keep than fits in a level.
+type detail struct {
+	limit     *Limit
+	window    windowCounts
+	carryOver carryOver
+}
+
+func (a *account) hasOwnDetail() bool { return a.detail != &a.detail.limit.sharedDetail }
+
+func (a *account) ownDetail() *detail {
+	if !a.hasOwnDetail() {
+		a.detail = &detail{limit: a.detail.limit}
+	}
+	return a.detail
+}
+
+// open starts a afresh under q.
+func (a *account) open(q *Limit) { a.state, a.detail = ratelimit.Level{}, &q.sharedDetail }
+
+// copyInto returns a copy of a that can be changed, using room for its terms.
+func (a *account) copyInto(room *detail) account {
+	c := *a
+	if a.hasOwnDetail() {
+		*room = *a.detail
+		c.detail = room
+	}
+	return c
+}
+
+func (a *account) count() int { return int(a.state.Spent.Lo) }
+
+func (a *account) fixedCount() ratelimit.FixedCount {
+	return ratelimit.FixedCount{Start: a.state.At, Used: a.count()}
+}
+
+func (a *account) setFixedCount(c ratelimit.FixedCount) {
+	a.state = ratelimit.Level{Spent: ratelimit.Wide(uint64(c.Used)), At: c.Start}
+}
+
+// decide moves a forward to now, and says what taking cost would give.
+func (a *account) decide(now ratelimit.Instant, cost int) ratelimit.Result {
+	switch q := a.detail.limit; q.spec.Algorithm {
+	case ratelimit.TokenBucketAlgorithm:
+		return q.token.Decide(&a.state, now, cost)
+	case ratelimit.LeakyBucketAlgorithm:
+		return q.leak.Decide(&a.state, now, cost)
+	case ratelimit.SlidingWindowAlgorithm:
+		return a.decideSliding(q, now, cost)
+	case ratelimit.FixedWindowAlgorithm:
+		c := a.fixedCount()
+		r := q.fixed.Decide(&c, now, cost)
+		a.setFixedCount(c)
+		return r
+	default:
+		return ratelimit.DecideConcurrency(q.spec.Limit, a.count(), cost)
+	}
+}
+
+// charge follows decide.
+func (a *account) charge(cost int) {
+	switch q := a.detail.limit; {
+	case q.spec.Algorithm.IsBucket():
+		a.state.Charge(q.rate(), cost)
+	case q.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
+		a.chargeSliding(q, cost)
+	default:
+		a.state.Spent.Lo += uint64(cost)
+	}
+}
+
+func (a *account) refund(taken ratelimit.Instant, cost int) {
+	switch q := a.detail.limit; q.spec.Algorithm {
+	case ratelimit.TokenBucketAlgorithm, ratelimit.LeakyBucketAlgorithm:
+		a.state.Refund(q.rate(), cost, cost)
+	case ratelimit.SlidingWindowAlgorithm:
+		a.refundSliding(q, taken, cost)
+	case ratelimit.FixedWindowAlgorithm:
+		c := a.fixedCount()
+		q.fixed.Refund(&c, taken, cost)
+		a.setFixedCount(c)
+	default:
+		a.state.Spent = a.state.Spent.Sub(ratelimit.Wide(uint64(cost)))
+	}
+}
+
+// untilUnused follows decide, and is the time until nothing is spent.
+func (a *account) untilUnused(now ratelimit.Instant) time.Duration {
+	due := now
+	switch q := a.detail.limit; {
+	case q.spec.Algorithm == ratelimit.ConcurrencyAlgorithm:
+		return ratelimit.Unknown
+	case q.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
+		due = a.slidingEmptyAt(q)
+	case a.state.Spent == ratelimit.Uint128{}:
+	case q.spec.Algorithm == ratelimit.FixedWindowAlgorithm:
+		due = a.state.At.Add(q.spec.Period)
+	default:
+		due = a.state.FallsTo(q.rate(), ratelimit.Uint128{})
+	}
+	return ratelimit.RefusedUntil(max(due, now), now, 0).RetryAfter
+}
+
+// behind answers a call that must let others, of total cost ahead, pass first.
+// It is an estimate for a sliding window, and for a fixed one if the costs differ.
+func (a *account) behind(now ratelimit.Instant, ahead, cost int) ratelimit.Result {
+	q := a.detail.limit
+	r := a.decide(now, cost)
+	if r.RetryAfter == ratelimit.Never {
+		return r
+	}
+	periods := func(count int, each time.Duration) time.Duration {
+		return time.Duration(ratelimit.Mul(uint64(count), uint64(each)).Div(1))
+	}
+	// Calls of one cost cannot use what is left over of a window.
+	usable := func(room int) int {
+		if ahead%cost == 0 {
+			return room - room%cost
+		}
+		return room
+	}
+	var due ratelimit.Instant
+	switch limit, period := q.spec.Limit, q.spec.Period; q.spec.Algorithm {
+	case ratelimit.ConcurrencyAlgorithm:
+		return ratelimit.Result{RetryAfter: ratelimit.Unknown}
+	case ratelimit.FixedWindowAlgorithm:
+		used := usable(limit) - usable(max(limit-a.count(), 0))
+		due = a.state.At.Add(periods((used+ahead+cost-1)/usable(limit), period))
+	case ratelimit.SlidingWindowAlgorithm:
+		limit = usable(limit)
+		rounds := (ahead + cost - 1) / limit
+		// A full window has room again when one call's worth has faded.
+		round := period + period/time.Duration(q.sliding.Parts)/time.Duration(limit)
+		due = now.Add(a.decide(now, ahead+cost-rounds*limit).RetryAfter).Add(periods(rounds, round))
+	default:
+		queued := *a
+		queued.charge(ahead)
+		due = now.Add(queued.decide(now, cost).RetryAfter)
+	}
+	return ratelimit.RefusedUntil(max(due, now+1), now, 0)
+}
