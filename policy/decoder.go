@@ -17,8 +17,8 @@ type decoder struct {
 	report
 	text []byte
 	root *yaml.Node
-	// failed holds the nodes that could not be read. What Validate says of them
-	// would only be an echo.
+	// failed holds the nodes that could not be read. Validate's errors about them
+	// are dropped, as they follow from a mistake that is already reported.
 	failed map[*yaml.Node]bool
 	zones  map[string]*time.Location
 	// overrides counts those of all rules so far.
@@ -67,7 +67,7 @@ func (d *decoder) fail(n *yaml.Node, cause, fix string) {
 	}
 }
 
-// is reports whether v is of the kind that is wanted, and says so if it is not.
+// is reports whether v is of the kind that is wanted, and records a mistake if not.
 func (d *decoder) is(v value, kind yaml.Kind) bool {
 	shape := func(kind yaml.Kind) (noun, fix string) {
 		switch kind {
@@ -93,7 +93,7 @@ func (d *decoder) is(v value, kind yaml.Kind) bool {
 		want, fix := shape(kind)
 		if v.Kind == yaml.ScalarNode {
 			got = quote(v.Value)
-			if hint := lookalike(v.Value); hint != "" {
+			if hint := lookalikeFix(v.Value); hint != "" {
 				fix = hint
 			}
 		}
@@ -108,8 +108,8 @@ func (d *decoder) is(v value, kind yaml.Kind) bool {
 type entry struct{ key, value *yaml.Node }
 
 // entries returns a mapping's own entries, then those that its merge keys add.
-// Two names are the same if spell makes them so.
-func (d *decoder) entries(mapping *yaml.Node, spell func(string) string) []entry {
+// Names are compared after normalize.
+func (d *decoder) entries(mapping *yaml.Node, normalize func(string) string) []entry {
 	type origin struct{ mapping, key *yaml.Node }
 	var all []entry
 	seen, merged := map[string]origin{}, map[*yaml.Node]bool{}
@@ -118,7 +118,7 @@ func (d *decoder) entries(mapping *yaml.Node, spell func(string) string) []entry
 		var merges []*yaml.Node
 		for pair := range slices.Chunk(mapping.Content, 2) {
 			key, v := resolve(pair[0]), resolve(pair[1])
-			if d.full() || len(all) > maxEntries {
+			if d.full() {
 				return
 			} else if key.Kind != yaml.ScalarNode {
 				d.fail(key, "a list or a mapping stands where a name should", "put a value that begins with { in quotes")
@@ -126,8 +126,8 @@ func (d *decoder) entries(mapping *yaml.Node, spell func(string) string) []entry
 				merges = append(merges, v.Content...)
 			} else if key.Tag == "!!merge" {
 				merges = append(merges, v)
-			} else if first, repeated := seen[spell(key.Value)]; !repeated {
-				seen[spell(key.Value)] = origin{mapping, key}
+			} else if first, repeated := seen[normalize(key.Value)]; !repeated {
+				seen[normalize(key.Value)] = origin{mapping, key}
 				all = append(all, entry{key, v})
 			} else if first.mapping == mapping {
 				d.fail(key, fmt.Sprintf("%s is given twice, first on line %d", quote(key.Value), first.key.Line), `keep one, or begin a new item of a list with "- "`)
@@ -140,14 +140,11 @@ func (d *decoder) entries(mapping *yaml.Node, spell func(string) string) []entry
 			}
 		}
 	}
-	if collect(mapping); len(all) > maxEntries {
-		d.fail(mapping, fmt.Sprintf("this mapping has more than %d names", maxEntries), "remove some")
-		return nil
-	}
+	collect(mapping)
 	return all
 }
 
-// field is one that a mapping may have.
+// field is a name that a mapping may have, and the reader of its value.
 type field struct {
 	name string
 	read func(value)
@@ -160,11 +157,11 @@ func (d *decoder) fields(v value, known ...field) (count int) {
 	}
 	for _, e := range d.entries(v.Node, fold) {
 		if v.Node == d.root && strings.HasPrefix(e.key.Value, "x-") {
-			continue // a place for anchors
+			continue // x- fields only hold anchors
 		}
 		count++
 		folded := fold(e.key.Value)
-		if i := slices.IndexFunc(known, func(f field) bool { return spells(folded, f.name) }); i >= 0 {
+		if i := slices.IndexFunc(known, func(f field) bool { return matchesName(folded, f.name) }); i >= 0 {
 			known[i].read(value{known[i].name, e.value})
 		} else if !d.full() {
 			d.unknownField(v, e, known)
@@ -181,8 +178,8 @@ func (d *decoder) unknownField(in value, e entry, known []field) {
 	word := e.key.Value
 	fix := suggest(word, names)
 	switch split := in.Style&yaml.FlowStyle != 0 && isNull(e.value) && e.value.Value == ""; {
-	case lookalike(word) != "":
-		fix = lookalike(word)
+	case lookalikeFix(word) != "":
+		fix = lookalikeFix(word)
 	case strings.Contains(word, ":"):
 		fix = "put a space after the colon"
 	case split && nearest(word, names) < 0:
@@ -211,7 +208,7 @@ func oneOrList[T any](d *decoder, v value, read func(value) T) []T {
 	if v.Kind != yaml.SequenceNode {
 		return []T{read(v)}
 	}
-	return list(d, v, v.name, MaxValues, read)
+	return list(d, v, v.name, maxExpandedValues, read)
 }
 
 // alternatives is oneOrList for a condition, where an empty list would be taken
@@ -224,7 +221,7 @@ func alternatives[T any](d *decoder, v value, read func(value) T) []T {
 }
 
 // scalar reads a single value with parse.
-func scalar[T any](d *decoder, v value, parse func(string) (T, *flaw)) (result T) {
+func scalar[T any](d *decoder, v value, parse func(string) (T, *textError)) (result T) {
 	if !d.is(v, yaml.ScalarNode) {
 		return result
 	}
@@ -237,12 +234,12 @@ func scalar[T any](d *decoder, v value, parse func(string) (T, *flaw)) (result T
 }
 
 // nonZero is scalar for a field whose zero a Policy takes to mean the default.
-func nonZero[T comparable](d *decoder, v value, parse func(string) (T, *flaw), fix string) T {
-	return scalar(d, v, func(text string) (T, *flaw) {
+func nonZero[T comparable](d *decoder, v value, parse func(string) (T, *textError), fix string) T {
+	return scalar(d, v, func(text string) (T, *textError) {
 		var zero T
 		parsed, f := parse(text)
 		if f == nil && parsed == zero {
-			f = &flaw{"is zero", fix}
+			f = &textError{"is zero", fix}
 		}
 		return parsed, f
 	})
@@ -250,15 +247,15 @@ func nonZero[T comparable](d *decoder, v value, parse func(string) (T, *flaw), f
 
 // choice reads the name of one of the options.
 func choice[T fmt.Stringer](d *decoder, v value, options ...T) T {
-	return scalar(d, v, func(text string) (none T, _ *flaw) {
+	return scalar(d, v, func(text string) (none T, _ *textError) {
 		folded := fold(text)
-		if i := slices.IndexFunc(options, func(o T) bool { return spells(folded, o.String()) }); i >= 0 {
+		if i := slices.IndexFunc(options, func(o T) bool { return matchesName(folded, o.String()) }); i >= 0 {
 			return options[i], nil
 		}
 		names := make([]string, len(options))
 		for i, o := range options {
 			names[i] = o.String()
 		}
-		return none, &flaw{"is unknown", suggest(text, names)}
+		return none, &textError{"is unknown", suggest(text, names)}
 	})
 }

@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/adaptived/adaptived/adaptive"
 )
 
@@ -42,52 +40,19 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-func countNodes(n *yaml.Node) int {
-	count := 1
-	for _, child := range n.Content {
-		count += countNodes(child)
-	}
-	return count
-}
-
-// The count that guards the parser's memory is never below the nodes that it builds.
-func FuzzValueCount(f *testing.F) {
-	for _, seed := range [][3]string{
-		{`{"[",`, "a,", "}"}, {`{'}',`, "a,", "}"}, {`{'''[',`, "a,", "}"}, {`{"\"[",`, "a,", "}"}, {"{ #[\n", "a,", "}"}, {"{!a[ a,", "a,", "}"},
-		{`["{",`, "a: b,", "]"}, {"a: b \"\nc: {\"[\",", `"",`, "}"}, {"[", "? a,", "]"}, {"", "- a:\n", ""}, {"[", `{"a":1},`, "]"}, {"[&a a,", "*a : b,", "]"},
-		{"[&a a,", "*a:b,", "]"}, {"[", "&a:b,", "]"},
-	} {
-		f.Add(seed[0], seed[1], seed[2])
-	}
-	f.Fuzz(func(t *testing.T, before, repeated, after string) {
-		d, root := newDecoder("p.yaml"), new(yaml.Node)
-		if !d.readText([]byte(before+strings.Repeat(repeated, 20)+after)) || yaml.Unmarshal(d.text, root) != nil {
-			return
-		}
-		var count valueCount
-		for i := range d.text {
-			count.step(d.text, i)
-		}
-		const documentAndRoot = 2
-		if nodes := countNodes(root) - documentAndRoot; nodes > count.values {
-			t.Errorf("%q has %d nodes, and counts as %d", d.text, nodes, count.values)
-		}
-	})
-}
-
 // A limit reads the same when it is spelled out again, and is validated without a panic.
 func FuzzLimit(f *testing.F) {
 	for _, seed := range []string{"100/s", "0.5/s", "1,000 per 10 min", "10k/h", "100 rps", "5", "unlimited", "1e400/s", "5/1h30m", "1/0s", "-1/d"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		limit, flaw := parseLimit(text)
+		limit, bad := parseLimit(text)
 		p := adaptive.Policy{Rules: []adaptive.Rule{{Name: "r", Limit: limit}}}
-		if flaw != nil || p.Validate() != nil {
+		if bad != nil || p.Validate() != nil {
 			return
 		}
-		if again, flaw := parseLimit(limit.String()); flaw != nil || again != limit {
-			t.Errorf("%q is %v, which reads as %v, %v", text, limit, again, flaw)
+		if again, bad := parseLimit(limit.String()); bad != nil || again != limit {
+			t.Errorf("%q is %v, which reads as %v, %v", text, limit, again, bad)
 		}
 		check(t, newLimiter(t).SetPolicy(p))
 	})
@@ -99,8 +64,8 @@ func FuzzDuration(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		got, flaw := parseDuration(text)
-		if flaw != nil {
+		got, bad := parseDuration(text)
+		if bad != nil {
 			return
 		}
 		// The two round each term apart.
@@ -117,23 +82,23 @@ func FuzzSchedule(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		var s adaptive.Schedule
-		if days, flaw := parseDays(text); flaw == nil {
+		if days, bad := parseDays(text); bad == nil {
 			s.Days = days.list()
 			if again, _ := parseDays(strings.ReplaceAll(strings.Trim(fmt.Sprint(s.Days), "[]"), " ", ",")); again != days || days == 0 {
 				t.Errorf("%q is %v, and then %v", text, s.Days, again.list())
 			}
 		}
-		if span, flaw := parseHours(text); flaw == nil {
+		if span, bad := parseHours(text); bad == nil {
 			s.From, s.To = span[0], span[1]
 			spell := func(d time.Duration) string { return time.Time{}.Add(d).Format(time.TimeOnly) }
 			if again, _ := parseHours(spell(s.From) + "-" + spell(s.To)); again != span {
 				t.Errorf("%q is %v, and then %v", text, span, again)
 			}
 		}
-		if zone, flaw := parseZone(text); flaw == nil {
+		if zone, bad := parseZone(text); bad == nil {
 			s.Zone = zone
-			again, flaw := parseZone(zone.String())
-			if at := time.Unix(2e9, 0); flaw != nil || at.In(again).Format(time.RFC3339) != at.In(zone).Format(time.RFC3339) {
+			again, bad := parseZone(zone.String())
+			if at := time.Unix(2e9, 0); bad != nil || at.In(again).Format(time.RFC3339) != at.In(zone).Format(time.RFC3339) {
 				t.Errorf("%q is %v, and then %v", text, zone, again)
 			}
 		}

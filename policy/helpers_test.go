@@ -73,17 +73,17 @@ func newLimiter(t *testing.T, options ...adaptive.Option) *adaptive.Limiter {
 
 // expect makes calls until one is refused, and returns that one. The refusal must
 // come from the named rule, after so many have passed.
-func expect(t *testing.T, l *adaptive.Limiter, r adaptive.Request, passes int, rule string) adaptive.Decision {
+func expect(t *testing.T, l *adaptive.Limiter, r adaptive.Request, admitted int, rule string) adaptive.Decision {
 	t.Helper()
-	pass(t, l, r, passes)
+	admit(t, l, r, admitted)
 	d, err := l.Admit(t.Context(), r)
 	if !errors.Is(err, adaptive.ErrLimited) || d.Rule != rule {
-		t.Fatalf("after %d of %+v: got %v from rule %q, want a refusal by %q", passes, r, err, d.Rule, rule)
+		t.Fatalf("after %d of %+v: got %v from rule %q, want a refusal by %q", admitted, r, err, d.Rule, rule)
 	}
 	return d
 }
 
-func pass(t *testing.T, l *adaptive.Limiter, r adaptive.Request, calls int) {
+func admit(t *testing.T, l *adaptive.Limiter, r adaptive.Request, calls int) {
 	t.Helper()
 	for i := range calls {
 		d, err := l.Admit(t.Context(), r)

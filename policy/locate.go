@@ -23,16 +23,16 @@ func (d *decoder) locate(err error) error {
 		if d.full() {
 			break
 		}
-		if at, echo := d.follow(e.Path, indexes); !echo {
+		if at, reported := d.findPath(e.Path, indexes); !reported {
 			d.add(at, e.Cause, e.Fix)
 		}
 	}
 	return d.err()
 }
 
-// follow returns the position of what path names, or of its nearest ancestor in
+// findPath returns the position of what path names, or of its nearest ancestor in
 // the file, and whether a mistake there has been reported already.
-func (d *decoder) follow(path []string, indexes map[*yaml.Node]map[string]entry) (at position, echo bool) {
+func (d *decoder) findPath(path []string, indexes map[*yaml.Node]map[string]entry) (at position, reported bool) {
 	n := d.root
 	at = positionOf(n)
 	for _, step := range path {
@@ -46,7 +46,7 @@ func (d *decoder) follow(path []string, indexes map[*yaml.Node]map[string]entry)
 			if indexes[n] == nil {
 				indexes[n] = d.index(n)
 			}
-			if d.unsure(indexes[n], step) {
+			if d.dependsOnFailed(indexes[n], step) {
 				return at, true
 			}
 			if next = indexes[n][step]; next.key == nil {
@@ -56,7 +56,7 @@ func (d *decoder) follow(path []string, indexes map[*yaml.Node]map[string]entry)
 		if next.key == nil {
 			return at, false
 		}
-		// An anchor lies further up and has other users, so stay with this one.
+		// Never move back to an anchor: it has other aliases, and the mistake is this one's.
 		if p := positionOf(next.key); p.compare(at) > 0 {
 			at = p
 		}
@@ -70,15 +70,15 @@ func (d *decoder) follow(path []string, indexes map[*yaml.Node]map[string]entry)
 // index holds a mapping's entries by their names as typed, and as folded.
 func (d *decoder) index(mapping *yaml.Node) map[string]entry {
 	index := map[string]entry{}
-	for _, e := range slices.Backward(d.entries(mapping, name)) {
-		index[fold(e.key.Value)], index[name(e.key.Value)] = e, e
+	for _, e := range slices.Backward(d.entries(mapping, normalName)) {
+		index[fold(e.key.Value)], index[normalName(e.key.Value)] = e, e
 	}
 	return index
 }
 
-// unsure reports whether what is right for a field depends on another, in the
+// dependsOnFailed reports whether what is right for a field depends on another, in the
 // same mapping, that could not be read.
-func (d *decoder) unsure(index map[string]entry, field string) bool {
+func (d *decoder) dependsOnFailed(index map[string]entry, field string) bool {
 	failed := func(names ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return d.failed[index[fold(name)].value] })
 	}

@@ -83,9 +83,9 @@ func (r *report) err() error {
 	return r.mistakes
 }
 
-// flaw says what is wrong with a piece of text, wherever that stands. Its cause
-// continues the words `limit "5/M"`.
-type flaw struct{ cause, fix string }
+// textError says what is wrong with a value's text, without a position. Its cause
+// completes a sentence that begins with the field and the text: `limit "5/M"`.
+type textError struct{ cause, fix string }
 
 // quote makes the user's text short, and safe for a log or a terminal.
 func quote(text string) string {

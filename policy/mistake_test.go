@@ -10,7 +10,7 @@ import (
 )
 
 // In each text ‸ marks where the one mistake is to be reported.
-func TestEachMistakeHasItsPlaceCauseAndFix(t *testing.T) {
+func TestEachMistakeHasItsPositionCauseAndFix(t *testing.T) {
 	const rule = "rules:\n  - name: a\n    limit: 1/s\n    "
 	for text, words := range map[string]string{
 		"‸":                                         "the file is empty; write rules: []",
@@ -28,13 +28,13 @@ func TestEachMistakeHasItsPlaceCauseAndFix(t *testing.T) {
 		"rules:\n‸\t- name: a":                      "indented with a tab",
 		"rules:\n  - name: a\n‸\tlimit: 1":          "indented with a tab",
 		"‸```yaml\nrules: []\n```":                  "Markdown",
-		"rules:\n  - name:\u00a0a\n    limit‸: 1/s": "on the line above, replace the no-break space",
+		"rules:\n  - name:\u00a0a\n    ‸limit: 1/s": "on the line above, replace the no-break space",
 		"x-a: &a [‸*a]":                             "inside its own anchor",
 
 		"rules:\n  - name: a\n    ‸limt: 1/s":               "did you mean limit?",
 		"rules:\n  - ‸name: a":                              "there is no limit",
 		"rules:\n  - name: a\n   ‸limit: 1/s":               "line the field up",
-		"rules:\n  - name: a\n      limit‸: 1/s":            "a field cannot begin here",
+		"rules:\n  - name: a\n      ‸limit: 1/s":            "cannot begin a field",
 		"rules:\n  - name: a\n    ‸limit 1/s\n    burst: 2": "write name: value",
 		"rules:\n  - {name: a, limit: 1/s, ‸burst:2}":       "put a space after the colon",
 		"rules:\n  - {name: a, limit: 1/s, per: key, ‸x}":   "a comma ends a value",
@@ -74,12 +74,22 @@ func TestEachMistakeHasItsPlaceCauseAndFix(t *testing.T) {
 		rule + "match: {key: ‸!admin }":            "YAML tag",
 		rule + "match: {key: ‸“a”}":                "curly quotes",
 		rule + "match:\n      key: ‸a, b":          "looks like a list",
-		rule + "match: {resource: ‸*}":             `as in "*.png"`,
-		rule + "match: {resource: ‸*.png}":         `as in "*.png"`,
-		rule + "match: {resource: ‸*admin}":        `as in "*.png"`,
-		rule + "match: {resource: /users/‸{id}}":   "the bracket at 4:12",
-		rule + "match: {resource: ‸\"/a}\n":        "never closed",
-		rule + "match: {key: ‸@a}":                 "put the value in quotes",
+		rule + "‸match: {resource: *}":             `as in "*.png"`,
+		rule + "‸match: {resource: *.png}":         `as in "*.png"`,
+		rule + "‸match: {resource: *admin}":        `as in "*.png"`,
+		rule + "‸match: {resource: /users/{id}}":   "put quotes around a value",
+		rule + "‸match: {resource: \"/a}\n":        "never closed",
+		rule + "‸match: {key: @a}":                 "put the value in quotes",
+
+		// The parser's own message names an earlier or a later line for these, or none.
+		rule + "‸per: [key\n    burst: 2\n":                                   "a bracket is left open",
+		rule + "‸per: [key,\n":                                                "a bracket is left open",
+		rule + "‸match: {key: \"a}\n  - name: \"b\"\n":                        "never closed",
+		rule + "burst: 2\n  - name: b\n ‸- name: c\n# end\n":                  "line the field up",
+		rule + "‸burst:2\n    shared: true\n":                                 "with the space",
+		"rules:\r\n  - name: a\r\n  - name: b\r\n   ‸limit: 1/s\r\n":          "line the field up",
+		"{\"rules\": [\n  {\"name\": \"a\"},\n  ‸{\"name\": \"b\"}\n  {}\n]}": "a comma or a value is missing",
+		"‸rules: 'a\nresources: []\n":                                         "never closed",
 
 		"adaptive: {‸alpha: 2}":                                   "alpha",
 		"adaptive: {alpha: ‸high}":                                "not a number",
@@ -94,9 +104,9 @@ func TestEachMistakeHasItsPlaceCauseAndFix(t *testing.T) {
 		"resources: [{match: /a, fallback: {body: ‸{a: 1}}}]":     "in quotes if it begins with {",
 	} {
 		before, after, _ := strings.Cut(text, "‸")
-		place := fmt.Sprintf("p.yaml:%d:%d: ", 1+strings.Count(before, "\n"), 1+len([]rune(before[strings.LastIndex(before, "\n")+1:])))
-		if got := mistakesIn(t, before+after); len(got) != 1 || !strings.HasPrefix(got.Error(), place) || !strings.Contains(got.Error(), words) {
-			t.Errorf("in %q\n got %v\nwant %s%s", text, got, place, words)
+		where := fmt.Sprintf("p.yaml:%d:%d: ", 1+strings.Count(before, "\n"), 1+len([]rune(before[strings.LastIndex(before, "\n")+1:])))
+		if got := mistakesIn(t, before+after); len(got) != 1 || !strings.HasPrefix(got.Error(), where) || !strings.Contains(got.Error(), words) {
+			t.Errorf("in %q\n got %v\nwant %s%s", text, got, where, words)
 		}
 	}
 }

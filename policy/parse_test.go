@@ -1,6 +1,7 @@
 package policy
 
 import (
+	_ "embed"
 	"fmt"
 	"net/netip"
 	"reflect"
@@ -16,46 +17,10 @@ import (
 	"github.com/adaptived/adaptived/degrade"
 )
 
-const everyField = `adaptive: {mode: strict, alpha: 0.7, beta: 1.3, min_qps: 5, max_qps: 900}
-identify:
-  trusted_proxies: [10.0.0.0/8, 192.0.2.7, "fd00::1"]
-  key: {header: X-Api-Key}
-  priority: {header: X-Priority}
-  labels: {region: {header: X-Region}}
-rules:
-  - name: 每个用户   # a comment
-    match:
-      resource: /api/*
-      key: [a, b]
-      priority: low
-      labels: {plan: [free, trial]}
-    per: [key, labels.region]
-    algorithm: token_bucket
-    limit: 100/s
-    burst: 200
-    on_limit: wait
-    max_wait: 250ms
-    shared: true
-    on_outage: refuse
-    overrides:
-      - {match: {key: [partner-1, partner-2]}, limit: unlimited}
-      - {match: {labels: {region: eu}}, limit: 50/s, burst: 7, on_limit: degrade}
-      - {when: {days: [sat, sun], hours: "22:00-06:00", zone: Asia/Shanghai}, limit: 500/s}
-resources:
-  - match: /recommend*
-    isolate: true
-    mode: lenient
-    priority: low
-    breaker: {failure_ratio: 0.4, min_requests: 30, window: 9s, open_for: 6s, probe_timeout: 2s}
-    fallback:
-      status: 203
-      content_type: application/json
-      body: |
-        []
-  - {match: [/ping, /pong], exempt: true, breaker: off}
-`
+//go:embed testdata/released.yaml
+var everyField string
 
-func TestEveryFieldHoweverTheFileIsSaved(t *testing.T) {
+func TestEveryReleasedFieldLoadsHoweverTheFileIsSaved(t *testing.T) {
 	want := adaptive.Policy{
 		Adaptive: adaptive.Tuning{Mode: new(adaptive.Strict), Alpha: new(0.7), Beta: new(1.3), MinQPS: new(5.0), MaxQPS: new(900.0)},
 		Identify: adaptive.Identify{
@@ -142,7 +107,7 @@ func TestAPolicyMayHaveNoRules(t *testing.T) {
 
 // spellings checks that each text, of those between bars, gives the value that
 // it is listed under. A value that begins with ! is words from the mistake.
-func spellings[T any](t *testing.T, parse func(string) (T, *flaw), cases map[string]string) {
+func spellings[T any](t *testing.T, parse func(string) (T, *textError), cases map[string]string) {
 	t.Helper()
 	for want, texts := range cases {
 		for text := range strings.SplitSeq(texts, "|") {
@@ -179,7 +144,7 @@ func TestDurations(t *testing.T) {
 }
 
 func TestDays(t *testing.T) {
-	list := func(text string) ([]time.Weekday, *flaw) {
+	list := func(text string) ([]time.Weekday, *textError) {
 		days, f := parseDays(text)
 		return days.list(), f
 	}
@@ -200,7 +165,7 @@ func TestHours(t *testing.T) {
 }
 
 func TestZones(t *testing.T) {
-	summerOffset := func(text string) (string, *flaw) {
+	summerOffset := func(text string) (string, *textError) {
 		zone, f := parseZone(text)
 		if f != nil {
 			return "", f

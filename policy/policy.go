@@ -12,13 +12,6 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 )
 
-// The limits of a file, besides those of an [adaptive.Policy].
-const (
-	MaxBytes = 8 << 20
-	// MaxValues bounds the names, values, lists and mappings that a file writes out.
-	MaxValues = 850_000
-)
-
 // Parse reads a policy and validates it. Its error is a [Mistakes], in which
 // the file is called name.
 func Parse(name string, data []byte) (adaptive.Policy, error) {
@@ -51,5 +44,5 @@ func readFile(path string) ([]byte, error) {
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("read %s: is a pipe or a device; save the policy in a regular file", path)
 	}
-	return io.ReadAll(io.LimitReader(f, MaxBytes+1))
+	return io.ReadAll(io.LimitReader(f, maxBytes+1))
 }

@@ -35,7 +35,7 @@ func TestSampleGlobalUserVIP(t *testing.T) {
 		}
 		// The two refusals took nothing from the global rule, which has 880 left.
 		for i := range 44 {
-			pass(t, l, user(1+i), 20)
+			admit(t, l, user(1+i), 20)
 		}
 		if expect(t, l, user(99), 0, "global").Degrade {
 			t.Error("a user past the global limit is degraded")
@@ -88,7 +88,7 @@ func TestSamplePaymentsAndRecommendations(t *testing.T) {
 		time.Sleep(time.Second)
 		payment := adaptive.Request{Resource: "/pay/card", Key: "a"}
 		for range 3 {
-			pass(t, l, payment, 1)
+			admit(t, l, payment, 1)
 			time.Sleep(time.Second)
 		}
 		if expect(t, l, payment, 0, "payments").Degrade {
@@ -100,7 +100,7 @@ func TestSamplePaymentsAndRecommendations(t *testing.T) {
 			if d, err := l.Admit(t.Context(), payment); err == nil {
 				d.Done(adaptive.Success)
 			} else if errors.Is(err, adaptive.ErrOverloaded) && !d.Degrade {
-				pass(t, l, adaptive.Request{Resource: "/recommend/7"}, 100)
+				admit(t, l, adaptive.Request{Resource: "/recommend/7"}, 100)
 				return
 			}
 		}
@@ -110,7 +110,7 @@ func TestSamplePaymentsAndRecommendations(t *testing.T) {
 
 func TestSamplePlans(t *testing.T) {
 	withSample(t, "plans", func(t *testing.T, l *adaptive.Limiter) {
-		pass(t, l, adaptive.Request{Key: "monitoring"}, 6000)
+		admit(t, l, adaptive.Request{Key: "monitoring"}, 6000)
 		expect(t, l, adaptive.Request{Key: "no plan"}, 10, "per-minute")
 		expect(t, l, labelled("b", "plan", "paid"), 100, "per-minute")
 		free := labelled("a", "plan", "free")
@@ -130,12 +130,12 @@ func TestSampleLogin(t *testing.T) {
 	withSample(t, "login", func(t *testing.T, l *adaptive.Limiter) {
 		login := adaptive.Request{Resource: "/login", Key: "192.0.2.1"}
 		time.Sleep(59 * time.Second)
-		pass(t, l, login, 5)
+		admit(t, l, login, 5)
 		time.Sleep(2 * time.Second)
 		d := expect(t, l, login, 0, "login")
 		expect(t, l, adaptive.Request{Resource: "/login", Key: "192.0.2.2"}, 5, "login")
-		pass(t, l, adaptive.Request{Resource: "/home", Key: login.Key}, 50)
+		admit(t, l, adaptive.Request{Resource: "/home", Key: login.Key}, 50)
 		time.Sleep(d.RetryAfter)
-		pass(t, l, login, 1)
+		admit(t, l, login, 1)
 	})
 }

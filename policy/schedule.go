@@ -63,8 +63,8 @@ func (s daySet) list() (days []time.Weekday) {
 }
 
 // parseDays reads days and ranges of them, such as "mon-wed, sat".
-func parseDays(text string) (days daySet, _ *flaw) {
-	for part := range strings.SplitSeq(strings.ToLower(plain(text)), ",") {
+func parseDays(text string) (days daySet, _ *textError) {
+	for part := range strings.SplitSeq(strings.ToLower(normalText(text)), ",") {
 		ends := rangeMark.Split(part, 2)
 		first, badFirst := parseDay(ends[0])
 		last, badLast := parseDay(ends[len(ends)-1])
@@ -79,7 +79,7 @@ func parseDays(text string) (days daySet, _ *flaw) {
 	return days, nil
 }
 
-func parseDay(text string) (time.Weekday, *flaw) {
+func parseDay(text string) (time.Weekday, *textError) {
 	text = strings.Trim(text, " .")
 	names := []string{"sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"}
 	if i := slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, text) }); i >= 0 && len(text) >= 2 {
@@ -87,31 +87,31 @@ func parseDay(text string) (time.Weekday, *flaw) {
 	}
 	switch {
 	case strings.HasPrefix(text, "week"):
-		return 0, &flaw{"differs from country to country", "name the days, as in mon-fri or [sat, sun]"}
+		return 0, &textError{"differs from country to country", "name the days, as in mon-fri or [sat, sun]"}
 	case nearest(text, names) >= 0:
-		return 0, &flaw{"is not a day", suggest(text, names)}
+		return 0, &textError{"is not a day", suggest(text, names)}
 	}
-	return 0, &flaw{"is not a day", "use one of mon, tue, wed, thu, fri, sat, sun"}
+	return 0, &textError{"is not a day", "use one of mon, tue, wed, thu, fri, sat, sun"}
 }
 
 // parseHours returns the times since midnight at which a span begins and ends.
-func parseHours(text string) (span [2]time.Duration, _ *flaw) {
+func parseHours(text string) (span [2]time.Duration, _ *textError) {
 	const fix = `write it as in "09:00-17:00" or "22:00-06:00"`
-	ends := rangeMark.Split(strings.ToLower(plain(text)), -1)
+	ends := rangeMark.Split(strings.ToLower(normalText(text)), -1)
 	if len(ends) != len(span) {
-		return span, &flaw{"is not one range of times", fix}
+		return span, &textError{"is not one range of times", fix}
 	}
 	var halves [2]string
 	for i, end := range ends {
 		parts := clock.FindStringSubmatch(end)
 		if parts == nil {
-			return span, &flaw{"has " + quote(end) + ", which is not a time of day", fix}
+			return span, &textError{"has " + quote(end) + ", which is not a time of day", fix}
 		}
 		hour := digits(parts[1])
 		if halves[i] = parts[4]; halves[i] == "" && parts[2] == "" {
-			return span, &flaw{"has an hour with no minutes", fix}
+			return span, &textError{"has an hour with no minutes", fix}
 		} else if halves[i] != "" && hour > 12 {
-			return span, &flaw{"has am or pm on an hour past 12", fix}
+			return span, &textError{"has am or pm on an hour past 12", fix}
 		} else if halves[i] != "" {
 			hour = hour%12 + 12*strings.Index("ap", halves[i])
 		}
@@ -119,9 +119,9 @@ func parseHours(text string) (span [2]time.Duration, _ *flaw) {
 	}
 	switch {
 	case (halves[0] == "") != (halves[1] == ""):
-		return span, &flaw{"has am or pm at one end only", fix}
+		return span, &textError{"has am or pm at one end only", fix}
 	case span[0] >= day || span[1] > day:
-		return span, &flaw{"goes past the end of the day", "begin before 24:00, and " + fix}
+		return span, &textError{"goes past the end of the day", "begin before 24:00, and " + fix}
 	}
 	span[1] %= day
 	return span, nil
@@ -133,16 +133,16 @@ func digits(text string) int {
 	return number
 }
 
-func (d *decoder) zone(text string) (zone *time.Location, f *flaw) {
+func (d *decoder) zone(text string) (zone *time.Location, f *textError) {
 	if zone = d.zones[text]; zone == nil {
-		if zone, f = parseZone(plain(text)); f == nil {
+		if zone, f = parseZone(normalText(text)); f == nil {
 			d.zones[text] = zone
 		}
 	}
 	return zone, f
 }
 
-func parseZone(text string) (*time.Location, *flaw) {
+func parseZone(text string) (*time.Location, *textError) {
 	const fix = "use a name such as Europe/Berlin or America/New_York, or UTC, or a fixed offset such as UTC+8"
 	if parts := utcOffset.FindStringSubmatch(text); parts != nil {
 		hours, minutes := digits(parts[2]), digits(parts[3])
@@ -153,11 +153,11 @@ func parseZone(text string) (*time.Location, *flaw) {
 	case lower == "utc" || lower == "gmt" || lower == "z" || lower == "etc/utc":
 		return time.UTC, nil
 	case lower == "local":
-		return nil, &flaw{"would differ from machine to machine", fix}
+		return nil, &textError{"would differ from machine to machine", fix}
 	case reversedOffset.MatchString(text):
-		return nil, &flaw{"has its sign reversed: Etc/GMT+8 is 8 hours behind UTC", fix}
+		return nil, &textError{"has its sign reversed: Etc/GMT+8 is 8 hours behind UTC", fix}
 	case len(text) <= 4 && zoneWord.MatchString(text) && text == strings.ToUpper(text):
-		return nil, &flaw{"is an abbreviation, which leaves the place or its daylight saving time unclear", fix}
+		return nil, &textError{"is an abbreviation, which leaves the place or its daylight saving time unclear", fix}
 	}
 	if text = strings.ReplaceAll(text, " ", "_"); zoneName.MatchString(text) {
 		capitalised := zoneWord.ReplaceAllStringFunc(text, func(word string) string {
@@ -169,5 +169,5 @@ func parseZone(text string) (*time.Location, *flaw) {
 			}
 		}
 	}
-	return nil, &flaw{"is not a known Area/City", fix}
+	return nil, &textError{"is not a known Area/City", fix}
 }

@@ -24,7 +24,7 @@ func validate(t *testing.T, schema *jsonschema.Schema, text string) error {
 	return schema.Validate(must(jsonschema.UnmarshalJSON(strings.NewReader(string(must(json.Marshal(document)))))))
 }
 
-// TestSchemaAndParserKnowTheSameNames puts a wrong word at each place in the
+// TestSchemaAndParserKnowTheSameNames puts a wrong word at each position in the
 // schema, and compares the names that the parser then offers with the schema's.
 func TestSchemaAndParserKnowTheSameNames(t *testing.T) {
 	const wrong, here = "qqqqqq", "HERE"
@@ -78,7 +78,7 @@ func TestSchemaAndParserKnowTheSameNames(t *testing.T) {
 		}
 	}
 	if walk(compiledSchema(), here); compared < 20 {
-		t.Errorf("only %d places were compared", compared)
+		t.Errorf("only %d positions were compared", compared)
 	}
 }
 

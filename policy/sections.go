@@ -36,7 +36,7 @@ func (d *decoder) tuning(v value) (t adaptive.Tuning) {
 	return t
 }
 
-func (d *decoder) setting(v value, parse func(string) (float64, *flaw)) *float64 {
+func (d *decoder) setting(v value, parse func(string) (float64, *textError)) *float64 {
 	if number := scalar(d, v, parse); !d.failed[v.Node] {
 		return &number
 	}
@@ -59,11 +59,11 @@ func (d *decoder) header(v value) (header string) {
 		return ""
 	}
 	d.fields(v, field{"header", func(v value) { header = d.word(v) }})
-	d.refuseEmpty(v, "write {header: NAME}")
+	d.requireEntries(v, "write {header: NAME}")
 	return header
 }
 
-func (d *decoder) refuseEmpty(v value, fix string) {
+func (d *decoder) requireEntries(v value, fix string) {
 	if v.Kind == yaml.MappingNode && len(v.Content) == 0 {
 		d.fail(v.Node, v.name+" is empty", fix)
 	}
@@ -74,20 +74,20 @@ func labels[T any](d *decoder, v value, read func(value) T) map[string]T {
 	if !d.is(v, yaml.MappingNode) {
 		return nil
 	}
-	entries := d.entries(v.Node, name)
+	entries := d.entries(v.Node, normalName)
 	if !d.within(v.Node, len(entries), adaptive.MaxLabels, "labels") {
 		return nil
 	}
 	byName := make(map[string]T, len(entries))
 	for _, e := range entries {
-		byName[name(e.key.Value)] = read(value{"label " + quote(e.key.Value), e.value})
+		byName[normalName(e.key.Value)] = read(value{"label " + quote(e.key.Value), e.value})
 	}
 	return byName
 }
 
 func (d *decoder) rule(v value) (r adaptive.Rule) {
 	d.fields(v,
-		field{"name", func(v value) { r.Name = name(d.word(v)) }},
+		field{"name", func(v value) { r.Name = normalName(d.word(v)) }},
 		field{"match", func(v value) { r.Match = d.match(v) }},
 		field{"per", func(v value) { r.Per = oneOrList(d, v, d.dimension) }},
 		field{"algorithm", func(v value) {
@@ -108,7 +108,7 @@ func (d *decoder) rule(v value) (r adaptive.Rule) {
 
 func (d *decoder) overridesOfRule(v value) []adaptive.Override {
 	if d.overrides > adaptive.MaxOverrides {
-		d.failed[v.Node] = true // said once already
+		d.failed[v.Node] = true // reported at an earlier rule
 		return nil
 	}
 	if d.overrides += len(v.Content); !d.within(v.Node, d.overrides, adaptive.MaxOverrides, "overrides up to this rule") {
@@ -130,13 +130,13 @@ func (d *decoder) override(v value) (o adaptive.Override) {
 
 func (d *decoder) match(v value) (m adaptive.Match) {
 	const fix = "give it a condition, or remove it to fit everything"
-	d.refuseEmpty(v, fix)
+	d.requireEntries(v, fix)
 	d.fields(v,
 		field{"resource", func(v value) { m.Resource = d.patterns(v) }},
 		field{"key", func(v value) { m.Key = d.patterns(v) }},
 		field{"priority", func(v value) { m.Priority = alternatives(d, v, d.priority) }},
 		field{"labels", func(v value) {
-			d.refuseEmpty(v, fix)
+			d.requireEntries(v, fix)
 			m.Labels = labels(d, v, d.patterns)
 		}},
 	)
@@ -169,7 +169,7 @@ func (d *decoder) dimension(v value) string {
 	} else if kind == "label" { // as /allow spells it
 		kind = "labels"
 	}
-	return kind + "." + name(label)
+	return kind + "." + normalName(label)
 }
 
 func (d *decoder) resource(v value) (r adaptive.Resource) {
@@ -193,10 +193,10 @@ func (d *decoder) resource(v value) (r adaptive.Resource) {
 
 func (d *decoder) breaker(v value, r *adaptive.Resource) {
 	if v.Kind == yaml.ScalarNode {
-		r.NoBreaker = scalar(d, v, func(text string) (bool, *flaw) {
+		r.NoBreaker = scalar(d, v, func(text string) (bool, *textError) {
 			on, f := parseSwitch(text)
 			if f != nil {
-				f = &flaw{"is unknown", "write off, or settings such as {failure_ratio: 0.5}"}
+				f = &textError{"is unknown", "write off, or settings such as {failure_ratio: 0.5}"}
 			}
 			return !on, f
 		})

@@ -21,28 +21,23 @@ const (
 	tinyRule = "- {name: r%[1]d, limit: 1/s}\n"
 )
 
-// excesses are files past a limit, by the words of their refusal.
-func excesses() map[string]string {
+// oversized are files past a limit, by the words of their refusal.
+func oversized() map[string]string {
 	return map[string]string{
-		"larger than 8 MiB":       strings.Repeat("\n", MaxBytes+1),
-		"there are 10001 rules":   "rules:\n" + numbered(adaptive.MaxRules+1, tinyRule),
-		"there are 33 labels":     oneRule + "  match: {labels: {" + numbered(33, "l%d: %d, ") + "}}",
-		"100010 overrides":        "x-a: &a {limit: 2/s, match: {key: a}}\nx-b: &b [" + strings.Repeat("*a,", 10_001) + "]\nrules:\n" + numbered(20, "- {name: r%[1]d, limit: 1/s, overrides: *b}\n"),
-		"more than 20000 names":   numbered(maxEntries+1, "x-%d: %d\n"),
-		"more than 850000 values": "rules: [" + strings.Repeat("a,", MaxValues) + "]",
-		"file holds more than":    `x-a: {"[",` + strings.Repeat("a,", MaxValues-10) + "}",
-		"1:850001: lists and":     strings.Repeat("[", 2*MaxValues),
-		"nested too deeply":       strings.Repeat("{a: ", 50_000),
-		"1:131: lists and":        strings.Repeat("- ", 1000),
-		"aliases expand":          "x-0: &a0 a\n" + numbered(40, "x-%[2]d: &a%[2]d [*a%[1]d, *a%[1]d]\n") + "rules: *a40",
-		"2000000 values":          "x-0: &a0 {}\n" + numbered(40, "x-%[2]d: &a%[2]d {<<: [*a%[1]d, *a%[1]d]}\n") + "rules: [*a40]",
-		"or 32 MiB":               "x-a: &a " + strings.Repeat("a", 100_000) + "\n" + oneRule + "  match: {key: [" + strings.Repeat("*a,", 400) + "]}",
+		"larger than 8 MiB":     strings.Repeat("\n", maxBytes+1),
+		"there are 10001 rules": "rules:\n" + numbered(adaptive.MaxRules+1, tinyRule),
+		"there are 33 labels":   oneRule + "  match: {labels: {" + numbered(33, "l%d: %d, ") + "}}",
+		"100010 overrides":      "x-a: &a {limit: 2/s, match: {key: a}}\nx-b: &b [" + strings.Repeat("*a,", 10_001) + "]\nrules:\n" + numbered(20, "- {name: r%[1]d, limit: 1/s, overrides: *b}\n"),
+		"nested too deeply":     strings.Repeat("{a: ", 10_001),
+		"aliases written out":   "x-0: &a0 a\n" + numbered(40, "x-%[2]d: &a%[2]d [*a%[1]d, *a%[1]d]\n") + "rules: *a40",
+		"2000000 values":        "x-0: &a0 {}\n" + numbered(40, "x-%[2]d: &a%[2]d {<<: [*a%[1]d, *a%[1]d]}\n") + "rules: [*a40]",
+		"or 32 MiB":             "x-a: &a " + strings.Repeat("a", 100_000) + "\n" + oneRule + "  match: {key: [" + strings.Repeat("*a,", 400) + "]}",
 	}
 }
 
 func TestFilesPastALimitAreRefused(t *testing.T) {
 	t.Parallel()
-	for words, text := range excesses() {
+	for words, text := range oversized() {
 		if got := mistakesIn(t, text); len(got) != 1 || !strings.Contains(got.Error(), words) {
 			t.Errorf("got %.400v, want %s", got, words)
 		}
@@ -52,8 +47,8 @@ func TestFilesPastALimitAreRefused(t *testing.T) {
 func TestAFileAtTheLimitsLoads(t *testing.T) {
 	t.Parallel()
 	text := "rules:\n" + numbered(adaptive.MaxRules, tinyRule)
-	text += strings.Repeat("# filler\n", (MaxBytes-len(text))/9)
-	text += strings.Repeat("\n", MaxBytes-len(text))
+	text += strings.Repeat("# filler\n", (maxBytes-len(text))/9)
+	text += strings.Repeat("\n", maxBytes-len(text))
 	if got := len(parsed(t, text).Rules); got != adaptive.MaxRules {
 		t.Errorf("got %d rules", got)
 	}
@@ -76,8 +71,8 @@ func BenchmarkParse(b *testing.B) {
     limit: 100/s
     overrides: [{match: {key: [a, b]}, limit: unlimited}]
 `), true)
-	run("8 MiB of keys", oneRule+"  match:\n    key:\n"+numbered(MaxBytes/19-10, "    - cust-%07[1]d\n"), true)
-	for words, text := range excesses() {
+	run("8 MiB of keys", oneRule+"  match:\n    key:\n"+numbered(maxBytes/19-10, "    - cust-%07[1]d\n"), true)
+	for words, text := range oversized() {
 		run("refuse "+words, text, false)
 	}
 }

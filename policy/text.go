@@ -28,8 +28,8 @@ func fold(word string) string {
 	}, word)
 }
 
-// spells reports whether a folded word is the given name from the format.
-func spells(folded, name string) bool {
+// matchesName reports whether a folded word is the given name from the format.
+func matchesName(folded, name string) bool {
 	for part := range strings.SplitSeq(name, "_") {
 		var ok bool
 		if folded, ok = strings.CutPrefix(folded, part); !ok {
@@ -39,12 +39,13 @@ func spells(folded, name string) bool {
 	return folded == ""
 }
 
-// name makes the names of rules or labels that look the same be the same.
-func name(text string) string { return norm.NFC.String(strings.TrimFunc(text, isBlank)) }
+// normalName trims and composes the name of a rule or a label, so that names
+// that look the same are equal.
+func normalName(text string) string { return norm.NFC.String(strings.TrimFunc(text, isBlank)) }
 
-// plain rewrites a number, time or the like with ASCII digits, single spaces and
-// hyphens. None of those is long, so a long text comes out as one that fits nothing.
-func plain(text string) string {
+// normalText rewrites a number, time or the like with ASCII digits, single spaces and
+// hyphens. No valid one is long, so a long text becomes "?", which no parser accepts.
+func normalText(text string) string {
 	const longest = 200
 	if len(text) > longest {
 		return "?"
@@ -60,14 +61,14 @@ func plain(text string) string {
 
 // literal reads text as it is typed, whatever else YAML might take it for.
 func (d *decoder) literal(v value) string {
-	return scalar(d, v, func(text string) (string, *flaw) {
+	return scalar(d, v, func(text string) (string, *textError) {
 		if v.Style != 0 {
 			return text, nil
 		}
 		text = strings.TrimFunc(text, isBlank)
 		for _, mark := range []string{"“", "”", "„", "‘", "’"} {
 			if strings.HasPrefix(text, mark) {
-				return "", &flaw{"is in curly quotes, which YAML takes as part of the text", `use straight quotes (")`}
+				return "", &textError{"is in curly quotes, which YAML takes as part of the text", `use straight quotes (")`}
 			}
 		}
 		return text, nil
@@ -83,25 +84,25 @@ func (d *decoder) word(v value) string {
 	return text
 }
 
-func parseSwitch(text string) (bool, *flaw) {
-	switch strings.ToLower(plain(text)) {
+func parseSwitch(text string) (bool, *textError) {
+	switch strings.ToLower(normalText(text)) {
 	case "true", "yes", "on":
 		return true, nil
 	case "false", "no", "off":
 		return false, nil
 	}
-	return false, &flaw{"is neither true nor false", "write one of the two"}
+	return false, &textError{"is neither true nor false", "write one of the two"}
 }
 
 func (d *decoder) network(v value) netip.Prefix {
-	return scalar(d, v, func(text string) (netip.Prefix, *flaw) {
-		text = strings.ReplaceAll(plain(text), " / ", "/")
+	return scalar(d, v, func(text string) (netip.Prefix, *textError) {
+		text = strings.ReplaceAll(normalText(text), " / ", "/")
 		network, err := netip.ParsePrefix(text)
 		if address, notBare := netip.ParseAddr(text); notBare == nil {
 			network, err = address.Prefix(address.BitLen())
 		}
 		if err != nil {
-			return network, &flaw{"is not an address or a network", "write it as in 10.0.0.7, 10.0.0.0/8 or fd00::/8"}
+			return network, &textError{"is not an address or a network", "write it as in 10.0.0.7, 10.0.0.0/8 or fd00::/8"}
 		}
 		return network.Masked(), nil
 	})

@@ -22,8 +22,8 @@ const (
 	settleTime = 800 * time.Millisecond
 	// A file of up to smallFile bytes is read at every poll.
 	smallFile = 64 << 10
-	// coarsestStamp is the longest that a file system may take to show a new time of change.
-	coarsestStamp = 2 * time.Second
+	// mtimeResolution is the longest that a file system may take to show a new time of change.
+	mtimeResolution = 2 * time.Second
 )
 
 // Watcher keeps a Limiter's policy in step with a file.
@@ -36,9 +36,9 @@ type Watcher struct {
 	// seen is what the last poll found, and tried what was last offered to the limiter.
 	seen, tried snapshot
 	// touched is when the file's size, time or identity last changed, changed is
-	// when its content did, and behind is when that first differed from tried.
-	touched, changed, behind time.Time
-	// failure is the one that the limiter shows.
+	// when its content did, and pendingSince is when that first differed from tried.
+	touched, changed, pendingSince time.Time
+	// failure is the reload error that the limiter's status shows, or "".
 	failure string
 }
 
@@ -122,21 +122,21 @@ func (w *Watcher) poll(now time.Time) bool {
 	if !existed || replaced || before.Size() != after.Size() || !before.ModTime().Equal(after.ModTime()) {
 		w.touched = now
 	}
-	if now.Sub(w.touched) <= coarsestStamp || last.err != nil || after.Size() <= smallFile {
+	if now.Sub(w.touched) <= mtimeResolution || last.err != nil || after.Size() <= smallFile {
 		w.seen.data, w.seen.err = readFile(w.path)
 	}
 	if !w.seen.sameContent(last) {
 		w.changed = now
 	}
 	if w.seen.sameContent(w.tried) {
-		w.seen.data, w.behind = w.tried.data, time.Time{} // one copy is enough
+		w.seen.data, w.pendingSince = w.tried.data, time.Time{} // one copy is enough
 		return false
 	}
-	if w.behind.IsZero() {
-		w.behind = now
+	if w.pendingSince.IsZero() {
+		w.pendingSince = now
 	}
 	// A file that is renamed into place again and again never settles, but each one is whole.
-	return now.Sub(w.changed) >= settleTime || replaced && now.Sub(w.behind) >= settleTime
+	return now.Sub(w.changed) >= settleTime || replaced && now.Sub(w.pendingSince) >= settleTime
 }
 
 // reloadNow loads the file as it is, and reports a failure even if it is not new.
@@ -149,7 +149,7 @@ func (w *Watcher) reloadNow() error {
 
 // reload offers the limiter what the last poll found.
 func (w *Watcher) reload() error {
-	w.tried, w.behind = w.seen, time.Time{}
+	w.tried, w.pendingSince = w.seen, time.Time{}
 	d, err := newDecoder(w.name), w.seen.err
 	var p adaptive.Policy
 	if err == nil {
@@ -158,10 +158,10 @@ func (w *Watcher) reload() error {
 	if err != nil && err.Error() == w.failure {
 		return err
 	}
-	refusal := w.limiter.Reload(func() (adaptive.Policy, error) { return p, err })
+	invalid := w.limiter.Reload(func() (adaptive.Policy, error) { return p, err })
 	if w.failure = ""; err != nil {
 		w.failure = err.Error()
 		return err
 	}
-	return d.locate(refusal)
+	return d.locate(invalid)
 }

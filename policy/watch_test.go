@@ -168,7 +168,7 @@ func TestWatch(t *testing.T) {
 		w.after(0, 9)
 	})
 	run("keeps spent quota", func(t *testing.T, w *watched) {
-		pass(t, w.Limiter, adaptive.Request{Key: "a"}, 4)
+		admit(t, w.Limiter, adaptive.Request{Key: "a"}, 4)
 		write(t, path, hourly(7))
 		w.after(inTime, 7)
 		expect(t, w.Limiter, adaptive.Request{Key: "a"}, 3, "hourly")

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../docs/policy.schema.json
 # A limit for the whole service, and one for each user. Past either, a VIP gets
-# a cheaper answer where others are refused. A call that one rule turns away
+# a cheaper answer where others are refused. A call that one rule refuses
 # uses up nothing in the other.
 identify:
   key: {header: X-User-Id}
