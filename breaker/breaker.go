@@ -1,6 +1,6 @@
 // Package breaker fails fast for resources that keep failing.
 //
-// A [Set] follows a bounded number of resources by name. When enough of a
+// A [Set] tracks a bounded number of resources by name. When enough of a
 // resource's recent calls fail, its breaker opens and refuses calls; after a
 // pause it is half-open and admits a probe, whose success closes it. Failures
 // that come from one key open the breaker for that key alone.
@@ -50,9 +50,9 @@ type Set struct {
 	table    table
 	ticked   atomic.Bool
 
-	_      [cacheLine]byte
-	probes atomic.Uint64 // the number of the latest probe
-	held   atomic.Int64
+	_       [cacheLine]byte
+	probes  atomic.Uint64 // the number of the latest probe
+	tracked atomic.Int64
 }
 
 // NewSet returns a Set with every breaker closed.
@@ -71,10 +71,10 @@ func NewSet(settings Settings) (*Set, error) {
 
 func (s *Set) now() time.Duration { return time.Since(s.start) }
 
-// hash is never zero, nor is its low half: zero marks a free place and noKey.
+// hash is never zero, nor is its low half: zero marks a free cell, and is noKey.
 func (s *Set) hash(name string) uint64 { return maphash.String(s.seed, name) | 1 }
 
-func (s *Set) announce(c change) {
+func (s *Set) announce(c transition) {
 	if c.from != c.to && s.settings.OnChange != nil {
 		s.settings.OnChange(c.resource, c.from, c.to)
 	}
@@ -85,14 +85,14 @@ type Permit struct {
 	set      *Set
 	resource uint64
 	probe    uint64 // 0 for an ordinary call
-	origin
+	admission
 }
 
-// origin is nested because the compiler keeps a struct in registers only if it
+// admission is nested because the compiler keeps a struct in registers only if it
 // has at most four fields.
-type origin struct {
-	key        keyID
-	generation uint32
+type admission struct {
+	key   keyID
+	epoch uint32
 }
 
 // Allow decides whether key may call resource now. If so, report the call's
@@ -104,42 +104,42 @@ type origin struct {
 func (s *Set) Allow(resource, key string) (p Permit, retryAfter time.Duration, ok bool) {
 	id := s.hash(resource)
 	r := s.table.row(id)
-	e := r.find(id)
-	if e == nil {
-		if e = s.follow(r, id, resource); e == nil {
-			return Permit{set: s, resource: id, origin: origin{key: keyID(s.hash(key))}}, 0, true
+	res := r.find(id)
+	if res == nil {
+		if res = s.track(r, id, resource); res == nil {
+			return Permit{set: s, resource: id, admission: admission{key: keyID(s.hash(key))}}, 0, true
 		}
 	}
-	generation := e.generation.Load()
-	if e.calm.Load() {
-		return Permit{set: s, resource: id, origin: origin{noKey, generation}}, 0, true
+	epoch := res.epoch.Load()
+	if res.skipKeys.Load() {
+		return Permit{set: s, resource: id, admission: admission{noKey, epoch}}, 0, true
 	}
 	caller := keyID(s.hash(key))
-	if g := e.gate.Load(); g != nil && g.resource == id {
-		if openUntil, concerned := g.check(caller); concerned {
+	if d := res.deadlines.Load(); d != nil && d.resource == id {
+		if openUntil, applies := d.check(caller); applies {
 			if wait := openUntil - s.now(); wait > 0 {
 				return Permit{}, wait, false
 			}
-			return s.allowProbe(r, Permit{set: s, resource: id, origin: origin{key: caller}})
+			return s.allowProbe(r, Permit{set: s, resource: id, admission: admission{key: caller}})
 		}
 	}
-	return Permit{set: s, resource: id, origin: origin{caller, generation}}, 0, true
+	return Permit{set: s, resource: id, admission: admission{caller, epoch}}, 0, true
 }
 
-// follow starts counting for a resource, or returns nil if it gets no place.
-func (s *Set) follow(r *row, resource uint64, name string) *entry {
+// track starts counting for a resource, or returns nil if it gets no cell in the table.
+func (s *Set) track(r *row, resource uint64, name string) *resourceState {
 	if !s.table.worthAdding(r, resource) {
 		return nil
 	}
-	e, displaced := s.add(r, resource, name)
-	s.announce(displaced)
-	return e
+	res, evicted := s.add(r, resource, name)
+	s.announce(evicted)
+	return res
 }
 
 func (s *Set) allowProbe(r *row, p Permit) (_ Permit, wait time.Duration, ok bool) {
-	s.update(r, p.resource, func(e *entry, now time.Duration) {
-		p.generation = e.generation.Load()
-		if c := e.governing(p.key); c != nil {
+	s.update(r, p.resource, func(res *resourceState, now time.Duration) {
+		p.epoch = res.epoch.Load()
+		if c := res.breakerFor(p.key); c != nil {
 			p.probe, wait = c.admit(s, p.key, now)
 		}
 	})
@@ -160,12 +160,12 @@ func (p *Permit) Done(outcome Outcome) {
 	r := s.table.row(p.resource)
 	var mask uint32
 	if p.probe == 0 {
-		e := r.find(p.resource)
-		if e == nil || outcome >= Ignored {
+		res := r.find(p.resource)
+		if res == nil || outcome >= Ignored {
 			return
 		}
 		if outcome == Success {
-			if mask = e.sampleMask.Load(); mask != 0 && rand.Uint32()&mask != 0 {
+			if mask = res.sampleMask.Load(); mask != 0 && rand.Uint32()&mask != 0 {
 				return
 			}
 		}
@@ -174,28 +174,28 @@ func (p *Permit) Done(outcome Outcome) {
 }
 
 func (s *Set) report(r *row, p Permit, outcome Outcome, weight int64) {
-	s.update(r, p.resource, func(e *entry, now time.Duration) {
+	s.update(r, p.resource, func(res *resourceState, now time.Duration) {
 		if p.probe != 0 {
-			e.settle(s, p, outcome, now)
+			res.recordProbe(s, p, outcome, now)
 		} else {
-			e.record(s, p, outcome, weight, now)
+			res.record(s, p, outcome, weight, now)
 		}
 	})
 }
 
-// update applies a call's effect to the resource's entry, if it has one, and
+// update applies a call's effect to the resource's state, if it is tracked, and
 // tells the listener once the lock is released.
-func (s *Set) update(r *row, resource uint64, apply func(e *entry, now time.Duration)) {
-	var news change
+func (s *Set) update(r *row, resource uint64, apply func(res *resourceState, now time.Duration)) {
+	var changed transition
 	r.mu.Lock()
-	if e := r.find(resource); e != nil {
+	if res := r.find(resource); res != nil {
 		now := s.now()
-		e.lastSeen = now
-		apply(e, now)
-		news = e.moveTo(e.state(now))
+		res.lastSeen = now
+		apply(res, now)
+		changed = res.moveTo(res.state(now))
 	}
 	r.mu.Unlock()
-	s.announce(news)
+	s.announce(changed)
 }
 
 // Tick is optional upkeep. An owner that calls it should do so once at the
@@ -208,19 +208,19 @@ func (s *Set) Tick() {
 	s.ticked.Store(true)
 	now := s.now()
 	longAgo := now - s.settings.forgetAfter()
-	var news []change
-	s.each(func(e *entry) bool {
-		if e.sinceTick > 0 || e.failedTick {
-			e.countExactly()
+	var changes []transition
+	s.each(func(res *resourceState) bool {
+		if res.successesSinceTick > 0 || res.failedSinceTick {
+			res.countExactly()
 		}
-		e.closeIdle(longAgo)
-		if len(e.circuits) > 0 || e.announced != Closed {
-			// A fresh reading, lest an older one undo a change announced since.
-			news = append(news, e.moveTo(e.state(s.now())))
+		res.closeIdle(longAgo)
+		if len(res.opened) > 0 || res.announced != Closed {
+			// Read the clock again: an older time could undo a transition that a call has announced since.
+			changes = append(changes, res.moveTo(res.state(s.now())))
 		}
-		return len(e.circuits) > 0 || e.lastSeen > longAgo
+		return len(res.opened) > 0 || res.lastSeen > longAgo
 	})
-	for _, c := range news {
+	for _, c := range changes {
 		s.announce(c)
 	}
 }

@@ -46,11 +46,11 @@ func withSet(t *testing.T, settings breaker.Settings, test func(r rig)) {
 type callers func(i int) string
 
 func only(key string) callers { return func(int) string { return key } }
-func crowd(i int) string      { return "user-" + strconv.Itoa(i) }
+func manyKeys(i int) string   { return "user-" + strconv.Itoa(i) }
 
 // withEachScope runs test for a breaker that opens for one key, and for all.
 func withEachScope(t *testing.T, settings breaker.Settings, test func(r rig, who callers)) {
-	for name, who := range map[string]callers{"empty key": only(""), "many keys": crowd} {
+	for name, who := range map[string]callers{"empty key": only(""), "many keys": manyKeys} {
 		t.Run(name, func(t *testing.T) { withSet(t, settings, func(r rig) { test(r, who) }) })
 	}
 }
@@ -100,7 +100,7 @@ func threeStrikes() breaker.Settings {
 	return breaker.Settings{FailureRatio: 1, MinRequests: 3, OpenFor: 10 * time.Second}
 }
 
-func TestIgnoredProbeFreesItsPlace(t *testing.T) {
+func TestIgnoredProbeLetsAnotherStart(t *testing.T) {
 	withEachScope(t, threeStrikes(), func(r rig, who callers) {
 		r.calls(who, 3, failure)
 		time.Sleep(11 * time.Second)
@@ -199,10 +199,10 @@ func TestCountsAreExactAgainAfterABusySpell(t *testing.T) {
 	}
 }
 
-func TestOneKeysCallsInFlightOnABusyRouteDoNotOpenItForAll(t *testing.T) {
+func TestOneKeysCallsInFlightOnABusyResourceDoNotOpenItForAll(t *testing.T) {
 	withSet(t, breaker.Settings{}, func(r rig) {
 		r.Tick()
-		r.calls(crowd, 1000, success)
+		r.calls(manyKeys, 1000, success)
 		var slow []*breaker.Permit
 		for range 5000 {
 			slow = append(slow, r.admit("bad"))
@@ -210,7 +210,7 @@ func TestOneKeysCallsInFlightOnABusyRouteDoNotOpenItForAll(t *testing.T) {
 		for _, p := range slow {
 			p.Done(failure)
 		}
-		r.calls(crowd, 10, success)
+		r.calls(manyKeys, 10, success)
 	})
 }
 
@@ -287,8 +287,8 @@ func TestOneKeyOpensOnlyForItself(t *testing.T) {
 	for _, others := range []struct{ successes, failures int }{{0, 0}, {0, 1}, {50, 0}, {50, 20}} {
 		withSet(t, breaker.Settings{}, func(r rig) {
 			for range 30 {
-				r.calls(crowd, others.successes, success)
-				r.calls(crowd, others.failures, failure)
+				r.calls(manyKeys, others.successes, success)
+				r.calls(manyKeys, others.failures, failure)
 				r.offer(route, only("bad"), 1000, failure)
 				if got := r.Tripped(); len(got) != 1 || got[0].AllKeys || got[0].Keys != 1 {
 					r.Fatalf("with others %+v: %+v", others, got)
@@ -303,7 +303,7 @@ func TestOneKeyOpensOnlyForItself(t *testing.T) {
 func TestManyKeysFailingInTurnOpenForAll(t *testing.T) {
 	withSet(t, breaker.Settings{}, func(r rig) {
 		for i := range 5 {
-			r.calls(only(crowd(i)), 20, failure)
+			r.calls(only(manyKeys(i)), 20, failure)
 		}
 		r.refuse("newcomer", 5*time.Second)
 	})
@@ -312,7 +312,7 @@ func TestManyKeysFailingInTurnOpenForAll(t *testing.T) {
 func TestKeysThatLeftDoNotCountAsMany(t *testing.T) {
 	withSet(t, breaker.Settings{}, func(r rig) {
 		for i := range 10 {
-			r.calls(only(crowd(i)), 20, failure)
+			r.calls(only(manyKeys(i)), 20, failure)
 			r.admit("newcomer").Done(ignored)
 			time.Sleep(6 * time.Second)
 		}
@@ -327,7 +327,7 @@ func TestOneKeyCannotTakeEveryProbe(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withSet(t, breaker.Settings{}, func(r rig) {
-				r.calls(crowd, 20, failure)
+				r.calls(manyKeys, 20, failure)
 				for range 4 {
 					time.Sleep(5 * time.Second)
 					end(r.admit("bad"))
@@ -350,17 +350,17 @@ func TestFloodOfNames(t *testing.T) {
 			flood := func(names int) {
 				for range names {
 					junk++
-					r.offer("/junk/"+strconv.Itoa(junk), crowd, tc.repeats, tc.outcome)
+					r.offer("/junk/"+strconv.Itoa(junk), manyKeys, tc.repeats, tc.outcome)
 				}
 			}
-			r.offer("/open", crowd, 20, failure)
-			r.calls(crowd, 5000, success)
+			r.offer("/open", manyKeys, 20, failure)
+			r.calls(manyKeys, 5000, success)
 			flood(2000)
 			for i := range 40 {
-				r.offer("/dying", only(crowd(i)), 1, failure)
+				r.offer("/dying", only(manyKeys(i)), 1, failure)
 				flood(tc.between)
 			}
-			r.calls(crowd, 30, failure)
+			r.calls(manyKeys, 30, failure)
 			got := r.Tripped()
 			if len(got) != 2 || got[0].Resource != "/dying" || got[1].Resource != "/open" || r.Len() != 64 {
 				r.Fatalf("flood %+v: %d held, tripped %+v", tc, r.Len(), got)
@@ -377,21 +377,21 @@ func TestTableFullOfOpenBreakers(t *testing.T) {
 		}
 	}
 	withSet(t, breaker.Settings{MaxResources: 1, OnChange: onChange}, func(r rig) {
-		r.offer("/first", crowd, 20, failure)
-		r.calls(crowd, 100, failure)
+		r.offer("/first", manyKeys, 20, failure)
+		r.calls(manyKeys, 100, failure)
 		time.Sleep(5 * time.Second)
-		r.calls(crowd, 20, failure)
+		r.calls(manyKeys, 20, failure)
 		r.want(breaker.Open)
 		if last != "closed" {
-			r.Fatalf("the displaced breaker was last announced as %s", last)
+			r.Fatalf("the evicted breaker was last announced as %s", last)
 		}
 	})
 }
 
 func TestTickForgetsIdleResources(t *testing.T) {
 	withSet(t, breaker.Settings{}, func(r rig) {
-		r.offer("/healthy", crowd, 1, success)
-		r.calls(crowd, 20, failure)
+		r.offer("/healthy", manyKeys, 1, success)
+		r.calls(manyKeys, 20, failure)
 		for _, want := range []int{2, 1, 0} {
 			time.Sleep(31 * time.Second)
 			if r.Tick(); r.Len() != want {
@@ -420,7 +420,7 @@ func TestStringsMayAliasABuffer(t *testing.T) {
 func TestLongNamesAreCutButToldApart(t *testing.T) {
 	withSet(t, breaker.Settings{}, func(r rig) {
 		long := strings.Repeat("x", 1000)
-		r.offer(long+"a", crowd, 20, failure)
+		r.offer(long+"a", manyKeys, 20, failure)
 		if got := r.Tripped(); len(got) != 1 || got[0].Resource != long[:256] || r.State(long+"b") != breaker.Closed {
 			r.Fatalf("got %+v", got)
 		}
@@ -430,16 +430,16 @@ func TestLongNamesAreCutButToldApart(t *testing.T) {
 func TestDecisionsDoNotAllocate(t *testing.T) {
 	withSet(t, breaker.Settings{}, func(r rig) {
 		r.Tick()
-		r.offer("/half-open", crowd, 20, failure)
+		r.offer("/half-open", manyKeys, 20, failure)
 		time.Sleep(5 * time.Second)
 		r.Allow("/half-open", "prober")
-		r.offer("/open", crowd, 20, failure)
+		r.offer("/open", manyKeys, 20, failure)
 		who := only("user")
 		allocs := testing.AllocsPerRun(10, func() {
 			r.offer(route, who, 99, success)
 			r.offer(route, who, 1, failure)
 			if r.offer("/open", who, 1, success)+r.offer("/half-open", who, 1, success) != 0 {
-				r.Error("a tripped breaker admitted a call")
+				r.Error("an open breaker admitted a call")
 			}
 		})
 		if allocs != 0 {
@@ -450,7 +450,7 @@ func TestDecisionsDoNotAllocate(t *testing.T) {
 
 func TestConcurrentCallersGetOneProbe(t *testing.T) {
 	withSet(t, breaker.Settings{MaxResources: 8}, func(r rig) {
-		r.calls(crowd, 20, failure)
+		r.calls(manyKeys, 20, failure)
 		time.Sleep(5 * time.Second)
 		r.admit("prober").Done(ignored)
 		var probes atomic.Int32
@@ -458,10 +458,10 @@ func TestConcurrentCallersGetOneProbe(t *testing.T) {
 		for g := range 8 {
 			wg.Go(func() {
 				for i := range 200 {
-					if _, _, ok := r.Allow(route, crowd(g)); ok {
+					if _, _, ok := r.Allow(route, manyKeys(g)); ok {
 						probes.Add(1)
 					}
-					r.offer(crowd(i%30), crowd, 10, breaker.Outcome(i%3))
+					r.offer(manyKeys(i%30), manyKeys, 10, breaker.Outcome(i%3))
 					r.Tick()
 					r.Tripped()
 				}

@@ -6,30 +6,30 @@ type keyID uint32
 // noKey is the hash of no key.
 const noKey keyID = 0
 
-// blame counts a resource's failures, in all and for the keys with the most.
-type blame struct {
-	all      window
-	suspects [6]suspect
+// failuresByKey counts a resource's failures, in all and for the keys with the most.
+type failuresByKey struct {
+	all       window
+	worstKeys [6]keyFailures
 }
 
-type suspect struct {
+type keyFailures struct {
 	key      keyID
 	failures window
 }
 
 // add counts a failure and returns the key's own failures.
-func (b *blame) add(step int64, key keyID) *window {
-	s := b.suspectFor(step, key)
+func (b *failuresByKey) add(step int64, key keyID) *window {
+	s := b.countOf(step, key)
 	s.failures.add(step, 1)
 	b.all.add(step, 1)
 	return &s.failures
 }
 
-// suspectFor finds key's place, or gives it that of the key with the fewest failures.
-func (b *blame) suspectFor(step int64, key keyID) *suspect {
-	least := &b.suspects[0]
-	for i := range b.suspects {
-		s := &b.suspects[i]
+// countOf finds key's count, or starts one by evicting the key with the fewest failures.
+func (b *failuresByKey) countOf(step int64, key keyID) *keyFailures {
+	least := &b.worstKeys[0]
+	for i := range b.worstKeys {
+		s := &b.worstKeys[i]
 		if s.key == key {
 			return s
 		}
@@ -37,23 +37,23 @@ func (b *blame) suspectFor(step int64, key keyID) *suspect {
 			least = s
 		}
 	}
-	*least = suspect{key: key}
+	*least = keyFailures{key: key}
 	return least
 }
 
-// shared returns the failures that speak for everyone: the worst key counts
-// for no more than the second worst, so a lone key counts for nothing.
-func (b *blame) shared(step int64) int64 {
+// acrossKeys returns the failures that count towards opening for all keys. The worst
+// key counts for no more than the second worst, so a lone key counts for nothing.
+func (b *failuresByKey) acrossKeys(step int64) int64 {
 	var worst, second int64
-	for i := range b.suspects {
-		n := b.suspects[i].failures.sum(step)
+	for i := range b.worstKeys {
+		n := b.worstKeys[i].failures.sum(step)
 		worst, second = max(worst, n), max(second, min(worst, n))
 	}
 	return b.all.sum(step) - worst + second
 }
 
 // drop forgets one key's failures, as returned by add.
-func (b *blame) drop(step int64, own *window) {
+func (b *failuresByKey) drop(step int64, own *window) {
 	b.all.remove(step, own)
 	*own = window{}
 }

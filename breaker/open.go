@@ -13,125 +13,124 @@ var (
 	errIgnored = errors.New("ignored")
 )
 
-// circuit is a breaker from the moment it opens until it closes. gobreaker
-// runs the states and hands out the probe; circuit adds the deadlines that
+// openBreaker is a breaker from the moment it opens until it closes. gobreaker
+// runs the states and hands out the probe; openBreaker adds the deadlines that
 // gobreaker hides or lacks. Times are offsets from the Set's start.
-type circuit struct {
-	key       keyID // the key that is cut off, or noKey for all
+type openBreaker struct {
+	key       keyID // the key that is refused, or noKey for all
 	machine   *gobreaker.TwoStepCircuitBreaker[struct{}]
 	openUntil time.Duration
 
 	probe  probe
 	report func(error) // ends probe in machine
 
-	// side serves the last key whose probe did not succeed. That key probes
-	// here from then on, where it neither takes the others' turn nor reopens
-	// the circuit for them.
-	side probe
+	// retryProbe is reserved for the last key whose probe did not succeed, so that
+	// one bad key neither takes the others' turn nor reopens the breaker for them.
+	retryProbe probe
 
 	// Probes numbered from firstProbe to lastExpired may still report a
 	// success, or a resource slower than ProbeTimeout could never recover.
 	firstProbe, lastExpired uint64
 }
 
-// probe is a place for one trial call.
+// probe is the right to one trial call at a time.
 type probe struct {
-	id    uint64 // 0 when no call holds the place
+	id    uint64 // 0 when no call is running
 	key   keyID
-	until time.Duration // when the place is next free
+	until time.Duration // when the next call may start
 }
 
-func newCircuit(s *Set, key keyID) *circuit {
-	c := &circuit{key: key, machine: gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+func newOpenBreaker(s *Set, key keyID) *openBreaker {
+	b := &openBreaker{key: key, machine: gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     s.settings.OpenFor - 1, // gobreaker is still open at exactly Timeout
 		ReadyToTrip: func(gobreaker.Counts) bool { return true },
 		IsExcluded:  func(err error) bool { return errors.Is(err, errIgnored) },
 	})}
-	c.report, _ = c.machine.Allow() // a new breaker is closed and refuses nothing
-	c.open(s)
-	return c
+	b.report, _ = b.machine.Allow() // a new breaker is closed and refuses nothing
+	b.open(s)
+	return b
 }
 
-func (c *circuit) open(s *Set) {
-	c.endProbe(errFailed)
+func (b *openBreaker) open(s *Set) {
+	b.endProbe(errFailed)
 	// Read after gobreaker's own clock, so that it is half-open by openUntil.
-	c.openUntil = s.now() + s.settings.OpenFor
-	c.firstProbe = s.probes.Load() + 1
+	b.openUntil = s.now() + s.settings.OpenFor
+	b.firstProbe = s.probes.Load() + 1
 }
 
-func (c *circuit) endProbe(result error) {
-	c.report(result)
-	if c.key == noKey && c.side.key != c.probe.key {
-		c.side = probe{key: c.probe.key}
+func (b *openBreaker) endProbe(result error) {
+	b.report(result)
+	if b.key == noKey && b.retryProbe.key != b.probe.key {
+		b.retryProbe = probe{key: b.probe.key}
 	}
-	c.probe, c.report = probe{}, nil
+	b.probe, b.report = probe{}, nil
 }
 
-func (c *circuit) expireProbe(now time.Duration) {
-	if c.probe.id != 0 && now >= c.probe.until {
-		c.lastExpired = max(c.lastExpired, c.probe.id)
-		c.endProbe(errIgnored)
+func (b *openBreaker) expireProbe(now time.Duration) {
+	if b.probe.id != 0 && now >= b.probe.until {
+		b.lastExpired = max(b.lastExpired, b.probe.id)
+		b.endProbe(errIgnored)
 	}
 }
 
 // admit returns the number of a new probe, or else how long to wait.
-func (c *circuit) admit(s *Set, key keyID, now time.Duration) (id uint64, wait time.Duration) {
-	c.expireProbe(now)
-	if wait := c.nextTurn(key) - now; wait > 0 {
+func (b *openBreaker) admit(s *Set, key keyID, now time.Duration) (id uint64, wait time.Duration) {
+	b.expireProbe(now)
+	if wait := b.nextTurn(key) - now; wait > 0 {
 		return 0, wait
 	}
-	place := &c.probe
-	if key == c.side.key {
-		place = &c.side
-		c.lastExpired = max(c.lastExpired, place.id)
+	taken := &b.probe
+	if key == b.retryProbe.key {
+		taken = &b.retryProbe
+		b.lastExpired = max(b.lastExpired, taken.id)
 	} else {
-		report, err := c.machine.Allow()
+		report, err := b.machine.Allow()
 		if err != nil {
 			return 0, s.settings.OpenFor
 		}
-		c.report = report
+		b.report = report
 	}
-	*place = probe{id: s.probes.Add(1), key: key, until: now + s.settings.ProbeTimeout}
-	return place.id, 0
+	*taken = probe{id: s.probes.Add(1), key: key, until: now + s.settings.ProbeTimeout}
+	return taken.id, 0
 }
 
 // nextTurn is when key may probe, unless a running probe reports first.
-func (c *circuit) nextTurn(key keyID) time.Duration {
+func (b *openBreaker) nextTurn(key keyID) time.Duration {
 	switch {
-	case key != c.side.key:
-		return max(c.openUntil, c.probe.until)
-	case c.probe.id != 0: // if that probe expires, its key takes over the side
-		return min(c.side.until, c.probe.until)
+	case key != b.retryProbe.key:
+		return max(b.openUntil, b.probe.until)
+	case b.probe.id != 0: // if that probe expires, its key takes over retryProbe
+		return min(b.retryProbe.until, b.probe.until)
 	default:
-		return max(c.openUntil, c.side.until)
+		return max(b.openUntil, b.retryProbe.until)
 	}
 }
 
-// settle takes a probe's outcome and reports whether the circuit has closed.
-func (c *circuit) settle(s *Set, id uint64, outcome Outcome, now time.Duration) (closed bool) {
+// recordProbe takes a probe's outcome and reports whether the breaker has closed.
+func (b *openBreaker) recordProbe(s *Set, id uint64, outcome Outcome, now time.Duration) (closed bool) {
 	switch id {
-	case c.probe.id:
+	case b.probe.id:
 		switch outcome {
 		case Success:
-			c.endProbe(nil)
+			b.endProbe(nil)
 		case Failure:
-			c.open(s)
+			b.open(s)
 		default:
-			c.endProbe(errIgnored)
+			b.endProbe(errIgnored)
 		}
-		return c.machine.State() == gobreaker.StateClosed
-	case c.side.id:
-		c.side.id, c.side.until = 0, now
+		return b.machine.State() == gobreaker.StateClosed
+	case b.retryProbe.id:
+		b.retryProbe.id, b.retryProbe.until = 0, now
 		if outcome == Failure {
-			c.side.until += s.settings.OpenFor
+			b.retryProbe.until += s.settings.OpenFor
 		}
 		return outcome == Success
 	default:
-		return outcome == Success && c.firstProbe <= id && id <= c.lastExpired
+		return outcome == Success && b.firstProbe <= id && id <= b.lastExpired
 	}
 }
 
-// busyUntil is when the circuit stops refusing anyone.
-func (c *circuit) busyUntil() time.Duration {
-	return max(c.openUntil, c.probe.until, c.side.until)
+// busyUntil is when the breaker stops refusing anyone.
+func (b *openBreaker) busyUntil() time.Duration {
+	return max(b.openUntil, b.probe.until, b.retryProbe.until)
 }

@@ -39,7 +39,7 @@ func TestOpensWhenAPlainLogSaysSo(t *testing.T) {
 	check(t, func(t *rapid.T, s *breaker.Set) {
 		who := only("")
 		if rapid.Bool().Draw(t, "many keys") {
-			who = crowd
+			who = manyKeys
 		}
 		var log []call
 		for i, now := 0, 0; i < 200; i++ {
@@ -87,7 +87,7 @@ func TestRetryAfterIsExactAndRecoveryIsAlwaysPossible(t *testing.T) {
 		const keys = 6
 		var running []breaker.Permit
 		for range 150 {
-			key := crowd(rapid.IntRange(0, keys-1).Draw(t, "key"))
+			key := manyKeys(rapid.IntRange(0, keys-1).Draw(t, "key"))
 			outcome := rapid.SampledFrom([]breaker.Outcome{failure, failure, failure, ignored, success}).Draw(t, "outcome")
 			switch rapid.IntRange(0, 4).Draw(t, "action") {
 			case 0:
@@ -109,7 +109,7 @@ func TestRetryAfterIsExactAndRecoveryIsAlwaysPossible(t *testing.T) {
 			}
 		}
 		for i := range 2 * keys {
-			p := admit(crowd(i % keys))
+			p := admit(manyKeys(i % keys))
 			p.Done(success)
 		}
 		if got := s.Tripped(); len(got) != 0 {

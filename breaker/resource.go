@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// maxKeyCircuits keys can be cut off one by one. One more opens the resource for all.
-	maxKeyCircuits = 4
+	// maxKeyBreakers keys can have an open breaker of their own. One more opens the resource for all.
+	maxKeyBreakers = 4
 	// maxNameBytes bounds the name kept for display. Resources are told apart by hash.
 	maxNameBytes = 256
 	// A sampled success stands for at most 1/sampleFineness of the successes
@@ -19,98 +19,99 @@ const (
 	cacheLine = 64
 )
 
-// entry is what is known of one resource. Its row's lock guards every write.
-type entry struct {
+// resourceState is what is known of one resource. Its row's lock guards every write.
+type resourceState struct {
 	// Every call reads these without the lock, so they change rarely and keep
-	// clear of the counters.
-	gate       atomic.Pointer[gate] // nil while there are no circuits
-	generation atomic.Uint32        // rises whenever a circuit closes
-	sampleMask atomic.Uint32        // one success in sampleMask+1 is counted
-	calm       atomic.Bool          // busy, with no failure since the last tick: keys go unhashed
+	// off the cache lines of the counters.
+	deadlines  atomic.Pointer[deadlines] // nil while no breaker is open
+	epoch      atomic.Uint32             // rises whenever a breaker closes
+	sampleMask atomic.Uint32             // one success in sampleMask+1 is counted
+	skipKeys   atomic.Bool               // busy, with no failure since the last tick: keys go unhashed
 	_          [cacheLine]byte
 
 	name     []byte
-	blame    *blame // made at the first failure
-	circuits []*circuit
-	history
+	failures *failuresByKey // made at the first failure
+	opened   []*openBreaker // one for all keys, or one for each of a few, or both
+	counters
 }
 
-// history is the part of an entry that starts from zero for each resource.
-type history struct {
-	resource   uint64
-	rank       int64 // the lowest in a full row gives way
-	lastSeen   time.Duration
-	successes  window
-	sinceTick  int64
-	failedTick bool
-	announced  State
+// counters is the part of a resourceState that is zeroed when it is reused.
+type counters struct {
+	resource           uint64
+	frequency          int64 // calls counted; the lowest in a full row is evicted
+	lastSeen           time.Duration
+	successes          window
+	successesSinceTick int64
+	failedSinceTick    bool
+	announced          State
 
-	// Calls admitted before a circuit closed belong to the outage that it
-	// ended. These are the first generations that count, for all and for one key.
+	// Calls admitted before a breaker closed belong to the outage that has
+	// ended. These are the first epochs that count, for all and for one key.
 	validFrom, keyValidFrom uint32
 	closedKey               keyID
 }
 
-// gate is an immutable copy of the circuits' deadlines, so that neither a
-// refusal nor a call that no circuit concerns needs the lock.
-type gate struct {
+// deadlines is an immutable copy of when each open breaker turns half-open, so that
+// neither a refusal nor a call of an unaffected key needs the lock.
+type deadlines struct {
 	resource uint64
-	bars     []bar
+	byKey    []keyDeadline
 }
 
-type bar struct {
+type keyDeadline struct {
 	key       keyID
 	openUntil time.Duration
 }
 
-// check reports whether a circuit concerns key, and until when it is open.
-func (g *gate) check(key keyID) (openUntil time.Duration, concerned bool) {
-	for _, b := range g.bars {
+// check reports whether an open breaker applies to key, and until when it is open.
+func (d *deadlines) check(key keyID) (openUntil time.Duration, applies bool) {
+	for _, b := range d.byKey {
 		if b.key == noKey || b.key == key {
-			openUntil, concerned = max(openUntil, b.openUntil), true
+			openUntil, applies = max(openUntil, b.openUntil), true
 		}
 	}
-	return openUntil, concerned
+	return openUntil, applies
 }
 
-func (e *entry) publish() {
-	if len(e.circuits) == 0 {
-		e.gate.Store(nil)
+// publish shows the open breakers to the calls that take no lock.
+func (res *resourceState) publish() {
+	if len(res.opened) == 0 {
+		res.deadlines.Store(nil)
 		return
 	}
-	g := &gate{resource: e.resource}
-	for _, c := range e.circuits {
-		g.bars = append(g.bars, bar{c.key, c.openUntil})
+	d := &deadlines{resource: res.resource}
+	for _, c := range res.opened {
+		d.byKey = append(d.byKey, keyDeadline{c.key, c.openUntil})
 	}
-	e.gate.Store(g)
+	res.deadlines.Store(d)
 }
 
-// reset hands the entry to another resource, keeping its memory.
-func (e *entry) reset(name string, h history) {
-	e.history = h
-	e.name = append(e.name[:0], name[:min(len(name), maxNameBytes)]...)
-	e.circuits = nil
-	e.publish()
-	e.generation.Store(0)
-	e.clearFailures()
-	e.countExactly()
+// reset hands the state to another resource, keeping its memory.
+func (res *resourceState) reset(name string, h counters) {
+	res.counters = h
+	res.name = append(res.name[:0], name[:min(len(name), maxNameBytes)]...)
+	res.opened = nil
+	res.publish()
+	res.epoch.Store(0)
+	res.clearFailures()
+	res.countExactly()
 }
 
-func (e *entry) clearFailures() {
-	if e.blame != nil {
-		*e.blame = blame{}
+func (res *resourceState) clearFailures() {
+	if res.failures != nil {
+		*res.failures = failuresByKey{}
 	}
 }
 
 // countExactly ends sampling until the resource proves busy again.
-func (e *entry) countExactly() {
-	e.sinceTick, e.failedTick = 0, false
-	e.sampleMask.Store(0)
-	e.calm.Store(false)
+func (res *resourceState) countExactly() {
+	res.successesSinceTick, res.failedSinceTick = 0, false
+	res.sampleMask.Store(0)
+	res.skipKeys.Store(false)
 }
 
-func (e *entry) circuitOf(key keyID) *circuit {
-	for _, c := range e.circuits {
+func (res *resourceState) breakerOf(key keyID) *openBreaker {
+	for _, c := range res.opened {
 		if c.key == key {
 			return c
 		}
@@ -118,113 +119,113 @@ func (e *entry) circuitOf(key keyID) *circuit {
 	return nil
 }
 
-// governing returns the circuit that decides on key's calls, if any. A key's
+// breakerFor returns the open breaker that decides on key's calls, if any. A key's
 // own comes first, which keeps that key away from everyone else's probe.
-func (e *entry) governing(key keyID) *circuit {
-	if c := e.circuitOf(key); c != nil {
+func (res *resourceState) breakerFor(key keyID) *openBreaker {
+	if c := res.breakerOf(key); c != nil {
 		return c
 	}
-	return e.circuitOf(noKey)
+	return res.breakerOf(noKey)
 }
 
 // record counts a success or a failure that stands for weight calls.
-func (e *entry) record(s *Set, p Permit, outcome Outcome, weight int64, now time.Duration) {
-	outdated := p.generation < e.validFrom || p.key == e.closedKey && p.generation < e.keyValidFrom
-	if outdated || e.governing(p.key) != nil {
+func (res *resourceState) record(s *Set, p Permit, outcome Outcome, weight int64, now time.Duration) {
+	outdated := p.epoch < res.validFrom || p.key == res.closedKey && p.epoch < res.keyValidFrom
+	if outdated || res.breakerFor(p.key) != nil {
 		return
 	}
-	e.rank += weight
+	res.frequency += weight
 	if outcome == Success {
-		e.succeed(s, weight, now)
+		res.succeed(s, weight, now)
 	} else {
-		e.fail(s, p.key, now)
+		res.fail(s, p.key, now)
 	}
 }
 
-func (e *entry) succeed(s *Set, weight int64, now time.Duration) {
-	e.successes.add(s.settings.step(now), weight)
-	e.sinceTick += weight
-	next := 2 * (e.sampleMask.Load() + 1)
-	if next <= maxSampleWeight && e.sinceTick >= int64(next)*sampleFineness && s.ticked.Load() {
-		e.sampleMask.Store(next - 1)
-		e.calm.Store(!e.failedTick && len(e.circuits) == 0)
+func (res *resourceState) succeed(s *Set, weight int64, now time.Duration) {
+	res.successes.add(s.settings.step(now), weight)
+	res.successesSinceTick += weight
+	next := 2 * (res.sampleMask.Load() + 1)
+	if next <= maxSampleWeight && res.successesSinceTick >= int64(next)*sampleFineness && s.ticked.Load() {
+		res.sampleMask.Store(next - 1)
+		res.skipKeys.Store(!res.failedSinceTick && len(res.opened) == 0)
 	}
 }
 
-func (e *entry) fail(s *Set, key keyID, now time.Duration) {
-	if !e.failedTick {
-		e.failedTick = true
-		e.calm.Store(false)
+func (res *resourceState) fail(s *Set, key keyID, now time.Duration) {
+	if !res.failedSinceTick {
+		res.failedSinceTick = true
+		res.skipKeys.Store(false)
 	}
 	if key == noKey {
-		return // admitted while calm; these might all be one key's
+		return // admitted under skipKeys: such failures might all be one key's
 	}
-	if e.blame == nil {
-		e.blame = new(blame)
+	if res.failures == nil {
+		res.failures = new(failuresByKey)
 	}
 	step := s.settings.step(now)
-	own := e.blame.add(step, key)
-	successes := e.successes.sum(step)
+	own := res.failures.add(step, key)
+	successes := res.successes.sum(step)
 	switch {
-	case s.settings.trips(e.blame.shared(step), successes):
-		e.open(s, noKey)
-	case s.settings.trips(own.sum(step), successes):
-		e.blame.drop(step, own)
-		if len(e.circuits) == maxKeyCircuits {
-			e.closeIdle(now)
+	case s.settings.shouldOpen(res.failures.acrossKeys(step), successes):
+		res.open(s, noKey)
+	case s.settings.shouldOpen(own.sum(step), successes):
+		res.failures.drop(step, own)
+		if len(res.opened) == maxKeyBreakers {
+			res.closeIdle(now)
 		}
-		if len(e.circuits) == maxKeyCircuits {
+		if len(res.opened) == maxKeyBreakers {
 			key = noKey
 		}
-		e.open(s, key)
+		res.open(s, key)
 	}
 }
 
-func (e *entry) open(s *Set, key keyID) {
+func (res *resourceState) open(s *Set, key keyID) {
 	if key == noKey {
-		e.successes = window{}
-		e.clearFailures()
+		res.successes = window{}
+		res.clearFailures()
 	}
-	e.circuits = append(e.circuits, newCircuit(s, key))
-	e.publish()
+	res.opened = append(res.opened, newOpenBreaker(s, key))
+	res.publish()
 }
 
-// settle takes the outcome of a probe.
-func (e *entry) settle(s *Set, p Permit, outcome Outcome, now time.Duration) {
-	c := e.governing(p.key)
+// recordProbe takes the outcome of a probe.
+func (res *resourceState) recordProbe(s *Set, p Permit, outcome Outcome, now time.Duration) {
+	c := res.breakerFor(p.key)
 	switch {
 	case c == nil:
-	case c.settle(s, p.probe, outcome, now):
-		e.close(c)
+	case c.recordProbe(s, p.probe, outcome, now):
+		res.close(c)
 	case outcome == Failure:
-		e.publish()
+		res.publish()
 	}
 }
 
-func (e *entry) close(c *circuit) {
-	generation := e.generation.Add(1)
+func (res *resourceState) close(c *openBreaker) {
+	epoch := res.epoch.Add(1)
 	if c.key == noKey {
-		e.validFrom = generation
+		res.validFrom = epoch
 	} else {
-		e.closedKey, e.keyValidFrom = c.key, generation
+		res.closedKey, res.keyValidFrom = c.key, epoch
 	}
-	e.circuits = slices.DeleteFunc(e.circuits, func(other *circuit) bool { return other == c })
-	e.publish()
+	res.opened = slices.DeleteFunc(res.opened, func(other *openBreaker) bool { return other == c })
+	res.publish()
 }
 
-// closeIdle closes the circuits that have refused nobody since the given time.
-func (e *entry) closeIdle(since time.Duration) {
-	for i := len(e.circuits) - 1; i >= 0; i-- {
-		if c := e.circuits[i]; c.busyUntil() <= since {
-			e.close(c)
+// closeIdle closes the breakers that have refused nobody since the given time.
+func (res *resourceState) closeIdle(since time.Duration) {
+	for i := len(res.opened) - 1; i >= 0; i-- {
+		if c := res.opened[i]; c.busyUntil() <= since {
+			res.close(c)
 		}
 	}
 }
 
 // openUntil is when the resource turns half-open: for all if it is open for
 // all, and otherwise for the last of its keys.
-func (e *entry) openUntil() (until time.Duration) {
-	for _, c := range e.circuits {
+func (res *resourceState) openUntil() (until time.Duration) {
+	for _, c := range res.opened {
 		if c.key == noKey {
 			return c.openUntil
 		}
@@ -233,29 +234,29 @@ func (e *entry) openUntil() (until time.Duration) {
 	return until
 }
 
-func (e *entry) state(now time.Duration) State {
+func (res *resourceState) state(now time.Duration) State {
 	switch {
-	case len(e.circuits) == 0:
+	case len(res.opened) == 0:
 		return Closed
-	case now < e.openUntil():
+	case now < res.openUntil():
 		return Open
 	default:
 		return HalfOpen
 	}
 }
 
-// change is news for the listener. Its zero value is none.
-type change struct {
+// transition is a change of state to tell OnChange of. Its zero value is none.
+type transition struct {
 	resource string
 	from, to State
 }
 
-// moveTo returns the change from the state last announced.
-func (e *entry) moveTo(state State) change {
-	if state == e.announced {
-		return change{}
+// moveTo returns the transition from the state last announced.
+func (res *resourceState) moveTo(state State) transition {
+	if state == res.announced {
+		return transition{}
 	}
-	c := change{string(e.name), e.announced, state}
-	e.announced = state
+	c := transition{string(res.name), res.announced, state}
+	res.announced = state
 	return c
 }

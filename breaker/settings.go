@@ -18,7 +18,7 @@ type Settings struct {
 	OpenFor time.Duration
 	// ProbeTimeout is how long a probe may run before another is admitted. Default OpenFor.
 	ProbeTimeout time.Duration
-	// MaxResources bounds the resources followed at once. Default 4096.
+	// MaxResources bounds the resources tracked at once. Default 4096.
 	MaxResources int
 	// OnChange hears of changes in what [Set.State] reports. It runs with no
 	// lock held, on the goroutine that noticed the change, so it may use the
@@ -67,8 +67,8 @@ func checkDuration(field string, d time.Duration) error {
 	return nil
 }
 
-// trips reports whether these counts call for an open breaker.
-func (s *Settings) trips(failures, successes int64) bool {
+// shouldOpen reports whether these counts call for an open breaker.
+func (s *Settings) shouldOpen(failures, successes int64) bool {
 	calls := failures + successes
 	return calls >= int64(s.MinRequests) && float64(failures)/float64(calls) >= s.FailureRatio
 }

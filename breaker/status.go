@@ -49,8 +49,8 @@ func (s *State) UnmarshalText(text []byte) error {
 type Status struct {
 	Resource   string        `json:"resource"` // the first 256 bytes of its name
 	State      State         `json:"state"`
-	AllKeys    bool          `json:"all_keys"`       // whether everyone is cut off
-	Keys       int           `json:"keys"`           // how many keys are cut off on their own account
+	AllKeys    bool          `json:"all_keys"`       // whether every key is refused
+	Keys       int           `json:"keys"`           // how many keys have an open breaker of their own
 	RetryAfter time.Duration `json:"retry_after_ns"` // until it is half-open
 }
 
@@ -58,16 +58,16 @@ type Status struct {
 func (s *Set) Tripped() []Status {
 	now := s.now()
 	var tripped []Status
-	s.each(func(e *entry) bool {
-		if len(e.circuits) == 0 {
+	s.each(func(res *resourceState) bool {
+		if len(res.opened) == 0 {
 			return true
 		}
 		status := Status{
-			Resource:   string(e.name),
-			State:      e.state(now),
-			AllKeys:    e.circuitOf(noKey) != nil,
-			Keys:       len(e.circuits),
-			RetryAfter: max(e.openUntil()-now, 0),
+			Resource:   string(res.name),
+			State:      res.state(now),
+			AllKeys:    res.breakerOf(noKey) != nil,
+			Keys:       len(res.opened),
+			RetryAfter: max(res.openUntil()-now, 0),
 		}
 		if status.AllKeys {
 			status.Keys--
@@ -85,25 +85,25 @@ func (s *Set) State(resource string) State {
 	r := s.table.row(id)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if e := r.find(id); e != nil {
-		return e.state(s.now())
+	if res := r.find(id); res != nil {
+		return res.state(s.now())
 	}
 	return Closed
 }
 
 // RetryAfter is what [Set.Allow] would return for it, or 0 if the call would be
-// admitted. It takes no probe, and starts to follow no resource.
+// admitted. It takes no probe, and starts to track no resource.
 func (s *Set) RetryAfter(resource, key string) time.Duration {
 	id, caller := s.hash(resource), keyID(s.hash(key))
 	r := s.table.row(id)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	e := r.find(id)
-	if e == nil || e.governing(caller) == nil {
+	res := r.find(id)
+	if res == nil || res.breakerFor(caller) == nil {
 		return 0
 	}
-	now, c := s.now(), e.governing(caller)
-	if openUntil, _ := e.gate.Load().check(caller); openUntil > now {
+	now, c := s.now(), res.breakerFor(caller)
+	if openUntil, _ := res.deadlines.Load().check(caller); openUntil > now {
 		return openUntil - now
 	}
 	// On a copy, since a probe that is overdue may still report.
@@ -113,5 +113,5 @@ func (s *Set) RetryAfter(resource, key string) time.Duration {
 	return max(trial.nextTurn(caller)-now, 0)
 }
 
-// Len returns the number of resources being followed, at most MaxResources.
-func (s *Set) Len() int { return int(s.held.Load()) }
+// Len returns the number of resources being tracked, at most MaxResources.
+func (s *Set) Len() int { return int(s.tracked.Load()) }

@@ -10,27 +10,27 @@ import (
 
 const (
 	rowSize = 8
-	// sightingsPerEntry sizes the memory of names that were seen but not taken in.
-	sightingsPerEntry = 16
+	// missesPerCell sizes table.recentMisses.
+	missesPerCell = 16
 )
 
-// table holds a fixed number of entries. A resource's hash picks its row, and
-// lookups take no lock.
+// table is a set-associative cache of resources. A resource's hash picks its row,
+// it may take any cell in that row, and lookups take no lock.
 type table struct {
-	rows      []row
-	width     int // places used in each row
-	sightings []atomic.Uint32
+	rows         []row
+	width        int             // cells used in each row
+	recentMisses []atomic.Uint32 // hashes of resources that found their row full
 }
 
 type row struct {
-	resources [rowSize]atomic.Uint64 // 0 marks a free place
-	entries   [rowSize]atomic.Pointer[entry]
+	resources [rowSize]atomic.Uint64 // 0 marks a free cell
+	states    [rowSize]atomic.Pointer[resourceState]
 
-	// A line away from what lookups read, on either side.
-	_     [cacheLine - 8]byte
-	mu    sync.Mutex
-	floor int64 // the rank of the last active entry to give way
-	_     [cacheLine - 8]byte
+	// The padding keeps the lock off the cache lines that lookups read.
+	_                [cacheLine - 8]byte
+	mu               sync.Mutex
+	evictedFrequency int64 // the highest frequency of an active resource that was evicted
+	_                [cacheLine - 8]byte
 }
 
 func newTable(size int) table {
@@ -38,35 +38,35 @@ func newTable(size int) table {
 	// A table for one resource, of which there may be thousands, stays tiny.
 	remembered := min(max(size, 1024), size*size)
 	return table{
-		rows:      make([]row, rows),
-		width:     size / rows,
-		sightings: make([]atomic.Uint32, remembered*sightingsPerEntry),
+		rows:         make([]row, rows),
+		width:        size / rows,
+		recentMisses: make([]atomic.Uint32, remembered*missesPerCell),
 	}
 }
 
 // spread maps a hash onto [0, n) by its high bits.
-func spread(hash uint64, n int) uint64 {
+func reduce(hash uint64, n int) uint64 {
 	i, _ := bits.Mul64(hash, uint64(n))
 	return i
 }
 
 func (t *table) row(resource uint64) *row {
-	return &t.rows[spread(resource, len(t.rows))]
+	return &t.rows[reduce(resource, len(t.rows))]
 }
 
-// find returns the resource's entry or nil. Without the lock, the entry may
-// pass to another resource at any time.
-func (r *row) find(resource uint64) *entry {
+// find returns the resource's state or nil. Without the lock, the state may
+// be reused for another resource at any time.
+func (r *row) find(resource uint64) *resourceState {
 	for i := range r.resources {
 		if r.resources[i].Load() == resource {
-			return r.entries[i].Load()
+			return r.states[i].Load()
 		}
 	}
 	return nil
 }
 
 // worthAdding reports whether the row has room or the resource was seen lately.
-// Names that come only once thus displace nothing and take no lock.
+// Names that come only once thus evict nothing and take no lock.
 func (t *table) worthAdding(r *row, resource uint64) bool {
 	for i := range t.width {
 		if r.resources[i].Load() == 0 {
@@ -74,87 +74,87 @@ func (t *table) worthAdding(r *row, resource uint64) bool {
 		}
 	}
 	mark := uint32(resource)
-	return t.sightings[spread(resource, len(t.sightings))].Swap(mark) == mark
+	return t.recentMisses[reduce(resource, len(t.recentMisses))].Swap(mark) == mark
 }
 
-// How readily an entry gives up its place.
-type hold int
+// retention orders the resources of a full row for eviction, lowest first.
+type retention int
 
 const (
-	holdStale    hold = iota // no call in the window
-	holdActive               // closed, with counts to lose
-	holdHalfOpen             // waiting for a probe that has not come
-	holdFirm                 // refusing calls: never displaced
+	retainStale    retention = iota // no call in the window
+	retainActive                    // closed, with counts to lose
+	retainHalfOpen                  // waiting for a probe that has not come
+	retainAlways                    // refusing calls: never evicted
 )
 
-func (e *entry) hold(now, window time.Duration) hold {
+func (res *resourceState) retention(now, window time.Duration) retention {
 	switch {
-	case slices.ContainsFunc(e.circuits, func(c *circuit) bool { return now < c.busyUntil() }):
-		return holdFirm
-	case now-max(e.lastSeen, e.openUntil()) > window:
-		return holdStale
-	case len(e.circuits) > 0:
-		return holdHalfOpen
+	case slices.ContainsFunc(res.opened, func(c *openBreaker) bool { return now < c.busyUntil() }):
+		return retainAlways
+	case now-max(res.lastSeen, res.openUntil()) > window:
+		return retainStale
+	case len(res.opened) > 0:
+		return retainHalfOpen
 	default:
-		return holdActive
+		return retainActive
 	}
 }
 
-// placeLocked picks a place for a newcomer, or returns -1 if all are held firm.
-func (r *row) placeLocked(width int, now, window time.Duration) int {
-	place, weakest, rank := -1, holdFirm, int64(0)
+// pickCellLocked picks a cell for a new resource, or returns -1 if none may be evicted.
+func (r *row) pickCellLocked(width int, now, window time.Duration) int {
+	victim, weakest, frequency := -1, retainAlways, int64(0)
 	for i := range width {
-		e := r.entries[i].Load()
-		if e == nil {
+		res := r.states[i].Load()
+		if res == nil {
 			return i
 		}
-		if h := e.hold(now, window); h < weakest || h == holdActive && weakest == h && e.rank < rank {
-			place, weakest, rank = i, h, e.rank
+		if h := res.retention(now, window); h < weakest || h == retainActive && weakest == h && res.frequency < frequency {
+			victim, weakest, frequency = i, h, res.frequency
 		}
 	}
-	// A newcomer starts from the rank of the entry it displaces, so that it
-	// outlasts older entries that are called less often.
-	if weakest == holdActive {
-		r.floor = max(r.floor, rank)
+	// LFU with dynamic aging: a new resource starts from the frequency of the one it
+	// evicts, so that it outlasts older ones that are called less often.
+	if weakest == retainActive {
+		r.evictedFrequency = max(r.evictedFrequency, frequency)
 	}
-	return place
+	return victim
 }
 
-// add gives the resource an entry if it can, and returns the change for a
-// half-open resource that had to make room.
-func (s *Set) add(r *row, resource uint64, name string) (e *entry, displaced change) {
+// add gives the resource a cell if it can, and returns the transition of a
+// half-open resource that was evicted for it.
+func (s *Set) add(r *row, resource uint64, name string) (res *resourceState, evicted transition) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if e = r.find(resource); e != nil {
-		return e, change{}
+	if res = r.find(resource); res != nil {
+		return res, transition{}
 	}
 	now := s.now()
-	i := r.placeLocked(s.table.width, now, s.settings.Window)
+	i := r.pickCellLocked(s.table.width, now, s.settings.Window)
 	if i < 0 {
-		return nil, change{}
+		return nil, transition{}
 	}
-	if e = r.entries[i].Load(); e == nil {
-		e = new(entry)
-		s.held.Add(1)
+	if res = r.states[i].Load(); res == nil {
+		res = new(resourceState)
+		s.tracked.Add(1)
 	}
-	displaced = e.moveTo(Closed)
-	e.reset(name, history{resource: resource, rank: r.floor + 1, lastSeen: now})
-	r.entries[i].Store(e)
+	evicted = res.moveTo(Closed)
+	res.reset(name, counters{resource: resource, frequency: r.evictedFrequency + 1, lastSeen: now})
+	r.states[i].Store(res)
 	r.resources[i].Store(resource)
-	return e, displaced
+	return res, evicted
 }
 
-// each calls visit for every entry with its row locked, and frees the entry
+// each calls visit for every resource with its row locked, and frees its cell
 // if visit returns false.
-func (s *Set) each(visit func(e *entry) (keep bool)) {
+func (s *Set) each(visit func(res *resourceState) (keep bool)) {
 	for i := range s.table.rows {
 		r := &s.table.rows[i]
 		r.mu.Lock()
-		for j := range r.entries {
-			if e := r.entries[j].Load(); e != nil && !visit(e) {
+		for j := range r.states {
+			if res := r.states[j].Load(); res != nil && !visit(res) {
 				r.resources[j].Store(0)
-				r.entries[j].Store(nil)
-				s.held.Add(-1)
+				r.states[j].Store(nil)
+				s.tracked.Add(-1)
 			}
 		}
 		r.mu.Unlock()

@@ -8,21 +8,21 @@ import (
 // Bound caps the fallbacks that run at once. It never queues, and is safe for
 // concurrent use. A nil *Bound admits everything and counts nothing.
 type Bound struct {
-	limit      int64
-	inFlight   atomic.Int64
-	served     atomic.Uint64
-	turnedAway atomic.Uint64
+	limit    int64
+	inFlight atomic.Int64
+	served   atomic.Uint64
+	refused  atomic.Uint64
 }
 
 // Stats describes a [Bound].
 type Stats struct {
 	Limit      int    `json:"limit"`
 	InFlight   int    `json:"in_flight"`
-	Served     uint64 `json:"served"`      // fallbacks given a place, whatever they returned
-	TurnedAway uint64 `json:"turned_away"` // fallbacks that found no place
+	Served     uint64 `json:"served"`      // fallbacks given a slot, whatever they returned
+	TurnedAway uint64 `json:"turned_away"` // fallbacks that found no slot
 }
 
-// NewBound returns a Bound with limit places.
+// NewBound returns a Bound with limit slots.
 func NewBound(limit int) (*Bound, error) {
 	if limit < 1 {
 		return nil, fmt.Errorf("degrade: the bound on concurrent fallbacks is %d; use 1 or more", limit)
@@ -30,7 +30,7 @@ func NewBound(limit int) (*Bound, error) {
 	return &Bound{limit: int64(limit)}, nil
 }
 
-// TryEnter takes a place if one is free. Call [Bound.Leave] once for each true.
+// TryEnter takes a slot if one is free. Call [Bound.Leave] once for each true.
 func (b *Bound) TryEnter() bool {
 	if b == nil {
 		return true
@@ -41,11 +41,11 @@ func (b *Bound) TryEnter() bool {
 			return true
 		}
 	}
-	b.turnedAway.Add(1)
+	b.refused.Add(1)
 	return false
 }
 
-// Leave frees a place. With none taken it does nothing.
+// Leave frees a slot. With none taken it does nothing.
 func (b *Bound) Leave() {
 	if b == nil {
 		return
@@ -57,7 +57,7 @@ func (b *Bound) Leave() {
 	}
 }
 
-// Stats returns the places in use and the totals so far.
+// Stats returns the slots in use and the totals so far.
 func (b *Bound) Stats() Stats {
 	if b == nil {
 		return Stats{}
@@ -66,6 +66,6 @@ func (b *Bound) Stats() Stats {
 		Limit:      int(b.limit),
 		InFlight:   int(b.inFlight.Load()),
 		Served:     b.served.Load(),
-		TurnedAway: b.turnedAway.Load(),
+		TurnedAway: b.refused.Load(),
 	}
 }

@@ -1,6 +1,6 @@
-// Package degrade answers a call that was limited, shed, cut off by a breaker
-// or failed with something cheaper: a function or a fixed answer. A [Bound]
-// caps the fallbacks running at once, so they cannot become the next overload.
+// Package degrade answers a call that was refused or failed with something
+// cheaper: a function or a fixed answer. A [Bound] caps the fallbacks running
+// at once, so they cannot become the next overload.
 package degrade
 
 import (
@@ -17,7 +17,7 @@ func Value[T any](v T) Func[T] {
 	return func(context.Context, error) (T, error) { return v, nil }
 }
 
-// Run calls f in a place taken from b, and frees the place even if f panics.
+// Run calls f in a slot taken from b, and frees the slot even if f panics.
 // A nil b sets no bound.
 //
 // If f is nil or b is full, Run returns cause itself, or [ErrNoFallback] if

@@ -76,7 +76,7 @@ func TestFullBoundReturnsTheCause(t *testing.T) {
 	})
 }
 
-func TestPanicFreesThePlace(t *testing.T) {
+func TestPanicFreesTheSlot(t *testing.T) {
 	b := newBound(t, 1)
 	defer func() {
 		if got := recover(); got != "broken" || !b.TryEnter() {
@@ -86,7 +86,7 @@ func TestPanicFreesThePlace(t *testing.T) {
 	_, _ = degrade.Run(t.Context(), b, func(context.Context, error) (int, error) { panic("broken") }, errCause)
 }
 
-func TestStrayLeaveMakesNoPlace(t *testing.T) {
+func TestStrayLeaveAddsNoSlot(t *testing.T) {
 	b := newBound(t, 1)
 	b.Leave()
 	if first, second := b.TryEnter(), b.TryEnter(); !first || second {
@@ -104,7 +104,7 @@ func TestRunDoesNotAllocate(t *testing.T) {
 	}
 }
 
-func TestBoundNeedsAPlace(t *testing.T) {
+func TestBoundNeedsASlot(t *testing.T) {
 	for _, limit := range []int{0, -1} {
 		if _, err := degrade.NewBound(limit); err == nil {
 			t.Errorf("%d was accepted", limit)

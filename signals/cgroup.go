@@ -25,7 +25,7 @@ func Cgroup(name string, opts ...Option) (Source, error) {
 	if name == "" {
 		return nil, fmt.Errorf("cgroup is %q: %w", name, errNoCgroup)
 	}
-	t := &namedCgroup{group: group{sys: c.sys}, mounts: mounts, paths: map[string]string{}}
+	t := &namedCgroup{cgroupReader: cgroupReader{sys: c.sys}, mounts: mounts, paths: map[string]string{}}
 	t.path = c.sys.cgroupPath(mounts, name)
 	for _, m := range mounts {
 		for _, controller := range m.controllers {
@@ -55,78 +55,79 @@ func (s *system) cgroupPath(mounts []mount, name string) string {
 }
 
 type namedCgroup struct {
-	group
+	cgroupReader
 	mounts []mount
 	path   string
 	paths  map[string]string
 }
 
-func (t *namedCgroup) survey(now time.Time) (layout, error) {
+func (t *namedCgroup) discover(now time.Time) (discovery, error) {
 	subject := fmt.Sprintf("cgroup %q", t.path)
-	p := t.sys.place(t.mounts, t.paths)
-	home := cmp.Or(p.cpu, p.cpuacct, p.memory, p.unified, p.cpuset, p.pids)
-	if !home.found() {
-		return layout{subject: subject}, errNoCgroup
+	p := t.sys.findCgroup(t.mounts, t.paths)
+	watched := cmp.Or(p.cpu, p.cpuacct, p.memory, p.unified, p.cpuset, p.pids)
+	if !watched.found() {
+		return discovery{subject: subject}, errNoCgroup
 	}
-	l := t.settle(now, home, p)
+	l := t.discoverAt(now, watched, p)
 	l.subject = subject
 	return l, nil
 }
 
-// group reads the use of one cgroup.
-type group struct {
+// cgroupReader reads the use of one cgroup.
+type cgroupReader struct {
 	sys *system
 
-	home    node    // whose members are watched
-	account node    // has their CPU time, unless family is set
-	family  *family // adds up the members where no controller does
-	pids    node    // counts their threads, if found
+	watched    cgroupDir     // whose members are watched
+	cpuCounter cgroupDir     // has their CPU time, unless group is set
+	group      *processGroup // adds up the members where no controller does
+	pids       cgroupDir     // counts their threads, if found
 
 	threads    int
 	membersErr error
 }
 
-// settle surveys the cgroup home, which is placed at p. In v1 the other
-// controllers may put its members in wider cgroups, whose counters are no use.
-func (g *group) settle(now time.Time, home node, p placement) layout {
-	g.home, g.account, g.pids = home, node{}, node{}
-	for _, n := range []node{p.unified, p.cpuacct} { // v1 wins
-		if n.path == home.path && g.sys.exists(n.file("cpuacct.usage", "cpu.stat")) {
-			g.account = n
+// discoverAt finds the counters and limits of watched, whose directories are p.
+// In v1 the other controllers may put its members in wider cgroups, whose
+// counters are no use.
+func (r *cgroupReader) discoverAt(now time.Time, watched cgroupDir, p cgroupDirs) discovery {
+	r.watched, r.cpuCounter, r.pids = watched, cgroupDir{}, cgroupDir{}
+	for _, n := range []cgroupDir{p.unified, p.cpuacct} { // v1 wins
+		if n.path == watched.path && r.sys.exists(n.file("cpuacct.usage", "cpu.stat")) {
+			r.cpuCounter = n
 		}
 	}
-	if p.pids.path == home.path && g.sys.exists(p.pids.dir+"/pids.current") {
-		g.pids = p.pids
+	if p.pids.path == watched.path && r.sys.exists(p.pids.dir+"/pids.current") {
+		r.pids = p.pids
 	}
 
-	l := layout{counter: g.account.dir}
-	l.cpu, l.memory = g.sys.limits(g.sys.confineCgroup(p))
-	l.tids, g.membersErr = g.sys.members(home, "tasks", "cgroup.threads")
-	g.threads = len(l.tids)
-	if g.account.found() {
-		g.family = nil
+	l := discovery{counter: r.cpuCounter.dir}
+	l.cpu, l.memory = r.sys.limits(r.sys.limitsOfCgroup(p))
+	l.tids, r.membersErr = r.sys.members(watched, "tasks", "cgroup.threads")
+	r.threads = len(l.tids)
+	if r.cpuCounter.found() {
+		r.group = nil
 		return l
 	}
 
-	if g.family == nil {
-		g.family = &family{table: g.sys.procs}
+	if r.group == nil {
+		r.group = &processGroup{procs: r.sys.procs}
 	}
-	l.counter = "members of " + home.dir
-	members, err := g.sys.memberProcesses(home)
+	l.counter = "members of " + watched.dir
+	members, err := r.sys.memberProcesses(watched)
 	l.cpu.err = cmp.Or(l.cpu.err, err)
-	g.family.update(now, members)
+	r.group.update(now, members)
 	return l
 }
 
-func (g *group) usage(now time.Time) usage {
-	if !g.sys.exists(g.home.dir) {
+func (r *cgroupReader) usage(now time.Time) usage {
+	if !r.sys.exists(r.watched.dir) {
 		return usage{gone: errNoCgroup}
 	}
 	var u usage
-	u.cpu, u.cpuErr = g.cpuTime(now)
-	threads, err := uint64(g.threads), g.membersErr
-	if g.pids.found() {
-		threads, err = g.sys.readCount(g.pids.dir + "/pids.current")
+	u.cpu, u.cpuErr = r.cpuTime(now)
+	threads, err := uint64(r.threads), r.membersErr
+	if r.pids.found() {
+		threads, err = r.sys.readCount(r.pids.dir + "/pids.current")
 	}
 	if u.threadsErr = err; err == nil {
 		u.threads = known(float64(threads))
@@ -134,15 +135,15 @@ func (g *group) usage(now time.Time) usage {
 	return u
 }
 
-func (g *group) cpuTime(now time.Time) (time.Duration, error) {
+func (r *cgroupReader) cpuTime(now time.Time) (time.Duration, error) {
 	switch {
-	case g.family != nil:
-		return g.family.cpuTime(now), nil
-	case g.account.v2:
-		us, err := g.sys.readKeyedCount(g.account.dir+"/cpu.stat", "usage_usec")
+	case r.group != nil:
+		return r.group.cpuTime(now), nil
+	case r.cpuCounter.v2:
+		us, err := r.sys.readKeyedCount(r.cpuCounter.dir+"/cpu.stat", "usage_usec")
 		return time.Duration(us) * time.Microsecond, err
 	default:
-		ns, err := g.sys.readCount(g.account.dir + "/cpuacct.usage")
+		ns, err := r.sys.readCount(r.cpuCounter.dir + "/cpuacct.usage")
 		return time.Duration(ns), err
 	}
 }
@@ -153,9 +154,9 @@ const maxCgroups = 64
 var errTooManyCgroups = fmt.Errorf("more than %d cgroups to list", maxCgroups)
 
 // members returns the ids in one file of n and of every cgroup beneath it.
-func (s *system) members(n node, v1, v2 string) ([]int, error) {
+func (s *system) members(n cgroupDir, v1, v2 string) ([]int, error) {
 	var ids []int
-	for queue, i := []node{n}, 0; i < len(queue); i++ {
+	for queue, i := []cgroupDir{n}, 0; i < len(queue); i++ {
 		at := queue[i]
 		text, err := s.read(at.file(v1, v2))
 		if err != nil && i == 0 {
@@ -165,7 +166,7 @@ func (s *system) members(n node, v1, v2 string) ([]int, error) {
 		entries, _ := os.ReadDir(s.root + at.dir) // a descendant may be removed at any time
 		for _, entry := range entries {
 			if entry.IsDir() {
-				queue = append(queue, node{dir: at.dir + "/" + entry.Name(), v2: n.v2})
+				queue = append(queue, cgroupDir{dir: at.dir + "/" + entry.Name(), v2: n.v2})
 			}
 		}
 		if len(queue) > maxCgroups {
@@ -175,11 +176,11 @@ func (s *system) members(n node, v1, v2 string) ([]int, error) {
 	return ids, nil
 }
 
-func (s *system) memberPIDs(n node) ([]int, error) {
+func (s *system) memberPIDs(n cgroupDir) ([]int, error) {
 	return s.members(n, "cgroup.procs", "cgroup.procs")
 }
 
-func (s *system) memberProcesses(n node) ([]processInfo, error) {
+func (s *system) memberProcesses(n cgroupDir) ([]processInfo, error) {
 	pids, err := s.memberPIDs(n)
 	slices.Sort(pids)
 	var members []processInfo

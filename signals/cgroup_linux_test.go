@@ -177,7 +177,7 @@ func TestMemoryIsTheContainersNotTheHosts(t *testing.T) {
 	})
 }
 
-func TestAncestorsLimitsBind(t *testing.T) {
+func TestAncestorsLimitsApply(t *testing.T) {
 	eachView(t, func(t *testing.T, m *machine, tr tree, s Source, setUsed func(time.Duration)) {
 		if tr.name == "v1-container" || tr.name == "v2-container" {
 			t.Skip("no ancestor is visible")
@@ -218,8 +218,8 @@ func TestOtherMemoryLimits(t *testing.T) {
 func TestMemoryAhead(t *testing.T) {
 	// The cgroup uses 3,600 of 4,000 MiB, of which the Go runtime holds 3,000.
 	for name, c := range map[string]struct {
-		goLimit, due uint64
-		want         float64
+		goLimit, atNextGC uint64
+		want              float64
 	}{
 		"the heap will grow":       {math.MaxInt64, 4400 * mib, 1.25},
 		"most of the heap is free": {math.MaxInt64, 1400 * mib, 0.5},
@@ -227,7 +227,7 @@ func TestMemoryAhead(t *testing.T) {
 		"GOMEMLIMIT is too high":   {3800 * mib, 3800 * mib, 1.1},
 	} {
 		m := newMachine(t, "v2")
-		m.runtime.limit, m.runtime.held, m.runtime.needed, m.runtime.due = c.goLimit, 3000*mib, 1000*mib, c.due
+		m.runtime.limit, m.runtime.held, m.runtime.needed, m.runtime.atNextGC = c.goLimit, 3000*mib, 1000*mib, c.atNextGC
 		r := Self(m.option).Read()
 		wantValue(t, name, r.MemoryAhead, c.want)
 		wantValue(t, name+": memory", r.Memory, 0.9)
@@ -235,7 +235,7 @@ func TestMemoryAhead(t *testing.T) {
 	}
 }
 
-func TestCPUSetsBind(t *testing.T) {
+func TestCPUSetsApply(t *testing.T) {
 	m := newMachine(t, "v2")
 	m.write(v2App+"/cpu.max", "max 100000")
 	m.write(cgroupFS+"/pod/cpuset.cpus.effective", "0-3,6")
@@ -415,7 +415,7 @@ func TestSurroundingsSharedWithASibling(t *testing.T) {
 	wantValue(t, "memory, which the watcher's own limit does not bound", r.Memory, 0.0625)
 }
 
-func TestBadAllowance(t *testing.T) {
+func TestBadCPULimit(t *testing.T) {
 	m := newMachine(t, "v2")
 	m.writeProcess(processInfo{pid: 200})
 	for _, cores := range []float64{-1, math.NaN(), math.Inf(1), math.SmallestNonzeroFloat64} {

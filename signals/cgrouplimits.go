@@ -5,43 +5,43 @@ import (
 	"slices"
 )
 
-// confinement is every limit on a process or a cgroup.
-type confinement struct {
-	quota     quota
+// cgroupLimits is every limit on a process or a cgroup.
+type cgroupLimits struct {
+	cpuQuota  cpuQuota
 	cpus      cpuSet
 	cpuErr    error
 	memory    []memoryLimit
 	memoryErr error
 }
 
-func (s *system) confineCgroup(p placement) confinement {
-	c := confinement{cpus: s.cgroupCPUSet(p.cpuset)}
-	c.quota, c.cpuErr = s.tightestQuota(p.cpu)
+func (s *system) limitsOfCgroup(p cgroupDirs) cgroupLimits {
+	c := cgroupLimits{cpus: s.cgroupCPUSet(p.cpuset)}
+	c.cpuQuota, c.cpuErr = s.tightestQuota(p.cpu)
 	c.memory, c.memoryErr = s.findMemoryLimits(p.memory)
 	return c
 }
 
-func (s *system) confineProcess(pid int) confinement {
-	p, err := s.placeProcess(pid)
+func (s *system) limitsOfProcess(pid int) cgroupLimits {
+	p, err := s.cgroupOfProcess(pid)
 	if err != nil {
-		return confinement{cpuErr: err, memoryErr: err}
+		return cgroupLimits{cpuErr: err, memoryErr: err}
 	}
-	c := s.confineCgroup(p)
+	c := s.limitsOfCgroup(p)
 	if affinity := s.affinity(pid); affinity.size() > 0 {
 		c.cpus = affinity
 	}
 	return c
 }
 
-// limits gives what the holders of one or more confinements may use together:
-// distinct quotas add up, and a shared one counts once.
-func (s *system) limits(all ...confinement) (allowance, memoryLimits) {
-	cpu, memory := s.hostAllowance(), memoryLimits{}
+// limits returns what the processes under one or more cgroupLimits may use together:
+// distinct CPU quotas add up, and a shared one counts once.
+func (s *system) limits(all ...cgroupLimits) (cpuLimit, memoryLimits) {
+	cpu, memory := s.hostCPULimit(), memoryLimits{}
 	cpus, quotas := all[0].cpus, map[string]float64{}
 	for _, c := range all {
 		cpu.err, memory.err = cmp.Or(cpu.err, c.cpuErr), cmp.Or(memory.err, c.memoryErr)
 		cpus = cpus.union(c.cpus)
-		quotas[c.quota.holder.path] = cmp.Or(c.quota.cores, cpu.cores)
+		quotas[c.cpuQuota.cgroup.path] = cmp.Or(c.cpuQuota.cores, cpu.cores)
 		for _, limit := range c.memory {
 			if !slices.ContainsFunc(memory.cgroups, limit.same) {
 				memory.cgroups = append(memory.cgroups, limit)

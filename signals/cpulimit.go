@@ -9,14 +9,14 @@ import (
 	"strings"
 )
 
-// allowance is how much CPU a target may use.
-type allowance struct {
+// cpuLimit is how much CPU a target may use.
+type cpuLimit struct {
 	cores  float64
 	origin string
 	err    error
 }
 
-func (a allowance) String() string {
+func (a cpuLimit) String() string {
 	if a.err != nil {
 		return "CPU allowance unknown"
 	}
@@ -28,42 +28,42 @@ func (a allowance) String() string {
 }
 
 // lower applies a further bound. Zero is no bound.
-func (a *allowance) lower(cores float64, origin string) {
+func (a *cpuLimit) lower(cores float64, origin string) {
 	if cores > 0 && cores < a.cores {
 		a.cores, a.origin = cores, origin
 	}
 }
 
-func (s *system) hostAllowance() allowance {
+func (s *system) hostCPULimit() cpuLimit {
 	cores := s.readCPUSet("/sys/devices/system/cpu/online").size()
 	if cores == 0 {
 		cores = float64(runtime.NumCPU())
 	}
-	return allowance{cores: cores, origin: "host figures"}
+	return cpuLimit{cores: cores, origin: "host figures"}
 }
 
-// quota is a cgroup's bound on CPU. The zero quota is none.
-type quota struct {
+// cpuQuota is a bound on CPU, and the cgroup that sets it. The zero value is none.
+type cpuQuota struct {
 	cores  float64
-	holder node
+	cgroup cgroupDir
 }
 
 // tightestQuota looks at n and its ancestors.
-func (s *system) tightestQuota(n node) (quota, error) {
-	var tightest quota
+func (s *system) tightestQuota(n cgroupDir) (cpuQuota, error) {
+	var tightest cpuQuota
 	for at := range n.upward() {
 		cores, err := s.readQuota(at)
 		if err != nil && !absent(err) {
-			return quota{}, err
+			return cpuQuota{}, err
 		}
 		if cores > 0 && (tightest.cores == 0 || cores < tightest.cores) {
-			tightest = quota{cores, at}
+			tightest = cpuQuota{cores, at}
 		}
 	}
 	return tightest, nil
 }
 
-func (s *system) readQuota(n node) (cores float64, err error) {
+func (s *system) readQuota(n cgroupDir) (cores float64, err error) {
 	file := n.file("cpu.cfs_quota_us", "cpu.max")
 	text, err := s.read(file)
 	budget, period, _ := strings.Cut(text, " ")
@@ -131,7 +131,7 @@ func (s *system) readCPUSet(path string) cpuSet {
 }
 
 // cgroupCPUSet is the set in force at n, which in v2 may be an ancestor's.
-func (s *system) cgroupCPUSet(n node) cpuSet {
+func (s *system) cgroupCPUSet(n cgroupDir) cpuSet {
 	for at := range n.upward() {
 		if set := s.readCPUSet(at.file("cpuset.effective_cpus", "cpuset.cpus.effective")); set.size() > 0 {
 			return set

@@ -77,17 +77,17 @@ func everyRead(d time.Duration) Option {
 	}
 }
 
-func eachTable(t *testing.T, test func(*testing.T, Option)) {
+func eachLister(t *testing.T, test func(*testing.T, Option)) {
 	// In a container gopsutil works the boot time out afresh, and start times jitter with it.
 	process.EnableBootTimeCache(true)
 	t.Run("procfs", func(t *testing.T) { test(t, nil) })
-	t.Run("gopsutil", func(t *testing.T) { test(t, func(c *config) { c.sys.procs = portableTable{} }) })
+	t.Run("gopsutil", func(t *testing.T) { test(t, func(c *config) { c.sys.procs = gopsutilProcesses{} }) })
 }
 
 func TestRealProcessAndChildren(t *testing.T) {
-	eachTable(t, func(t *testing.T, table Option) {
+	eachLister(t, func(t *testing.T, procs Option) {
 		sh := startShell(t, "service")
-		s, err := Process(sh.Process.Pid, table, everyRead(time.Second))
+		s, err := Process(sh.Process.Pid, procs, everyRead(time.Second))
 		check(t, err)
 		wantValue(t, "threads", s.Read().Goroutines, 1)
 		sh.startChildren(t, 3)
@@ -117,8 +117,8 @@ func TestRealCPUTimeMatchesTheKernelsAccount(t *testing.T) {
 }
 
 func TestRealNamedRestart(t *testing.T) {
-	eachTable(t, func(t *testing.T, table Option) {
-		s, err := Named(uniqueName(), table, everyRead(time.Second))
+	eachLister(t, func(t *testing.T, procs Option) {
+		s, err := Named(uniqueName(), procs, everyRead(time.Second))
 		check(t, err)
 		for range 2 {
 			wantNotRunning(t, s.Read())
@@ -166,8 +166,8 @@ func TestTheHeapIsDueToDouble(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(100))
 	live := make([]byte, 64*mib)
 	runtime.GC()
-	if due := newGoStatsReader()().due / mib; due < 128 || due > 192 {
-		t.Errorf("%d MiB are due with 64 live, want a little over 128", due)
+	if atNextGC := newGoStatsReader()().atNextGC / mib; atNextGC < 128 || atNextGC > 192 {
+		t.Errorf("%d MiB are due with 64 live, want a little over 128", atNextGC)
 	}
 	runtime.KeepAlive(live)
 }
@@ -194,7 +194,7 @@ func TestInsideASynctestBubble(t *testing.T) {
 }
 
 // BenchmarkRead reads the real machine as a busy caller and an idle one would.
-// The cost of surveys is part of the mean.
+// The cost of discovery is part of the mean.
 func BenchmarkRead(b *testing.B) {
 	run := func(name string, open func(Option) (Source, error)) {
 		for _, perSecond := range []time.Duration{50, 10, 1} {

@@ -13,11 +13,11 @@ import (
 // memoryLimit is a limit, and the cgroup whose use counts against it.
 type memoryLimit struct {
 	bytes  uint64
-	holder node
+	cgroup cgroupDir
 }
 
 func (l memoryLimit) same(other memoryLimit) bool {
-	return l.bytes == other.bytes && l.holder.path == other.holder.path
+	return l.bytes == other.bytes && l.cgroup.path == other.cgroup.path
 }
 
 // memoryLimits is every limit that can end in a kill or in endless collection.
@@ -55,7 +55,7 @@ func (m memoryLimits) fractions(sys *system, own uint64, heap goStats) (now, ahe
 		return Value{}, Value{}, m.err
 	}
 	count := func(used, usedAhead, limit uint64) {
-		share := func(used uint64) float64 { return float64(less(used, own)) / float64(max(limit, 1)) }
+		share := func(used uint64) float64 { return float64(saturatingSub(used, own)) / float64(max(limit, 1)) }
 		now = known(max(now.Value, share(used)))
 		if heap.held > 0 {
 			ahead = known(max(ahead.Value, share(usedAhead)))
@@ -71,7 +71,7 @@ func (m memoryLimits) fractions(sys *system, own uint64, heap goStats) (now, ahe
 		count(used, heap.ahead(used, total), total)
 	}
 	for _, limit := range m.cgroups {
-		used, err := sys.workingSet(limit.holder)
+		used, err := sys.workingSet(limit.cgroup)
 		if err != nil {
 			return Value{}, Value{}, err
 		}
@@ -80,8 +80,8 @@ func (m memoryLimits) fractions(sys *system, own uint64, heap goStats) (now, ahe
 	return now, ahead, nil
 }
 
-// less is a-b, or zero: figures read a moment apart need not agree.
-func less(a, b uint64) uint64 { return a - min(a, b) }
+// saturatingSub is a-b, or zero: figures read a moment apart need not agree.
+func saturatingSub(a, b uint64) uint64 { return a - min(a, b) }
 
 func (s *system) hostMemory() (used, total uint64, err error) {
 	host, err := mem.VirtualMemoryWithContext(s.gopsutil)
@@ -91,11 +91,11 @@ func (s *system) hostMemory() (used, total uint64, err error) {
 	if host.Total == 0 { // how gopsutil reports a file that it could not read
 		return 0, 0, errors.New("the host's memory size cannot be read")
 	}
-	return less(host.Total, host.Available), host.Total, nil
+	return saturatingSub(host.Total, host.Available), host.Total, nil
 }
 
-// binds reports whether a limit can be reached before the host's memory runs out.
-func (s *system) binds(limit uint64) bool {
+// isReachable reports whether a limit can be reached before the host's memory runs out.
+func (s *system) isReachable(limit uint64) bool {
 	if limit >= noLimit {
 		return false
 	}
@@ -108,23 +108,23 @@ const noLimit = 1 << 62
 
 // findMemoryLimits lists the limits on n and its ancestors, innermost first. A
 // larger one further up still counts, because siblings may have filled it.
-func (s *system) findMemoryLimits(n node) ([]memoryLimit, error) {
+func (s *system) findMemoryLimits(n cgroupDir) ([]memoryLimit, error) {
 	var limits []memoryLimit
-	var top node
+	var top cgroupDir
 	smallest := uint64(noLimit)
 	for top = range n.upward() {
 		bytes, err := s.readMemoryLimit(top)
 		if err != nil {
 			return nil, err
 		}
-		if s.binds(bytes) {
+		if s.isReachable(bytes) {
 			limits, smallest = append(limits, memoryLimit{bytes, top}), min(smallest, bytes)
 		}
 	}
 	if top.found() && !top.v2 && !s.isRoot(top) {
 		// v1 tells of a limit above the mount point, though not of the use there.
 		hidden, err := s.readKeyedCount(top.dir+"/memory.stat", "hierarchical_memory_limit")
-		if err == nil && hidden < smallest && s.binds(hidden) {
+		if err == nil && hidden < smallest && s.isReachable(hidden) {
 			limits = append(limits, memoryLimit{hidden, top})
 		}
 	}
@@ -133,14 +133,14 @@ func (s *system) findMemoryLimits(n node) ([]memoryLimit, error) {
 
 // isRoot reports whether n is the host's root cgroup, and not a container's that
 // is mounted in its place.
-func (s *system) isRoot(n node) bool {
+func (s *system) isRoot(n cgroupDir) bool {
 	if n.v2 {
 		return !s.exists(n.dir + "/cgroup.type")
 	}
 	return s.exists(n.dir + "/release_agent")
 }
 
-func (s *system) readMemoryLimit(n node) (uint64, error) {
+func (s *system) readMemoryLimit(n cgroupDir) (uint64, error) {
 	files := []string{"memory.limit_in_bytes"}
 	if n.v2 {
 		files = []string{"memory.max", "memory.high"} // past high, the kernel stalls the cgroup
@@ -156,7 +156,7 @@ func (s *system) readMemoryLimit(n node) (uint64, error) {
 		}
 		bytes, err := strconv.ParseUint(text, 10, 64)
 		if err != nil {
-			return 0, about(n.dir+"/"+file, err)
+			return 0, wrap(n.dir+"/"+file, err)
 		}
 		limit = min(limit, bytes)
 	}
@@ -164,7 +164,7 @@ func (s *system) readMemoryLimit(n node) (uint64, error) {
 }
 
 // workingSet is a cgroup's memory less the cache that the kernel drops first.
-func (s *system) workingSet(n node) (uint64, error) {
+func (s *system) workingSet(n cgroupDir) (uint64, error) {
 	used, err := s.readCount(n.file("memory.usage_in_bytes", "memory.current"))
 	if err != nil {
 		return 0, err
@@ -174,5 +174,5 @@ func (s *system) workingSet(n node) (uint64, error) {
 		key = "inactive_file"
 	}
 	cache, err := s.readKeyedCount(n.dir+"/memory.stat", key)
-	return less(used, cache), err
+	return saturatingSub(used, cache), err
 }

@@ -26,11 +26,11 @@ func parseMounts(mountinfo, under string) []mount {
 		if !ok {
 			continue
 		}
-		place, kind := strings.Fields(before), strings.Fields(after)
-		if len(place) < 5 || len(kind) == 0 {
+		fields, kind := strings.Fields(before), strings.Fields(after)
+		if len(fields) < 5 || len(kind) == 0 {
 			continue
 		}
-		m := mount{root: unescape.Replace(place[3]), point: under + unescape.Replace(place[4])}
+		m := mount{root: unescape.Replace(fields[3]), point: under + unescape.Replace(fields[4])}
 		if strings.HasPrefix(after, "2 ") {
 			m.controllers = []string{unified}
 		} else {
@@ -53,18 +53,18 @@ func (s *system) cgroupMounts() ([]mount, error) {
 	return s.mounts, nil
 }
 
-// node is a cgroup's directory in one hierarchy. The zero node is none.
-type node struct {
+// cgroupDir is a cgroup's directory in one hierarchy. The zero value is none.
+type cgroupDir struct {
 	path string // as in /proc/PID/cgroup
 	dir  string
 	top  string // the mount point: ancestors above it cannot be seen
 	v2   bool
 }
 
-func (n node) found() bool { return n.dir != "" }
+func (n cgroupDir) found() bool { return n.dir != "" }
 
 // file returns the path of the file that has one name in v1 and another in v2.
-func (n node) file(v1, v2 string) string {
+func (n cgroupDir) file(v1, v2 string) string {
 	if n.v2 {
 		return n.dir + "/" + v2
 	}
@@ -72,8 +72,8 @@ func (n node) file(v1, v2 string) string {
 }
 
 // upward yields n and then its visible ancestors.
-func (n node) upward() iter.Seq[node] {
-	return func(yield func(node) bool) {
+func (n cgroupDir) upward() iter.Seq[cgroupDir] {
+	return func(yield func(cgroupDir) bool) {
 		for at := n; at.found() && yield(at) && len(at.dir) > len(at.top); {
 			at.dir, at.path = path.Dir(at.dir), path.Dir(at.path)
 		}
@@ -86,19 +86,19 @@ func beneath(dir, p string) (string, bool) {
 	return rest, ok && (rest == "" || rest[0] == '/') && !strings.Contains(rest+"/", "/../")
 }
 
-// placement is where a cgroup is, controller by controller.
-type placement struct {
-	cpu, cpuacct, cpuset, memory, pids, unified node
+// cgroupDirs is a cgroup's directory for each controller.
+type cgroupDirs struct {
+	cpu, cpuacct, cpuset, memory, pids, unified cgroupDir
 }
 
-func (p *placement) nodes() []*node {
-	return []*node{&p.cpu, &p.cpuacct, &p.cpuset, &p.memory, &p.pids, &p.unified}
+func (p *cgroupDirs) all() []*cgroupDir {
+	return []*cgroupDir{&p.cpu, &p.cpuacct, &p.cpuset, &p.memory, &p.pids, &p.unified}
 }
 
-// place finds the directories of the cgroup whose path in each hierarchy is given
+// findCgroup finds the directories of the cgroup whose path in each hierarchy is given
 // by paths. A controller that v1 does not hold is looked for in v2.
-func (s *system) place(mounts []mount, paths map[string]string) placement {
-	find := func(controller string) node {
+func (s *system) findCgroup(mounts []mount, paths map[string]string) cgroupDirs {
+	find := func(controller string) cgroupDir {
 		cgroup, ok := paths[controller]
 		if !ok {
 			controller = unified
@@ -109,25 +109,25 @@ func (s *system) place(mounts []mount, paths map[string]string) placement {
 				continue
 			}
 			if rest, inside := beneath(m.root, cgroup); inside && s.exists(m.point+rest+"/.") {
-				return node{path: cgroup, dir: m.point + rest, top: m.point, v2: controller == unified}
+				return cgroupDir{path: cgroup, dir: m.point + rest, top: m.point, v2: controller == unified}
 			}
 		}
-		return node{}
+		return cgroupDir{}
 	}
-	return placement{
+	return cgroupDirs{
 		cpu: find("cpu"), cpuacct: find("cpuacct"), cpuset: find("cpuset"),
 		memory: find("memory"), pids: find("pids"), unified: find(unified),
 	}
 }
 
-// placeProcess finds a process's cgroup. It finds none on a system without them.
-func (s *system) placeProcess(pid int) (placement, error) {
+// cgroupOfProcess finds a process's cgroup. It finds none on a system without them.
+func (s *system) cgroupOfProcess(pid int) (cgroupDirs, error) {
 	text, err := s.read(s.procFile(pid, "cgroup"))
 	if absent(err) {
-		return placement{}, nil
+		return cgroupDirs{}, nil
 	}
 	if err != nil {
-		return placement{}, err
+		return cgroupDirs{}, err
 	}
 	paths := map[string]string{}
 	for line := range strings.SplitSeq(text, "\n") {
@@ -138,11 +138,11 @@ func (s *system) placeProcess(pid int) (placement, error) {
 		}
 	}
 	mounts, err := s.cgroupMounts()
-	p := s.place(mounts, paths)
+	p := s.findCgroup(mounts, paths)
 	if !p.cpu.found() && !p.memory.found() && pid != s.pid {
 		// A sibling container's cgroup is mounted only in that container.
 		if text, err := s.read(procPath(pid, "mountinfo")); err == nil {
-			p = s.place(parseMounts(text, procPath(pid, "root")), paths)
+			p = s.findCgroup(parseMounts(text, procPath(pid, "root")), paths)
 		}
 	}
 	return p, err

@@ -7,4 +7,4 @@ import (
 	"time"
 )
 
-func ownCPUTime() (time.Duration, error) { return portableTable{}.cpuTime(os.Getpid()) }
+func ownCPUTime() (time.Duration, error) { return gopsutilProcesses{}.cpuTime(os.Getpid()) }

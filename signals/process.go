@@ -26,7 +26,7 @@ func Process(pid int, opts ...Option) (Source, error) {
 		return nil, fmt.Errorf("process %d: %w; give the pid of a running process that is visible from here", pid, err)
 	}
 	subject := fmt.Sprintf("process %d (%q) and its children", pid, root.name)
-	return newCheckedSampler(c, newProcesses(c.sys, subject, func(*census) []processInfo {
+	return newCheckedSampler(c, newProcesses(c.sys, subject, func(*processCache) []processInfo {
 		return []processInfo{root}
 	}))
 }
@@ -42,8 +42,8 @@ func Named(name string, opts ...Option) (Source, error) {
 		return nil, err
 	}
 	subject := fmt.Sprintf("processes named %q and their children", name)
-	return newSampler(c, newProcesses(c.sys, subject, func(all *census) (named []processInfo) {
-		for pid, e := range all.entries {
+	return newSampler(c, newProcesses(c.sys, subject, func(all *processCache) (named []processInfo) {
+		for pid, e := range all.byPID {
 			if pid != c.sys.pid && c.sys.procs.isNamed(e.processInfo, name) {
 				named = append(named, e.processInfo)
 			}
@@ -56,13 +56,13 @@ func Named(name string, opts ...Option) (Source, error) {
 type processes struct {
 	sys     *system
 	subject string
-	choose  func(*census) []processInfo
+	choose  func(*processCache) []processInfo
 
-	census   census
-	roots    []processInfo
-	family   family
-	confined map[identity]confinement
-	turn     int
+	cache        processCache
+	roots        []processInfo
+	group        processGroup
+	limitsByRoot map[identity]cgroupLimits
+	discoveries  int
 }
 
 type identity struct {
@@ -70,17 +70,17 @@ type identity struct {
 	started int64
 }
 
-func newProcesses(sys *system, subject string, choose func(*census) []processInfo) *processes {
-	return &processes{sys: sys, subject: subject, choose: choose, family: family{table: sys.procs}}
+func newProcesses(sys *system, subject string, choose func(*processCache) []processInfo) *processes {
+	return &processes{sys: sys, subject: subject, choose: choose, group: processGroup{procs: sys.procs}}
 }
 
-func (t *processes) survey(now time.Time) (layout, error) {
-	l := layout{subject: t.subject}
-	if err := t.census.update(t.sys.procs); err != nil {
+func (t *processes) discover(now time.Time) (discovery, error) {
+	l := discovery{subject: t.subject}
+	if err := t.cache.update(t.sys.procs); err != nil {
 		return l, err
 	}
 	t.roots = t.roots[:0]
-	for _, p := range t.choose(&t.census) {
+	for _, p := range t.choose(&t.cache) {
 		if p, ok := stillRunning(t.sys.procs, p); ok {
 			t.roots = append(t.roots, p)
 		}
@@ -90,10 +90,10 @@ func (t *processes) survey(now time.Time) (layout, error) {
 	}
 	slices.SortFunc(t.roots, func(a, b processInfo) int { return cmp.Compare(a.pid, b.pid) })
 
-	members := t.census.withDescendants(t.sys.procs, t.roots, t.sys.pid)
-	t.family.update(now, members)
-	l.cpu, l.memory = t.sys.limits(t.confinements(members)...)
-	if t.family.threads > maxWaitThreads {
+	members := t.cache.withDescendants(t.sys.procs, t.roots, t.sys.pid)
+	t.group.update(now, members)
+	l.cpu, l.memory = t.sys.limits(t.rootLimits(members)...)
+	if t.group.threads > maxWaitThreads {
 		return l, nil
 	}
 	for _, p := range members {
@@ -106,34 +106,34 @@ func (t *processes) survey(now time.Time) (layout, error) {
 	return l, nil
 }
 
-// confinementsPerSurvey is about how many known processes have their limits read
-// again at each survey. More than that take turns.
-const confinementsPerSurvey = 8
+// rootsPerDiscovery is about how many known processes have their limits read
+// again at each discovery. More than that take turns.
+const rootsPerDiscovery = 8
 
-// confinements returns the limits of the roots that descend from no other member.
-func (t *processes) confinements(members []processInfo) []confinement {
+// rootLimits returns the limits of the roots that descend from no other member.
+func (t *processes) rootLimits(members []processInfo) []cgroupLimits {
 	isMember := make(map[int]bool, len(members))
 	for _, p := range members {
 		isMember[p.pid] = true
 	}
-	heads := slices.DeleteFunc(slices.Clone(t.roots), func(p processInfo) bool { return isMember[p.parent] })
-	if len(heads) == 0 { // reused pids can make a ring of parents
-		heads = t.roots
+	topmost := slices.DeleteFunc(slices.Clone(t.roots), func(p processInfo) bool { return isMember[p.parent] })
+	if len(topmost) == 0 { // reused pids can make a ring of parents
+		topmost = t.roots
 	}
 
-	t.turn++
-	turns := (len(heads)-1)/confinementsPerSurvey + 1
-	confined := make(map[identity]confinement, len(heads))
-	all := make([]confinement, len(heads))
-	for i, p := range heads {
+	t.discoveries++
+	period := (len(topmost)-1)/rootsPerDiscovery + 1
+	byRoot := make(map[identity]cgroupLimits, len(topmost))
+	all := make([]cgroupLimits, len(topmost))
+	for i, p := range topmost {
 		id := identity{p.pid, p.started}
-		c, ok := t.confined[id]
-		if !ok || (i+t.turn)%turns == 0 {
-			c = t.sys.confineProcess(p.pid)
+		c, ok := t.limitsByRoot[id]
+		if !ok || (i+t.discoveries)%period == 0 {
+			c = t.sys.limitsOfProcess(p.pid)
 		}
-		confined[id], all[i] = c, c
+		byRoot[id], all[i] = c, c
 	}
-	t.confined = confined
+	t.limitsByRoot = byRoot
 	return all
 }
 
@@ -145,5 +145,5 @@ func (t *processes) usage(now time.Time) usage {
 	if !slices.ContainsFunc(t.roots, running) {
 		return usage{gone: ErrNotRunning}
 	}
-	return usage{cpu: t.family.cpuTime(now), threads: known(float64(t.family.threadCount(now)))}
+	return usage{cpu: t.group.cpuTime(now), threads: known(float64(t.group.threadCount(now)))}
 }

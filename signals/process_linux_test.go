@@ -73,7 +73,7 @@ func TestChildrenThatComeAndGo(t *testing.T) {
 	}
 }
 
-func TestChildReportedASurveyAfterItWentIsNotCountedTwice(t *testing.T) {
+func TestChildReapedLateIsNotCountedTwice(t *testing.T) {
 	m := newMachine(t, "sandbox")
 	m.writeProcess(processInfo{pid: 200})
 	m.writeProcess(processInfo{pid: 201, parent: 200, cpu: time.Hour})

@@ -1,51 +1,51 @@
 package signals
 
-// census knows every process's parent and name without describing all of them
-// each time. New processes are described at once, and old ones in turn, because
+// processCache knows every process's parent and name without describing all of them
+// at each scan. New processes are described at once, and old ones in turn, because
 // an exec changes a name and a pid can be reused.
-type census struct {
-	entries map[int]censusEntry
-	round   int
+type processCache struct {
+	byPID map[int]cachedProcess
+	scan  int
 }
 
-type censusEntry struct {
+type cachedProcess struct {
 	processInfo
-	firstRound, lastRound int
+	firstScan, lastScan int
 }
 
 const (
-	// youngRounds is how long a new process is described every round: most
+	// youngScans is for how many scans a new process is described each time: most
 	// execs come soon after the fork.
-	youngRounds = 2
-	// oldPerRound is about how many other processes are described each round.
-	oldPerRound = 64
+	youngScans = 2
+	// oldPerScan is about how many other processes are described at each scan.
+	oldPerScan = 64
 )
 
-func (c *census) update(table processTable) error {
-	pids, err := table.pids()
+func (c *processCache) update(procs processLister) error {
+	pids, err := procs.pids()
 	if err != nil {
 		return err
 	}
-	if c.entries == nil {
-		c.entries = make(map[int]censusEntry, len(pids))
+	if c.byPID == nil {
+		c.byPID = make(map[int]cachedProcess, len(pids))
 	}
-	c.round++
-	turns := len(pids)/oldPerRound + 1
+	c.scan++
+	period := len(pids)/oldPerScan + 1
 	for _, pid := range pids {
-		e, seen := c.entries[pid]
+		e, seen := c.byPID[pid]
 		if !seen {
-			e.firstRound = c.round
+			e.firstScan = c.scan
 		}
-		if c.round-e.firstRound <= youngRounds || (pid+c.round)%turns == 0 {
+		if c.scan-e.firstScan <= youngScans || (pid+c.scan)%period == 0 {
 			// One that cannot be described stays in, blank, to wait for its turn.
-			e.processInfo, _ = table.describe(pid)
+			e.processInfo, _ = procs.describe(pid)
 		}
-		e.lastRound = c.round
-		c.entries[pid] = e
+		e.lastScan = c.scan
+		c.byPID[pid] = e
 	}
-	for pid, e := range c.entries {
-		if e.lastRound != c.round {
-			delete(c.entries, pid)
+	for pid, e := range c.byPID {
+		if e.lastScan != c.scan {
+			delete(c.byPID, pid)
 		}
 	}
 	return nil
@@ -53,9 +53,9 @@ func (c *census) update(table processTable) error {
 
 // withDescendants returns the roots and all beneath them, freshly described and
 // each once, but for the branch that starts at the pid skip.
-func (c *census) withDescendants(table processTable, roots []processInfo, skip int) []processInfo {
+func (c *processCache) withDescendants(procs processLister, roots []processInfo, skip int) []processInfo {
 	children := map[int][]int{}
-	for pid, e := range c.entries {
+	for pid, e := range c.byPID {
 		children[e.parent] = append(children[e.parent], pid)
 	}
 	taken := map[int]bool{skip: true}
@@ -70,7 +70,7 @@ func (c *census) withDescendants(table processTable, roots []processInfo, skip i
 				continue
 			}
 			// Windows keeps the pid of a dead parent, which a later process may have.
-			if p, err := table.describe(pid); err == nil && p.parent == parent.pid && p.started >= parent.started {
+			if p, err := procs.describe(pid); err == nil && p.parent == parent.pid && p.started >= parent.started {
 				all, taken[pid] = append(all, p), true
 			}
 		}

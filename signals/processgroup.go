@@ -6,23 +6,24 @@ import (
 	"time"
 )
 
-// family keeps one CPU counter for a changing set of processes.
+// processGroup keeps one CPU counter for a changing set of processes. It has
+// nothing to do with the process groups of job control.
 //
-// The time of known members is counted as it is spent. Other time comes to light
-// only at a survey: what a child used before it was found, and all of a child that
-// came and went unseen. Adding that at once would be a spike, so it is paid out
-// afterwards, and only to lift the rate to the true mean of the last survey period.
-type family struct {
-	table   processTable
+// The time of known members is counted as it is spent. Other time shows only when
+// the members are updated: what a child used before it was found, and all of a child
+// that came and went unseen. Adding that at once would be a spike, so it waits in a
+// backlog, which is added only as fast as lifts the rate to the last period's mean.
+type processGroup struct {
+	procs   processLister
 	members map[int]*member
 
-	total   time.Duration // the counter
-	totalAt time.Time
-	fresh   time.Duration // members' time that is not yet in total
+	total      time.Duration // the counter
+	totalAt    time.Time
+	unreported time.Duration // members' time that is not yet in total
 
-	surveyed time.Time
-	inPeriod time.Duration // members' time since the survey
-	late     time.Duration // still to be paid out
+	updated  time.Time
+	inPeriod time.Duration // members' time since the last update
+	backlog  time.Duration // time found late, and not yet in total
 	mean     float64       // cores used in the last period
 	departed time.Duration // counted time of ex-members that no parent has reported yet
 
@@ -37,97 +38,97 @@ type member struct {
 }
 
 // update makes these processes the members.
-func (f *family) update(now time.Time, current []processInfo) {
-	f.count()
+func (g *processGroup) update(now time.Time, current []processInfo) {
+	g.readMembers()
 	// Parents go first, to be known when their children come up.
 	current = slices.SortedFunc(slices.Values(current), func(a, b processInfo) int {
 		return cmp.Or(cmp.Compare(a.started, b.started), cmp.Compare(a.pid, b.pid))
 	})
 	members := make(map[int]*member, len(current))
-	ours := make(map[int]bool, len(current)) // all that these spent lately, they spent as members
-	var reaped, newborn time.Duration
-	f.threads, f.threadsAt = 0, now
+	inGroup := make(map[int]bool, len(current)) // members, and their new descendants
+	var reaped, beforeDiscovery time.Duration
+	g.threads, g.threadsAt = 0, now
 	for _, p := range current {
-		m := f.members[p.pid]
+		m := g.members[p.pid]
 		if m != nil && m.started == p.started {
-			delete(f.members, p.pid)
+			delete(g.members, p.pid)
 			reaped += max(0, p.reaped-m.reaped)
-			ours[p.pid] = true
+			inGroup[p.pid] = true
 		} else {
-			cpu, err := f.table.cpuTime(p.pid)
+			cpu, err := g.procs.cpuTime(p.pid)
 			if err != nil {
 				continue
 			}
 			m = &member{counted: cpu}
-			if ours[p.parent] {
-				newborn += cpu + p.reaped
-				ours[p.pid] = true
+			if inGroup[p.parent] {
+				beforeDiscovery += cpu + p.reaped
+				inGroup[p.pid] = true
 			}
 		}
 		m.processInfo, m.gone = p, false
 		members[p.pid] = m
-		f.threads += p.threads
+		g.threads += p.threads
 	}
 
 	// A parent reports a dead child's whole life, most of which is counted already.
-	// The report may come a survey after the child went, or never, for an orphan.
+	// The report may come one update after the child went, or never, for an orphan.
 	var departed time.Duration
-	for _, m := range f.members {
+	for _, m := range g.members {
 		departed += m.counted + m.reaped
 	}
-	reaped = max(0, reaped-f.departed)
-	f.departed = max(0, departed-reaped)
-	found := newborn + max(0, reaped-departed)
-	spent := f.inPeriod + found
-	f.late, f.mean = found+min(f.late, spent), 0 // what is unpaid lapses once the work stops
-	if period := now.Sub(f.surveyed); period > 0 {
-		f.mean = spent.Seconds() / period.Seconds()
+	reaped = max(0, reaped-g.departed)
+	g.departed = max(0, departed-reaped)
+	found := beforeDiscovery + max(0, reaped-departed)
+	spent := g.inPeriod + found
+	g.backlog, g.mean = found+min(g.backlog, spent), 0 // the old backlog is dropped once the work stops
+	if period := now.Sub(g.updated); period > 0 {
+		g.mean = spent.Seconds() / period.Seconds()
 	}
-	f.members, f.surveyed, f.inPeriod = members, now, 0
+	g.members, g.updated, g.inPeriod = members, now, 0
 }
 
-// count takes in what the members have spent since the last look.
-func (f *family) count() {
-	for pid, m := range f.members {
+// readMembers adds up what the members have spent since the last look.
+func (g *processGroup) readMembers() {
+	for pid, m := range g.members {
 		if m.gone {
 			continue
 		}
-		cpu, err := f.table.cpuTime(pid)
+		cpu, err := g.procs.cpuTime(pid)
 		if m.gone = err != nil || cpu < m.counted; m.gone {
 			continue
 		}
-		f.fresh += cpu - m.counted
-		f.inPeriod += cpu - m.counted
+		g.unreported += cpu - m.counted
+		g.inPeriod += cpu - m.counted
 		m.counted = cpu
 	}
 }
 
 // cpuTime returns the counter, which never goes down.
-func (f *family) cpuTime(now time.Time) time.Duration {
-	f.count()
-	shortfall := seconds(f.mean*now.Sub(f.totalAt).Seconds()) - f.fresh
-	paid := max(0, min(shortfall, f.late))
-	f.total += f.fresh + paid
-	f.late -= paid
-	f.fresh, f.totalAt = 0, now
-	return f.total
+func (g *processGroup) cpuTime(now time.Time) time.Duration {
+	g.readMembers()
+	shortfall := seconds(g.mean*now.Sub(g.totalAt).Seconds()) - g.unreported
+	released := max(0, min(shortfall, g.backlog))
+	g.total += g.unreported + released
+	g.backlog -= released
+	g.unreported, g.totalAt = 0, now
+	return g.total
 }
 
-func (f *family) threadCount(now time.Time) int {
-	if within(f.threadsAt, now, max(minInterval, restAfter(len(f.members)))) {
-		return f.threads
+func (g *processGroup) threadCount(now time.Time) int {
+	if within(g.threadsAt, now, max(minInterval, rereadInterval(len(g.members)))) {
+		return g.threads
 	}
-	f.threads, f.threadsAt = 0, now
-	for _, m := range f.members {
-		if p, ok := stillRunning(f.table, m.processInfo); ok {
-			f.threads += p.threads
+	g.threads, g.threadsAt = 0, now
+	for _, m := range g.members {
+		if p, ok := stillRunning(g.procs, m.processInfo); ok {
+			g.threads += p.threads
 		}
 	}
-	return f.threads
+	return g.threads
 }
 
 // stillRunning describes p afresh, if it is the same process and has not exited.
-func stillRunning(table processTable, p processInfo) (processInfo, bool) {
-	current, err := table.describe(p.pid)
+func stillRunning(procs processLister, p processInfo) (processInfo, bool) {
+	current, err := procs.describe(p.pid)
 	return current, err == nil && current.started == p.started && current.threads > 0
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/shirou/gopsutil/v3/process"
 )
 
-// processTable is the operating system's list of processes.
-type processTable interface {
+// processLister is the operating system's list of processes.
+type processLister interface {
 	pids() ([]int, error)
 	// describe fails for a process that is gone.
 	describe(pid int) (processInfo, error)
@@ -26,17 +26,17 @@ type processInfo struct {
 	name        string
 	started     int64         // with the pid, tells a process from a later one
 	threads     int           // zero once it has exited and waits to be reaped
-	cpu         time.Duration // in coarse ticks, and only from procfsTable
+	cpu         time.Duration // in coarse ticks, and only from procfs
 	reaped      time.Duration // CPU time of the children that it has waited for
 }
 
-// procfsTable reads Linux's /proc. gopsutil would read a process's stat file once
+// procfs reads Linux's /proc. gopsutil would read a process's stat file once
 // for each field, and leaves out the CPU time of reaped children.
-type procfsTable struct{ sys *system }
+type procfs struct{ sys *system }
 
-func (t procfsTable) pids() ([]int, error) { return t.sys.readIDs("/proc") }
+func (t procfs) pids() ([]int, error) { return t.sys.readIDs("/proc") }
 
-func (t procfsTable) describe(pid int) (processInfo, error) {
+func (t procfs) describe(pid int) (processInfo, error) {
 	file := procPath(pid, "stat")
 	text, err := t.sys.read(file)
 	if err != nil {
@@ -44,7 +44,7 @@ func (t procfsTable) describe(pid int) (processInfo, error) {
 	}
 	p, err := parseStat(text)
 	p.pid = pid
-	return p, about(file, err)
+	return p, wrap(file, err)
 }
 
 func parseStat(text string) (processInfo, error) {
@@ -87,7 +87,7 @@ func parseStat(text string) (processInfo, error) {
 	return p, firstErr
 }
 
-func (t procfsTable) isNamed(p processInfo, name string) bool {
+func (t procfs) isNamed(p processInfo, name string) bool {
 	const kept = 15 // the kernel cuts a name to this many bytes
 	if len(name) <= kept || p.name != name[:kept] {
 		return p.name == name
@@ -99,7 +99,7 @@ func (t procfsTable) isNamed(p processInfo, name string) bool {
 	return path.Base(program) == name || path.Base(script) == name
 }
 
-func (t procfsTable) cpuTime(pid int) (time.Duration, error) {
+func (t procfs) cpuTime(pid int) (time.Duration, error) {
 	if t.sys.root == "" {
 		// Sandboxes may lack the clocks of other processes.
 		if cpu, err := processClock(pid); err == nil {
@@ -110,10 +110,10 @@ func (t procfsTable) cpuTime(pid int) (time.Duration, error) {
 	return p.cpu, err
 }
 
-// portableTable serves the other systems, through gopsutil.
-type portableTable struct{}
+// gopsutilProcesses serves the other systems, through gopsutil.
+type gopsutilProcesses struct{}
 
-func (portableTable) pids() ([]int, error) {
+func (gopsutilProcesses) pids() ([]int, error) {
 	found, err := process.Pids()
 	pids := make([]int, len(found))
 	for i, pid := range found {
@@ -122,7 +122,7 @@ func (portableTable) pids() ([]int, error) {
 	return pids, err
 }
 
-func (portableTable) describe(pid int) (processInfo, error) {
+func (gopsutilProcesses) describe(pid int) (processInfo, error) {
 	p := &process.Process{Pid: int32(pid)}
 	started, err := p.CreateTime()
 	if err != nil {
@@ -135,11 +135,11 @@ func (portableTable) describe(pid int) (processInfo, error) {
 		cmp.Or(parentErr, nameErr, threadsErr)
 }
 
-func (portableTable) isNamed(p processInfo, name string) bool {
+func (gopsutilProcesses) isNamed(p processInfo, name string) bool {
 	return p.name == name || p.name == name+".exe"
 }
 
-func (portableTable) cpuTime(pid int) (time.Duration, error) {
+func (gopsutilProcesses) cpuTime(pid int) (time.Duration, error) {
 	times, err := (&process.Process{Pid: int32(pid)}).Times()
 	if err != nil {
 		return 0, err

@@ -19,22 +19,22 @@ func within(since, now time.Time, d time.Duration) bool {
 	return !since.IsZero() && elapsed >= 0 && elapsed < d
 }
 
-// restAfter is how long to leave a set of files alone after reading them all.
-// It keeps the cost of a large target level however often Read is called.
-func restAfter(files int) time.Duration {
+// rereadInterval is how long to leave a set of files alone after reading them all.
+// It keeps the cost of a large target constant however often Read is called.
+func rereadInterval(files int) time.Duration {
 	const free, each = 8, 4 * time.Millisecond
 	return time.Duration(max(0, files-free)) * each
 }
 
-// cpuMeter turns a CPU time counter into cores in use.
-type cpuMeter struct {
+// cpuRate turns a CPU time counter into cores in use.
+type cpuRate struct {
 	at         time.Time
 	total, own time.Duration
 	cores      Value
 }
 
 // update returns the rate of total less own. A bad sample leaves the last rate.
-func (m *cpuMeter) update(now time.Time, total, own time.Duration) Value {
+func (m *cpuRate) update(now time.Time, total, own time.Duration) Value {
 	if within(m.at, now, minInterval) {
 		return m.cores
 	}
@@ -47,17 +47,17 @@ func (m *cpuMeter) update(now time.Time, total, own time.Duration) Value {
 	return m.cores
 }
 
-// waitMeter measures how many of a set of threads wait for a core, on average.
-type waitMeter struct {
+// runQueueWait measures how many of a set of threads wait for a core, on average.
+type runQueueWait struct {
 	waited map[int]time.Duration // by thread id
 	total  time.Duration
-	meter  cpuMeter
+	rate   cpuRate
 }
 
 // unread marks a thread with no sample yet. What it waited before does not count.
 const unread time.Duration = -1
 
-func (w *waitMeter) watch(tids []int) {
+func (w *runQueueWait) watch(tids []int) {
 	if len(tids) > maxWaitThreads {
 		tids = nil
 	}
@@ -72,9 +72,9 @@ func (w *waitMeter) watch(tids []int) {
 	w.waited = waited
 }
 
-func (w *waitMeter) update(sys *system, now time.Time) Value {
-	if within(w.meter.at, now, max(minInterval, restAfter(len(w.waited)))) {
-		return w.meter.cores
+func (w *runQueueWait) update(sys *system, now time.Time) Value {
+	if within(w.rate.at, now, max(minInterval, rereadInterval(len(w.waited)))) {
+		return w.rate.cores
 	}
 	for tid, last := range w.waited {
 		waited, ok := sys.runQueueTime(tid)
@@ -88,10 +88,10 @@ func (w *waitMeter) update(sys *system, now time.Time) Value {
 		w.waited[tid] = waited
 	}
 	if len(w.waited) == 0 {
-		w.meter = cpuMeter{}
+		w.rate = cpuRate{}
 		return Value{}
 	}
-	return w.meter.update(now, w.total, 0)
+	return w.rate.update(now, w.total, 0)
 }
 
 // runQueueTime is how long a thread has waited for a core in its life.

@@ -6,30 +6,30 @@ import (
 	"time"
 )
 
-// surveyEvery is a little under a second, so that a caller who reads once a
-// second gets a survey every time.
-const surveyEvery = 900 * time.Millisecond
+// discoverEvery is a little under a second, so that a caller who reads once a
+// second gets a discovery every time.
+const discoverEvery = 900 * time.Millisecond
 
 // A target is something whose load can be read.
 type target interface {
-	// survey does the slow work: it finds the target and its limits.
-	// The layout's subject is set even with an error.
-	survey(now time.Time) (layout, error)
-	// usage takes the counters of what the last successful survey found.
+	// discover does the slow work: it finds the target and its limits.
+	// The result's subject is set even with an error.
+	discover(now time.Time) (discovery, error)
+	// usage takes the counters of what the last successful discover found.
 	usage(now time.Time) usage
 }
 
-// layout is the result of a survey.
-type layout struct {
+// discovery is what changes seldom about a target: where its counters are, and its limits.
+type discovery struct {
 	subject string
 	counter string // where CPU time comes from; times from two counters do not compare
-	cpu     allowance
+	cpu     cpuLimit
 	memory  memoryLimits
 	tids    []int // threads whose waiting is measured
 }
 
 type usage struct {
-	gone       error // the target has ended since the survey
+	gone       error // the target has ended since it was discovered
 	cpu        time.Duration
 	ownCPU     time.Duration // the watcher's part of cpu, to be left out
 	cpuErr     error
@@ -44,13 +44,13 @@ type sampler struct {
 	config
 	target target
 
-	surveyed  time.Time
-	surveyErr error
-	layout    layout
-	scope     string
+	discovered  time.Time
+	discoverErr error
+	discovery   discovery
+	scope       string
 
-	cpu  cpuMeter
-	wait waitMeter
+	cpu  cpuRate
+	wait runQueueWait
 }
 
 // newSampler takes the first sample, so that the first Read has an interval.
@@ -66,53 +66,53 @@ func newCheckedSampler(c config, t target) (Source, error) {
 		return nil, err
 	}
 	s := newSampler(c, t)
-	if s.surveyErr != nil {
-		return nil, s.surveyErr
+	if s.discoverErr != nil {
+		return nil, s.discoverErr
 	}
 	return s, nil
 }
 
 func (s *sampler) Read() Reading {
 	now := s.sys.now()
-	if !within(s.surveyed, now, surveyEvery) {
-		s.survey(now)
+	if !within(s.discovered, now, discoverEvery) {
+		s.discover(now)
 	}
-	if s.surveyErr != nil {
-		return s.nothing(s.surveyErr)
+	if s.discoverErr != nil {
+		return s.missing(s.discoverErr)
 	}
 	u := s.target.usage(now)
 	if u.gone != nil {
-		return s.nothing(u.gone)
+		return s.missing(u.gone)
 	}
 
 	r := Reading{Scope: s.scope, Goroutines: u.threads}
 	var cpuErr, memoryErr error
 	r.CPU, r.CPUWait, cpuErr = s.readCPU(now, u)
-	r.Memory, r.MemoryAhead, memoryErr = s.layout.memory.fractions(s.sys, u.ownMemory, u.runtime)
-	r.Err = errors.Join(about("CPU", cpuErr), about("memory", memoryErr), about("threads", u.threadsErr))
+	r.Memory, r.MemoryAhead, memoryErr = s.discovery.memory.fractions(s.sys, u.ownMemory, u.runtime)
+	r.Err = errors.Join(wrap("CPU", cpuErr), wrap("memory", memoryErr), wrap("threads", u.threadsErr))
 	return r
 }
 
-func (s *sampler) survey(now time.Time) {
-	previous := s.layout.counter
-	s.surveyed = now
-	s.layout, s.surveyErr = s.target.survey(now)
-	if s.surveyErr != nil {
+func (s *sampler) discover(now time.Time) {
+	previous := s.discovery.counter
+	s.discovered = now
+	s.discovery, s.discoverErr = s.target.discover(now)
+	if s.discoverErr != nil {
 		return
 	}
 	if s.cores != 0 {
-		s.layout.cpu = allowance{cores: s.cores, origin: "configured", err: s.check()}
+		s.discovery.cpu = cpuLimit{cores: s.cores, origin: "configured", err: s.check()}
 	}
-	if s.layout.counter != previous {
-		s.cpu = cpuMeter{}
+	if s.discovery.counter != previous {
+		s.cpu = cpuRate{}
 	}
-	s.wait.watch(s.layout.tids)
-	s.scope = fmt.Sprintf("%s; %s; %s", s.layout.subject, s.layout.cpu, s.layout.memory)
+	s.wait.watch(s.discovery.tids)
+	s.scope = fmt.Sprintf("%s; %s; %s", s.discovery.subject, s.discovery.cpu, s.discovery.memory)
 }
 
 func (s *sampler) readCPU(now time.Time, u usage) (used, waited Value, err error) {
-	if err := errors.Join(s.layout.cpu.err, u.cpuErr); err != nil {
-		s.cpu = cpuMeter{}
+	if err := errors.Join(s.discovery.cpu.err, u.cpuErr); err != nil {
+		s.cpu = cpuRate{}
 		return Value{}, Value{}, err
 	}
 	used = s.cpu.update(now, u.cpu, u.ownCPU)
@@ -120,19 +120,19 @@ func (s *sampler) readCPU(now time.Time, u usage) (used, waited Value, err error
 	if !used.Known {
 		return Value{}, Value{}, ErrTooSoon
 	}
-	used.Value /= s.layout.cpu.cores
-	waited.Value /= s.layout.cpu.cores
+	used.Value /= s.discovery.cpu.cores
+	waited.Value /= s.discovery.cpu.cores
 	return used, waited, nil
 }
 
-// nothing is the reading of a target that is not there. Old figures must not
-// outlive it, so the meters start again.
-func (s *sampler) nothing(why error) Reading {
-	s.cpu, s.wait = cpuMeter{}, waitMeter{}
-	return Reading{Scope: s.layout.subject, Err: about(s.layout.subject, why)}
+// missing is the reading of a target that is not there. Old figures must not
+// outlive it, so the rates start again.
+func (s *sampler) missing(why error) Reading {
+	s.cpu, s.wait = cpuRate{}, runQueueWait{}
+	return Reading{Scope: s.discovery.subject, Err: wrap(s.discovery.subject, why)}
 }
 
-func about(what string, err error) error {
+func wrap(what string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Self watches this process, without its children. Its CPU allowance is the
+// Self watches this process, without its children. Its CPU limit is the
 // smallest of its cgroup quota, its CPU set and GOMAXPROCS.
 func Self(opts ...Option) Source {
 	c := configure(opts)
@@ -15,14 +15,14 @@ func Self(opts ...Option) Source {
 
 type self struct{ sys *system }
 
-func (t *self) survey(time.Time) (layout, error) {
-	l := layout{subject: "this process"}
-	l.cpu, l.memory = t.sys.limits(t.sys.confineProcess(t.sys.pid))
+func (t *self) discover(time.Time) (discovery, error) {
+	l := discovery{subject: "this process"}
+	l.cpu, l.memory = t.sys.limits(t.sys.limitsOfProcess(t.sys.pid))
 	l.tids = t.sys.threadIDs(t.sys.pid)
 
 	stats := t.sys.goStats()
 	l.cpu.lower(float64(stats.maxProcs), "GOMAXPROCS")
-	if t.sys.binds(stats.limit) {
+	if t.sys.isReachable(stats.limit) {
 		l.memory.goLimit = max(stats.limit, 1)
 	}
 	return l, nil
@@ -41,22 +41,23 @@ func (s *system) threadIDs(pid int) []int {
 	return tids
 }
 
-// goStats is the Go runtime's account of this process.
+// goStats is the Go runtime's view of this process.
 type goStats struct {
 	maxProcs uint64
 	limit    uint64 // GOMEMLIMIT
 	held     uint64 // bytes taken from the system and not given back
 	needed   uint64 // the part of held that a collection cannot free
-	due      uint64 // what it will take to hold the heap at the next collection
+	atNextGC uint64 // what it will take to hold the heap at the next collection
 }
 
-// ahead is what will count against limit at the next collection, of which used does now.
+// ahead predicts the bytes that will count against limit at the next collection,
+// given that used bytes do now.
 func (g goStats) ahead(used, limit uint64) uint64 {
-	if less(used, g.held)+g.limit <= limit {
+	if saturatingSub(used, g.held)+g.limit <= limit {
 		// GOMEMLIMIT has garbage collected before it can reach this limit.
-		return less(used+g.needed, g.held)
+		return saturatingSub(used+g.needed, g.held)
 	}
-	return less(used+g.due, g.held)
+	return saturatingSub(used+g.atNextGC, g.held)
 }
 
 func newGoStatsReader() func() goStats {
@@ -75,18 +76,18 @@ func newGoStatsReader() func() goStats {
 	return func() goStats {
 		metrics.Read(samples)
 		get := func(i int) uint64 { return samples[i].Value.Uint64() }
-		held := less(get(total), get(released))
-		garbage := less(get(objects), get(live))
+		held := saturatingSub(get(total), get(released))
+		garbage := saturatingSub(get(objects), get(live))
 		var growth uint64
 		if get(goal) < noLimit { // with GOGC=off and no GOMEMLIMIT, no collection is due
-			growth = less(get(goal), get(objects))
+			growth = saturatingSub(get(goal), get(objects))
 		}
 		return goStats{
 			maxProcs: get(maxProcs),
 			limit:    get(limit),
 			held:     held,
-			needed:   less(held, get(free)+get(unused)+garbage),
-			due:      less(held, get(free)) + growth,
+			needed:   saturatingSub(held, get(free)+get(unused)+garbage),
+			atNextGC: saturatingSub(held, get(free)) + growth,
 		}
 	}
 }

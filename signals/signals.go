@@ -5,7 +5,7 @@
 // left to the caller. A figure that cannot be read is missing, never a guess.
 //
 // A source works on two time scales. Every Read takes the counters. About once a
-// second a Read also surveys what changes seldom: limits, children and restarts.
+// second a Read also discovers what changes seldom: limits, children and restarts.
 package signals
 
 import (
@@ -54,7 +54,7 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 
 // Reading is the load at one moment. Known values are finite and not negative.
 type Reading struct {
-	// CPU is the fraction of the CPU allowance used since the last Read. It can
+	// CPU is the fraction of the CPU limit used since the last Read. It can
 	// pass 1 over a short interval, because a quota is spent in bursts.
 	CPU Value
 	// CPUWait is the time that the watched threads were runnable but had no core,
@@ -71,7 +71,7 @@ type Reading struct {
 	MemoryAhead Value
 	// Goroutines counts goroutines for Self, and threads for other sources.
 	Goroutines Value
-	// Scope says what is watched and against which allowance.
+	// Scope says what is watched and against which limits.
 	Scope string
 	// Err says why a figure is missing. It is nil for figures that the system
 	// does not offer: CPUWait, MemoryAhead, and a host's threads outside Linux.
@@ -93,7 +93,7 @@ type config struct {
 }
 
 // WithCPUAllowance measures CPU against this many cores instead of the detected
-// allowance, for sandboxes that hide theirs. Zero means detect. A bad number is
+// limit, for sandboxes that hide theirs. Zero means detect. A bad number is
 // the constructor's error or, where it returns none, the Err of every Reading.
 func WithCPUAllowance(cores float64) Option {
 	return func(c *config) { c.cores = cores }

@@ -13,52 +13,53 @@ import (
 
 // Surroundings watches the container of this process if it shares it with another,
 // and otherwise the host. This process's own use is left out. A cgroup with a CPU
-// quota or a memory limit counts as a container. The choice is made again at each
-// survey, so it does not matter which of the two starts first.
+// quota or a memory limit counts as a container. The choice is made again about once
+// a second, so it does not matter which of the two starts first.
 func Surroundings(opts ...Option) Source {
 	c := configure(opts)
-	return newSampler(c, &surroundings{sys: c.sys, container: group{sys: c.sys}})
+	return newSampler(c, &containerOrHost{sys: c.sys, container: cgroupReader{sys: c.sys}})
 }
 
-type surroundings struct {
+// containerOrHost is the target of Surroundings.
+type containerOrHost struct {
 	sys        *system
-	container  group
+	container  cgroupReader
 	shared     bool
 	ownThreads int
 }
 
-func (t *surroundings) survey(now time.Time) (layout, error) {
-	p, err := t.sys.placeProcess(t.sys.pid)
+func (t *containerOrHost) discover(now time.Time) (discovery, error) {
+	p, err := t.sys.cgroupOfProcess(t.sys.pid)
 	if err != nil {
-		return layout{subject: "the surroundings"}, err
+		return discovery{subject: "the surroundings"}, err
 	}
 	own := t.sys.threadIDs(t.sys.pid)
 	t.ownThreads = len(own)
 
-	home := t.sharedContainer(p)
-	if t.shared = home.found(); !t.shared {
-		return layout{subject: "the host, less this process", counter: "host", cpu: t.sys.hostAllowance()}, nil
+	watched := t.sharedContainer(p)
+	if t.shared = watched.found(); !t.shared {
+		return discovery{subject: "the host, less this process", counter: "host", cpu: t.sys.hostCPULimit()}, nil
 	}
-	for _, n := range p.nodes() {
+	for _, n := range p.all() {
 		for ancestor := range n.upward() {
-			if ancestor.path == home.path {
+			if ancestor.path == watched.path {
 				*n = ancestor
 			}
 		}
 	}
-	l := t.container.settle(now, home, p)
-	l.subject = fmt.Sprintf("this container (cgroup %q), less this process", home.path)
+	l := t.container.discoverAt(now, watched, p)
+	l.subject = fmt.Sprintf("this container (cgroup %q), less this process", watched.path)
 	l.tids = slices.DeleteFunc(l.tids, func(tid int) bool { return slices.Contains(own, tid) })
 	return l, nil
 }
 
-// sharedContainer returns the first cgroup with company in it among those that
-// hold this process's quota, hold its memory limit, or are a container's root.
-func (t *surroundings) sharedContainer(p placement) node {
-	c := t.sys.confineCgroup(p)
-	candidates := []node{c.quota.holder}
+// sharedContainer returns the first cgroup with another process in it among those
+// that set this process's CPU quota, set its memory limit, or are a container's root.
+func (t *containerOrHost) sharedContainer(p cgroupDirs) cgroupDir {
+	c := t.sys.limitsOfCgroup(p)
+	candidates := []cgroupDir{c.cpuQuota.cgroup}
 	if len(c.memory) > 0 {
-		candidates = append(candidates, c.memory[0].holder)
+		candidates = append(candidates, c.memory[0].cgroup)
 	}
 	for n := range cmp.Or(p.cpu, p.memory).upward() {
 		if n.dir == n.top && !t.sys.isRoot(n) {
@@ -66,16 +67,16 @@ func (t *surroundings) sharedContainer(p placement) node {
 		}
 	}
 	for _, n := range slices.Compact(candidates) {
-		if n.found() && t.hasCompany(n) {
+		if n.found() && t.hasOtherProcess(n) {
 			return n
 		}
 	}
-	return node{}
+	return cgroupDir{}
 }
 
-// hasCompany reports whether a cgroup holds a process besides this one and the
+// hasOtherProcess reports whether a cgroup holds a process besides this one and the
 // init or shell that may have started it.
-func (t *surroundings) hasCompany(n node) bool {
+func (t *containerOrHost) hasOtherProcess(n cgroupDir) bool {
 	pids, err := t.sys.memberPIDs(n)
 	return errors.Is(err, errTooManyCgroups) || slices.ContainsFunc(pids, func(pid int) bool {
 		if pid == t.sys.pid {
@@ -94,7 +95,7 @@ func isLauncher(name string) bool {
 	return false
 }
 
-func (t *surroundings) usage(now time.Time) usage {
+func (t *containerOrHost) usage(now time.Time) usage {
 	var u usage
 	if t.shared {
 		u = t.container.usage(now)
@@ -135,7 +136,7 @@ func (s *system) hostThreads() (Value, error) {
 	all, _, _ := strings.Cut(rest, " ")
 	threads, err := parseCount(all)
 	if err != nil {
-		return Value{}, about("/proc/loadavg", err)
+		return Value{}, wrap("/proc/loadavg", err)
 	}
 	return known(float64(threads)), nil
 }

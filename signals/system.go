@@ -24,7 +24,7 @@ type system struct {
 	now      func() time.Time
 	ownCPU   func() (time.Duration, error)
 	goStats  func() goStats
-	procs    processTable
+	procs    processLister
 
 	buffer     []byte
 	mounts     []mount
@@ -39,10 +39,10 @@ func newSystem(root string) *system {
 		now:      time.Now,
 		ownCPU:   ownCPUTime,
 		goStats:  newGoStatsReader(),
-		procs:    portableTable{},
+		procs:    gopsutilProcesses{},
 	}
 	if runtime.GOOS == "linux" {
-		s.procs = procfsTable{s}
+		s.procs = procfs{s}
 	}
 	return s
 }
@@ -70,7 +70,7 @@ func (s *system) readCount(path string) (uint64, error) {
 		return 0, err
 	}
 	n, err := parseCount(text)
-	return n, about(path, err)
+	return n, wrap(path, err)
 }
 
 // readKeyedCount reads one number from a file of "key number" lines.
@@ -84,7 +84,7 @@ func (s *system) readKeyedCount(path, key string) (uint64, error) {
 		return 0, fmt.Errorf("%s: no %s", path, key)
 	}
 	n, err := parseCount(value)
-	return n, about(path, err)
+	return n, wrap(path, err)
 }
 
 // readIDs lists the entries of a directory whose names are numbers.

@@ -8,19 +8,19 @@ import (
 	"strings"
 )
 
-// Past the last three bounds, selectors are filed more coarsely or checked one by one.
+// Past the last three bounds, selectors are indexed more coarsely or checked one by one.
 const (
-	few       = 4  // entries, patterns or tables that are quicker to try in turn than to look up
-	maxDepth  = 8  // conditions that one selector is filed under
-	maxCopies = 32 // patterns of one selector that are filed again for each item of a list
-	maxSpread = 64 // ways to reach an entry that is filed further
+	few       = 4  // entries, patterns or tries that are quicker to try in turn than to look up
+	maxDepth  = 8  // conditions that one selector is indexed under
+	maxCopies = 32 // patterns of one selector that are indexed again for each item of a list
+	maxPaths  = 64 // ways to reach an entry that is indexed further
 )
 
 // NewIndex indexes selectors by their position. It keeps none of their slices or maps.
 func NewIndex(selectors []Selector) *Index {
 	entries := make([]entry, len(selectors))
 	for i, s := range selectors {
-		e := entry{position: int32(i), priorities: s.Priorities, spread: 1}
+		e := entry{position: int32(i), priorities: s.Priorities, paths: 1}
 		e.require(field{source: fromResource}, s.Resource)
 		e.require(field{source: fromKey}, s.Key)
 		for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
@@ -50,7 +50,7 @@ func (e *entry) require(f field, given []string) {
 	e.conditions = append(e.conditions, cond)
 }
 
-// A group is the entries that are filed under the same patterns of one field.
+// A group is the entries that are indexed under the same patterns of one field.
 type group struct {
 	patterns []string
 	entries  []entry
@@ -60,9 +60,9 @@ func (ix *Index) build(entries []entry, depth int) node {
 	if len(entries) <= few || depth == maxDepth {
 		return leaf(entries)
 	}
-	var unfiled []entry
+	var unindexed []entry
 	groups := map[field]map[string]*group{}
-	file := func(f field, patterns []string, e entry) {
+	addToGroup := func(f field, patterns []string, e entry) {
 		if groups[f] == nil {
 			groups[f] = map[string]*group{}
 		}
@@ -75,8 +75,8 @@ func (ix *Index) build(entries []entry, depth int) node {
 	}
 	uses := countUses(entries)
 	for _, e := range entries {
-		if len(e.conditions) == 0 || e.spread > maxSpread {
-			unfiled = append(unfiled, e)
+		if len(e.conditions) == 0 || e.paths > maxPaths {
+			unindexed = append(unindexed, e)
 			continue
 		}
 		i, sharers := uses.rarest(e.conditions)
@@ -84,19 +84,19 @@ func (ix *Index) build(entries []entry, depth int) node {
 		e.conditions = slices.Concat(e.conditions[:i], e.conditions[i+1:])
 		// Lists that overlap are only told apart further if each pattern has its own group.
 		// That copies the entry, so long lists stay whole.
-		copies := int(e.spread) * len(cond.patterns)
+		copies := int(e.paths) * len(cond.patterns)
 		if rest := e.size(); sharers > few && rest > 0 && rest <= maxCopies/copies {
-			e.spread = uint8(copies)
+			e.paths = uint8(copies)
 			for p := range cond.patterns {
-				file(cond.field, cond.patterns[p:p+1], e)
+				addToGroup(cond.field, cond.patterns[p:p+1], e)
 			}
 		} else {
-			e.spread = uint8(min(int(e.spread)*cond.mostFitting(), maxSpread+1))
-			file(cond.field, cond.patterns, e)
+			e.paths = uint8(min(int(e.paths)*cond.mostFitting(), maxPaths+1))
+			addToGroup(cond.field, cond.patterns, e)
 		}
 	}
 
-	n := leaf(unfiled)
+	n := leaf(unindexed)
 	if len(groups) > few {
 		n.byLabel = map[string]*trie{}
 	}
@@ -104,7 +104,7 @@ func (ix *Index) build(entries []entry, depth int) node {
 		if t := ix.buildTrie(byPatterns, depth); f.source == fromLabel && n.byLabel != nil {
 			n.byLabel[f.label] = t
 		} else {
-			n.tables = append(n.tables, table{f, t})
+			n.tries = append(n.tries, fieldTrie{f, t})
 		}
 	}
 	return n
@@ -115,7 +115,7 @@ func (ix *Index) buildTrie(groups map[string]*group, depth int) *trie {
 	for _, g := range groups {
 		size += len(g.patterns)
 	}
-	filings := make([]filing, 0, size)
+	insertions := make([]insertion, 0, size)
 	for _, g := range groups {
 		e := g.entries[0]
 		target := e.position
@@ -124,24 +124,24 @@ func (ix *Index) buildTrie(groups map[string]*group, depth int) *trie {
 			target = ^int32(len(ix.nodes))
 			ix.nodes = append(ix.nodes, child)
 		}
-		filings = appendFilings(filings, g.patterns, target)
+		insertions = appendInsertions(insertions, g.patterns, target)
 	}
-	return newTrie(filings)
+	return newTrie(insertions)
 }
 
-func appendFilings(filings []filing, patterns []string, target int32) []filing {
-	filings = slices.Grow(filings, len(patterns))
+func appendInsertions(insertions []insertion, patterns []string, target int32) []insertion {
+	insertions = slices.Grow(insertions, len(patterns))
 	for _, pattern := range patterns {
-		filings = append(filings, filing{pattern, target})
+		insertions = append(insertions, insertion{pattern, target})
 	}
-	return filings
+	return insertions
 }
 
 func leaf(entries []entry) node {
 	for _, e := range entries {
 		for _, cond := range e.conditions {
 			if len(cond.patterns) > few && cond.list == nil {
-				cond.list = newTrie(appendFilings(nil, cond.patterns, 0))
+				cond.list = newTrie(appendInsertions(nil, cond.patterns, 0))
 			}
 		}
 	}
@@ -167,15 +167,15 @@ func (cond *condition) mostFitting() int {
 	return min(starred+1, len(cond.patterns))
 }
 
-// A census counts the uses of each pattern of a field. Its keys are hashes, to
+// A patternCounts counts the uses of each pattern of a field. Its keys are hashes, to
 // save memory: a collision only makes for a poorer choice of condition.
-type census struct {
+type patternCounts struct {
 	seed   maphash.Seed
 	counts map[uint32]int32
 }
 
-func countUses(entries []entry) census {
-	c := census{maphash.MakeSeed(), map[uint32]int32{}}
+func countUses(entries []entry) patternCounts {
+	c := patternCounts{maphash.MakeSeed(), map[uint32]int32{}}
 	if !slices.ContainsFunc(entries, func(e entry) bool { return len(e.conditions) > 1 }) {
 		return c // there is nothing to choose
 	}
@@ -189,13 +189,13 @@ func countUses(entries []entry) census {
 	return c
 }
 
-func (c census) key(f field, pattern string) uint32 {
+func (c patternCounts) key(f field, pattern string) uint32 {
 	return uint32(maphash.String(c.seed, f.label)*3+maphash.String(c.seed, pattern)) + uint32(f.source)
 }
 
 // rarest returns the condition whose most used pattern is used least, and how
 // often that is. Of equals it takes the shortest list, and then the first.
-func (c census) rarest(conditions []*condition) (best int, uses int32) {
+func (c patternCounts) rarest(conditions []*condition) (best int, uses int32) {
 	for i, cond := range conditions {
 		var most int32
 		for _, pattern := range cond.patterns {

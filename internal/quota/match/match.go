@@ -1,6 +1,6 @@
 // Package match finds the selectors that fit a call, without trying each of them.
 //
-// An index is a tree of nodes. A node files each of its selectors under the
+// An index is a tree of nodes. A node indexes each of its selectors under the
 // condition that the fewest others share, in one trie of patterns for each field.
 // A pattern that fits leads to a node that does the same with the remaining
 // conditions, until so few selectors are left that they are checked one by one.
@@ -30,11 +30,11 @@ type Index struct {
 
 type node struct {
 	entries []entry // checked one by one
-	tables  []table
-	byLabel map[string]*trie // takes the labels' tables when there are many
+	tries   []fieldTrie
+	byLabel map[string]*trie // takes the labels' tries when there are many
 }
 
-type table struct {
+type fieldTrie struct {
 	field
 	trie *trie
 }
@@ -44,7 +44,7 @@ type entry struct {
 	conditions []*condition
 	position   int32
 	priorities uint8
-	spread     uint8 // in how many ways one call might reach the entry
+	paths      uint8 // in how many ways one call might reach the entry
 }
 
 type source uint8
@@ -120,9 +120,9 @@ entries:
 		}
 		r.add(e.position)
 	}
-	for i := range n.tables {
-		if text, ok := c.text(&n.tables[i].field); ok {
-			c.walk(r, n.tables[i].trie, 0, text, 0)
+	for i := range n.tries {
+		if text, ok := c.text(&n.tries[i].field); ok {
+			c.walk(r, n.tries[i].trie, 0, text, 0)
 		}
 	}
 	if n.byLabel != nil {

@@ -85,7 +85,7 @@ func TestFitsAgreesWithTheReference(t *testing.T) {
 
 func TestAllAgreesWithTheReference(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		// A small pool makes selectors share patterns, and so the index deep.
+		// A small set of patterns makes selectors share patterns, and so the index deep.
 		poolSize := rapid.SampledFrom([]int{2, 8, 60}).Draw(t, "pool size")
 		pool := rapid.SampledFrom(rapid.SliceOfN(patterns(), poolSize, poolSize).Draw(t, "pool"))
 		list := rapid.SliceOfN(pool, 0, rapid.SampledFrom([]int{1, 3, 20}).Draw(t, "longest list"))

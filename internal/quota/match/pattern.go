@@ -20,7 +20,7 @@ func Fits(pattern, text string) bool {
 }
 
 // skip returns the text after parts, each of which ends in a star. Taking the
-// first place where a part occurs leaves the most for the next, so it never has to go back.
+// first occurrence of a part leaves the most for the next, so it never has to go back.
 func skip(parts, text string) (string, bool) {
 	ok := true
 	for ok && parts != "" {
