@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/support/lease"
 )
 
 // The bounds on leases.
@@ -50,8 +51,7 @@ type slot struct {
 	id       leaseID
 	held     bool
 	decision adaptive.Decision
-	expires  time.Time
-	timer    *time.Timer
+	timer    lease.Timer
 }
 
 // leases holds the decisions of the calls that have yet to report back.
@@ -96,25 +96,24 @@ func (t *leases) unreserve() { t.reserved.Add(-1) }
 
 // grant keeps d until end is called with the id, or until ttl has passed.
 func (t *leases) grant(d adaptive.Decision, ttl time.Duration) leaseID {
-	expires := time.Now().Add(ttl)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var s *slot
 	if last := len(t.free) - 1; last >= 0 {
 		s, t.free = t.free[last], t.free[:last]
-		s.timer.Reset(ttl)
 	} else {
-		s = t.addSlotLocked(ttl)
+		s = t.addSlotLocked()
 	}
-	s.held, s.decision, s.expires = true, d, expires
+	s.held, s.decision = true, d
+	s.timer.Start(ttl)
 	_, _ = t.random.Read(s.id[indexBytes:]) // never fails
 	return s.id
 }
 
-func (t *leases) addSlotLocked(ttl time.Duration) *slot {
+func (t *leases) addSlotLocked() *slot {
 	s := new(slot)
 	binary.BigEndian.PutUint32(s.id[:], uint32(len(t.slots)))
-	s.timer = time.AfterFunc(ttl, func() { t.expire(s) })
+	s.timer = lease.NewTimer(func() { t.expire(s) })
 	t.slots = append(t.slots, s)
 	return s
 }
@@ -139,8 +138,7 @@ func (s *slot) holds(id leaseID) bool {
 
 func (t *leases) expire(s *slot) {
 	t.mu.Lock()
-	// The timer may have fired for the slot's previous lease.
-	if !s.held || time.Now().Before(s.expires) {
+	if !s.timer.Expired() {
 		t.mu.Unlock()
 		return
 	}
