@@ -1,14 +1,13 @@
 package adaptiveadmin
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
-	"errors"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/adaptived/adaptived/internal/adapter/admintoken"
 )
 
 const (
@@ -16,14 +15,6 @@ const (
 	// loadNothing is the content security policy that the page alone adds to.
 	loadNothing = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
-
-// CheckToken reports a token that could not be sent in a header. The error does not show it.
-func CheckToken(token string) error {
-	if strings.ContainsFunc(strings.TrimSpace(token), func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return errors.New("admin-token is not one word of printable ASCII: make one with openssl rand -hex 16")
-	}
-	return nil
-}
 
 // Guard lets through to next only the requests that the Handler itself would serve.
 func (h *Handler) Guard(next http.Handler) http.Handler { return guarded(h.guard.check, next) }
@@ -55,24 +46,15 @@ func setSafeHeaders(w http.ResponseWriter) {
 	header.Set("X-Frame-Options", "DENY")
 }
 
-// guard decides who may read and tune. It holds the token's digest, so that a
-// comparison takes the same time whatever the length.
-type guard struct {
-	hasToken bool
-	digest   [sha256.Size]byte
-}
-
-func newGuard(token string) guard {
-	token = strings.TrimSpace(token)
-	return guard{token != "", sha256.Sum256([]byte(token))}
-}
+// guard decides who may read and tune.
+type guard struct{ token admintoken.Token }
 
 func (g guard) check(r *http.Request) *refusal {
 	socket, loopback := connection(r)
 	switch {
 	case isCrossOrigin(r):
 		return refuse(http.StatusForbidden, "the request comes from another site's page, and those are never served")
-	case g.knows(r):
+	case g.token.Matches(r.Header.Get("Authorization")):
 		return nil
 	case !socket && !loopback:
 		return g.demandToken("the request comes from off loopback")
@@ -93,14 +75,8 @@ func (g guard) checkScraper(r *http.Request) *refusal {
 	return nil
 }
 
-func (g guard) knows(r *http.Request) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	digest := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	return g.hasToken && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(digest[:], g.digest[:]) == 1
-}
-
 func (g guard) demandToken(why string) *refusal {
-	if g.hasToken {
+	if g.token.IsSet {
 		return refuse(http.StatusUnauthorized, "%s, so it needs the admin token, which is missing or wrong: send Authorization: Bearer TOKEN", why)
 	}
 	return refuse(http.StatusForbidden, "%s, so it needs an admin token, and none is set: "+

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/admintoken"
 )
 
 // Handler is the dashboard and its endpoints.
@@ -42,7 +43,7 @@ type options struct{ token string }
 func WithToken(token string) Option { return func(o *options) { o.token = token } }
 
 // New returns a Handler that samples l once a second until [Handler.Close]. It
-// fails only for a token that [CheckToken] refuses.
+// fails only for a token that is not one word of printable ASCII.
 func New(l *adaptive.Limiter, with ...Option) (*Handler, error) {
 	var o options
 	for _, option := range with {
@@ -50,10 +51,11 @@ func New(l *adaptive.Limiter, with ...Option) (*Handler, error) {
 			option(&o)
 		}
 	}
-	if err := CheckToken(o.token); err != nil {
+	token, err := admintoken.Parse(o.token)
+	if err != nil {
 		return nil, err
 	}
-	h := &Handler{limiter: l, guard: newGuard(o.token), history: newHistory(l.Status), page: sync.OnceValue(newPage)}
+	h := &Handler{limiter: l, guard: guard{token}, history: newHistory(l.Status), page: sync.OnceValue(newPage)}
 	stop := make(chan struct{})
 	var sampling sync.WaitGroup
 	sampling.Go(func() {

@@ -7,17 +7,17 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 	"github.com/adaptived/adaptived/internal/adapter/grpccode"
+	"github.com/adaptived/adaptived/internal/adapter/reply"
 )
 
 // refusal is a status error that also matches the Limiter's own.
 type refusal struct {
-	adaptivehttp.Refusal
+	reply.Refusal
 }
 
 func refusalOf(d adaptive.Decision, err error) *refusal {
-	return &refusal{adaptivehttp.RefusalOf(d, err)}
+	return &refusal{reply.RefusalOf(d, err)}
 }
 
 func (r *refusal) Error() string { return grpccode.Status(r.Refusal).String() }

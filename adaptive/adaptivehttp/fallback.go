@@ -20,7 +20,7 @@ func (s *settings) degrade(l *adaptive.Limiter, w http.ResponseWriter, r *http.R
 	}
 	defer bound.Leave()
 	refusal.Degraded = true
-	refusal.addTo(w.Header())
+	setRefusalHeaders(w.Header(), &refusal)
 	fallback.ServeHTTP(w, r)
 	return true
 }

@@ -76,7 +76,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d.Keep()
 	e := &exchange{ResponseWriter: w, ctx: ctx, decision: d}
 	if quota, matched := d.Quota(); matched {
-		addQuota(w.Header(), quota, &e.quotaValues)
+		setQuotaHeaders(w.Header(), quota, &e.quotaValues)
 	}
 	e.request = *r.WithContext(h.limiter.Within(ctx, request, d))
 	// A panic is not recovered, so it keeps its value and its stack.
@@ -99,7 +99,7 @@ func DecisionOf(w http.ResponseWriter) adaptive.Decision {
 
 func (h *handler) turnAway(w http.ResponseWriter, r *http.Request, d adaptive.Decision, err error) {
 	if refusal := RefusalOf(d, err); !h.degrade(h.limiter, w, r, d, refusal) {
-		refusal.addTo(w.Header())
+		setRefusalHeaders(w.Header(), &refusal)
 		h.writeRefusal(w, r, refusal)
 	}
 }

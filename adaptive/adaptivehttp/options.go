@@ -42,8 +42,8 @@ func WithFallback(fallback http.Handler) Option {
 	return func(s *settings) { s.fallback = fallback }
 }
 
-// WithRefusal sets how a Handler writes a refusal. The headers of
-// [Refusal.SetHeaders] are already set; write sends the status and the body.
+// WithRefusal sets how a Handler writes a refusal. The headers are
+// already set; write sends the status and the body.
 func WithRefusal(write func(http.ResponseWriter, *http.Request, Refusal)) Option {
 	return func(s *settings) { s.writeRefusal = write }
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/reply"
 )
 
 const (
@@ -145,7 +146,7 @@ func pauseAskedBy(response *http.Response) (wait time.Duration, cause error) {
 // retryAfter is 0 or less for a header that is absent, malformed or in the past.
 func retryAfter(header http.Header) time.Duration {
 	// A wait of a millisecond, rounded up to a second, would leave most of a quota unused.
-	if millis, err := strconv.ParseUint(header.Get(exactWaitHeader), 10, 32); err == nil {
+	if millis, err := strconv.ParseUint(header.Get(reply.RetryAfterMsHeader), 10, 32); err == nil {
 		return min(time.Duration(millis)*time.Millisecond, longestPause)
 	}
 	value := header.Get("Retry-After")

@@ -1,63 +1,51 @@
 package adaptivehttp
 
 import (
-	"errors"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/reply"
 )
 
-// Refusal says, in HTTP's terms, why a request was turned away.
-type Refusal struct {
-	// Status is 429 for a rule, 400 for an invalid request, and otherwise 503.
-	Status int
-	// Reason is "rule", "overload", "breaker" or "invalid". A context that
-	// ended before there was a place is "overload".
-	Reason string
-	// Rule names the rule that refused the request, if one did.
-	Rule string
-	// RetryAfter is how long the client should stay away, or [adaptive.Never].
-	RetryAfter time.Duration
-	// Quota is that of the tightest rule that matched, or zero if none did.
-	Quota adaptive.Quota
-	// Degraded says that the request gets a fallback.
-	Degraded bool
-	// Err is the error from [adaptive.Limiter.Admit].
-	Err error
-}
+// Refusal says why a request was refused: its Status, Reason, Rule, RetryAfter and
+// Quota, whether it is Degraded, and the Limiter's Err. Its methods SetHeaders and
+// AppendHeaders give its headers, and CanRetry says whether it may pass later.
+type Refusal = reply.Refusal
 
 // RefusalOf translates what [adaptive.Limiter.Admit] returned for a call that
-// it turned away. It lets other servers refuse as [Handler] does.
-func RefusalOf(d adaptive.Decision, err error) Refusal {
-	r := Refusal{Status: http.StatusServiceUnavailable, Reason: "overload", Rule: d.Rule, RetryAfter: d.RetryAfter, Err: err}
-	if quota, matched := d.Quota(); matched {
-		r.Quota = quota
-	}
-	switch {
-	case errors.Is(err, adaptive.ErrOverloaded):
-	case errors.Is(err, adaptive.ErrBreakerOpen):
-		r.Reason = "breaker"
-	case errors.Is(err, adaptive.ErrLimited):
-		r.Status, r.Reason = http.StatusTooManyRequests, "rule"
-	case errors.Is(err, adaptive.ErrInvalidRequest):
-		r.Status, r.Reason = http.StatusBadRequest, "invalid"
-	}
-	return r
+// it refused. It lets other servers refuse as [Handler] does.
+func RefusalOf(d adaptive.Decision, err error) Refusal { return reply.RefusalOf(d, err) }
+
+// AppendQuotaHeaders appends a line "Name: value\r\n" for each of RateLimit-Policy
+// and RateLimit, or nothing for the zero Quota.
+func AppendQuotaHeaders(lines []byte, q adaptive.Quota) []byte {
+	var buffer reply.Buffer
+	headers := reply.QuotaHeaders(buffer[:0], q)
+	return headers.AppendLines(lines)
 }
 
-// Decision returns "degrade" if the request gets a fallback, and otherwise "refuse".
-func (r Refusal) Decision() string {
-	if r.Degraded {
-		return "degrade"
-	}
-	return "refuse"
+func setQuotaHeaders(header http.Header, q adaptive.Quota, backing *[2]string) {
+	var buffer reply.Buffer
+	headers := reply.QuotaHeaders(buffer[:0], q)
+	setAll(header, &headers, backing[:0])
 }
 
-// CanRetry reports whether the same request may pass later.
-func (r Refusal) CanRetry() bool {
-	return r.Status != http.StatusBadRequest && r.RetryAfter != adaptive.Never
+func setRefusalHeaders(header http.Header, r *Refusal) {
+	var buffer reply.Buffer
+	headers := reply.RefusalHeaders(buffer[:0], r)
+	backing := append(make([]string, 0, 1+headers.Len()), "no-store")
+	header["Cache-Control"] = backing[:1:1]
+	setAll(header, &headers, backing)
+}
+
+// setAll appends the values to backing, where Header.Set would allocate a slice for each.
+func setAll(header http.Header, headers *reply.Headers, backing []string) {
+	headers.Each(func(name, value string) {
+		n := len(backing)
+		backing = append(backing, value)
+		header[name] = backing[n : n+1 : n+1]
+	})
 }
 
 func writeAsText(w http.ResponseWriter, _ *http.Request, r Refusal) {
@@ -76,7 +64,7 @@ func writeAsText(w http.ResponseWriter, _ *http.Request, r Refusal) {
 	default:
 		text = "the service is overloaded; try again later\n"
 	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("Content-Type", reply.PlainText)
 	w.WriteHeader(r.Status)
 	_, _ = io.WriteString(w, text) // fails only when the client has gone
 }
@@ -86,7 +74,7 @@ func writeAsText(w http.ResponseWriter, _ *http.Request, r Refusal) {
 func WasTurnedAway(header http.Header) bool { return reasonIn(header) != "" }
 
 func reasonIn(header http.Header) string {
-	if lines := header["Adaptived-Reason"]; len(lines) > 0 {
+	if lines := header[reply.ReasonHeader]; len(lines) > 0 {
 		return lines[0]
 	}
 	return ""

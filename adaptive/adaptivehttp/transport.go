@@ -7,8 +7,10 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/support/roundup"
 )
 
 // RefusedError is a [Transport]'s error for a call that it did not send. It
@@ -24,7 +26,7 @@ type RefusedError struct {
 func (e *RefusedError) Error() string {
 	switch {
 	case e.ServerAsked:
-		return fmt.Sprintf("adaptive: %s answered %d, and asked for no calls for another %d s", e.Host, e.Status, wholeSeconds(e.RetryAfter))
+		return fmt.Sprintf("adaptive: %s answered %d, and asked for no calls for another %d s", e.Host, e.Status, roundup.To(time.Second, e.RetryAfter))
 	case e.Rule != "":
 		return fmt.Sprintf("%v: %q", e.Err, e.Rule)
 	}

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/adapter/reply"
 	"github.com/adaptived/adaptived/internal/support/roundup"
 )
 
@@ -34,7 +34,7 @@ func Outcome(code codes.Code) adaptive.Outcome {
 }
 
 // Status gives a refusal its code and message.
-func Status(r adaptivehttp.Refusal) *status.Status {
+func Status(r reply.Refusal) *status.Status {
 	switch {
 	case errors.Is(r.Err, adaptive.ErrLimited):
 		return status.New(codes.ResourceExhausted, fmt.Sprintf("%v: %q", r.Err, r.Rule))
@@ -47,7 +47,7 @@ func Status(r adaptivehttp.Refusal) *status.Status {
 }
 
 // Pushback is the milliseconds until a retry, and negative if none can pass.
-func Pushback(r adaptivehttp.Refusal) string {
+func Pushback(r reply.Refusal) string {
 	if !r.CanRetry() {
 		return "-1"
 	}

@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/seldom"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -74,7 +74,7 @@ func newGroup(logger *slog.Logger, openFiles int) *Group {
 func (g *Group) Limit(inner net.Listener, bound Bound) net.Listener {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	l := &listener{Listener: inner, group: g, bound: bound}
+	l := &listener{Listener: inner, group: g, bound: bound, warning: rate.Sometimes{Interval: warnEvery}}
 	g.listeners = append(g.listeners, l)
 	g.wanted += bound.descriptors(bound.Connections)
 	return l
@@ -124,7 +124,7 @@ type listener struct {
 	// upstreams counts the connections that Dial has open, or is opening.
 	upstreams int
 
-	warning seldom.Warning
+	warning rate.Sometimes
 }
 
 // Accept waits out a lack of descriptors, at which fasthttp would stop serving for good.
@@ -227,7 +227,8 @@ func (l *listener) remove(c *Conn) {
 }
 
 func (l *listener) warn(message string, attributes ...any) {
-	if l.warning.Due(warnEvery) {
+	due := false
+	if l.warning.Do(func() { due = true }); due { // Do holds a lock, and the log may block
 		l.group.logger.With("address", l.Addr().String()).Warn(message, attributes...)
 	}
 }

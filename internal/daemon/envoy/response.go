@@ -13,36 +13,33 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/adapter/reply"
 	"github.com/adaptived/adaptived/internal/support/roundup"
 )
 
-// usualHeaderBytes holds a refusal's headers, unless the rule's name is long.
-const usualHeaderBytes = 384
-
-// respond words what AllowParts returned, with a status for each of parts.
+// respond turns what AllowParts returned into a response, with a status for each of parts.
 func respond(d adaptive.Decision, err error, parts []adaptive.Part) *rls.RateLimitResponse {
-	// A refusal that is no rule's is every descriptor's.
+	// Only a rule refuses one descriptor. Any other refusal applies to them all.
 	allRefused := err != nil && !errors.Is(err, adaptive.ErrLimited)
 	response := &rls.RateLimitResponse{OverallCode: codeOf(err != nil), Statuses: statusesOf(parts, allRefused)}
-	var room [usualHeaderBytes]byte
-	lines := room[:0]
+	var buffer reply.Buffer
 	if err == nil {
 		quota, _ := d.Quota()
-		response.ResponseHeadersToAdd = headersOf(adaptivehttp.AppendQuotaHeaders(lines, quota))
+		response.ResponseHeadersToAdd = headerValues(reply.QuotaHeaders(buffer[:0], quota))
 		return response
 	}
 
-	refusal, contentType := adaptivehttp.RefusalOf(d, err), "text/plain; charset=utf-8"
+	refusal, contentType := reply.RefusalOf(d, err), reply.PlainText
 	if fallback := d.Fallback(); d.Degrade && fallback != nil {
 		refusal.Degraded, contentType, response.RawBody = true, cmp.Or(fallback.ContentType, contentType), []byte(fallback.Body)
 	} else if errors.Is(err, adaptive.ErrInvalidRequest) {
 		response.RawBody = []byte(err.Error() + "\n")
 	}
-	if len(response.RawBody) > 0 {
-		lines = append(lines, "Content-Type: "+contentType+"\r\n"...)
+	first := []header{{"Content-Type", contentType}, {"Cache-Control", "no-store"}}
+	if len(response.RawBody) == 0 {
+		first = first[1:]
 	}
-	response.ResponseHeadersToAdd = headersOf(refusal.AppendHeaders(append(lines, "Cache-Control: no-store\r\n"...)))
+	response.ResponseHeadersToAdd = headerValues(reply.RefusalHeaders(buffer[:0], &refusal), first...)
 	return response
 }
 
@@ -53,28 +50,33 @@ func codeOf(refused bool) rls.RateLimitResponse_Code {
 	return rls.RateLimitResponse_OK
 }
 
-func headersOf(lines []byte) []*core.HeaderValue {
-	text := string(lines)
-	values := make([]core.HeaderValue, strings.Count(text, "\n"))
-	headers := make([]*core.HeaderValue, 0, len(values))
-	for line := range strings.Lines(text) {
-		header := &values[len(headers)]
-		header.Key, header.Value, _ = strings.Cut(strings.TrimSuffix(line, "\r\n"), ": ")
-		headers = append(headers, header)
+type header struct{ name, value string }
+
+// headerValues puts first, and then headers, in Envoy's type.
+func headerValues(headers reply.Headers, first ...header) []*core.HeaderValue {
+	backing := make([]core.HeaderValue, len(first)+headers.Len())
+	values := make([]*core.HeaderValue, 0, len(backing))
+	add := func(name, value string) {
+		next := &backing[len(values)]
+		next.Key, next.Value, values = name, value, append(values, next)
 	}
-	return headers
+	for _, h := range first {
+		add(h.name, h.value)
+	}
+	headers.Each(add)
+	return values
 }
 
 func statusesOf(parts []adaptive.Part, allRefused bool) []*rls.RateLimitResponse_DescriptorStatus {
 	// One allocation serves all the small messages.
-	room := make([]struct {
+	backing := make([]struct {
 		status rls.RateLimitResponse_DescriptorStatus
 		limit  rls.RateLimitResponse_RateLimit
 		reset  durationpb.Duration
 	}, len(parts))
 	statuses := make([]*rls.RateLimitResponse_DescriptorStatus, len(parts))
 	for i := range parts {
-		q, r := &parts[i].Quota, &room[i]
+		q, r := &parts[i].Quota, &backing[i]
 		statuses[i], r.status.Code = &r.status, codeOf(allRefused || parts[i].Limited)
 		if q.Rule == "" {
 			continue
@@ -88,7 +90,7 @@ func statusesOf(parts []adaptive.Part, allRefused bool) []*rls.RateLimitResponse
 	return statuses
 }
 
-// secondsUp serves Envoy's headers, which have no fractions.
+// secondsUp rounds up, because Envoy's headers have no fractions.
 func secondsUp(d time.Duration) int64 {
 	if d <= 0 {
 		return 0
@@ -104,11 +106,8 @@ func setLimit(limit *rls.RateLimitResponse_RateLimit, q *adaptive.Quota) {
 	if q.Period == 0 {
 		return
 	}
-	seconds := secondsUp(q.Period)
-	if q.Period%time.Second != 0 {
-		// Restated at no higher a rate, as in the RateLimit headers.
-		limit.RequestsPerUnit = uint32(min(float64(q.Limit)*float64(seconds)*float64(time.Second)/float64(q.Period), math.MaxUint32))
-	}
+	count, seconds := reply.InWholeSeconds(q.Limit, q.Period)
+	limit.RequestsPerUnit = uint32(min(count, math.MaxUint32))
 	for _, u := range [...]struct {
 		unit    rls.RateLimitResponse_RateLimit_Unit
 		seconds int64

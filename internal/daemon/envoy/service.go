@@ -9,12 +9,12 @@ import (
 	"time"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/adapter/identify"
-	"github.com/adaptived/adaptived/internal/seldom"
 )
 
 const (
@@ -30,14 +30,14 @@ type service struct {
 	logger  *slog.Logger
 	calls   sync.Pool
 	// warnings has an entry for each complaint.
-	warnings map[error]*seldom.Warning
+	warnings map[error]*rate.Sometimes
 }
 
 func newService(l *adaptive.Limiter, logger *slog.Logger) *service {
-	s := &service{limiter: l, logger: logger, warnings: map[error]*seldom.Warning{}}
+	s := &service{limiter: l, logger: logger, warnings: map[error]*rate.Sometimes{}}
 	s.calls.New = func() any { return new(call) }
 	for _, err := range []error{errUnreadable, errTooManyDescriptors, errTooManyEntries, errLimitOverride, errRefund} {
-		s.warnings[err] = new(seldom.Warning)
+		s.warnings[err] = &rate.Sometimes{Interval: warnEvery}
 	}
 	return s
 }
@@ -77,7 +77,8 @@ func (s *service) decline(c *call, why error) *rls.RateLimitResponse {
 }
 
 func (s *service) warn(c *call, complaint error) {
-	if s.warnings[complaint].Due(warnEvery) {
+	due := false
+	if s.warnings[complaint].Do(func() { due = true }); due { // Do holds a lock, and the log may block
 		s.logger.Warn("a call from Envoy cannot be served as asked", "domain", identify.LabelValue(c.domain), "error", complaint)
 	}
 }

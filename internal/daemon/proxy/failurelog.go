@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/adaptived/adaptived/internal/seldom"
+	"golang.org/x/time/rate"
 )
 
 // failureLogEvery is the least time between two lines about failed calls.
@@ -15,12 +15,13 @@ const failureLogEvery = 10 * time.Second
 type failureLog struct {
 	logger     *slog.Logger
 	unreported atomic.Int64
-	warning    seldom.Warning
+	warning    rate.Sometimes
 }
 
 func (f *failureLog) note(err error) {
 	f.unreported.Add(1)
-	if f.warning.Due(failureLogEvery) {
+	due := false
+	if f.warning.Do(func() { due = true }); due { // Do holds a lock, and the log may block
 		f.logger.Warn("the upstream gave no answer", "calls_since_last_line", f.unreported.Swap(0), "error", err)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+	"golang.org/x/time/rate"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
@@ -88,7 +89,7 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 		limiter: l, timeout: config.Timeout, patience: clientPatience, cut: cut,
 		upstream: newUpstream(life, target, config.Logger),
 		name:     "adaptived-" + rand.Text()[:10],
-		failures: failureLog{logger: config.Logger},
+		failures: failureLog{logger: config.Logger, warning: rate.Sometimes{Interval: failureLogEvery}},
 	}
 	// What net/http logs is one call's mishap, which a busy client would repeat without end.
 	chatter := slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug)

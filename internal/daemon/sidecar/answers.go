@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/hex"
 	"fmt"
@@ -12,15 +11,12 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/adapter/reply"
 	"github.com/adaptived/adaptived/internal/support/roundup"
 )
 
-const (
-	healthy   = `{"status":"ok"}`
-	plainText = "text/plain; charset=utf-8"
-)
+const healthy = `{"status":"ok"}`
 
 // answer starts a JSON answer, and returns it for the body to be added.
 func answer(c *fasthttp.RequestCtx, status int) *fasthttp.Response {
@@ -69,31 +65,30 @@ func answerRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
 // appendFallback fills in the defaults, so that a caller can send the answer on as it is.
 func appendFallback(body []byte, r *degrade.Response) []byte {
 	body = strconv.AppendInt(append(body, `{"status":`...), int64(cmp.Or(r.Status, http.StatusOK)), 10)
-	body = appendQuoted(append(body, `,"content_type":`...), cmp.Or(r.ContentType, plainText))
+	body = appendQuoted(append(body, `,"content_type":`...), cmp.Or(r.ContentType, reply.PlainText))
 	return append(appendQuoted(append(body, `,"body":`...), r.Body), '}')
 }
 
 func setQuota(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
 	if quota, matched := v.decision.Quota(); matched {
-		room = adaptivehttp.AppendQuotaHeaders(room[:0], quota)
-		setHeaders(c, room)
+		return setHeaders(c, reply.QuotaHeaders(room, quota))
 	}
 	return room
 }
 
-func setRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) (adaptivehttp.Refusal, []byte) {
-	r := adaptivehttp.RefusalOf(v.decision, v.err)
+func setRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) (reply.Refusal, []byte) {
+	r := reply.RefusalOf(v.decision, v.err)
 	r.Degraded = v.decision.PrefersDegrade()
-	room = r.AppendHeaders(room[:0])
-	setHeaders(c, room)
-	return r, room
+	return r, setHeaders(c, reply.RefusalHeaders(room, &r))
 }
 
-func setHeaders(c *fasthttp.RequestCtx, lines []byte) {
-	for line := range bytes.Lines(lines) {
-		name, value, _ := bytes.Cut(line, []byte(":"))
-		c.Response.Header.SetCanonical(name, bytes.TrimSpace(value))
+// setHeaders returns the headers' buffer, for reuse.
+func setHeaders(c *fasthttp.RequestCtx, headers reply.Headers) []byte {
+	for i := range headers.Len() {
+		name, value := headers.At(i)
+		c.Response.Header.SetCanonical([]byte(name), value)
 	}
+	return headers.Values
 }
 
 func answerError(c *fasthttp.RequestCtx, status int, message string) {

@@ -12,6 +12,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/reply"
 )
 
 const (
@@ -82,7 +83,7 @@ func (s *Sidecar) checkPathless(h *fasthttp.RequestHeader) (err error) {
 	if isFromGateway(h) && s.limiter.RulesReadResource() && s.limiter.Mode() != adaptive.Observe {
 		err = errors.New("X-Forwarded-Uri is missing, and the policy has rules that go by the path: have the gateway send it")
 	}
-	if s.pathWarning.Due(warnEvery) {
+	if isDue(&s.pathWarning) {
 		s.config.Logger.Warn("a gateway sent no X-Forwarded-Uri: its requests count as ones for /, or are refused if a rule goes by the path", "refused", err != nil)
 	}
 	return err
@@ -100,13 +101,13 @@ func answerEndClient(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
 	c.Response.Header.SetBytesV("Adaptived-Fallback-Status", room)
 	c.Response.Header.Set("X-Content-Type-Options", "nosniff")
 	answer(c, http.StatusTooManyRequests).AppendBodyString(fallback.Body)
-	c.SetContentType(cmp.Or(fallback.ContentType, plainText))
+	c.SetContentType(cmp.Or(fallback.ContentType, reply.PlainText))
 	return room
 }
 
 func answerInvalid(c *fasthttp.RequestCtx, nginx bool, err error) {
-	c.Response.Header.Set("Adaptived-Decision", "refuse")
-	c.Response.Header.Set("Adaptived-Reason", "invalid")
+	c.Response.Header.Set(reply.DecisionHeader, "refuse")
+	c.Response.Header.Set(reply.ReasonHeader, "invalid")
 	status := http.StatusBadRequest
 	if nginx {
 		status = http.StatusForbidden // nginx takes any other refusal for a fault

@@ -40,7 +40,7 @@ func gatewaySidecar(t testing.TB, rules ...adaptive.Rule) *Sidecar {
 }
 
 // ask sends a request with no body, byte for byte.
-func (c rawConn) ask(method, target string, headers ...string) reply {
+func (c rawConn) ask(method, target string, headers ...string) received {
 	c.t.Helper()
 	return c.exchange(method + " " + target + " HTTP/1.1\r\nHost: daemon\r\n" + strings.Join(append(headers, "\r\n"), "\r\n"))
 }

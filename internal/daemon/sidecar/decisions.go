@@ -138,7 +138,7 @@ func (s *Sidecar) decideWithNoLeaseLeft(ctx context.Context, r adaptive.Request)
 }
 
 func (s *Sidecar) warnFull() {
-	if s.fullWarning.Due(warnEvery) {
+	if isDue(&s.fullWarning) {
 		s.config.Logger.Warn("every lease is held: check that callers POST /done, or raise --max-leases",
 			"max_leases", s.config.MaxLeases)
 	}

@@ -55,13 +55,13 @@ func newSidecar(t testing.TB, maxLeases int, options ...adaptive.Option) *Sideca
 	return s
 }
 
-type reply struct {
+type received struct {
 	status int
 	header http.Header
 	body   string
 }
 
-func (r reply) field(name string) string {
+func (r received) field(name string) string {
 	var fields map[string]json.RawMessage
 	var text string
 	_ = json.Unmarshal([]byte(r.body), &fields)
@@ -69,7 +69,7 @@ func (r reply) field(name string) string {
 	return text
 }
 
-func (r reply) want(t *testing.T, status int, inBody string) reply {
+func (r received) want(t *testing.T, status int, inBody string) received {
 	t.Helper()
 	if r.status != status || !strings.Contains(r.body, inBody) {
 		t.Errorf("got %d %.300s, want %d with %s", r.status, r.body, status, inBody)
@@ -84,12 +84,12 @@ func (r reply) want(t *testing.T, status int, inBody string) reply {
 }
 
 // post calls the decision handler with no socket, so it can run on fake time.
-func (s *Sidecar) post(uri string) reply {
+func (s *Sidecar) post(uri string) received {
 	var c fasthttp.RequestCtx
 	c.Request.Header.SetMethod(http.MethodPost)
 	c.Request.SetRequestURI(uri)
 	s.Route(&c)
-	r := reply{c.Response.StatusCode(), http.Header{}, string(c.Response.Body())}
+	r := received{c.Response.StatusCode(), http.Header{}, string(c.Response.Body())}
 	for name, value := range c.Response.Header.All() {
 		r.header.Add(string(name), string(value))
 	}
@@ -101,7 +101,7 @@ func (s *Sidecar) lease(t *testing.T, parameters string) string {
 	return s.post("/allow?lease=true&"+parameters).want(t, http.StatusOK, `"lease"`).field("lease")
 }
 
-func (s *Sidecar) report(lease, outcome string) reply {
+func (s *Sidecar) report(lease, outcome string) received {
 	return s.post("/done?lease=" + lease + "&outcome=" + outcome)
 }
 

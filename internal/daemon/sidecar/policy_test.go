@@ -80,7 +80,7 @@ func TestExplain(t *testing.T) {
 	r := start(t, s, listen(t))
 	s.post("/allow?key=secret&cost=3")
 	explain := r.admin + "/explain"
-	for _, got := range []reply{
+	for _, got := range []received{
 		r.get(explain + "?key=secret&lease=true"),
 		r.send(http.MethodPost, explain, formType, "key=secret"),
 	} {

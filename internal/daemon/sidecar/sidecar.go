@@ -13,10 +13,11 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+	"golang.org/x/time/rate"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
-	"github.com/adaptived/adaptived/internal/seldom"
+	"github.com/adaptived/adaptived/internal/adapter/admintoken"
 )
 
 // The bounds to give [connlimit] for the two listeners.
@@ -56,7 +57,8 @@ type Config struct {
 
 // Validate names each setting that is wrong by its flag.
 func (c Config) Validate() error {
-	errs := []error{adaptiveadmin.CheckToken(c.AdminToken)}
+	_, tokenErr := admintoken.Parse(c.AdminToken)
+	errs := []error{tokenErr}
 	if !isLeaseTTL(c.LeaseTimeout) {
 		errs = append(errs, fmt.Errorf("lease-timeout is %v, and must be %s", c.LeaseTimeout, leaseTTLRange))
 	}
@@ -78,7 +80,13 @@ type Sidecar struct {
 	// largeBodies holds a token for each one in memory.
 	largeBodies chan struct{}
 
-	fullWarning, pathWarning seldom.Warning
+	fullWarning, pathWarning rate.Sometimes
+}
+
+// isDue lets its caller log outside warning's lock, since the log may block.
+func isDue(warning *rate.Sometimes) (due bool) {
+	warning.Do(func() { due = true })
+	return due
 }
 
 // New returns a Sidecar for l, which should have [MaxLeaseTTL] as its lease timeout.
@@ -92,6 +100,8 @@ func New(l *adaptive.Limiter, config Config) (*Sidecar, error) {
 		leases:      newLeases(config.MaxLeases),
 		workspaces:  sync.Pool{New: func() any { return new(workspace) }},
 		largeBodies: make(chan struct{}, maxLargeBodies),
+		fullWarning: rate.Sometimes{Interval: warnEvery},
+		pathWarning: rate.Sometimes{Interval: warnEvery},
 	}, nil
 }
 

@@ -54,7 +54,7 @@ func start(t *testing.T, s *Sidecar, decisions net.Listener) running {
 	return r
 }
 
-func (r running) send(method, url, contentType, body string) reply {
+func (r running) send(method, url, contentType, body string) received {
 	r.t.Helper()
 	request, err := http.NewRequest(method, "http://"+url, strings.NewReader(body))
 	if err != nil {
@@ -66,14 +66,14 @@ func (r running) send(method, url, contentType, body string) reply {
 		r.t.Fatal(err)
 	}
 	defer response.Body.Close()
-	return replyOf(response)
+	return receivedOf(response)
 }
 
-func (r running) get(url string) reply { return r.send(http.MethodGet, url, "", "") }
+func (r running) get(url string) received { return r.send(http.MethodGet, url, "", "") }
 
-func replyOf(response *http.Response) reply {
+func receivedOf(response *http.Response) received {
 	body, _ := io.ReadAll(response.Body)
-	return reply{response.StatusCode, response.Header, string(body)}
+	return received{response.StatusCode, response.Header, string(body)}
 }
 
 // rawConn sends what an HTTP client would not.
@@ -92,7 +92,7 @@ func (r running) dial() rawConn {
 	return rawConn{r.t, conn, bufio.NewReader(conn)}
 }
 
-func (c rawConn) exchange(text string) reply {
+func (c rawConn) exchange(text string) received {
 	c.t.Helper()
 	_, _ = io.WriteString(c, text) // the server may answer and close before it has read everything
 	response, err := http.ReadResponse(c.answers, nil)
@@ -100,7 +100,7 @@ func (c rawConn) exchange(text string) reply {
 		c.t.Fatal(err)
 	}
 	defer response.Body.Close()
-	return replyOf(response)
+	return receivedOf(response)
 }
 
 // beginCall leaves a call to /allow in flight, with 5 bytes of body to come.
@@ -189,7 +189,7 @@ func TestABodyCutShortIsNotObeyed(t *testing.T) {
 func TestNamesOutliveTheConnectionsBuffers(t *testing.T) {
 	s := newSidecar(t, 10)
 	conn := start(t, s, listen(t)).dial()
-	post := func(uri string) reply {
+	post := func(uri string) received {
 		return conn.exchange("POST " + uri + " HTTP/1.1\r\nHost: test\r\nContent-Length: 0\r\n\r\n")
 	}
 	lease := post("/allow?resource=/aaa&key=one&lease=true").field("lease")
