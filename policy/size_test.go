@@ -25,13 +25,14 @@ const (
 func oversized() map[string]string {
 	return map[string]string{
 		"larger than 8 MiB":     strings.Repeat("\n", maxBytes+1),
-		"there are 10001 rules": "rules:\n" + numbered(adaptive.MaxRules+1, tinyRule),
+		"there are 10001 rules": "rules: [" + strings.Repeat("a,", adaptive.MaxRules+1) + "]",
 		"there are 33 labels":   oneRule + "  match: {labels: {" + numbered(33, "l%d: %d, ") + "}}",
-		"100010 overrides":      "x-a: &a {limit: 2/s, match: {key: a}}\nx-b: &b [" + strings.Repeat("*a,", 10_001) + "]\nrules:\n" + numbered(20, "- {name: r%[1]d, limit: 1/s, overrides: *b}\n"),
-		"nested too deeply":     strings.Repeat("{a: ", 10_001),
-		"aliases written out":   "x-0: &a0 a\n" + numbered(40, "x-%[2]d: &a%[2]d [*a%[1]d, *a%[1]d]\n") + "rules: *a40",
-		"2000000 values":        "x-0: &a0 {}\n" + numbered(40, "x-%[2]d: &a%[2]d {<<: [*a%[1]d, *a%[1]d]}\n") + "rules: [*a40]",
-		"or 32 MiB":             "x-a: &a " + strings.Repeat("a", 100_000) + "\n" + oneRule + "  match: {key: [" + strings.Repeat("*a,", 400) + "]}",
+		"100010 overrides": oneRule + "  overrides: [" + strings.Repeat("{limit: 2/s, match: {key: a}},", 10) + "]\n" +
+			"- {name: b, limit: 1/s, overrides: &b [" + strings.Repeat("a,", adaptive.MaxOverrides) + "]}\n- {name: c, limit: 1/s, overrides: *b}",
+		"nested too deeply":   strings.Repeat("{a: ", 10_001),
+		"aliases written out": "x-0: &a0 a\n" + numbered(40, "x-%[2]d: &a%[2]d [*a%[1]d, *a%[1]d]\n") + "rules: *a40",
+		"2000000 values":      "x-0: &a0 {}\n" + numbered(40, "x-%[2]d: &a%[2]d {<<: [*a%[1]d, *a%[1]d]}\n") + "rules: [*a40]",
+		"or 32 MiB":           "x-a: &a " + strings.Repeat("a", 100_000) + "\n" + oneRule + "  match: {key: [" + strings.Repeat("*a,", 400) + "]}",
 	}
 }
 
@@ -47,8 +48,7 @@ func TestFilesPastALimitAreRefused(t *testing.T) {
 func TestAFileAtTheLimitsLoads(t *testing.T) {
 	t.Parallel()
 	text := "rules:\n" + numbered(adaptive.MaxRules, tinyRule)
-	text += strings.Repeat("# filler\n", (maxBytes-len(text))/9)
-	text += strings.Repeat("\n", maxBytes-len(text))
+	text += strings.Repeat(" ", maxBytes-len(text))
 	if got := len(parsed(t, text).Rules); got != adaptive.MaxRules {
 		t.Errorf("got %d rules", got)
 	}

@@ -1,6 +1,7 @@
 package signals
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -48,7 +49,11 @@ func (m *machine) option(c *config) {
 func (m *machine) write(path, format string, args ...any) {
 	m.t.Helper()
 	check(m.t, os.MkdirAll(filepath.Dir(m.root+path), 0o755))
-	check(m.t, os.WriteFile(m.root+path, fmt.Appendf(nil, format+"\n", args...), 0o644))
+	// Not os.WriteFile: ext4 flushes a file that is emptied and written again, which is slow.
+	f, err := os.OpenFile(m.root+path, os.O_WRONLY|os.O_CREATE, 0o644)
+	check(m.t, err)
+	size, err := fmt.Fprintf(f, format+"\n", args...)
+	check(m.t, errors.Join(err, f.Truncate(int64(size)), f.Close()))
 }
 
 func (m *machine) remove(path string) {
