@@ -65,9 +65,9 @@ type keyDeadline struct {
 
 // check reports whether an open breaker applies to key, and until when it is open.
 func (d *deadlines) check(key keyID) (openUntil time.Duration, applies bool) {
-	for _, b := range d.byKey {
-		if b.key == noKey || b.key == key {
-			openUntil, applies = max(openUntil, b.openUntil), true
+	for _, k := range d.byKey {
+		if k.key == noKey || k.key == key {
+			openUntil, applies = max(openUntil, k.openUntil), true
 		}
 	}
 	return openUntil, applies
@@ -80,15 +80,15 @@ func (res *resourceState) publish() {
 		return
 	}
 	d := &deadlines{resource: res.resource}
-	for _, c := range res.opened {
-		d.byKey = append(d.byKey, keyDeadline{c.key, c.openUntil})
+	for _, b := range res.opened {
+		d.byKey = append(d.byKey, keyDeadline{b.key, b.openUntil})
 	}
 	res.deadlines.Store(d)
 }
 
 // reset hands the state to another resource, keeping its memory.
-func (res *resourceState) reset(name string, h counters) {
-	res.counters = h
+func (res *resourceState) reset(name string, fresh counters) {
+	res.counters = fresh
 	res.name = append(res.name[:0], name[:min(len(name), maxNameBytes)]...)
 	res.opened = nil
 	res.publish()
@@ -111,9 +111,9 @@ func (res *resourceState) countExactly() {
 }
 
 func (res *resourceState) breakerOf(key keyID) *openBreaker {
-	for _, c := range res.opened {
-		if c.key == key {
-			return c
+	for _, b := range res.opened {
+		if b.key == key {
+			return b
 		}
 	}
 	return nil
@@ -122,8 +122,8 @@ func (res *resourceState) breakerOf(key keyID) *openBreaker {
 // breakerFor returns the open breaker that decides on key's calls, if any. A key's
 // own comes first, which keeps that key away from everyone else's probe.
 func (res *resourceState) breakerFor(key keyID) *openBreaker {
-	if c := res.breakerOf(key); c != nil {
-		return c
+	if b := res.breakerOf(key); b != nil {
+		return b
 	}
 	return res.breakerOf(noKey)
 }
@@ -192,32 +192,32 @@ func (res *resourceState) open(s *Set, key keyID) {
 
 // recordProbe takes the outcome of a probe.
 func (res *resourceState) recordProbe(s *Set, p Permit, outcome Outcome, now time.Duration) {
-	c := res.breakerFor(p.key)
+	b := res.breakerFor(p.key)
 	switch {
-	case c == nil:
-	case c.recordProbe(s, p.probe, outcome, now):
-		res.close(c)
+	case b == nil:
+	case b.recordProbe(s, p.probe, outcome, now):
+		res.close(b)
 	case outcome == Failure:
 		res.publish()
 	}
 }
 
-func (res *resourceState) close(c *openBreaker) {
+func (res *resourceState) close(b *openBreaker) {
 	epoch := res.epoch.Add(1)
-	if c.key == noKey {
+	if b.key == noKey {
 		res.validFrom = epoch
 	} else {
-		res.closedKey, res.keyValidFrom = c.key, epoch
+		res.closedKey, res.keyValidFrom = b.key, epoch
 	}
-	res.opened = slices.DeleteFunc(res.opened, func(other *openBreaker) bool { return other == c })
+	res.opened = slices.DeleteFunc(res.opened, func(other *openBreaker) bool { return other == b })
 	res.publish()
 }
 
 // closeIdle closes the breakers that have refused nobody since the given time.
 func (res *resourceState) closeIdle(since time.Duration) {
 	for i := len(res.opened) - 1; i >= 0; i-- {
-		if c := res.opened[i]; c.busyUntil() <= since {
-			res.close(c)
+		if b := res.opened[i]; b.busyUntil() <= since {
+			res.close(b)
 		}
 	}
 }
@@ -225,11 +225,11 @@ func (res *resourceState) closeIdle(since time.Duration) {
 // openUntil is when the resource turns half-open: for all if it is open for
 // all, and otherwise for the last of its keys.
 func (res *resourceState) openUntil() (until time.Duration) {
-	for _, c := range res.opened {
-		if c.key == noKey {
-			return c.openUntil
+	for _, b := range res.opened {
+		if b.key == noKey {
+			return b.openUntil
 		}
-		until = max(until, c.openUntil)
+		until = max(until, b.openUntil)
 	}
 	return until
 }
@@ -256,7 +256,7 @@ func (res *resourceState) moveTo(state State) transition {
 	if state == res.announced {
 		return transition{}
 	}
-	c := transition{string(res.name), res.announced, state}
+	b := transition{string(res.name), res.announced, state}
 	res.announced = state
-	return c
+	return b
 }

@@ -102,12 +102,12 @@ func (s *Set) RetryAfter(resource, key string) time.Duration {
 	if res == nil || res.breakerFor(caller) == nil {
 		return 0
 	}
-	now, c := s.now(), res.breakerFor(caller)
+	now, b := s.now(), res.breakerFor(caller)
 	if openUntil, _ := res.deadlines.Load().check(caller); openUntil > now {
 		return openUntil - now
 	}
 	// On a copy, since a probe that is overdue may still report.
-	trial := *c
+	trial := *b
 	trial.report = func(error) {}
 	trial.expireProbe(now)
 	return max(trial.nextTurn(caller)-now, 0)

@@ -89,7 +89,7 @@ const (
 
 func (res *resourceState) retention(now, window time.Duration) retention {
 	switch {
-	case slices.ContainsFunc(res.opened, func(c *openBreaker) bool { return now < c.busyUntil() }):
+	case slices.ContainsFunc(res.opened, func(b *openBreaker) bool { return now < b.busyUntil() }):
 		return retainAlways
 	case now-max(res.lastSeen, res.openUntil()) > window:
 		return retainStale

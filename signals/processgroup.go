@@ -12,7 +12,7 @@ import (
 // The time of known members is counted as it is spent. Other time shows only when
 // the members are updated: what a child used before it was found, and all of a child
 // that came and went unseen. Adding that at once would be a spike, so it waits in a
-// backlog, which is added only as fast as lifts the rate to the last period's mean.
+// backlog, and is added only while the rate is below the last period's mean.
 type processGroup struct {
 	procs   processLister
 	members map[int]*member
