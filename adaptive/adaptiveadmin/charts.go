@@ -46,7 +46,7 @@ func (r *record) plot(title string, unit chart.Unit, height int, series ...chart
 	return p
 }
 
-// when leaves a gap unless shown.
+// when returns NaN, which a plot draws as a gap, unless shown.
 func when(shown bool, value float64) float64 {
 	if !shown {
 		return math.NaN()
@@ -115,11 +115,11 @@ func (r *record) signalPlots() []chart.Plot {
 	}
 }
 
-// rulesByRefusals puts first the rule that lately turned most calls away.
+// rulesByRefusals puts first the rule that lately refused most calls.
 func (r *record) rulesByRefusals() []string {
 	return slices.SortedFunc(maps.Keys(r.refusals), func(a, b string) int {
 		x, y := r.refusals[a], r.refusals[b]
-		return cmp.Or(cmp.Compare(y.turnedAway, x.turnedAway), cmp.Compare(y.shadowed, x.shadowed), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(y.refused, x.refused), cmp.Compare(y.shadowed, x.shadowed), cmp.Compare(a, b))
 	})
 }
 
@@ -133,8 +133,8 @@ func mostRefused(title, empty string, color chart.Color, rows []chart.Row) chart
 func (r *record) ruleBars() chart.Bars {
 	var rows []chart.Row
 	for _, name := range r.rulesByRefusals() {
-		if counts := r.refusals[name]; counts.turnedAway >= counts.shadowed {
-			rows = append(rows, chart.Row{Name: name, Values: []float64{math.Ceil(counts.turnedAway)}})
+		if counts := r.refusals[name]; counts.refused >= counts.shadowed {
+			rows = append(rows, chart.Row{Name: name, Values: []float64{math.Ceil(counts.refused)}})
 		} else {
 			rows = append(rows, chart.Row{Name: name, Note: "shadow", Values: []float64{math.Ceil(counts.shadowed)}})
 		}

@@ -12,7 +12,7 @@ import (
 
 const (
 	challenge = `Bearer realm="adaptived"`
-	// loadNothing is the content security policy that the page alone adds to.
+	// loadNothing is the content security policy of every answer. Only the page adds to it.
 	loadNothing = "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 
@@ -25,11 +25,11 @@ func (h *Handler) GuardMetrics(next http.Handler) http.Handler {
 	return guarded(h.guard.checkScraper, next)
 }
 
-func guarded(check func(*http.Request) *refusal, next http.Handler) http.Handler {
+func guarded(check func(*http.Request) *apiError, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		setSafeHeaders(w)
-		if refused := check(r); refused != nil {
-			refused.write(w)
+		if denied := check(r); denied != nil {
+			denied.write(w)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -49,11 +49,11 @@ func setSafeHeaders(w http.ResponseWriter) {
 // guard decides who may read and tune.
 type guard struct{ token admintoken.Token }
 
-func (g guard) check(r *http.Request) *refusal {
+func (g guard) check(r *http.Request) *apiError {
 	socket, loopback := connection(r)
 	switch {
 	case isCrossOrigin(r):
-		return refuse(http.StatusForbidden, "the request comes from another site's page, and those are never served")
+		return newAPIError(http.StatusForbidden, "the request comes from another site's page, and those are never served")
 	case g.token.Matches(r.Header.Get("Authorization")):
 		return nil
 	case !socket && !loopback:
@@ -67,7 +67,7 @@ func (g guard) check(r *http.Request) *refusal {
 }
 
 // checkScraper goes by the connection alone, since a page can add a proxy's headers.
-func (g guard) checkScraper(r *http.Request) *refusal {
+func (g guard) checkScraper(r *http.Request) *apiError {
 	socket, loopback := connection(r)
 	if isCrossOrigin(r) || (socket || loopback) && isRebindable(r.Host) && mayBeBrowser(r) {
 		return g.check(r)
@@ -75,11 +75,11 @@ func (g guard) checkScraper(r *http.Request) *refusal {
 	return nil
 }
 
-func (g guard) demandToken(why string) *refusal {
+func (g guard) demandToken(why string) *apiError {
 	if g.token.IsSet {
-		return refuse(http.StatusUnauthorized, "%s, so it needs the admin token, which is missing or wrong: send Authorization: Bearer TOKEN", why)
+		return newAPIError(http.StatusUnauthorized, "%s, so it needs the admin token, which is missing or wrong: send Authorization: Bearer TOKEN", why)
 	}
-	return refuse(http.StatusForbidden, "%s, so it needs an admin token, and none is set: "+
+	return newAPIError(http.StatusForbidden, "%s, so it needs an admin token, and none is set: "+
 		"set --admin-token or ADAPTIVED_ADMIN_TOKEN (in Go, adaptiveadmin.WithToken), and send Authorization: Bearer TOKEN", why)
 }
 
@@ -96,7 +96,7 @@ func connection(r *http.Request) (socket, loopback bool) {
 	return false, peer.Addr().IsLoopback()
 }
 
-// isCrossOrigin holds reads to the test for writes too, in case the embedding
+// isCrossOrigin checks a read as strictly as a write, in case the embedding
 // service adds CORS headers to everything. A link from another site may be followed.
 func isCrossOrigin(r *http.Request) bool {
 	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" {

@@ -82,13 +82,13 @@ func (h *Handler) Close() { h.close() }
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path := "/" + strings.TrimPrefix(r.URL.Path, "/")
 	setSafeHeaders(w)
-	if refused := h.guard.check(r); refused != nil {
-		if refused.status == http.StatusUnauthorized && path == "/" && r.Method == http.MethodGet {
+	if denied := h.guard.check(r); denied != nil {
+		if denied.status == http.StatusUnauthorized && path == "/" && r.Method == http.MethodGet {
 			// The page holds no figures, and asks for the token.
 			w.Header().Set("WWW-Authenticate", challenge)
-			h.page().serve(w, refused.status)
+			h.page().serve(w, denied.status)
 		} else {
-			refused.write(w)
+			denied.write(w)
 		}
 		return
 	}
@@ -105,36 +105,36 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "/tuning":
 		methods, serve = append(methods, http.MethodPut, http.MethodDelete), func() { h.serveTuning(w, r) }
 	default:
-		refuse(http.StatusNotFound, "path %.80q is unknown: use /, /status or /tuning, and take a prefix off with http.StripPrefix", path).write(w)
+		newAPIError(http.StatusNotFound, "path %.80q is unknown: use /, /status or /tuning, and take a prefix off with http.StripPrefix", path).write(w)
 		return
 	}
 	if !slices.Contains(methods, r.Method) {
 		allowed := strings.Join(methods, ", ")
 		w.Header().Set("Allow", allowed)
-		refuse(http.StatusMethodNotAllowed, "method is %.20s, and %s takes only %s", r.Method, path, allowed).write(w)
+		newAPIError(http.StatusMethodNotAllowed, "method is %.20s, and %s takes only %s", r.Method, path, allowed).write(w)
 		return
 	}
 	serve()
 }
 
-// refusal is an answer that says what was wrong with a request.
-type refusal struct {
+// apiError is an answer that says what was wrong with a request.
+type apiError struct {
 	status  int
 	Message string `json:"error"`
 }
 
-func refuse(status int, format string, values ...any) *refusal {
-	return &refusal{status, fmt.Sprintf(format, values...)}
+func newAPIError(status int, format string, values ...any) *apiError {
+	return &apiError{status, fmt.Sprintf(format, values...)}
 }
 
-func (r *refusal) write(w http.ResponseWriter) {
+func (r *apiError) write(w http.ResponseWriter) {
 	if r.status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", challenge)
 	}
 	writeJSON(w, r.status, r)
 }
 
-func writeJSON[T adaptive.Status | inForce | *refusal](w http.ResponseWriter, status int, value T) {
+func writeJSON[T adaptive.Status | inForce | *apiError](w http.ResponseWriter, status int, value T) {
 	body, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -51,8 +51,8 @@ type change struct {
 	what string
 }
 
-// ruleRefusals counts each for half as much every refusalHalfLife.
-type ruleRefusals struct{ turnedAway, shadowed float64 }
+// ruleRefusals is a rule's recent refusals. Each counts half as much after every refusalHalfLife.
+type ruleRefusals struct{ refused, shadowed float64 }
 
 type poolName struct {
 	name     string
@@ -88,7 +88,7 @@ func (h *history) sample() {
 	defer h.mu.Unlock()
 	h.refreshLocked()
 	elapsed := h.now.Sub(h.sampledAt)
-	// A tick that follows hard on a late one would give a rate from too few calls.
+	// A tick that comes just after a late one would give a rate from too few calls.
 	if elapsed < sampleEvery/2 {
 		return
 	}
@@ -145,10 +145,10 @@ func recentRefusals(recent map[string]ruleRefusals, before, after []adaptive.Rul
 	for _, r := range after {
 		was, old := earlier[r.Name], recent[r.Name]
 		sum := ruleRefusals{
-			kept*old.turnedAway + rise(was.Refused+was.Degraded, r.Refused+r.Degraded),
+			kept*old.refused + rise(was.Refused+was.Degraded, r.Refused+r.Degraded),
 			kept*old.shadowed + rise(was.Shadowed, r.Shadowed),
 		}
-		if sum.turnedAway+sum.shadowed >= 0.5 {
+		if sum.refused+sum.shadowed >= 0.5 {
 			next[r.Name] = sum
 		}
 	}

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	mostTableRows   = 12
-	mostChangesTold = 3
+	mostTableRows  = 12
+	mostChangeRows = 3
 )
 
 // live is what live.html shows.
@@ -34,12 +34,12 @@ type live struct {
 	Breakers, Isolated table
 	// Tuned says where the settings in force come from, and Changes has the latest first.
 	Tuned   string
-	Changes []toldChange
+	Changes []changeRow
 }
 
 type tile struct{ Name, Value, Note string }
 
-type toldChange struct{ What, When string }
+type changeRow struct{ What, When string }
 
 // table has a name at the head of each row. Left counts the rows that did not fit.
 type table struct {
@@ -68,8 +68,8 @@ func (r *record) live() live {
 	if len(r.samples) > 0 {
 		l.SignalLost = r.status.SignalError
 	}
-	for _, c := range slices.Backward(r.changes[max(0, len(r.changes)-mostChangesTold):]) {
-		l.Changes = append(l.Changes, toldChange{c.what, roughly(r.now.Sub(c.at)) + " ago"})
+	for _, c := range slices.Backward(r.changes[max(0, len(r.changes)-mostChangeRows):]) {
+		l.Changes = append(l.Changes, changeRow{c.what, roughly(r.now.Sub(c.at)) + " ago"})
 	}
 	return l
 }
@@ -90,9 +90,9 @@ func (r *record) tiles() []tile {
 	if n := len(r.samples); n > 0 {
 		loop, median, p99 = r.samples[n-1].loop, r.samples[n-1].median, r.samples[n-1].p99
 	}
-	turnedAway, binding := "Turned away", "in force"
+	refused, binding := "Refused", "in force"
 	if s.Mode == adaptive.Observe {
-		turnedAway = "Would turn away"
+		refused = "Would refuse"
 	}
 	switch {
 	case !loop.Enforcing:
@@ -105,7 +105,7 @@ func (r *record) tiles() []tile {
 	return []tile{
 		{"Offered", perSecond(t.offered), perSecond(t.admitted) + " admitted"},
 		{"Successful", perSecond(t.succeeded), perSecond(t.failed) + " failed"},
-		{turnedAway, percent(t.turnedAway(), t.offered), perSecond(t.turnedAway())},
+		{refused, percent(t.refused(), t.offered), perSecond(t.refused())},
 		{"Latency, p99", chart.Seconds.Format(p99), "p50 " + chart.Seconds.Format(median)},
 		{"Best rate seen", perSecond(loop.MaxSuccessQPS), "headroom β/α " + chart.Times.Format(s.Beta/s.Alpha)},
 		{"Threshold", perSecond(loop.Threshold), binding},

@@ -54,7 +54,7 @@ func TestWhatIsShownOfTraffic(t *testing.T) {
 		"failing": {adaptive.WithPolicy(adaptive.Policy{Resources: []adaptive.Resource{{Match: []string{"*"}, NoBreaker: true}}}), adaptive.Failure, []string{
 			"Admitting every call: 100% of them fail.",
 		}},
-		"broken": {nil, adaptive.Failure, []string{"Cutting off 100% of calls: “/pay” keeps failing, so its breaker is open.", "/pay open"}},
+		"broken": {nil, adaptive.Failure, []string{"Refusing 100% of calls: “/pay” keeps failing, so its breaker is open.", "/pay open"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -96,7 +96,7 @@ func TestEachCauseIsPutInWords(t *testing.T) {
 	known := func(v float64) signals.Value { return signals.Value{Value: v, Known: true} }
 	for cause, want := range map[string]string{
 		"stalled": "hardly any come back", "cpu": "CPU, now at 99% against a maximum of 95%", "memory": "memory, now at 93% against a maximum of 90%",
-		"goroutines": "goroutines, now at 12k against a maximum of 10k", "strict": "strict mode allows 40/s, and 3 at once", "": "found no room",
+		"goroutines": "goroutines, now at 12k against a maximum of 10k", "strict": "strict mode allows 40/s, and 3 at once", "": "found no free slot",
 	} {
 		r := record{samples: []sample{{traffic: traffic{offered: 1000, shed: 999}}}, status: &adaptive.Status{
 			LoopStatus: adaptive.LoopStatus{Cause: cause, Rate: 40, ConcurrencyLimit: 3},
@@ -107,11 +107,11 @@ func TestEachCauseIsPutInWords(t *testing.T) {
 }
 
 func TestSheddingIsNotHiddenByRules(t *testing.T) {
-	r := record{samples: []sample{{traffic: traffic{offered: 100, shed: 5, cutOff: 10, limited: 60}}}, status: new(adaptive.Status)}
+	r := record{samples: []sample{{traffic: traffic{offered: 100, shed: 5, breakerOpen: 10, limited: 60}}}, status: new(adaptive.Status)}
 	wantIn(t, fmt.Sprint(r.state()), "Shedding 5% of calls", "; breakers stop 10% more; rules stop 60% more")
 }
 
-func TestWhomItTurnsAway(t *testing.T) {
+func TestWhomItRefuses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := quota("batch", 0)
 		p.Rules[0].Match.Key = []string{"crawler"}
@@ -121,22 +121,22 @@ func TestWhomItTurnsAway(t *testing.T) {
 		})
 		wantIn(t, h.shown(), "By priority: low 50%, normal 0%, critical 0%. The key refused most is “crawler”.")
 		if time.Sleep(4500 * time.Millisecond); strings.Contains(h.shown(), "refused most is") {
-			t.Error("the key is still named when nothing is turned away")
+			t.Error("the key is still named when nothing is refused")
 		}
 	})
 }
 
-func TestANameCannotRewriteTheSentence(t *testing.T) {
+func TestANameCannotRewriteTheSummary(t *testing.T) {
 	for name, want := range map[string]string{
 		"/a\u202e\n” is fine":    "“/a\ufffd\ufffd\ufffd is fine”",
 		strings.Repeat("é", 200): "“" + strings.Repeat("é", longestName) + "…”",
 	} {
-		r := record{samples: []sample{{traffic: traffic{offered: 1, cutOff: 1}}}, status: &adaptive.Status{Breakers: []breaker.Status{{Resource: name}}}}
+		r := record{samples: []sample{{traffic: traffic{offered: 1, breakerOpen: 1}}}, status: &adaptive.Status{Breakers: []breaker.Status{{Resource: name}}}}
 		wantIn(t, r.state().Detail, want)
 	}
 }
 
-func TestAThresholdAboveTheTrafficIsNotBlamed(t *testing.T) {
+func TestAThresholdAboveTheTrafficIsNotGivenAsTheCause(t *testing.T) {
 	for offered, want := range map[float64]string{900: "not reached", 1100: "in force"} {
 		r := record{samples: []sample{{traffic: traffic{offered: offered}, loop: adaptive.LoopStatus{Enforcing: true, Brake: 1, Threshold: 1000, Rate: 1000}}}, status: new(adaptive.Status)}
 		wantIn(t, fmt.Sprint(r.tiles()), "{Threshold 1k/s "+want+"}")

@@ -54,7 +54,7 @@ func (p *page) serve(w http.ResponseWriter, status int) {
 func (p *page) serveLive(w http.ResponseWriter, r *record) {
 	var body bytes.Buffer
 	if err := p.live.Execute(&body, r.live()); err != nil {
-		refuse(http.StatusInternalServerError, "the dashboard was not drawn: %v", err).write(w)
+		newAPIError(http.StatusInternalServerError, "the dashboard was not drawn: %v", err).write(w)
 		return
 	}
 	writeHTML(w, http.StatusOK, body.Bytes())

@@ -19,18 +19,18 @@ type sample struct {
 	cpu, memory, goroutines float64
 }
 
-// traffic is in calls a second. In observe mode limited, shed and cutOff are admitted too.
+// traffic is in calls a second. In observe mode limited, shed and breakerOpen are admitted too.
 type traffic struct {
 	offered, admitted, succeeded, failed float64
-	limited, shed, cutOff                float64
+	limited, shed, breakerOpen           float64
 }
 
 const priorities = int(adaptive.Critical-adaptive.Low) + 1
 
-// share is how many calls were offered, and how many of those were turned away or would have been.
-type share struct{ offered, turnedAway float64 }
+// share is how many calls were offered, and how many of those were refused or would have been.
+type share struct{ offered, refused float64 }
 
-func (t traffic) turnedAway() float64 { return t.limited + t.shed + t.cutOff }
+func (t traffic) refused() float64 { return t.limited + t.shed + t.breakerOpen }
 
 func newSample(before, after *adaptive.Status, at time.Time, elapsed time.Duration) sample {
 	rate := func(before, after uint64) float64 { return rise(before, after) / elapsed.Seconds() }
@@ -39,7 +39,7 @@ func newSample(before, after *adaptive.Status, at time.Time, elapsed time.Durati
 		at: at,
 		traffic: traffic{
 			admitted: rate(was.Admitted, is.Admitted), succeeded: rate(was.Succeeded, is.Succeeded), failed: rate(was.Failed, is.Failed),
-			limited: rate(was.Limited, is.Limited), shed: rate(was.Shed, is.Shed), cutOff: rate(was.CutOff, is.CutOff),
+			limited: rate(was.Limited, is.Limited), shed: rate(was.Shed, is.Shed), breakerOpen: rate(was.CutOff, is.CutOff),
 		},
 		loop:   after.LoopStatus,
 		median: quantile(&before.Latency, &after.Latency, 0.5), p99: quantile(&before.Latency, &after.Latency, 0.99),
@@ -48,7 +48,7 @@ func newSample(before, after *adaptive.Status, at time.Time, elapsed time.Durati
 	}
 	earlier := countByPriority(before)
 	for i, calls := range countByPriority(after) {
-		s.byPriority[i] = share{calls.offered - earlier[i].offered, calls.turnedAway - earlier[i].turnedAway}
+		s.byPriority[i] = share{calls.offered - earlier[i].offered, calls.refused - earlier[i].refused}
 		s.offered += s.byPriority[i].offered / elapsed.Seconds()
 	}
 	return s
@@ -62,7 +62,7 @@ func countByPriority(s *adaptive.Status) (calls [priorities]share) {
 			of.offered += float64(d.Count)
 		}
 		if d.Result != "allow" {
-			of.turnedAway += float64(d.Count)
+			of.refused += float64(d.Count)
 		}
 	}
 	return calls
@@ -81,20 +81,20 @@ func valueOf(v signals.Value) float64 {
 // quantile is that of the durations added between two readings. It takes them to
 // lie evenly within a bucket, and those past the last bound to lie on it.
 func quantile(before, after *adaptive.Histogram, q float64) float64 {
-	var rank float64
+	var target float64
 	for i := range after.Counts {
-		rank += q * rise(before.Counts[i], after.Counts[i])
+		target += q * rise(before.Counts[i], after.Counts[i])
 	}
-	if rank == 0 {
+	if target == 0 {
 		return math.NaN()
 	}
 	var lower float64
 	for i, bound := range adaptive.HistogramBounds() {
 		count := rise(before.Counts[i], after.Counts[i])
-		if rank <= count {
-			return lower + (bound.Seconds()-lower)*rank/count
+		if target <= count {
+			return lower + (bound.Seconds()-lower)*target/count
 		}
-		rank, lower = rank-count, bound.Seconds()
+		target, lower = target-count, bound.Seconds()
 	}
 	return lower
 }

@@ -40,8 +40,8 @@ type inForce struct {
 
 func (h *Handler) serveTuning(w http.ResponseWriter, r *http.Request) {
 	if err := h.tune(w, r); err != nil {
-		inJSONTerms := strings.NewReplacer("adaptive: ", "", "min-qps", "min_qps", "max-qps", "max_qps", "\n", "; ")
-		refuse(http.StatusBadRequest, "%s", inJSONTerms.Replace(err.Error())).write(w)
+		toJSONNames := strings.NewReplacer("adaptive: ", "", "min-qps", "min_qps", "max-qps", "max_qps", "\n", "; ")
+		newAPIError(http.StatusBadRequest, "%s", toJSONNames.Replace(err.Error())).write(w)
 		return
 	}
 	status := h.history.refresh()

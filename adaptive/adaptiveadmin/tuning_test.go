@@ -41,7 +41,7 @@ func TestBadTuningNamesTheCauseAndChangesNothing(t *testing.T) {
 	check := func(r *http.Request, status int, cause string) {
 		t.Helper()
 		w := answer(h, r)
-		var got refusal
+		var got apiError
 		if err := json.Unmarshal(w.Body.Bytes(), &got); err != nil || w.Code != status || !strings.Contains(got.Message, cause) {
 			t.Errorf("got %d %s, want %d with %s", w.Code, w.Body, status, cause)
 		}

@@ -15,46 +15,46 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 )
 
-// streamOpening is the longest that a stream holds an adaptive place. It lets the
-// breaker hear of a stream that fails at once, and is too short for streams that
-// have nothing to say to pass for a queue.
-const streamOpening = 10 * time.Millisecond
+// maxStreamSlotTime is the longest that a stream holds an adaptive slot. It is long enough
+// for the breaker to hear of a stream that fails at once, and too short for idle
+// streams to look like a queue in the service.
+const maxStreamSlotTime = 10 * time.Millisecond
 
 // Option changes one setting of an interceptor. A nil argument keeps the default.
-type Option func(*guard)
+type Option func(*interceptor)
 
 // WithRequest sets how a call is described to the Limiter. In a server, start from
 // [Describe] to change only some fields. A call whose description is invalid, such
 // as by a key that is too long, is refused with INVALID_ARGUMENT.
 func WithRequest(describe func(ctx context.Context, fullMethod string) adaptive.Request) Option {
-	return func(g *guard) { g.describe = describe }
+	return func(in *interceptor) { in.describe = describe }
 }
 
-type guard struct {
+type interceptor struct {
 	limiter  *adaptive.Limiter
 	describe func(context.Context, string) adaptive.Request
 }
 
-func newGuard(l *adaptive.Limiter, options []Option) *guard {
-	g := &guard{limiter: l}
+func newInterceptor(l *adaptive.Limiter, options []Option) *interceptor {
+	in := &interceptor{limiter: l}
 	for _, option := range options {
 		if option != nil {
-			option(g)
+			option(in)
 		}
 	}
-	return g
+	return in
 }
 
-// skips keeps probes from being shed, which would turn an overload into restarts.
-func (g *guard) skips(method string) bool {
+// skips reports a health check. Shedding one would turn an overload into restarts.
+func (in *interceptor) skips(method string) bool {
 	switch method {
 	case healthpb.Health_Check_FullMethodName, healthpb.Health_Watch_FullMethodName, healthpb.Health_List_FullMethodName:
-		return !g.limiter.Names(method)
+		return !in.limiter.Names(method)
 	}
 	return false
 }
 
-// answerSoon frees a stream's adaptive place after streamOpening, if nothing else has.
+// answerSoon frees a stream's adaptive slot after maxStreamSlotTime, if nothing else has.
 func answerSoon(d *adaptive.Decision) *time.Timer {
-	return time.AfterFunc(streamOpening, func() { d.Answered(adaptive.Success) })
+	return time.AfterFunc(maxStreamSlotTime, func() { d.Answered(adaptive.Success) })
 }

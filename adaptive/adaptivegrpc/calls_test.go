@@ -132,7 +132,7 @@ type streamIn struct {
 
 func (s streamIn) Context() context.Context { return s.ctx }
 
-func TestAStreamHoldsOnlyItsPlacesInRules(t *testing.T) {
+func TestAStreamHoldsOnlyItsSlotsInRules(t *testing.T) {
 	talks := func(stream grpc.ServerStream) error {
 		return errors.Join(stream.SendMsg(new(emptypb.Empty)), idle(stream))
 	}

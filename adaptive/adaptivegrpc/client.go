@@ -18,12 +18,12 @@ import (
 // A refusal is a status error that also matches [adaptive.ErrLimited],
 // [adaptive.ErrOverloaded] or [adaptive.ErrBreakerOpen], and nothing is sent.
 func UnaryClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnaryClientInterceptor {
-	g := newGuard(l, options)
+	in := newInterceptor(l, options)
 	return func(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-		if g.skips(method) {
+		if in.skips(method) {
 			return invoke(ctx, method, request, response, conn, options...)
 		}
-		d, err := g.admitSent(ctx, conn.Target(), method)
+		d, err := in.admitOutgoing(ctx, conn.Target(), method)
 		if err != nil {
 			return err
 		}
@@ -31,22 +31,22 @@ func UnaryClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnaryCl
 		outcome := adaptive.Failure
 		defer func() { d.Done(outcome) }()
 		err = invoke(ctx, method, request, response, conn, options...)
-		outcome = g.sentOutcome(ctx, err)
+		outcome = in.clientOutcome(ctx, err)
 		return err
 	}
 }
 
 // StreamClientInterceptor is [UnaryClientInterceptor] for streams. A stream gives
-// its adaptive place back when it first receives, ends, or has been open for 10 ms,
-// and its outcome is taken then. It holds its places in concurrency rules until it
+// its adaptive slot back when it first receives, ends, or has been open for 10 ms,
+// and its outcome is taken then. It holds its slots in concurrency rules until it
 // ends, its context does, its connection is closed, or it is garbage collected.
 func StreamClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.StreamClientInterceptor {
-	g := newGuard(l, options)
+	in := newInterceptor(l, options)
 	return func(ctx context.Context, kind *grpc.StreamDesc, conn *grpc.ClientConn, method string, start grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-		if g.skips(method) {
+		if in.skips(method) {
 			return start(ctx, kind, conn, method, options...)
 		}
-		d, err := g.admitSent(ctx, conn.Target(), method)
+		d, err := in.admitOutgoing(ctx, conn.Target(), method)
 		if err != nil {
 			return nil, err
 		}
@@ -57,9 +57,9 @@ func StreamClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.Stream
 				d.Done(outcome)
 			}
 		}()
-		finished := grpc.OnFinish(func(err error) { d.Done(g.sentOutcome(ctx, err)) })
+		finished := grpc.OnFinish(func(err error) { d.Done(in.clientOutcome(ctx, err)) })
 		if s.ClientStream, err = start(ctx, kind, conn, method, append(slices.Clip(options), finished)...); err != nil {
-			outcome = g.sentOutcome(ctx, err)
+			outcome = in.clientOutcome(ctx, err)
 			return nil, err
 		}
 		s.opening = answerSoon(&d)
@@ -68,12 +68,12 @@ func StreamClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.Stream
 	}
 }
 
-func (g *guard) admitSent(ctx context.Context, target, method string) (adaptive.Decision, error) {
+func (in *interceptor) admitOutgoing(ctx context.Context, target, method string) (adaptive.Decision, error) {
 	r := adaptive.Request{Resource: identify.CutResource(method), Key: target[:min(len(target), adaptive.MaxKeyBytes)]}
-	if g.describe != nil {
-		r = g.describe(ctx, method)
+	if in.describe != nil {
+		r = in.describe(ctx, method)
 	}
-	d, err := g.limiter.AdmitTo(ctx, target, r)
+	d, err := in.limiter.AdmitTo(ctx, target, r)
 	if err != nil {
 		return d, refusalOf(d, err)
 	}

@@ -45,13 +45,13 @@ func TestAStreamThatCannotConnectIsAFailure(t *testing.T) {
 	})
 }
 
-func hasRoom(t *testing.T, l *adaptive.Limiter) bool {
+func hasFreeSlot(t *testing.T, l *adaptive.Limiter) bool {
 	e, err := l.Explain(t.Context(), adaptive.Request{})
 	must(t, err)
 	return e.Decision == "allow"
 }
 
-func TestAStreamThatIsNeverReadFreesItsPlace(t *testing.T) {
+func TestAStreamThatIsNeverReadFreesItsSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, oneAtOnce())
 		conn := shop{follow: idle}.serve(t, nil, inClient(l)...)
@@ -59,26 +59,26 @@ func TestAStreamThatIsNeverReadFreesItsPlace(t *testing.T) {
 		for _, end := range []func(){cancel, func() { must(t, conn.Close()) }} {
 			stream, err := open(ctx, conn)
 			must(t, err)
-			equal(t, "room while it is open", hasRoom(t, l), false)
+			equal(t, "a free slot while it is open", hasFreeSlot(t, l), false)
 			end()
 			synctest.Wait()
-			equal(t, "room after its end", hasRoom(t, l), true)
+			equal(t, "a free slot after its end", hasFreeSlot(t, l), true)
 			runtime.KeepAlive(stream)
 			ctx = t.Context()
 		}
 	})
 }
 
-func TestAForgottenStreamFreesItsPlace(t *testing.T) {
+func TestAForgottenStreamFreesItsSlot(t *testing.T) {
 	l := newLimiter(t, oneAtOnce())
 	stream, err := open(t.Context(), shop{follow: idle}.serve(t, nil, inClient(l)...))
 	must(t, err)
 	runtime.GC()
-	equal(t, "room while it is held", hasRoom(t, l), false)
+	equal(t, "a free slot while it is held", hasFreeSlot(t, l), false)
 	runtime.KeepAlive(stream)
-	for start := time.Now(); !hasRoom(t, l); runtime.GC() {
+	for start := time.Now(); !hasFreeSlot(t, l); runtime.GC() {
 		if time.Since(start) > time.Minute {
-			t.Fatal("the place is still held")
+			t.Fatal("the slot is still held")
 		}
 	}
 }

@@ -17,35 +17,36 @@ func outcomeOf(err error) adaptive.Outcome {
 	switch {
 	case err == nil:
 		return adaptive.Success
-	case errors.Is(err, context.Canceled), wasTurnedAway(err):
+	case errors.Is(err, context.Canceled), wasRefused(err):
 		return adaptive.Ignored
 	}
 	return grpccode.Outcome(status.Code(err))
 }
 
-// wasTurnedAway reports whether err is a limiter's refusal, here or in a server.
-func wasTurnedAway(err error) bool {
+// wasRefused reports whether err is a limiter's refusal, here or in a server.
+func wasRefused(err error) bool {
 	if errors.Is(err, adaptive.ErrLimited) || errors.Is(err, adaptive.ErrOverloaded) || errors.Is(err, adaptive.ErrBreakerOpen) {
 		return true
 	}
-	// The message tells, as asking for the trailer would cost every call.
+	// This goes by the message, because asking gRPC for the trailer would slow every call.
 	s := status.Convert(err)
 	return s.Code() == codes.ResourceExhausted ||
 		s.Code() == codes.Unavailable && (s.Message() == adaptive.ErrOverloaded.Error() || s.Message() == adaptive.ErrBreakerOpen.Error())
 }
 
-// sentOutcome judges a client's call. If the server turned it away, the calls around it are excused.
-func (g *guard) sentOutcome(ctx context.Context, err error) adaptive.Outcome {
-	if err != nil && wasTurnedAway(err) {
-		g.limiter.Excuse(ctx)
+// clientOutcome judges a client's call. If the server refused it, a failure of
+// the call that made it is not counted either.
+func (in *interceptor) clientOutcome(ctx context.Context, err error) adaptive.Outcome {
+	if err != nil && wasRefused(err) {
+		in.limiter.Excuse(ctx)
 	}
 	return outcomeOf(err)
 }
 
-// servedOutcome ignores a call whose caller has stopped waiting. The deadline is
+// serverOutcome ignores a call whose caller has stopped waiting. The deadline is
 // the caller's choice, and when it passes the server may first see either that or
 // a cancellation.
-func servedOutcome(ctx context.Context, err error) adaptive.Outcome {
+func serverOutcome(ctx context.Context, err error) adaptive.Outcome {
 	if ctx.Err() != nil {
 		return adaptive.Ignored
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/adaptived/adaptived/internal/adapter/identify"
 )
 
-// usualLabels fit on the stack.
+// usualLabels is how many labels a call can have without an allocation.
 const usualLabels = 8
 
 // UnaryServerInterceptor runs the handler for the calls that l admits. A refusal
@@ -22,15 +22,15 @@ const usualLabels = 8
 //
 // A code that blames the caller is a success, and a call whose caller has stopped
 // waiting is ignored. A panic is a failure, and goes on. A call through l under
-// the handler's context shares the handler's place.
+// the handler's context shares the handler's slot.
 func UnaryServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnaryServerInterceptor {
-	g := newGuard(l, options)
+	in := newInterceptor(l, options)
 	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-		if g.skips(info.FullMethod) {
+		if in.skips(info.FullMethod) {
 			return handler(ctx, request)
 		}
 		var d adaptive.Decision
-		within, err := g.admitServed(ctx, info.FullMethod, &d)
+		within, err := in.admitIncoming(ctx, info.FullMethod, &d)
 		if err != nil {
 			return nil, err
 		}
@@ -38,22 +38,22 @@ func UnaryServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnarySe
 		outcome := adaptive.Failure
 		defer func() { d.Done(outcome) }()
 		response, err := handler(within, request)
-		outcome = servedOutcome(ctx, err)
+		outcome = serverOutcome(ctx, err)
 		return response, err
 	}
 }
 
 // StreamServerInterceptor is [UnaryServerInterceptor] for streams. A stream gives
-// its adaptive place back when it first sends, ends, or is 10 ms old, and its
-// outcome is taken then. It holds its places in concurrency rules until it ends.
+// its adaptive slot back when it first sends, ends, or is 10 ms old, and its
+// outcome is taken then. It holds its slots in concurrency rules until it ends.
 func StreamServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.StreamServerInterceptor {
-	g := newGuard(l, options)
+	in := newInterceptor(l, options)
 	return func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-		if g.skips(info.FullMethod) {
+		if in.skips(info.FullMethod) {
 			return handler(service, stream)
 		}
 		s := &serverStream{ServerStream: stream}
-		if s.ctx, err = g.admitServed(stream.Context(), info.FullMethod, &s.decision); err != nil {
+		if s.ctx, err = in.admitIncoming(stream.Context(), info.FullMethod, &s.decision); err != nil {
 			return err
 		}
 		s.decision.Keep()
@@ -61,25 +61,25 @@ func StreamServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.Stream
 		outcome := adaptive.Failure
 		defer func() { s.decision.Done(outcome) }()
 		err = handler(service, s)
-		outcome = servedOutcome(s.ctx, err)
+		outcome = serverOutcome(s.ctx, err)
 		return err
 	}
 }
 
-// admitServed returns the context for the handler. It is a function of its own
+// admitIncoming returns the context for the handler. It is a function of its own
 // so that its frame does not deepen the handler's stack.
-func (g *guard) admitServed(ctx context.Context, method string, d *adaptive.Decision) (_ context.Context, err error) {
+func (in *interceptor) admitIncoming(ctx context.Context, method string, d *adaptive.Decision) (_ context.Context, err error) {
 	var r adaptive.Request
-	if g.describe != nil {
-		r = g.describe(ctx, method)
+	if in.describe != nil {
+		r = in.describe(ctx, method)
 	} else {
-		var room [usualLabels]adaptive.Label
-		r = describe(ctx, g.limiter, method, room[:0])
+		var buffer [usualLabels]adaptive.Label
+		r = describe(ctx, in.limiter, method, buffer[:0])
 	}
-	if *d, err = g.limiter.Admit(ctx, r); err != nil {
+	if *d, err = in.limiter.Admit(ctx, r); err != nil {
 		return nil, refuse(ctx, d, err)
 	}
-	return g.limiter.Within(ctx, r, *d), nil
+	return in.limiter.Within(ctx, r, *d), nil
 }
 
 // refuse sends no header, because a client does not retry a call that had one.
@@ -96,7 +96,7 @@ func Describe(ctx context.Context, l *adaptive.Limiter, fullMethod string) adapt
 	return describe(ctx, l, fullMethod, nil)
 }
 
-func describe(ctx context.Context, l *adaptive.Limiter, method string, room []adaptive.Label) adaptive.Request {
+func describe(ctx context.Context, l *adaptive.Limiter, method string, buffer []adaptive.Label) adaptive.Request {
 	how, call := l.Identify(), identify.Call{Path: "/"}
 	call.Address, call.Peer = peerOf(ctx)
 	headers := func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) }
@@ -105,7 +105,7 @@ func describe(ctx context.Context, l *adaptive.Limiter, method string, room []ad
 			call.Host = authority[0]
 		}
 	}
-	r := identify.Request(how, call, headers, room)
+	r := identify.Request(how, call, headers, buffer)
 	r.Resource = identify.CutResource(method) // not cleaned as a path is: gRPC looks it up as it is
 	return r
 }
@@ -143,9 +143,9 @@ type serverStream struct {
 
 func (s *serverStream) Context() context.Context { return s.ctx }
 
-// SendMsg frees the place first, since a send can wait for the client.
+// SendMsg frees the slot first, since a send can wait for the client.
 func (s *serverStream) SendMsg(message any) error {
-	s.decision.Answered(servedOutcome(s.ctx, nil))
+	s.decision.Answered(serverOutcome(s.ctx, nil))
 	return s.ServerStream.SendMsg(message)
 }
 

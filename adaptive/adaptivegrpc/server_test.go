@@ -72,7 +72,7 @@ func TestACallersDeadlineOrBadMessageIsNotTheServersFailure(t *testing.T) {
 	})
 }
 
-func TestANestedCallSharesThePlace(t *testing.T) {
+func TestANestedCallSharesTheSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, oneAtOnce())
 		nested := func(ctx context.Context) error {

@@ -28,7 +28,7 @@ func admitted(t testing.TB) func() {
 	return serving(adaptivehttp.Handler(newLimiter(t), answering(http.StatusOK)), "/search")
 }
 
-func refused(t testing.TB) func() { return serving(tripped(newLimiter(t)), "/broken") }
+func refused(t testing.TB) func() { return serving(withOpenBreaker(newLimiter(t)), "/broken") }
 
 func limitedTo(t testing.TB, limit adaptive.Limit) func() {
 	return serving(adaptivehttp.Handler(limiterOf(t, adaptive.Policy{

@@ -9,7 +9,7 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 )
 
-// degrade answers a call that was turned away with its fallback, if it may have one.
+// degrade answers a call that was refused with its fallback, if it may have one.
 func (s *settings) degrade(l *adaptive.Limiter, w http.ResponseWriter, r *http.Request, d adaptive.Decision, refusal Refusal) (answered bool) {
 	fallback, bound := s.fallback, l.Fallbacks()
 	if ofResource := d.Fallback(); ofResource != nil {

@@ -22,12 +22,12 @@ type handler struct {
 // Handler returns a handler that runs next for the requests that l admits.
 //
 // A 5xx or a panic is a failure, unless the client had hung up. A stream or a
-// WebSocket gives its adaptive place back when it is first flushed or is hijacked,
-// and its places in concurrency rules when next returns. Exempt resources go
+// WebSocket gives its adaptive slot back when it is first flushed or is hijacked,
+// and its slots in concurrency rules when next returns. Exempt resources go
 // straight to next, as do probes of /healthz, /livez and /readyz unless the
 // policy names them.
 //
-// A call through l under the request's context shares the request's place.
+// A call through l under the request's context shares the request's slot.
 func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Handler {
 	h := &handler{settings: settingsOf(options), limiter: l, next: next}
 	if h.writeRefusal == nil {
@@ -45,20 +45,20 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if h.describe != nil {
 		request = h.describe(r)
 	} else {
-		var room [usualLabels]adaptive.Label
-		request = describe(h.limiter, r, room[:0])
+		var buffer [usualLabels]adaptive.Label
+		request = describe(h.limiter, r, buffer[:0])
 	}
 	if r.URL.RawPath != "" || request.Resource != r.URL.Path {
 		// A resource that WithRequest chose, such as a route, needs no aliases.
 		if request.Aliases == nil && request.Resource == identify.Resource(r.URL.Path) {
-			var room [adaptive.MaxAliases]string
-			request.Aliases = identify.AppendAliases(room[:0], request.Resource, r.URL.Path, r.URL.RawPath)
+			var buffer [adaptive.MaxAliases]string
+			request.Aliases = identify.AppendAliases(buffer[:0], request.Resource, r.URL.Path, r.URL.RawPath)
 		}
 	}
 	if h.outage != nil {
 		if wait := h.outage(); wait > 0 {
 			if d, err := h.limiter.TurnAway(request, adaptive.ErrBreakerOpen, wait); err != nil {
-				h.turnAway(w, r, d, err)
+				h.refuse(w, r, d, err)
 				return
 			}
 		}
@@ -67,22 +67,22 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d, err := h.limiter.Admit(ctx, request)
 	switch {
 	case err != nil:
-		h.turnAway(w, r, d, err)
+		h.refuse(w, r, d, err)
 		return
 	case d.Exempt():
 		h.next.ServeHTTP(w, r)
 		return
 	}
 	d.Keep()
-	e := &exchange{ResponseWriter: w, ctx: ctx, decision: d}
+	rw := &responseWriter{ResponseWriter: w, ctx: ctx, decision: d}
 	if quota, matched := d.Quota(); matched {
-		setQuotaHeaders(w.Header(), quota, &e.quotaValues)
+		setQuotaHeaders(w.Header(), quota, &rw.quotaValues)
 	}
-	e.request = *r.WithContext(h.limiter.Within(ctx, request, d))
+	rw.request = *r.WithContext(h.limiter.Within(ctx, request, d))
 	// A panic is not recovered, so it keeps its value and its stack.
 	aborted := true
-	defer func() { e.finish(r, aborted) }()
-	h.next.ServeHTTP(e.writer(), &e.request)
+	defer func() { rw.finish(r, aborted) }()
+	h.next.ServeHTTP(rw.writer(), &rw.request)
 	aborted = false
 }
 
@@ -91,13 +91,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // its outcome better than its status shows calls [adaptive.Decision.Answered] on
 // it, from any goroutine. The first outcome reported stands.
 func DecisionOf(w http.ResponseWriter) adaptive.Decision {
-	if e, ok := find[interface{ admission() adaptive.Decision }](w); ok {
-		return e.admission()
+	if rw, ok := find[interface{ admission() adaptive.Decision }](w); ok {
+		return rw.admission()
 	}
 	return adaptive.Decision{}
 }
 
-func (h *handler) turnAway(w http.ResponseWriter, r *http.Request, d adaptive.Decision, err error) {
+func (h *handler) refuse(w http.ResponseWriter, r *http.Request, d adaptive.Decision, err error) {
 	if refusal := RefusalOf(d, err); !h.degrade(h.limiter, w, r, d, refusal) {
 		setRefusalHeaders(w.Header(), &refusal)
 		h.writeRefusal(w, r, refusal)

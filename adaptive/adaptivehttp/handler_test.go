@@ -26,8 +26,8 @@ func wantAnswer(t *testing.T, w *httptest.ResponseRecorder, status int, decision
 	}
 }
 
-// tripped returns a handler whose breaker for /broken is open.
-func tripped(l *adaptive.Limiter, options ...adaptivehttp.Option) http.Handler {
+// withOpenBreaker returns a handler whose breaker for /broken is open.
+func withOpenBreaker(l *adaptive.Limiter, options ...adaptivehttp.Option) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/broken", answering(http.StatusInternalServerError))
 	h := adaptivehttp.Handler(l, mux, options...)
@@ -37,7 +37,7 @@ func tripped(l *adaptive.Limiter, options ...adaptivehttp.Option) http.Handler {
 
 func TestOpenBreaker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := tripped(newLimiter(t), nil, adaptivehttp.WithRequest(nil), adaptivehttp.WithRefusal(nil), adaptivehttp.WithFallback(nil))
+		h := withOpenBreaker(newLimiter(t), nil, adaptivehttp.WithRequest(nil), adaptivehttp.WithRefusal(nil), adaptivehttp.WithFallback(nil))
 		time.Sleep(500 * time.Millisecond)
 		w := record(h, http.MethodGet, "/x/../broken")
 		wantAnswer(t, w, http.StatusServiceUnavailable, "refuse", "breaker")
@@ -66,7 +66,7 @@ func TestOverloadSparesProbes(t *testing.T) {
 }
 
 func TestObserveRefusesNothing(t *testing.T) {
-	h := tripped(newLimiter(t, adaptive.WithMode(adaptive.Observe)), adaptivehttp.WithFallback(answering(http.StatusTeapot)))
+	h := withOpenBreaker(newLimiter(t, adaptive.WithMode(adaptive.Observe)), adaptivehttp.WithFallback(answering(http.StatusTeapot)))
 	if w := record(h, http.MethodGet, "/broken"); w.Code != http.StatusInternalServerError || len(w.Header()) != 0 {
 		t.Errorf("got %d %v, want the handler's own answer", w.Code, w.Header())
 	}
@@ -95,7 +95,7 @@ func TestRefusalHeaders(t *testing.T) {
 }
 
 func TestWithRefusal(t *testing.T) {
-	h := tripped(newLimiter(t), adaptivehttp.WithRefusal(func(w http.ResponseWriter, _ *http.Request, r adaptivehttp.Refusal) {
+	h := withOpenBreaker(newLimiter(t), adaptivehttp.WithRefusal(func(w http.ResponseWriter, _ *http.Request, r adaptivehttp.Refusal) {
 		if r.Status != http.StatusServiceUnavailable || !errors.Is(r.Err, adaptive.ErrBreakerOpen) || r.RetryAfter <= 0 {
 			t.Errorf("the refusal is %+v", r)
 		}
@@ -109,7 +109,7 @@ func TestWithRefusal(t *testing.T) {
 func TestFallbacksAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, adaptive.WithMaxFallbacks(1))
-		h := tripped(l, adaptivehttp.WithFallback(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		h := withOpenBreaker(l, adaptivehttp.WithFallback(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			time.Sleep(time.Second)
 			_, _ = io.WriteString(w, "cached")
 		})))
@@ -123,9 +123,9 @@ func TestFallbacksAreBounded(t *testing.T) {
 	})
 }
 
-func TestPanickingFallbackFreesItsPlace(t *testing.T) {
+func TestPanickingFallbackFreesItsSlot(t *testing.T) {
 	l := newLimiter(t)
-	h := tripped(l, adaptivehttp.WithFallback(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic("broken") })))
+	h := withOpenBreaker(l, adaptivehttp.WithFallback(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic("broken") })))
 	defer func() {
 		if value, stats := recover(), l.Fallbacks().Stats(); value == nil || stats.InFlight != 0 {
 			t.Errorf("recovered %v with fallbacks at %+v", value, stats)
@@ -180,12 +180,12 @@ func TestDeadlineWhileWaiting(t *testing.T) {
 		}
 		calls.Wait()
 		if inFlight := l.Status().InFlight; waitedOut == 0 || inFlight != 0 {
-			t.Errorf("%d deadlines passed in the queue and %d places are held, want some and none", waitedOut, inFlight)
+			t.Errorf("%d deadlines passed in the queue and %d slots are held, want some and none", waitedOut, inFlight)
 		}
 	})
 }
 
-func TestNestedCallsShareThePlace(t *testing.T) {
+func TestNestedCallsShareTheSlot(t *testing.T) {
 	l := newLimiter(t, adaptive.WithMode(adaptive.Strict), adaptive.WithMinQPS(5), adaptive.WithMaxQPS(5))
 	record(adaptivehttp.Handler(l, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		for range 100 {

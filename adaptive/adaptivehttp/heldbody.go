@@ -8,11 +8,11 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 )
 
-// heldBody holds a call's places in concurrency rules.
+// heldBody is a response body that holds its call's slots in concurrency rules until it ends.
 type heldBody struct {
 	io.ReadCloser
 	decision adaptive.Decision
-	// forgotten frees the places of a body that is dropped unclosed.
+	// forgotten frees the slots of a body that is dropped unclosed.
 	forgotten runtime.Cleanup
 }
 
@@ -38,7 +38,7 @@ func (b *heldBody) Close() error {
 	return b.ReadCloser.Close()
 }
 
-// release gives no outcome: the headers did.
+// release frees the slots. The outcome was reported when the headers arrived, so Ignored changes nothing.
 func (b *heldBody) release() {
 	b.forgotten.Stop()
 	b.decision.Done(adaptive.Ignored)

@@ -49,7 +49,7 @@ func WithRefusal(write func(http.ResponseWriter, *http.Request, Refusal)) Option
 }
 
 // WithOutage tells a Handler of a failure that all its resources share, such as
-// a dead backend. While retryAfter returns more than 0, requests are turned away
+// a dead backend. While retryAfter returns more than 0, requests are refused
 // as by an open breaker, and charged nothing. Exempt requests, and those in
 // observe mode, still pass.
 func WithOutage(retryAfter func() time.Duration) Option {

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// longestPause keeps one mistaken header from cutting a host off for days.
+	// longestPause keeps one mistaken header from stopping the calls to a host for days.
 	longestPause = 5 * time.Minute
 	// Past maxPauses in force, a Retry-After is passed on but not remembered.
 	maxPauses = 4096
-	// pathsForHost paused in a row, with no other answer between, pause all a caller's paths.
+	// Once pathsForHost paths are paused in a row, with no other answer between, all that caller's paths are.
 	pathsForHost = 3
 )
 
@@ -40,8 +40,8 @@ const everyPath = 0
 type pause struct {
 	until time.Duration
 	cause error
-	// run counts the paths paused in a row. An everyPath pause binds from pathsForHost on.
-	run int
+	// streak counts the paths paused in a row. An everyPath pause applies once it reaches pathsForHost.
+	streak int
 }
 
 // pauses remembers the Retry-After of recent answers.
@@ -80,13 +80,13 @@ func (p *pauses) remaining(call outgoing) (wait time.Duration, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	longest := p.inForce[narrow]
-	if all := p.inForce[wide]; all.run >= pathsForHost && all.until > longest.until {
+	if all := p.inForce[wide]; all.streak >= pathsForHost && all.until > longest.until {
 		longest = all
 	}
 	return longest.until - now, longest.cause
 }
 
-// note learns from the answer to a call.
+// note records the pause that an answer asks for. Any other answer ends the caller's streak.
 func (p *pauses) note(call outgoing, response *http.Response) {
 	now := time.Since(p.start)
 	wait, cause := pauseAskedBy(response)
@@ -98,7 +98,7 @@ func (p *pauses) note(call outgoing, response *http.Response) {
 	defer p.mu.Unlock()
 	all := p.inForce[wide]
 	if wait <= 0 {
-		if all.run < pathsForHost {
+		if all.streak < pathsForHost {
 			delete(p.inForce, wide)
 		}
 		return
@@ -110,8 +110,8 @@ func (p *pauses) note(call outgoing, response *http.Response) {
 	if all.until <= now {
 		all = asked
 	}
-	if before.until <= now && all.run < pathsForHost {
-		p.putLocked(wide, pause{until: min(all.until, asked.until), cause: cause, run: all.run + 1}, now)
+	if before.until <= now && all.streak < pathsForHost {
+		p.putLocked(wide, pause{until: min(all.until, asked.until), cause: cause, streak: all.streak + 1}, now)
 	}
 }
 
@@ -135,8 +135,8 @@ func pauseAskedBy(response *http.Response) (wait time.Duration, cause error) {
 	default:
 		return 0, nil
 	}
-	// Such a server is working at its capacity, and a pause would leave it idle.
-	// Its own status is 503, and a gateway's 429.
+	// A server that sheds is working at its capacity, and a pause would leave it idle.
+	// It answers 503 itself, and 429 through a gateway.
 	if reasonIn(response.Header) == "overload" {
 		return 0, nil
 	}

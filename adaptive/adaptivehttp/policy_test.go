@@ -208,7 +208,7 @@ func TestThePolicysFallbackBeatsTheOption(t *testing.T) {
 	wantAnswer(t, record(optioned, http.MethodGet, "/list/hard"), http.StatusTooManyRequests, "refuse", "rule")
 }
 
-func TestAStreamKeepsItsPlaceInAConcurrencyRule(t *testing.T) {
+func TestAStreamKeepsItsSlotInAConcurrencyRule(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(t, rules(adaptive.Rule{Name: "streams", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1)}))
 		const length = 10 * adaptive.DefaultLeaseTimeout

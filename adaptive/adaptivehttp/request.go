@@ -7,7 +7,7 @@ import (
 	"github.com/adaptived/adaptived/internal/adapter/identify"
 )
 
-// usualLabels fit on the stack.
+// usualLabels is how many labels a request can have without an allocation.
 const usualLabels = 8
 
 // Describe describes r as [Handler] does by default, and is always valid. It is
@@ -15,9 +15,9 @@ const usualLabels = 8
 // policy reads, and with X-Forwarded-For from loopback and trusted proxies.
 func Describe(l *adaptive.Limiter, r *http.Request) adaptive.Request { return describe(l, r, nil) }
 
-func describe(l *adaptive.Limiter, r *http.Request, room []adaptive.Label) adaptive.Request {
+func describe(l *adaptive.Limiter, r *http.Request, buffer []adaptive.Label) adaptive.Request {
 	call := identify.Call{Peer: r.RemoteAddr, Host: r.Host, Path: r.URL.Path}
-	return identify.Request(l.Identify(), call, func(name string) []string { return r.Header[name] }, room)
+	return identify.Request(l.Identify(), call, func(name string) []string { return r.Header[name] }, buffer)
 }
 
 // DefaultRequest describes r with no policy, and is always valid. The resource is

@@ -46,12 +46,12 @@ type transport struct {
 // base, or through [http.DefaultTransport] if that is nil. Each host has a control
 // loop of its own, and is by default the resource.
 //
-// A call that is turned away gets its fallback as a response, or else a
+// A call that is refused gets its fallback as a response, or else a
 // [*RefusedError]. So does one that the Retry-After of an earlier 429 or 503
 // covers. A 5xx or an error from base is a failure, unless the caller canceled.
-// A call that adaptived turned away in the server is neither a failure nor a success.
+// A call that adaptived refused in the server is neither a failure nor a success.
 //
-// A call gives its adaptive place back when the headers arrive, and its places in
+// A call gives its adaptive slot back when the headers arrive, and its slots in
 // concurrency rules when the body is closed or read to its end.
 func Transport(l *adaptive.Limiter, base http.RoundTripper, options ...Option) http.RoundTripper {
 	t := &transport{settings: settingsOf(options), limiter: l, base: base, pauses: newPauses()}
@@ -90,7 +90,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	call := outgoing{r, host, &request}
 	if wait, cause := t.pauses.remaining(call); wait > 0 && r.Context().Err() == nil {
 		if d, err := t.limiter.TurnAway(request, cause, wait); errors.Is(err, cause) {
-			return t.turnAway(r, d, &RefusedError{Refusal: RefusalOf(d, cause), Host: host, ServerAsked: true})
+			return t.refuse(r, d, &RefusedError{Refusal: RefusalOf(d, cause), Host: host, ServerAsked: true})
 		}
 	}
 	d, err := t.limiter.AdmitTo(r.Context(), host, request)
@@ -100,7 +100,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		closeBody(r)
 		return nil, err
 	default:
-		return t.turnAway(r, d, &RefusedError{Refusal: RefusalOf(d, err), Host: host})
+		return t.refuse(r, d, &RefusedError{Refusal: RefusalOf(d, err), Host: host})
 	}
 	response, err := t.send(r, d)
 	if err == nil && response != nil {
@@ -109,7 +109,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-func (t *transport) turnAway(r *http.Request, d adaptive.Decision, refused *RefusedError) (*http.Response, error) {
+func (t *transport) refuse(r *http.Request, d adaptive.Decision, refused *RefusedError) (*http.Response, error) {
 	defer closeBody(r)
 	if d.Degrade {
 		// A handler may change its request, and expects a body.
@@ -166,7 +166,7 @@ func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, 
 	return response, nil
 }
 
-// CloseIdleConnections serves [http.Client.CloseIdleConnections].
+// CloseIdleConnections is called by [http.Client.CloseIdleConnections].
 func (t *transport) CloseIdleConnections() {
 	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
 		base.CloseIdleConnections()

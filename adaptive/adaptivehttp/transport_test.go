@@ -175,7 +175,7 @@ func TestTransportFallbacks(t *testing.T) {
 	wantSent(t, client, "http://strict.example", adaptive.ErrBreakerOpen)
 }
 
-func TestABodyHoldsOnlyItsPlaceInARule(t *testing.T) {
+func TestABodyHoldsOnlyItsSlotInARule(t *testing.T) {
 	l := oneAtOnce(t)
 	client, base := realClient(t, l, asAsked)
 	for _, end := range []func(io.ReadCloser){
@@ -195,7 +195,7 @@ func TestABodyHoldsOnlyItsPlaceInARule(t *testing.T) {
 	}
 }
 
-func TestAForgottenBodyFreesItsPlace(t *testing.T) {
+func TestAForgottenBodyFreesItsSlot(t *testing.T) {
 	client := clientOf(oneAtOnce(t))
 	if _, err := client.Get("http://a.example"); err != nil { //nolint:bodyclose // the mistake under test
 		t.Fatal(err)
@@ -205,7 +205,7 @@ func TestAForgottenBodyFreesItsPlace(t *testing.T) {
 			return
 		}
 	}
-	t.Error("the place is still held")
+	t.Error("the slot is still held")
 }
 
 func TestTransportPassesUpgrades(t *testing.T) {
@@ -350,14 +350,14 @@ func TestOneAPIKeysPauseSparesAnother(t *testing.T) {
 	}
 }
 
-func TestAHandlerThatFailsAsItsCallWasTurnedAway(t *testing.T) {
+func TestAHandlerThatFailsAsItsCallWasRefused(t *testing.T) {
 	for name, c := range map[string]struct {
 		server http.HandlerFunc
 		want   adaptive.Calls
 	}{
-		"shed":     {turnedAway("overload", 503), adaptive.Calls{Admitted: 4, Ignored: 4}},
-		"degraded": {turnedAway("overload", 200), adaptive.Calls{Admitted: 2, Ignored: 1, Failed: 1, CutOff: 1}},
-		"broken":   {turnedAway("", 503), adaptive.Calls{Admitted: 2, Failed: 2, CutOff: 1}},
+		"shed":     {refusing("overload", 503), adaptive.Calls{Admitted: 4, Ignored: 4}},
+		"degraded": {refusing("overload", 200), adaptive.Calls{Admitted: 2, Ignored: 1, Failed: 1, CutOff: 1}},
+		"broken":   {refusing("", 503), adaptive.Calls{Admitted: 2, Failed: 2, CutOff: 1}},
 		"paused": {func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "300")
 			w.WriteHeader(http.StatusTooManyRequests)

@@ -8,8 +8,8 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 )
 
-func callFamilies() []family {
-	return []family{
+func callMetrics() []metric {
+	return []metric{
 		counters(describe("decisions_total", "Decisions. A call whose result is observe is also counted as allow.", "result", "reason", "priority"),
 			func(s *snapshot, emit emit) {
 				for _, d := range s.Decisions {
@@ -17,7 +17,7 @@ func callFamilies() []family {
 				}
 			}),
 		counter("admitted_total", "Calls admitted.", func(s *snapshot) uint64 { return s.Calls.Admitted }),
-		counters(describe("refused_total", "Calls turned away, or in observe mode those that would have been.", "reason"),
+		counters(describe("refused_total", "Calls refused, or in observe mode those that would have been.", "reason"),
 			func(s *snapshot, emit emit) {
 				emit(float64(s.Calls.Limited), "rule")
 				emit(float64(s.Calls.Shed), "overload")
@@ -32,10 +32,10 @@ func callFamilies() []family {
 	}
 }
 
-func durationFamilies() []family {
+func durationMetrics() []metric {
 	latency := describe("latency_seconds", "How long admitted calls took; at high rates, a sample of them.")
-	wait := describe("wait_seconds", "How long calls queued, for a place under overload or for a rule.", "queue")
-	return []family{
+	wait := describe("wait_seconds", "How long calls queued, for a slot under overload or for a rule.", "queue")
+	return []metric{
 		{latency, func(s *snapshot, out chan<- prometheus.Metric) { out <- histogram(latency, &s.Latency) }},
 		{wait, func(s *snapshot, out chan<- prometheus.Metric) {
 			out <- histogram(wait, &s.PlaceWait, "place")
@@ -59,13 +59,13 @@ func histogram(desc *prometheus.Desc, h *adaptive.Histogram, labelValues ...stri
 // call. Most never move: few rules wait, shadow or degrade.
 const mostRulesShownAtZero = 200
 
-func ruleFamilies() []family {
+func ruleMetrics() []metric {
 	emitCount := func(s *snapshot, emit emit, count uint64, labelValues ...string) {
 		if count > 0 || len(s.Rules) <= mostRulesShownAtZero {
 			emit(float64(count), labelValues...)
 		}
 	}
-	return []family{
+	return []metric{
 		counters(describe("rule_calls_total", "Calls that each rule matched, by what it did with them.", "rule", "result"),
 			func(s *snapshot, emit emit) {
 				for _, r := range s.Rules {

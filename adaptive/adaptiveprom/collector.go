@@ -19,26 +19,26 @@ import (
 func NewCollector(l *adaptive.Limiter) prometheus.Collector { return newCollector(l.Status) }
 
 type collector struct {
-	status   func() adaptive.Status
-	families []family
+	status  func() adaptive.Status
+	metrics []metric
 }
 
 func newCollector(status func() adaptive.Status) *collector {
 	return &collector{status, slices.Concat(
-		callFamilies(), durationFamilies(), ruleFamilies(), loopFamilies(), destinationFamilies(),
-		signalFamilies(), settingFamilies(), policyFamilies(), breakerFamilies(), storeFamilies(),
+		callMetrics(), durationMetrics(), ruleMetrics(), loopMetrics(), destinationMetrics(),
+		signalMetrics(), settingMetrics(), policyMetrics(), breakerMetrics(), storeMetrics(),
 	)}
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, f := range c.families {
+	for _, f := range c.metrics {
 		out <- f.desc
 	}
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	s := newSnapshot(c.status())
-	for _, f := range c.families {
+	for _, f := range c.metrics {
 		f.collect(s, out)
 	}
 }

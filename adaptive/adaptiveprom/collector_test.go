@@ -290,7 +290,7 @@ func TestTheManualListsEveryMetric(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, f := range newCollector(nil).families {
+	for _, f := range newCollector(nil).metrics {
 		name := regexp.MustCompile(`adaptived_(?:isolated_)?(\w+)`).FindStringSubmatch(f.desc.String())[1]
 		if !regexp.MustCompile("`(isolated_)?" + name + "[`{]").Match(manual) {
 			t.Errorf("the manual does not list %s", name)

@@ -9,7 +9,7 @@ import (
 
 type loop = adaptive.LoopStatus
 
-func loopFamilies() []family {
+func loopMetrics() []metric {
 	return slices.Concat(
 		loopGauge("max_success_qps", "The highest recent rate of successes.", func(l *loop) float64 { return l.MaxSuccessQPS }),
 		loopGauge("threshold_qps", "The rate limit before the brake.", func(l *loop) float64 { return l.Threshold }),
@@ -29,7 +29,7 @@ func loopFamilies() []family {
 				emit(l.NoLoadLatency)
 			}
 		}),
-		[]family{
+		[]metric{
 			resourceCounter("admitted_total", "Calls admitted.", func(p *adaptive.PoolStatus) uint64 { return p.Admitted }),
 			resourceCounter("shed_total", "Calls shed.", func(p *adaptive.PoolStatus) uint64 { return p.Shed }),
 		},
@@ -38,10 +38,10 @@ func loopFamilies() []family {
 
 const isolatedPrefix, isolatedHelp = "isolated_", " For each isolated resource."
 
-// loopGauges makes one family for the process's loop and another for the isolated
+// loopGauges makes one metric for the process's loop and another for the isolated
 // resources, so that a query on the first needs no label to leave them out.
-func loopGauges(name, help string, read func(*loop, emit), labels ...string) []family {
-	return []family{
+func loopGauges(name, help string, read func(*loop, emit), labels ...string) []metric {
+	return []metric{
 		gauges(describe(name, help, labels...), func(s *snapshot, emit emit) { read(&s.LoopStatus, emit) }),
 		gauges(describe(isolatedPrefix+name, help+isolatedHelp, append(labels, "resource")...), func(s *snapshot, emit emit) {
 			for resource, p := range s.resources {
@@ -51,11 +51,11 @@ func loopGauges(name, help string, read func(*loop, emit), labels ...string) []f
 	}
 }
 
-func loopGauge[T int | float64](name, help string, read func(*loop) T) []family {
+func loopGauge[T int | float64](name, help string, read func(*loop) T) []metric {
 	return loopGauges(name, help, func(l *loop, emit emit) { emit(float64(read(l))) })
 }
 
-func resourceCounter(name, help string, read func(*adaptive.PoolStatus) uint64) family {
+func resourceCounter(name, help string, read func(*adaptive.PoolStatus) uint64) metric {
 	return counters(describe(isolatedPrefix+name, help+isolatedHelp, "resource"), func(s *snapshot, emit emit) {
 		for resource, p := range s.resources {
 			emit(float64(read(p)), resource)
@@ -63,9 +63,9 @@ func resourceCounter(name, help string, read func(*adaptive.PoolStatus) uint64) 
 	})
 }
 
-// destinationFamilies has no counter: a sum would fall when a destination is forgotten.
-func destinationFamilies() []family {
-	sum := func(name, help string, read func(*loop) float64) family {
+// destinationMetrics has no counter: a sum would fall when a destination is forgotten.
+func destinationMetrics() []metric {
+	sum := func(name, help string, read func(*loop) float64) metric {
 		return gauge(name, help, func(s *snapshot) (total float64) {
 			for _, p := range s.destinations {
 				total += read(&p.LoopStatus)
@@ -73,7 +73,7 @@ func destinationFamilies() []family {
 			return total
 		})
 	}
-	return []family{
+	return []metric{
 		gauge("destinations", "Destinations of outgoing calls that have a loop.", func(s *snapshot) int { return len(s.destinations) }),
 		sum("destinations_enforcing", "Destinations whose limits bind.", func(l *loop) float64 { return oneIf(l.Enforcing) }),
 		sum("destinations_shedding", "Destinations that shed a call in the last two seconds.", func(l *loop) float64 { return oneIf(l.Shedding) }),
@@ -81,21 +81,21 @@ func destinationFamilies() []family {
 	}
 }
 
-func signalFamilies() []family {
-	signal := func(name, help string, read func(*snapshot) signals.Value) family {
+func signalMetrics() []metric {
+	signal := func(name, help string, read func(*snapshot) signals.Value) metric {
 		return gauges(describe(name, help), func(s *snapshot, emit emit) {
 			if value := read(s); value.Known {
 				emit(value.Value)
 			}
 		})
 	}
-	return []family{
-		signal("cpu_ratio", "The share in use of the watched CPU allowance.", func(s *snapshot) signals.Value { return s.CPU }),
+	return []metric{
+		signal("cpu_ratio", "The share in use of the watched CPU limit.", func(s *snapshot) signals.Value { return s.CPU }),
 		signal("memory_ratio", "The share in use of the watched memory limit.", func(s *snapshot) signals.Value { return s.Memory }),
 		signal("memory_ahead_ratio", "That share as it will be at the next garbage collection.", func(s *snapshot) signals.Value { return s.MemoryAhead }),
 		signal("goroutines", "The watched goroutines, or the threads of another process.", func(s *snapshot) signals.Value { return s.Goroutines }),
 		gauge("signals_up", "0 while a load signal that should be there cannot be read.", func(s *snapshot) float64 { return oneIf(s.SignalError == "") }),
-		gauges(describe("signal_max", "The level of each signal above which the brake may act.", "signal"), func(s *snapshot, emit emit) {
+		gauges(describe("signal_max", "The value of each signal above which the brake may act.", "signal"), func(s *snapshot, emit emit) {
 			emit(s.MaxCPU, "cpu")
 			emit(s.MaxMemory, "memory")
 			emit(s.MaxGoroutines, "goroutines")

@@ -2,7 +2,7 @@
 // The server draws everything. This fetches it once a second, and sends the controls.
 
 const refreshMs = 1000;
-const patienceMs = 5000;
+const timeoutMs = 5000;
 const base = location.origin + location.pathname.replace(/\/?$/, "/");
 
 /**
@@ -61,7 +61,7 @@ async function call(method, path, body) {
   try {
     /** @type {Record<string, string>} */
     const headers = token ? { Authorization: `Bearer ${token}` } : {};
-    const response = await fetch(base + path, { method, body, headers, signal: AbortSignal.timeout(patienceMs) });
+    const response = await fetch(base + path, { method, body, headers, signal: AbortSignal.timeout(timeoutMs) });
     const text = await response.text();
     if (response.ok) return { status: response.status, text, error: "" };
     const reason = response.headers.get("Content-Type") === "application/json" && JSON.parse(text).error;

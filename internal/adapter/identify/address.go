@@ -88,7 +88,7 @@ func (h hop) key() string {
 }
 
 // client follows X-Forwarded-For back from a trusted peer to the first hop that
-// is not trusted; anything before that is the client's own word. An entry that is
+// is not trusted; the client could have written anything before that. An entry that is
 // not an address ends the search at the proxy that wrote it.
 func client(how *adaptive.Identify, nearest hop, lines []string) hop {
 	for _, line := range slices.Backward(lines) {

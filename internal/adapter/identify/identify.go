@@ -33,10 +33,10 @@ type Call struct {
 type Headers func(name string) []string
 
 // Request describes a call, and is valid whatever the client sent. Its labels
-// are appended to room, in no set order. It allocates only for an address that it
+// are appended to buffer, in no set order. It allocates only for an address that it
 // has to print, a value that has to be changed, or labels that do not fit.
-func Request(how *adaptive.Identify, call Call, headers Headers, room []adaptive.Label) (r adaptive.Request) {
-	r.Resource, r.Labels = Resource(call.Path), room
+func Request(how *adaptive.Identify, call Call, headers Headers, buffer []adaptive.Label) (r adaptive.Request) {
+	r.Resource, r.Labels = Resource(call.Path), buffer
 	peer := hop{address: call.Address.Unmap().WithZone("")}
 	if !peer.address.IsValid() {
 		peer = parseHop(call.Peer)
@@ -66,8 +66,8 @@ func Request(how *adaptive.Identify, call Call, headers Headers, room []adaptive
 }
 
 // header returns a header's last line, which the nearest proxy wrote if any did,
-// and whether all its lines agree. Lines of a key that differ name no one:
-// whichever was chosen, the service might read another.
+// and whether all its lines agree. A key whose lines differ is not used:
+// whichever line was chosen, the service might read another.
 func (c *Call) header(headers Headers, name string) (value string, agreed bool) {
 	switch name {
 	case "":

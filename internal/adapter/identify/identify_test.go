@@ -39,9 +39,9 @@ func TestWhoIsTrusted(t *testing.T) {
 		stranger: false, "172.16.0.1:1": false, "[2001:db8::1]:1": false, "localhost:1": false, ":0": false,
 	} {
 		believed := describe(peer, "X-Forwarded-For", "203.0.113.7").Key == "203.0.113.7"
-		ranked := describe(peer, "X-Priority", "high").Priority == adaptive.High
-		if believed != trusted || ranked != trusted {
-			t.Errorf("from %q the forwarded address counts: %v; the priority: %v; want %v", peer, believed, ranked, trusted)
+		prioritized := describe(peer, "X-Priority", "high").Priority == adaptive.High
+		if believed != trusted || prioritized != trusted {
+			t.Errorf("from %q the forwarded address counts: %v; the priority: %v; want %v", peer, believed, prioritized, trusted)
 		}
 	}
 }
@@ -169,8 +169,8 @@ func TestCommonCallsAllocateNothing(t *testing.T) {
 		} {
 			var labels int
 			if n := testing.AllocsPerRun(100, func() {
-				var room [2]adaptive.Label
-				labels = len(identify.Request(how, identify.Call{Peer: peer, Host: "shop.example:80", Path: "/a/b"}, header.Values, room[:0]).Labels)
+				var buffer [2]adaptive.Label
+				labels = len(identify.Request(how, identify.Call{Peer: peer, Host: "shop.example:80", Path: "/a/b"}, header.Values, buffer[:0]).Labels)
 			}); n > 0 || labels == 0 {
 				t.Errorf("%v from %s allocates %v times for %d labels", header, peer, n, labels)
 			}

@@ -57,11 +57,11 @@ type connFrom struct {
 
 func (c connFrom) RemoteAddr() net.Addr { return c.peer }
 
-// gate reports whether a request from its peer passes, given its X-Forwarded-For.
-type gate func(forwardedFor string) bool
+// passCheck reports whether a request from its peer passes, given its X-Forwarded-For.
+type passCheck func(forwardedFor string) bool
 
-func authGate(uri string) func(*testing.T, sidecartest.Daemon, net.Addr) gate {
-	return func(_ *testing.T, daemon sidecartest.Daemon, peer net.Addr) gate {
+func throughAuth(uri string) func(*testing.T, sidecartest.Daemon, net.Addr) passCheck {
+	return func(_ *testing.T, daemon sidecartest.Daemon, peer net.Addr) passCheck {
 		return func(forwardedFor string) bool {
 			var request fasthttp.Request
 			request.SetRequestURI(uri)
@@ -75,7 +75,7 @@ func authGate(uri string) func(*testing.T, sidecartest.Daemon, net.Addr) gate {
 	}
 }
 
-func proxyGate(t *testing.T, daemon sidecartest.Daemon, peer net.Addr) gate {
+func throughProxy(t *testing.T, daemon sidecartest.Daemon, peer net.Addr) passCheck {
 	upstream := httptest.NewServer(http.HandlerFunc(work))
 	t.Cleanup(upstream.Close)
 	server, err := proxy.New(daemon.Limiter, proxy.Config{Upstream: upstream.URL, Timeout: proxy.DefaultTimeout, Logger: slog.New(slog.DiscardHandler)})
@@ -92,8 +92,8 @@ func proxyGate(t *testing.T, daemon sidecartest.Daemon, peer net.Addr) gate {
 
 func TestChangingXForwardedForMintsNoQuota(t *testing.T) {
 	const client = "203.0.113.7"
-	for name, open := range map[string]func(*testing.T, sidecartest.Daemon, net.Addr) gate{
-		"auth": authGate("/auth"), "auth as Envoy": authGate("/auth/shop/a"), "auth-nginx": authGate("/auth-nginx"), "reverse proxy": proxyGate,
+	for name, open := range map[string]func(*testing.T, sidecartest.Daemon, net.Addr) passCheck{
+		"auth": throughAuth("/auth"), "auth as Envoy": throughAuth("/auth/shop/a"), "auth-nginx": throughAuth("/auth-nginx"), "reverse proxy": throughProxy,
 	} {
 		for peer, appended := range map[string]string{client: "", "10.0.0.1": ", " + client} {
 			daemon := sidecartest.New(t, adaptive.Policy{

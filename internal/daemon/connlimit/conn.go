@@ -8,19 +8,19 @@ import (
 	"sync/atomic"
 )
 
-// Conn is a connection that may be closed to make room, except between
-// [Conn.Work] and [Conn.Rest]. Only what the server does keeps it fresh, so a
+// Conn is a connection that may be closed for a new one, except between
+// [Conn.Busy] and [Conn.Idle]. Only the server's writes count as activity, so a
 // client gains nothing by trickling bytes.
 type Conn struct {
 	net.Conn
 	listener *listener
-	// index is the place in the listener's conns.
+	// index is its position in the listener's conns.
 	index   int
 	removal sync.Once
 
 	// servedAt is when the server accepted it or last wrote to it.
 	servedAt atomic.Int64
-	working  atomic.Int32
+	busy     atomic.Int32
 }
 
 // Of returns conn as a Conn, or nil if its listener has no bound.
@@ -42,27 +42,27 @@ func In(ctx context.Context) *Conn {
 	return c
 }
 
-// Work says that the client is waiting for the server. Calls nest, and c may be nil.
-func (c *Conn) Work() {
+// Busy says that the client is waiting for the server. Calls nest, and c may be nil.
+func (c *Conn) Busy() {
 	if c != nil {
-		c.working.Add(1)
+		c.busy.Add(1)
 	}
 }
 
-// Rest undoes one Work, for good or while the server waits for the client.
-func (c *Conn) Rest() {
+// Idle undoes one Busy, for good or while the server waits for the client.
+func (c *Conn) Idle() {
 	if c != nil {
-		c.working.Add(-1)
+		c.busy.Add(-1)
 	}
 }
 
 func (c *Conn) touch() { c.servedAt.Store(int64(c.listener.group.now())) }
 
-// Write is a wait for the client, who may not be reading.
+// Write counts as idle time, since the client may not be reading.
 func (c *Conn) Write(p []byte) (int, error) {
 	c.touch()
-	c.Rest()
-	defer c.Work()
+	c.Idle()
+	defer c.Busy()
 	return c.Conn.Write(p)
 }
 
@@ -74,7 +74,7 @@ func (c *Conn) CloseWrite() error {
 	return errors.ErrUnsupported
 }
 
-// Close frees the connection's place.
+// Close takes the connection off its listener's count.
 func (c *Conn) Close() error {
 	c.removal.Do(func() { c.listener.remove(c) })
 	return c.Conn.Close()

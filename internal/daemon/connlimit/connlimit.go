@@ -1,10 +1,10 @@
 // Package connlimit bounds the connections of a process's listeners, so that idle
 // and slow clients can lock out no one.
 //
-// At its bound a listener makes room by closing the connection that has waited
-// longest for its client. Only if it is working for all of them does it turn the
-// new one away. The listeners together leave descriptors for the rest of the
-// process, and when those run short the fullest listener makes the room.
+// At its bound a listener evicts the connection that has waited longest for its
+// client. Only if all of them are busy does it refuse the new one. The listeners
+// together leave descriptors for the rest of the process, and when those run
+// short the fullest listener evicts.
 package connlimit
 
 import (
@@ -40,7 +40,7 @@ type Bound struct {
 	Connections int
 	// Upstream says that each connection may need another, which [Dial] makes.
 	Upstream bool
-	// Refusal is written to a connection that is turned away.
+	// Refusal is written to a connection that is refused.
 	Refusal string
 }
 
@@ -139,7 +139,7 @@ func (l *listener) Accept() (net.Conn, error) {
 			}
 		case err != nil:
 			return nil, err
-		case l.makeRoom(l.inTheWay):
+		case l.evictWhileFull(l.nextToEvict):
 			return l.add(inner), nil
 		default:
 			_, _ = io.WriteString(inner, l.bound.Refusal) // fits a new connection's buffer
@@ -148,9 +148,9 @@ func (l *listener) Accept() (net.Conn, error) {
 	}
 }
 
-func (l *listener) makeRoom(inTheWay func() (stalest *Conn, full bool)) bool {
+func (l *listener) evictWhileFull(nextToEvict func() (stalest *Conn, full bool)) bool {
 	for {
-		stalest, full := inTheWay()
+		stalest, full := nextToEvict()
 		if !full {
 			return true
 		}
@@ -162,7 +162,7 @@ func (l *listener) makeRoom(inTheWay func() (stalest *Conn, full bool)) bool {
 	}
 }
 
-func (l *listener) inTheWay() (stalest *Conn, full bool) {
+func (l *listener) nextToEvict() (stalest *Conn, full bool) {
 	g := l.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -175,7 +175,7 @@ func (l *listener) inTheWay() (stalest *Conn, full bool) {
 	return nil, false
 }
 
-// freeDescriptors heeds no listener's kept share: the descriptors that it was promised are not there.
+// freeDescriptors ignores the listeners' kept shares: the descriptors that they were promised are not there.
 func (g *Group) freeDescriptors() (freed bool) {
 	for range closedForDescriptors {
 		g.mu.Lock()
@@ -198,11 +198,11 @@ func (l *listener) keptLocked() int {
 
 func (l *listener) hasSpareLocked() bool { return len(l.conns) > l.keptLocked() }
 
-// stalestLocked is nil if the server is working for every connection.
+// stalestLocked is nil if every connection is busy.
 func (l *listener) stalestLocked() (stalest *Conn) {
 	var earliest int64
 	for _, c := range l.conns {
-		if at := c.servedAt.Load(); (stalest == nil || at < earliest) && c.working.Load() <= 0 {
+		if at := c.servedAt.Load(); (stalest == nil || at < earliest) && c.busy.Load() <= 0 {
 			stalest, earliest = c, at
 		}
 	}

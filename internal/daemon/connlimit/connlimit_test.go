@@ -36,7 +36,7 @@ func (d *door) Accept() (conn net.Conn, err error) {
 	return conn, err
 }
 
-type room struct {
+type clients struct {
 	door
 	t        *testing.T
 	listener net.Listener
@@ -45,15 +45,15 @@ type room struct {
 	clients []net.Conn
 }
 
-func newRoom(t *testing.T, g *Group, bound Bound) *room {
-	r := &room{t: t}
+func newClients(t *testing.T, g *Group, bound Bound) *clients {
+	r := &clients{t: t}
 	r.listener = g.Limit(&r.door, bound)
 	return r
 }
 
 func quietGroup(openFiles int) *Group { return newGroup(slog.New(slog.DiscardHandler), openFiles) }
 
-func (r *room) enter(count int) {
+func (r *clients) enter(count int) {
 	r.t.Helper()
 	for range count {
 		time.Sleep(time.Millisecond)
@@ -69,7 +69,7 @@ func (r *room) enter(count int) {
 	time.Sleep(time.Millisecond)
 }
 
-func (r *room) closed() (indexes []int) {
+func (r *clients) closed() (indexes []int) {
 	for i, client := range r.clients {
 		if errors.Is(client.SetDeadline(time.Time{}), io.ErrClosedPipe) {
 			indexes = append(indexes, i)
@@ -78,19 +78,19 @@ func (r *room) closed() (indexes []int) {
 	return indexes
 }
 
-func (r *room) wantClosed(want ...int) {
+func (r *clients) wantClosed(want ...int) {
 	r.t.Helper()
 	if got := r.closed(); !slices.Equal(got, want) {
 		r.t.Errorf("connections %v are closed, want %v", got, want)
 	}
 }
 
-func TestTheLongestIdleMakesRoom(t *testing.T) {
+func TestTheLongestIdleIsEvicted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		r := newRoom(t, newGroup(slog.New(slog.NewTextHandler(&log, nil)), 1000), Bound{Connections: 4})
+		r := newClients(t, newGroup(slog.New(slog.NewTextHandler(&log, nil)), 1000), Bound{Connections: 4})
 		r.enter(4)
-		r.served[0].Work()
+		r.served[0].Busy()
 		go func() { _, _ = r.clients[1].Read(make([]byte, 1)) }()
 		_, _ = r.served[1].Write([]byte("a"))
 		go func() { _, _ = r.clients[2].Write([]byte("trickle")) }()
@@ -99,7 +99,7 @@ func TestTheLongestIdleMakesRoom(t *testing.T) {
 		r.wantClosed(2)
 		r.enter(2)
 		r.wantClosed(1, 2, 3)
-		r.served[0].Rest()
+		r.served[0].Idle()
 		r.enter(1)
 		r.wantClosed(0, 1, 2, 3)
 
@@ -113,11 +113,11 @@ func TestTheLongestIdleMakesRoom(t *testing.T) {
 	})
 }
 
-func TestAClientThatDoesNotReadMakesRoom(t *testing.T) {
+func TestAClientThatDoesNotReadIsEvicted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRoom(t, quietGroup(1000), Bound{Connections: 1})
+		r := newClients(t, quietGroup(1000), Bound{Connections: 1})
 		r.enter(1)
-		r.served[0].Work()
+		r.served[0].Busy()
 		go func() { _, _ = r.served[0].Write([]byte("unread")) }()
 		r.enter(1)
 		r.wantClosed(0)
@@ -126,9 +126,9 @@ func TestAClientThatDoesNotReadMakesRoom(t *testing.T) {
 
 func TestWithNoneIdleTheNewcomerIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRoom(t, quietGroup(1000), Bound{Connections: 1, Refusal: HTTPRefusal})
+		r := newClients(t, quietGroup(1000), Bound{Connections: 1, Refusal: HTTPRefusal})
 		r.enter(1)
-		r.served[0].Work()
+		r.served[0].Busy()
 		server, client := net.Pipe()
 		r.conns = append(r.conns, server)
 		go func() { _, _ = r.listener.Accept() }()
@@ -143,7 +143,7 @@ func TestListenersShareTheDescriptors(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// Of 960 descriptors, each listener keeps those for 40 connections.
 		g := quietGroup(960 + spareDescriptors)
-		plain, proxy := newRoom(t, g, Bound{Connections: 1000}), newRoom(t, g, Bound{Connections: 1000, Upstream: true})
+		plain, proxy := newClients(t, g, Bound{Connections: 1000}), newClients(t, g, Bound{Connections: 1000, Upstream: true})
 		wantOpen := func(wantPlain, wantProxy int) {
 			t.Helper()
 			if got := [2]int{len(g.listeners[0].conns), len(g.listeners[1].conns)}; got != [2]int{wantPlain, wantProxy} {
@@ -160,7 +160,7 @@ func TestListenersShareTheDescriptors(t *testing.T) {
 		}
 		proxy.enter(200)
 		for _, c := range proxy.served {
-			c.Work()
+			c.Busy()
 		}
 		plain.enter(100)
 		wantOpen(40, 460)
@@ -175,7 +175,7 @@ func TestUpstreamConnectionsTakeOnlyWhatIsNotKept(t *testing.T) {
 	defer upstream.Close()
 	// Of 30 descriptors, the listeners keep 8 and 16.
 	g := quietGroup(60)
-	plain, proxy := newRoom(t, g, Bound{Connections: 100}), newRoom(t, g, Bound{Connections: 100, Upstream: true})
+	plain, proxy := newClients(t, g, Bound{Connections: 100}), newClients(t, g, Bound{Connections: 100, Upstream: true})
 	plain.enter(fewestKept + 2)
 	proxy.enter(1)
 	ctx := WithConn(t.Context(), proxy.served[0])
@@ -192,7 +192,7 @@ func TestUpstreamConnectionsTakeOnlyWhatIsNotKept(t *testing.T) {
 			t.Cleanup(func() { conn.Close() })
 			conns = append(conns, conn)
 		}
-		if _, err := Dial(ctx, new(net.Dialer), upstream.Addr().String()); !errors.Is(err, ErrNoRoom) {
+		if _, err := Dial(ctx, new(net.Dialer), upstream.Addr().String()); !errors.Is(err, ErrNoDescriptor) {
 			t.Fatalf("one more than %d got the error %v", want, err)
 		}
 		return conns
@@ -210,7 +210,7 @@ func TestUpstreamConnectionsTakeOnlyWhatIsNotKept(t *testing.T) {
 func TestALackOfDescriptorsIsMadeGoodOrWaitedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := quietGroup(1000)
-		quiet, crowded := newRoom(t, g, Bound{Connections: 100}), newRoom(t, g, Bound{Connections: 100})
+		quiet, crowded := newClients(t, g, Bound{Connections: 100}), newClients(t, g, Bound{Connections: 100})
 		lack := func(errno syscall.Errno) error {
 			return &net.OpError{Op: "accept", Err: os.NewSyscallError("accept", errno)}
 		}

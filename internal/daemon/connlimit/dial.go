@@ -7,20 +7,20 @@ import (
 	"sync"
 )
 
-// ErrNoRoom says that the descriptors which remain are kept for others.
-var ErrNoRoom = errors.New("no descriptor can be spared for the upstream: raise the limit on open files")
+// ErrNoDescriptor says that the descriptors which remain are kept for others.
+var ErrNoDescriptor = errors.New("no descriptor can be spared for the upstream: raise the limit on open files")
 
 // Dial connects to an upstream for the client that [WithConn] put in ctx, if there
 // is one. An HTTP/2 client can need a connection for each of its streams, so those
-// beyond one for each client must find room as a new client would.
+// beyond one for each client count against the descriptors as a new client would.
 func Dial(ctx context.Context, dialer *net.Dialer, address string) (net.Conn, error) {
 	client := In(ctx)
 	if client == nil {
 		return dialer.DialContext(ctx, "tcp", address)
 	}
 	l := client.listener
-	if !l.makeRoom(l.reserveUpstream) {
-		return nil, ErrNoRoom
+	if !l.evictWhileFull(l.reserveUpstream) {
+		return nil, ErrNoDescriptor
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {

@@ -6,13 +6,13 @@ import (
 	"time"
 )
 
-// A quarter of the time to Envoy's deadline, within these bounds, is kept for the
-// way here and back.
-const leastTravel, mostTravel = 2 * time.Millisecond, 100 * time.Millisecond
+// A quarter of the time to Envoy's deadline, within these bounds, is kept as a margin
+// for the network.
+const minMargin, maxMargin = 2 * time.Millisecond, 100 * time.Millisecond
 
-// inTime is a call's context, with a deadline that leaves time for the answer.
+// answerContext is a call's context, with a deadline that leaves time for the answer.
 // It starts a timer only if the call waits, because one costs as much as a decision.
-type inTime struct {
+type answerContext struct {
 	context.Context
 	deadline time.Time
 
@@ -27,14 +27,14 @@ func leavingTimeToAnswer(ctx context.Context) context.Context {
 	if !ok {
 		return ctx
 	}
-	return &inTime{Context: ctx, deadline: deadline.Add(-min(max(time.Until(deadline)/4, leastTravel), mostTravel))}
+	return &answerContext{Context: ctx, deadline: deadline.Add(-min(max(time.Until(deadline)/4, minMargin), maxMargin))}
 }
 
-func (c *inTime) Deadline() (time.Time, bool) { return c.deadline, true }
-func (c *inTime) Done() <-chan struct{}       { return c.started().Done() }
-func (c *inTime) Err() error                  { return c.started().Err() }
+func (c *answerContext) Deadline() (time.Time, bool) { return c.deadline, true }
+func (c *answerContext) Done() <-chan struct{}       { return c.started().Done() }
+func (c *answerContext) Err() error                  { return c.started().Err() }
 
-func (c *inTime) started() context.Context {
+func (c *answerContext) started() context.Context {
 	c.start.Do(func() { c.timed, c.cancel = context.WithDeadline(c.Context, c.deadline) })
 	return c.timed
 }

@@ -31,7 +31,7 @@ const (
 	// maxMessageBytes holds Envoy's default 60 KiB of request headers four times
 	// in each descriptor. A larger message gets gRPC's own error.
 	maxMessageBytes = adaptive.MaxParts * 256 << 10
-	// maxStreams bounds the calls on one connection. It leaves room for every
+	// maxStreams bounds the calls on one connection. It allows for every
 	// call that may wait for a rule.
 	maxStreams = 2 * adaptive.MaxWaiters
 	// A call's own headers hold nothing of the end client's.
@@ -74,7 +74,7 @@ func (s *Server) Serve(listener net.Listener) error {
 }
 
 // Shutdown reports NOT_SERVING, takes no more calls and waits for those under
-// way. If ctx ends first it cuts them off, and returns ctx's error.
+// way. If ctx ends first it cancels them, and returns ctx's error.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.health.Shutdown()
 	spare := context.AfterFunc(ctx, s.grpc.Stop)

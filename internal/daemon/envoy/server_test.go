@@ -67,7 +67,7 @@ func TestShutdownTellsWatchersAndWaitsOnlyForCalls(t *testing.T) {
 	})
 }
 
-func TestShutdownCutsCallsOffWhenItsContextEnds(t *testing.T) {
+func TestShutdownCancelsCallsWhenItsContextEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, answered := waitingSite(t)
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)

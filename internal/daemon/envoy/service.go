@@ -29,7 +29,7 @@ type service struct {
 	limiter *adaptive.Limiter
 	logger  *slog.Logger
 	calls   sync.Pool
-	// warnings has an entry for each complaint.
+	// warnings has an entry for each problem.
 	warnings map[error]*rate.Sometimes
 }
 
@@ -57,7 +57,7 @@ func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitRespons
 	defer s.calls.Put(c)
 	defer c.empty()
 	if err := c.read(wire); err != nil {
-		return s.decline(c, err)
+		return s.refuseInvalid(c, err)
 	}
 	if c.describe(); c.refunds {
 		s.warn(c, errRefund)
@@ -66,8 +66,8 @@ func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitRespons
 	return respond(d, err, c.results())
 }
 
-// decline refuses a call that cannot be decided as asked, unless the mode refuses nothing.
-func (s *service) decline(c *call, why error) *rls.RateLimitResponse {
+// refuseInvalid refuses a call that cannot be decided as asked, unless the mode refuses nothing.
+func (s *service) refuseInvalid(c *call, why error) *rls.RateLimitResponse {
 	s.warn(c, why)
 	var err error
 	if s.limiter.Mode() != adaptive.Observe {
@@ -76,9 +76,9 @@ func (s *service) decline(c *call, why error) *rls.RateLimitResponse {
 	return respond(adaptive.Decision{}, err, make([]adaptive.Part, min(c.sent, maxStatuses)))
 }
 
-func (s *service) warn(c *call, complaint error) {
+func (s *service) warn(c *call, problem error) {
 	due := false
-	if s.warnings[complaint].Do(func() { due = true }); due { // Do holds a lock, and the log may block
-		s.logger.Warn("a call from Envoy cannot be served as asked", "domain", identify.LabelValue(c.domain), "error", complaint)
+	if s.warnings[problem].Do(func() { due = true }); due { // Do holds a lock, and the log may block
+		s.logger.Warn("a call from Envoy cannot be served as asked", "domain", identify.LabelValue(c.domain), "error", problem)
 	}
 }

@@ -255,7 +255,7 @@ resources: [{match: /feed, fallback: {content_type: application/json, body: "[]"
 }
 
 func TestAWaitEndsBeforeEnvoysDeadline(t *testing.T) {
-	const pace, places = "limit: 10/s, burst: 1", "limit: 1, algorithm: concurrency"
+	const pace, slots = "limit: 10/s, burst: 1", "limit: 1, algorithm: concurrency"
 	for _, c := range []struct {
 		limit         string
 		timeout, took time.Duration
@@ -264,8 +264,8 @@ func TestAWaitEndsBeforeEnvoysDeadline(t *testing.T) {
 		{pace, 200 * time.Millisecond, 100 * time.Millisecond, ok},
 		{pace, 110 * time.Millisecond, 0, over},
 		{pace, time.Millisecond, 0, over},
-		{places, 20 * time.Millisecond, 15 * time.Millisecond, over},
-		{places, time.Second, 900 * time.Millisecond, over},
+		{slots, 20 * time.Millisecond, 15 * time.Millisecond, over},
+		{slots, time.Second, 900 * time.Millisecond, over},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			s := newSite(t, "rules: [{name: r, on_limit: wait, max_wait: 1m, "+c.limit+"}]")

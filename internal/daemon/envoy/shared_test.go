@@ -37,7 +37,7 @@ func TestSharedAndLocalRulesAreChargedTogether(t *testing.T) {
 	says(t, second.ask(team()), "OK: OK team 6")
 }
 
-func TestOnlyAGatewaysDeadlineMakesANodeDecideAlone(t *testing.T) {
+func TestOnlyAGatewaysDeadlineCausesTheDeadlineFallback(t *testing.T) {
 	redis := redistest.Start(t)
 	l := newNode(t, redis).limiter
 	redis.Freeze()

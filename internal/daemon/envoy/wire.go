@@ -10,7 +10,7 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 )
 
-// maxEntries leaves room for the domain among a descriptor's labels.
+// maxEntries leaves one of a descriptor's labels for the domain.
 const maxEntries = adaptive.MaxLabels - 1
 
 // The numbers of the fields of RateLimitRequest, RateLimitDescriptor, its Entry
@@ -43,7 +43,7 @@ type message struct {
 }
 
 type descriptor struct {
-	// labels begins with a place for the domain. The entries follow.
+	// labels begins with one that is kept for the domain. The entries follow.
 	labels            []adaptive.Label
 	hits              uint64
 	hasHits, negative bool
@@ -95,7 +95,7 @@ func (f field) each(visit func(field) error) error {
 }
 
 // read fills an empty message. After an error it only counts the descriptors.
-func (m *message) read(wire []byte) (mistake error) {
+func (m *message) read(wire []byte) (descriptorErr error) {
 	err := field{bytes: wire, text: string(wire)}.each(func(f field) error {
 		switch {
 		case f.isBytes(requestDomain):
@@ -103,13 +103,13 @@ func (m *message) read(wire []byte) (mistake error) {
 		case f.isNumber(requestHits):
 			m.hits = uint32(f.number)
 		case f.isBytes(requestDescriptor):
-			if m.sent++; mistake == nil {
-				mistake = m.readDescriptor(f)
+			if m.sent++; descriptorErr == nil {
+				descriptorErr = m.readDescriptor(f)
 			}
 		}
 		return nil
 	})
-	return cmp.Or(err, mistake)
+	return cmp.Or(err, descriptorErr)
 }
 
 func (m *message) readDescriptor(encoded field) error {

@@ -18,7 +18,7 @@ import (
 
 const (
 	// An answer of unknown length that is still coming after streamAfter is a
-	// stream. Until then it holds its place: many servers send every answer in
+	// stream. Until then it holds its slot: many servers send every answer in
 	// chunks, and some send the headers before they do the work.
 	streamAfter = time.Second
 	// smallAnswer fits in net/http's buffer, so writing it never waits for the client.
@@ -35,7 +35,7 @@ type call struct {
 	server   *Server
 	request  *http.Request
 	decision adaptive.Decision
-	// client reaches the connection past the middleware, for which a flush ends a call.
+	// client bypasses the middleware's writer, which would free the slot at the first flush.
 	client http.ResponseController
 	// upload is nil unless the request's body is streamed.
 	upload *upload
@@ -88,14 +88,15 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 	if header := w.Header(); len(header) > 0 {
 		c.ownHeaders = maps.Clone(header)
 	}
-	c.clock.start(s.timeout, s.patience, func() { cancel(errTimeout) }, c.letGo)
+	c.clock.start(s.timeout, s.maxClientWait, func() { cancel(errTimeout) }, c.freeSlot)
 	defer c.finish()
 	// No one else reads r from here on, and a copy would be the call's largest allocation.
 	*r = *r.WithContext(c)
 	s.reverse.ServeHTTP(c, r)
 }
 
-// finish leaves the outcome to the middleware, unless the client spoiled the call or it is gRPC.
+// finish leaves the outcome to the middleware, unless the client's body broke, its
+// deadline passed, or the answer is a gRPC error.
 func (c *call) finish() {
 	if c.upload.broken() != nil || c.pastDeadline() {
 		c.decision.Answered(adaptive.Ignored)
@@ -126,8 +127,8 @@ func (c *call) whileServing(use func()) bool {
 	return !c.finished
 }
 
-// letGo frees the place of a call whose further time says nothing of the upstream.
-func (c *call) letGo() {
+// freeSlot frees the slot of a call whose further time says nothing of the upstream.
+func (c *call) freeSlot() {
 	if c.answered.Load() {
 		c.decision.Answered(adaptive.Success)
 	} else {
@@ -135,7 +136,7 @@ func (c *call) letGo() {
 	}
 }
 
-// answer takes the upstream's headers.
+// answer is called when the upstream's headers arrive.
 func (c *call) answer(r *http.Response) {
 	c.server.upstream.outage.alive()
 	if adaptivehttp.WasTurnedAway(r.Header) {
@@ -152,10 +153,10 @@ func (c *call) answer(r *http.Response) {
 	case r.ContentLength >= 0:
 	case strings.HasPrefix(r.Header.Get("Content-Type"), "text/event-stream"):
 		c.clock.stopTiming()
-		c.letGo()
+		c.freeSlot()
 	default:
 		c.clock.stopTiming()
-		c.stream = time.AfterFunc(streamAfter, c.letGo)
+		c.stream = time.AfterFunc(streamAfter, c.freeSlot)
 	}
 	if len(r.Trailer) > 0 {
 		delete(r.Header, "Content-Length") // HTTP/1 has trailers only after chunks
@@ -200,7 +201,7 @@ func (c *call) fail(err error) {
 	}
 }
 
-// prepareHeader comes before the final status.
+// prepareHeader is called before the final status is written.
 func (c *call) prepareHeader() {
 	header := c.Header()
 	maps.Copy(header, c.ownHeaders)
@@ -221,13 +222,13 @@ func (c *call) Write(p []byte) (n int, err error) {
 	return n, err
 }
 
-// FlushError serves [http.ResponseController].
+// FlushError is called by [http.ResponseController].
 func (c *call) FlushError() error { return c.toClient(c.client.Flush) }
 
 // toClient makes a write that may wait for the client.
 func (c *call) toClient(write func() error) error {
 	c.clock.awaitClient()
-	defer c.clock.clientMoved()
+	defer c.clock.doneWithClient()
 	// These fail only when the client has gone, which write reports.
 	_ = c.client.SetWriteDeadline(time.Now().Add(stallTimeout))
 	if err := write(); err != nil {
@@ -238,7 +239,7 @@ func (c *call) toClient(write func() error) error {
 	return nil
 }
 
-// Hijack serves [http.ResponseController].
+// Hijack is called by [http.ResponseController].
 func (c *call) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	c.Header().Del("Connection") // set while draining
 	c.server.tunnels.Add(1)

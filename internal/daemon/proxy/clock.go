@@ -5,18 +5,19 @@ import (
 	"time"
 )
 
-// clientPatience is how long a call may wait for its client, in all, before it gives
-// its place back. It is well under the delay that the loop takes for overload.
-const clientPatience = 25 * time.Millisecond
+// defaultMaxClientWait is how long a call may wait for its client, in all, before it gives
+// its slot back. It is well under the delay that the loop takes for overload.
+const defaultMaxClientWait = 25 * time.Millisecond
 
-// A timer that is pauseGrace late has sat out a pause of this process, and the
-// upstream's answer may lie unread. The call then gets that much longer.
+// A timer that is pauseGrace late shows that this process was paused, and the
+// upstream's answer may be waiting unread. The call then gets that much longer.
 const pauseGrace = time.Second
 
-// clock tells a call's waits for its upstream from those for its client.
+// clock times a call's waits for its upstream and for its client apart, so that a
+// slow client is not taken for a slow upstream.
 type clock struct {
-	timeout, patience time.Duration
-	// slowClient is called when patience runs out.
+	timeout, maxClientWait time.Duration
+	// slowClient is called when maxClientWait runs out.
 	slowClient func()
 
 	mu sync.Mutex
@@ -32,18 +33,18 @@ type clock struct {
 	waited time.Duration
 }
 
-func (c *clock) start(timeout, patience time.Duration, slowUpstream, slowClient func()) {
+func (c *clock) start(timeout, maxClientWait time.Duration, slowUpstream, slowClient func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.timeout, c.patience, c.slowClient, c.due = timeout, patience, slowClient, time.Now().Add(timeout)
+	c.timeout, c.maxClientWait, c.slowClient, c.due = timeout, maxClientWait, slowClient, time.Now().Add(timeout)
 	c.upstream = time.AfterFunc(timeout, func() {
-		if !c.excusePause() {
+		if !c.extendAfterPause() {
 			slowUpstream()
 		}
 	})
 }
 
-func (c *clock) excusePause() bool {
+func (c *clock) extendAfterPause() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	paused := time.Since(c.due) > pauseGrace
@@ -66,7 +67,7 @@ func (c *clock) awaitClient() {
 	}
 	c.upstream.Stop()
 	c.since = time.Now()
-	if left := c.patience - c.waited; left <= 0 {
+	if left := c.maxClientWait - c.waited; left <= 0 {
 		c.slowClient()
 	} else if c.client == nil {
 		c.client = time.AfterFunc(left, c.slowClient)
@@ -75,7 +76,7 @@ func (c *clock) awaitClient() {
 	}
 }
 
-func (c *clock) clientMoved() {
+func (c *clock) doneWithClient() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.waits--; c.waits > 0 {

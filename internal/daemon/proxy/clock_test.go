@@ -11,7 +11,7 @@ func TestAPauseOfTheProxyIsNotTheUpstreamsTimeout(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var c clock
 			start, timedOut := time.Now(), make(chan struct{})
-			c.start(DefaultTimeout, clientPatience, func() { close(timedOut) }, nil)
+			c.start(DefaultTimeout, defaultMaxClientWait, func() { close(timedOut) }, nil)
 			c.mu.Lock()
 			c.due = c.due.Add(-late)
 			c.mu.Unlock()

@@ -53,7 +53,7 @@ func newPipedRig(t *testing.T, handler http.HandlerFunc, adjustments ...func(*ri
 	s.Listener.Close()
 	s.Listener = back
 	s.Start()
-	return newRig(t, s.URL, append(adjustments, withUsualPatience, func(r *rig) {
+	return newRig(t, s.URL, append(adjustments, withDefaultMaxClientWait, func(r *rig) {
 		r.listener.Close()
 		r.listener, r.dial = front, front.dial
 		r.client.Transport.(*http.Transport).DialContext = front.dial

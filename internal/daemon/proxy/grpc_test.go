@@ -68,7 +68,7 @@ func TestGRPCCodesCountAsInTheInterceptors(t *testing.T) {
 	}
 }
 
-func TestAGRPCCallIsRefusedInGRPCsTerms(t *testing.T) {
+func TestAGRPCCallIsRefusedWithAGRPCStatus(t *testing.T) {
 	upstream := grpcService(t, idle)
 	for name, c := range map[string]struct {
 		adjust           func(*rig)
@@ -112,9 +112,11 @@ func TestAGRPCCallersTimeoutIsNoFailure(t *testing.T) {
 		})
 	}
 	for _, timeout := range []string{"5M", "99999999H"} {
-		r := newRig(t, upstream, overH2C, impatient)
-		r.want(r.do(r.bareGRPC("Grpc-Timeout", timeout)), http.StatusGatewayTimeout, "")
-		r.wantCalls(oneFailure)
+		synctest.Test(t, func(t *testing.T) {
+			r := newPipedRig(t, hang, overH2C, withShortTimeout)
+			r.want(r.do(r.bareGRPC("Grpc-Timeout", timeout)), http.StatusGatewayTimeout, "")
+			r.wantCalls(oneFailure)
+		})
 	}
 }
 
@@ -140,7 +142,7 @@ func TestAGRPCServiceThatBreaksACallOffFails(t *testing.T) {
 	r.wantCalls(adaptive.Calls{Admitted: 2, Succeeded: 1, Failed: 1})
 }
 
-func TestASilentGRPCStreamHoldsNoPlaceAndEndsWithItsClient(t *testing.T) {
+func TestASilentGRPCStreamHoldsNoSlotAndEndsWithItsClient(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ended := make(chan struct{})
 		r := newPipedRig(t, func(w http.ResponseWriter, r *http.Request) {
@@ -164,7 +166,7 @@ func TestASilentGRPCStreamHoldsNoPlaceAndEndsWithItsClient(t *testing.T) {
 }
 
 // Each would hold a connection to the upstream, and one client connection carries maxStreams of them.
-func TestASilentHTTP2UploadToAnHTTP1UpstreamIsCutOff(t *testing.T) {
+func TestASilentHTTP2UploadToAnHTTP1UpstreamIsClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newPipedRig(t, echoWhole, overH2C)
 		body, feed := io.Pipe()

@@ -70,7 +70,7 @@ func newRig(t *testing.T, upstream string, adjustments ...func(*rig)) *rig {
 	logger := slog.New(slog.NewTextHandler(&r.log, nil))
 	l := must(adaptive.New(adaptive.WithSignals(noSignals{}), adaptive.WithLogger(slog.New(slog.DiscardHandler))))
 	r.Server = must(New(l, Config{Upstream: upstream, Timeout: time.Minute, Logger: logger}))
-	r.patience = time.Hour // or a busy machine would pass for a slow client
+	r.maxClientWait = time.Hour // or a busy machine would pass for a slow client
 	for _, adjust := range adjustments {
 		adjust(r)
 	}
@@ -95,7 +95,7 @@ func withPolicy(p adaptive.Policy) func(*rig) {
 	}
 }
 
-func withUsualPatience(r *rig) { r.patience = clientPatience }
+func withDefaultMaxClientWait(r *rig) { r.maxClientWait = defaultMaxClientWait }
 
 func overH2C(r *rig) {
 	transport := r.client.Transport.(*http.Transport)
@@ -178,7 +178,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-// wantCalls waits until no call holds a place.
+// wantCalls waits until no call holds a slot.
 func (r *rig) wantCalls(want adaptive.Calls) {
 	r.t.Helper()
 	var got adaptive.Calls

@@ -19,14 +19,14 @@ const (
 	redialEvery = 250 * time.Millisecond
 )
 
-// outage is a breaker for the upstream as a whole. The limiter's go by resource
-// and key, so they never open if each path holds an id. This one counts only
+// outage is a breaker for the upstream as a whole. The limiter's breakers go by
+// resource and key, so they never open if each path holds an id. This one counts only
 // failures to connect, which nothing in a request can cause: no client can use it
 // to close the service for the others.
 type outage struct {
-	life    context.Context
-	address string
-	logger  *slog.Logger
+	lifetime context.Context
+	address  string
+	logger   *slog.Logger
 
 	failures atomic.Int64
 	open     atomic.Bool
@@ -49,7 +49,7 @@ func (o *outage) connect(ctx context.Context) (net.Conn, error) {
 
 // lacksDescriptors reports a failure to connect that says nothing of the upstream.
 func lacksDescriptors(err error) bool {
-	return errors.Is(err, connlimit.ErrNoRoom) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+	return errors.Is(err, connlimit.ErrNoDescriptor) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
 func (o *outage) dial(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -73,8 +73,8 @@ func (o *outage) alive() {
 func (o *outage) begin(cause error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.life.Err() == nil && o.open.CompareAndSwap(false, true) {
-		o.logger.Warn("the upstream takes no connections: turning calls away until it does", "error", cause)
+	if o.lifetime.Err() == nil && o.open.CompareAndSwap(false, true) {
+		o.logger.Warn("the upstream takes no connections: refusing calls until it does", "error", cause)
 		o.redialing.Go(o.redial)
 	}
 }
@@ -83,11 +83,11 @@ func (o *outage) begin(cause error) {
 func (o *outage) redial() {
 	for o.failures.Load() != 0 {
 		select {
-		case <-o.life.Done():
+		case <-o.lifetime.Done():
 			return
 		case <-time.After(redialEvery):
 		}
-		if conn, err := o.connect(o.life); err == nil {
+		if conn, err := o.connect(o.lifetime); err == nil {
 			conn.Close()
 			o.alive()
 		}

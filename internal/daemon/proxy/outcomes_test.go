@@ -25,26 +25,27 @@ func begin(w http.ResponseWriter, text string) {
 	_ = http.NewResponseController(w).Flush()
 }
 
-func impatient(r *rig) { r.timeout = 200 * time.Millisecond }
+func withShortTimeout(r *rig) { r.timeout = 200 * time.Millisecond }
 
 func TestUpstreamFailures(t *testing.T) {
 	for name, c := range map[string]struct {
 		handler http.HandlerFunc
 		status  int
-		adjust  func(*rig)
 	}{
-		"a 500":     {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }, 500, func(*rig) {}},
-		"no answer": {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, 502, func(*rig) {}},
-		"a hang":    {hang, 504, impatient},
+		"a 500":     {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }, 500},
+		"no answer": {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, 502},
+		"a hang":    {hang, 504},
 		"gRPC's UNAVAILABLE": {func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Grpc-Status", "14")
-		}, 200, func(*rig) {}},
+		}, 200},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothProtocols(t, func(t *testing.T, protocol func(*rig)) {
-				r := newRig(t, service(t, c.handler), protocol, c.adjust)
-				r.want(r.get("/"), c.status, "")
-				r.wantCalls(oneFailure)
+				synctest.Test(t, func(t *testing.T) {
+					r := newPipedRig(t, c.handler, protocol, withShortTimeout)
+					r.want(r.get("/"), c.status, "")
+					r.wantCalls(oneFailure)
+				})
 			})
 		})
 	}
@@ -73,23 +74,27 @@ func TestTheUpstreamsRefusalsAndFallbacksAreIgnored(t *testing.T) {
 }
 
 func TestABodyThatStopsIsAFailure(t *testing.T) {
-	r := newRig(t, service(t, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Length", "100")
-		begin(w, "part")
-		hang(w, r)
-	}), impatient)
-	if text, _ := io.ReadAll(r.send("GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n")); strings.Contains(string(text), " 200 ") {
-		t.Errorf("got %q", text)
-	}
-	r.wantCalls(oneFailure)
+	synctest.Test(t, func(t *testing.T) {
+		r := newPipedRig(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Length", "100")
+			begin(w, "part")
+			hang(w, r)
+		}, withShortTimeout)
+		if text, _ := io.ReadAll(r.send("GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n")); strings.Contains(string(text), " 200 ") {
+			t.Errorf("got %q", text)
+		}
+		r.wantCalls(oneFailure)
+	})
 }
 
 func TestAnUpstreamThatTakesNoBodyTimesOut(t *testing.T) {
-	r := newRig(t, service(t, func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }), impatient, overH2C)
-	r.want(r.do(r.request(http.MethodPost, "/", strings.NewReader(strings.Repeat("x", 32<<20)))), http.StatusGatewayTimeout, "")
+	synctest.Test(t, func(t *testing.T) {
+		r := newPipedRig(t, func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }, withShortTimeout, overH2C)
+		r.want(r.do(r.request(http.MethodPost, "/", strings.NewReader(strings.Repeat("x", 4*smallBody)))), http.StatusGatewayTimeout, "")
+	})
 }
 
-func TestAChunkedAnswerHoldsItsPlaceUntilItProvesAStream(t *testing.T) {
+func TestAChunkedAnswerHoldsItsSlotUntilItProvesAStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newPipedRig(t, func(w http.ResponseWriter, r *http.Request) {
 			begin(w, "part")
@@ -98,12 +103,12 @@ func TestAChunkedAnswerHoldsItsPlaceUntilItProvesAStream(t *testing.T) {
 		start := time.Now()
 		wantNext(t, r.get("/").Body, "part")
 		if r.wantCalls(oneSuccess); time.Since(start) < streamAfter {
-			t.Errorf("the place was freed after %v", time.Since(start))
+			t.Errorf("the slot was freed after %v", time.Since(start))
 		}
 	})
 }
 
-func TestEventsArriveAtOnceAndHoldNoPlace(t *testing.T) {
+func TestEventsArriveAtOnceAndHoldNoSlot(t *testing.T) {
 	r := newRig(t, service(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
 		begin(w, "data: 1\n\n")
@@ -166,8 +171,8 @@ func TestAMalformedMethodOrHostIsNoFailure(t *testing.T) {
 	r.wantCalls(adaptive.Calls{})
 }
 
-func TestASlowUploadHoldsNoPlace(t *testing.T) {
-	r := newRig(t, service(t, echoWhole), withUsualPatience)
+func TestASlowUploadHoldsNoSlot(t *testing.T) {
+	r := newRig(t, service(t, echoWhole), withDefaultMaxClientWait)
 	small := r.send("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nsl")
 	streamed := r.send("POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nsl\r\n")
 	r.wantCalls(oneIgnored)
@@ -178,11 +183,11 @@ func TestASlowUploadHoldsNoPlace(t *testing.T) {
 	r.wantCalls(adaptive.Calls{Admitted: 2, Succeeded: 1, Ignored: 1})
 }
 
-func TestASlowReaderHoldsNoPlaceAndIsCutOff(t *testing.T) {
+func TestASlowReaderHoldsNoSlotAndIsDisconnected(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cutOff := make(chan struct{})
+		closed := make(chan struct{})
 		r := newPipedRig(t, func(w http.ResponseWriter, _ *http.Request) {
-			defer close(cutOff)
+			defer close(closed)
 			w.Header().Set("Content-Length", "1000000000")
 			for err, part := error(nil), make([]byte, 1<<16); err == nil; {
 				_, err = w.Write(part)
@@ -190,7 +195,7 @@ func TestASlowReaderHoldsNoPlaceAndIsCutOff(t *testing.T) {
 		})
 		r.send("GET / HTTP/1.1\r\nHost: a\r\n\r\n")
 		r.wantCalls(oneSuccess)
-		<-cutOff
+		<-closed
 	})
 }
 
@@ -198,19 +203,19 @@ func TestTheClockChargesEachWaitToWhoeverCausedIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var c clock
 		var slowUpstream, slowClient atomic.Bool
-		c.start(time.Second, clientPatience, func() { slowUpstream.Store(true) }, func() { slowClient.Store(true) })
+		c.start(time.Second, defaultMaxClientWait, func() { slowUpstream.Store(true) }, func() { slowClient.Store(true) })
 		pass := func(client, upstream time.Duration, wantClient, wantUpstream bool) {
 			t.Helper()
 			c.awaitClient()
 			time.Sleep(client)
-			c.clientMoved()
+			c.doneWithClient()
 			time.Sleep(upstream)
 			if slowClient.Load() != wantClient || slowUpstream.Load() != wantUpstream {
 				t.Fatalf("slow client: %v, slow upstream: %v", slowClient.Load(), slowUpstream.Load())
 			}
 		}
-		pass(clientPatience*2/3, 900*time.Millisecond, false, false)
-		pass(clientPatience*2/3, 900*time.Millisecond, true, false)
+		pass(defaultMaxClientWait*2/3, 900*time.Millisecond, false, false)
+		pass(defaultMaxClientWait*2/3, 900*time.Millisecond, true, false)
 		pass(time.Hour, 900*time.Millisecond, true, false)
 		pass(0, 1100*time.Millisecond, true, true)
 	})
@@ -259,7 +264,7 @@ func TestADeadUpstreamOpensOneBreakerForEveryPath(t *testing.T) {
 
 	start(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "back") })
 	eventually(t, "the outage end", func() bool { return r.upstream.outage.retryAfter() == 0 })
-	// The calls turned away spent none of the quota.
+	// The refused calls spent none of the quota.
 	r.want(r.get("/recommend"), http.StatusOK, "back")
 }
 
@@ -304,7 +309,7 @@ func TestAPlainLoopIsFoundBeforeServing(t *testing.T) {
 	}
 }
 
-func TestShutdownFinishesCallsAndThenCutsOffTheRest(t *testing.T) {
+func TestShutdownFinishesCallsAndThenCancelsTheRest(t *testing.T) {
 	arrived, finish := make(chan struct{}), make(chan struct{})
 	r := newRig(t, service(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {

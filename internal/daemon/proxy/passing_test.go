@@ -81,7 +81,7 @@ func TestBodiesOfEverySize(t *testing.T) {
 		}
 		eventually(t, "the buffers freed", func() bool { return r.buffered.Load() == 0 })
 		r.buffered.Store(maxBuffered)
-		r.want(r.do(r.request(http.MethodPost, "/", strings.NewReader("no room"))), http.StatusOK, "no room")
+		r.want(r.do(r.request(http.MethodPost, "/", strings.NewReader("streamed"))), http.StatusOK, "streamed")
 	})
 }
 
@@ -168,7 +168,7 @@ func TestGRPC(t *testing.T) {
 	}
 }
 
-func TestWebSocketsHoldOnlyTheirPlaceInARule(t *testing.T) {
+func TestWebSocketsHoldOnlyTheirSlotInARule(t *testing.T) {
 	r := newRig(t, "h2c"+strings.TrimPrefix(service(t, echoUpgraded), "http"),
 		withPolicy(adaptive.Policy{Rules: []adaptive.Rule{{Name: "sockets", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1)}}}))
 	socket := r.send(upgrade)

@@ -54,10 +54,10 @@ type Config struct {
 
 // Server is the proxy. Call Shutdown to end it.
 type Server struct {
-	limiter  *adaptive.Limiter
-	timeout  time.Duration
-	patience time.Duration
-	upstream *upstream
+	limiter       *adaptive.Limiter
+	timeout       time.Duration
+	maxClientWait time.Duration
+	upstream      *upstream
 	// name marks the requests that have been through this proxy.
 	name     string
 	failures failureLog
@@ -71,8 +71,8 @@ type Server struct {
 	draining atomic.Bool
 	// tunnels are the upgraded connections, which net/http forgets.
 	tunnels sync.WaitGroup
-	// cut ends every call.
-	cut context.CancelFunc
+	// cancelAll ends every call.
+	cancelAll context.CancelFunc
 }
 
 // New returns a Server for l. An error names the flag that is wrong.
@@ -84,20 +84,20 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	life, cut := context.WithCancel(context.Background())
+	lifetime, cancelAll := context.WithCancel(context.Background())
 	s := &Server{
-		limiter: l, timeout: config.Timeout, patience: clientPatience, cut: cut,
-		upstream: newUpstream(life, target, config.Logger),
+		limiter: l, timeout: config.Timeout, maxClientWait: defaultMaxClientWait, cancelAll: cancelAll,
+		upstream: newUpstream(lifetime, target, config.Logger),
 		name:     "adaptived-" + rand.Text()[:10],
 		failures: failureLog{logger: config.Logger, warning: rate.Sometimes{Interval: failureLogEvery}},
 	}
-	// What net/http logs is one call's mishap, which a busy client would repeat without end.
-	chatter := slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug)
+	// What net/http logs is one call's error, which a busy client would repeat without end.
+	debugLog := slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug)
 	s.reverse = &httputil.ReverseProxy{
 		Rewrite:        s.rewrite,
 		Transport:      s.upstream,
 		BufferPool:     new(CopyBuffers),
-		ErrorLog:       chatter,
+		ErrorLog:       debugLog,
 		ModifyResponse: func(r *http.Response) error { callIn(r.Request.Context()).answer(r); return nil },
 		ErrorHandler:   func(_ http.ResponseWriter, r *http.Request, err error) { callIn(r.Context()).fail(err) },
 	}
@@ -106,9 +106,9 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 	s.guardedGRPC = adaptivehttp.Handler(l, forward, outage, adaptivehttp.WithRefusal(refuseGRPC))
 	s.server = &http.Server{
 		Handler:           http.HandlerFunc(s.receive),
-		BaseContext:       func(net.Listener) context.Context { return life },
+		BaseContext:       func(net.Listener) context.Context { return lifetime },
 		ConnContext:       connlimit.WithConn,
-		ErrorLog:          chatter,
+		ErrorLog:          debugLog,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
@@ -145,16 +145,16 @@ func (s *Server) Serve(listener net.Listener) error {
 func (s *Server) Drain() { s.draining.Store(true) }
 
 // Shutdown closes the listener and waits for the calls in flight, streams and
-// WebSockets too. When ctx ends it cuts them off and returns ctx's error.
+// WebSockets too. When ctx ends it cancels them and returns ctx's error.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.Drain()
 	defer s.upstream.close()
-	defer s.cut()
+	defer s.cancelAll()
 	if err := s.server.Shutdown(ctx); err != nil {
 		s.server.Close()
 		return err
 	}
-	stop := context.AfterFunc(ctx, s.cut)
+	stop := context.AfterFunc(ctx, s.cancelAll)
 	if s.tunnels.Wait(); !stop() {
 		return ctx.Err()
 	}
@@ -164,8 +164,8 @@ func (s *Server) Shutdown(ctx context.Context) error {
 // receive does what must come before the limiter sees a request.
 func (s *Server) receive(w http.ResponseWriter, r *http.Request) {
 	client := connlimit.In(r.Context())
-	client.Work()
-	defer client.Rest()
+	client.Busy()
+	defer client.Idle()
 	draining := s.draining.Load()
 	if draining {
 		w.Header().Set("Connection", "close")

@@ -53,24 +53,24 @@ func escapeStrays(rawPath string) string {
 	return path.String()
 }
 
-// setForwarded follows ReverseProxy, which has dropped Forwarded and the three that are set here.
+// setForwarded runs after ReverseProxy, which has dropped Forwarded and the three that are set here.
 func (c *call) setForwarded(in *http.Request, out http.Header) {
 	// A peer on a Unix socket has no address.
 	peer, _, _ := net.SplitHostPort(in.RemoteAddr)
-	var said http.Header
+	var trusted http.Header
 	if how := c.server.limiter.Identify(); identify.Trusts(how, in.RemoteAddr) {
-		said = in.Header
+		trusted = in.Header
 	} else {
-		maps.DeleteFunc(out, func(name string, _ []string) bool { return speaksForClient(name) })
-		// A limiter in the service would take it for this proxy's word.
+		maps.DeleteFunc(out, func(name string, _ []string) bool { return isForwardingHeader(name) })
+		// A limiter in the service would trust it, as coming from this proxy.
 		delete(out, how.PriorityHeader)
 	}
-	if hops := said["X-Forwarded-For"]; hops != nil {
+	if hops := trusted["X-Forwarded-For"]; hops != nil {
 		peer = strings.TrimSuffix(strings.Join(hops, ", ")+", "+peer, ", ")
 	}
 	c.addHeader(out, "X-Forwarded-For", peer)
 	for _, header := range [...]struct{ name, own string }{{"X-Forwarded-Host", in.Host}, {"X-Forwarded-Proto", "http"}, {"Forwarded", ""}} {
-		if lines := said[header.name]; lines != nil {
+		if lines := trusted[header.name]; lines != nil {
 			out[header.name] = lines
 		} else {
 			c.addHeader(out, header.name, header.own)
@@ -91,8 +91,8 @@ func (c *call) addHeader(header http.Header, name, value string) {
 	header[name] = append(lines, value)
 }
 
-// speaksForClient knows the names with underscores too, which CGI and WSGI read as the same.
-func speaksForClient(name string) bool {
+// isForwardingHeader also matches the names with underscores, which CGI and WSGI read as the same.
+func isForwardingHeader(name string) bool {
 	name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
 	return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip"
 }

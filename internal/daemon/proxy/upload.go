@@ -93,10 +93,10 @@ func (u *upload) Read(p []byte) (n int, err error) {
 			return 0, http.ErrBodyReadAfterClose
 		}
 		u.call.clock.awaitClient()
-		defer u.call.clock.clientMoved()
+		defer u.call.clock.doneWithClient()
 	}
-	u.client.Rest()
-	defer u.client.Work()
+	u.client.Idle()
+	defer u.client.Busy()
 	if n, err = u.source.Read(p); err != nil {
 		u.end.Store(new(err))
 	}

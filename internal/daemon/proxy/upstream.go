@@ -71,9 +71,9 @@ type upstream struct {
 	hasH2C atomic.Bool
 }
 
-func newUpstream(life context.Context, target *url.URL, logger *slog.Logger) *upstream {
+func newUpstream(lifetime context.Context, target *url.URL, logger *slog.Logger) *upstream {
 	u := &upstream{url: target, scheme: "http"}
-	u.outage = &outage{life: life, address: net.JoinHostPort(target.Hostname(), portOf(target)), logger: logger}
+	u.outage = &outage{lifetime: lifetime, address: net.JoinHostPort(target.Hostname(), portOf(target)), logger: logger}
 	if user := target.User; user != nil {
 		password, _ := user.Password()
 		u.authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password))
@@ -143,7 +143,7 @@ func (u *upstream) sharesConnection(r *http.Request) bool {
 
 func (u *upstream) shown() string { return u.url.Scheme + "://" + u.url.Host }
 
-// isAt reports what can be told without a name lookup.
+// isAt reports whether the upstream is at address, as far as can be told without a name lookup.
 func (u *upstream) isAt(address net.Addr) bool {
 	own, ok := address.(*net.TCPAddr)
 	if !ok || strconv.Itoa(own.Port) != portOf(u.url) {
@@ -156,7 +156,7 @@ func (u *upstream) isAt(address net.Addr) bool {
 	return ip.Equal(own.IP) || ip.IsLoopback() && own.IP.IsUnspecified()
 }
 
-// close follows the end of life.
+// close must be called after the lifetime context has ended.
 func (u *upstream) close() {
 	u.outage.wait()
 	for _, t := range []*http.Transport{u.usual, u.grpc, u.http1} {

@@ -30,31 +30,31 @@ func answerEmpty(c *fasthttp.RequestCtx, status int) {
 	c.Response.Header.SetCanonical([]byte("Cache-Control"), []byte("no-store"))
 }
 
-// answerAllowed uses room for its work, and returns it for the next call.
-func answerAllowed(c *fasthttp.RequestCtx, room []byte, v *verdict, leased bool) []byte {
-	room = setQuota(c, room, v)
-	room = append(room[:0], `{"decision":"allow"`...)
-	if leased && v.decision.Exempt() {
-		room = append(room, `,"lease":"`+exemptLease+`"`...)
+// answerAllowed writes in buffer, and returns it for the next call.
+func answerAllowed(c *fasthttp.RequestCtx, buffer []byte, res *result, leased bool) []byte {
+	buffer = setQuota(c, buffer, res)
+	buffer = append(buffer[:0], `{"decision":"allow"`...)
+	if leased && res.decision.Exempt() {
+		buffer = append(buffer, `,"lease":"`+exemptLease+`"`...)
 	} else if leased {
-		room = append(v.lease.appendTo(append(room, `,"lease":"`...)), '"')
+		buffer = append(res.lease.appendTo(append(buffer, `,"lease":"`...)), '"')
 	}
-	room = append(room, '}')
-	answer(c, http.StatusOK).AppendBody(room)
-	return room
+	buffer = append(buffer, '}')
+	answer(c, http.StatusOK).AppendBody(buffer)
+	return buffer
 }
 
 // answerRefusal is 429 whatever the reason, so that a caller can tell a refusal
-// from a failure of the daemon. It treats room as answerAllowed does.
-func answerRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
-	r, room := setRefusal(c, room, v)
-	body := append(append(room[:0], `{"decision":"`...), r.Decision()...)
+// from a failure of the daemon. It treats buffer as answerAllowed does.
+func answerRefusal(c *fasthttp.RequestCtx, buffer []byte, res *result) []byte {
+	r, buffer := setRefusal(c, buffer, res)
+	body := append(append(buffer[:0], `{"decision":"`...), r.Decision()...)
 	body = append(append(body, `","reason":"`...), r.Reason...)
 	body = appendQuoted(append(body, `","rule":`...), r.Rule)
 	if r.CanRetry() {
 		body = strconv.AppendInt(append(body, `,"retry_after_ms":`...), roundup.To(time.Millisecond, r.RetryAfter), 10)
 	}
-	if fallback := v.decision.Fallback(); r.Degraded && fallback != nil {
+	if fallback := res.decision.Fallback(); r.Degraded && fallback != nil {
 		body = appendFallback(append(body, `,"fallback":`...), fallback)
 	}
 	body = append(body, '}')
@@ -69,17 +69,17 @@ func appendFallback(body []byte, r *degrade.Response) []byte {
 	return append(appendQuoted(append(body, `,"body":`...), r.Body), '}')
 }
 
-func setQuota(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
-	if quota, matched := v.decision.Quota(); matched {
-		return setHeaders(c, reply.QuotaHeaders(room, quota))
+func setQuota(c *fasthttp.RequestCtx, buffer []byte, res *result) []byte {
+	if quota, matched := res.decision.Quota(); matched {
+		return setHeaders(c, reply.QuotaHeaders(buffer, quota))
 	}
-	return room
+	return buffer
 }
 
-func setRefusal(c *fasthttp.RequestCtx, room []byte, v *verdict) (reply.Refusal, []byte) {
-	r := reply.RefusalOf(v.decision, v.err)
-	r.Degraded = v.decision.PrefersDegrade()
-	return r, setHeaders(c, reply.RefusalHeaders(room, &r))
+func setRefusal(c *fasthttp.RequestCtx, buffer []byte, res *result) (reply.Refusal, []byte) {
+	r := reply.RefusalOf(res.decision, res.err)
+	r.Degraded = res.decision.PrefersDegrade()
+	return r, setHeaders(c, reply.RefusalHeaders(buffer, &r))
 }
 
 // setHeaders returns the headers' buffer, for reuse.

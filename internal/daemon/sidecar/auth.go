@@ -31,7 +31,7 @@ func (s *Sidecar) auth(c *fasthttp.RequestCtx) {
 	if invalid == nil {
 		invalid = w.forwarded.read(s.limiter.Identify(), peerOf(c), line, &c.Request.Header)
 	}
-	// A gateway that is cut off while it sends a body takes the daemon to be down.
+	// A gateway whose connection is closed while it sends a body takes the daemon to be down.
 	if body := c.RequestBodyStream(); body != nil {
 		if _, err := io.Copy(io.Discard, body); err != nil {
 			answerUnreadable(c, err)
@@ -43,20 +43,20 @@ func (s *Sidecar) auth(c *fasthttp.RequestCtx) {
 		return
 	}
 
-	var v verdict
+	var res result
 	if f := &w.forwarded; !f.probe || s.limiter.Names(f.request.Resource) {
-		v = s.decideFor(c, &allowParameters{request: f.request})
+		res = s.decideFor(c, &allowParameters{request: f.request})
 	}
 	// nginx reads no body, and would close a connection that brought one.
 	switch {
-	case v.err == nil:
-		w.text = setQuota(c, w.text, &v)
+	case res.err == nil:
+		w.text = setQuota(c, w.text, &res)
 		answerEmpty(c, http.StatusOK)
 	case nginx:
-		_, w.text = setRefusal(c, w.text, &v)
+		_, w.text = setRefusal(c, w.text, &res)
 		answerEmpty(c, http.StatusForbidden)
 	default:
-		w.text = answerEndClient(c, w.text, &v)
+		w.text = answerEndClient(c, w.text, &res)
 	}
 }
 
@@ -77,7 +77,7 @@ func (s *Sidecar) requestLine(c *fasthttp.RequestCtx) (requestLine, error) {
 	return line, err
 }
 
-// checkPathless refuses a gateway that gives no path if that would lift a rule.
+// checkPathless refuses a gateway that gives no path if that would bypass a rule.
 // A caller that forwards nothing, such as curl, is asking about /.
 func (s *Sidecar) checkPathless(h *fasthttp.RequestHeader) (err error) {
 	if isFromGateway(h) && s.limiter.RulesReadResource() && s.limiter.Mode() != adaptive.Observe {
@@ -91,18 +91,18 @@ func (s *Sidecar) checkPathless(h *fasthttp.RequestHeader) (err error) {
 
 // answerEndClient writes a refusal that a gateway relays. A fallback's own status
 // goes in a header: a 2xx would mean "do the work", and a 5xx "the daemon is down".
-func answerEndClient(c *fasthttp.RequestCtx, room []byte, v *verdict) []byte {
-	fallback := v.decision.Fallback()
-	if fallback == nil || !v.decision.PrefersDegrade() {
-		return answerRefusal(c, room, v)
+func answerEndClient(c *fasthttp.RequestCtx, buffer []byte, res *result) []byte {
+	fallback := res.decision.Fallback()
+	if fallback == nil || !res.decision.PrefersDegrade() {
+		return answerRefusal(c, buffer, res)
 	}
-	_, room = setRefusal(c, room, v)
-	room = strconv.AppendInt(room[:0], int64(cmp.Or(fallback.Status, http.StatusOK)), 10)
-	c.Response.Header.SetBytesV("Adaptived-Fallback-Status", room)
+	_, buffer = setRefusal(c, buffer, res)
+	buffer = strconv.AppendInt(buffer[:0], int64(cmp.Or(fallback.Status, http.StatusOK)), 10)
+	c.Response.Header.SetBytesV("Adaptived-Fallback-Status", buffer)
 	c.Response.Header.Set("X-Content-Type-Options", "nosniff")
 	answer(c, http.StatusTooManyRequests).AppendBodyString(fallback.Body)
 	c.SetContentType(cmp.Or(fallback.ContentType, reply.PlainText))
-	return room
+	return buffer
 }
 
 func answerInvalid(c *fasthttp.RequestCtx, nginx bool, err error) {

@@ -42,7 +42,7 @@ func gatewaySidecar(t testing.TB, rules ...adaptive.Rule) *Sidecar {
 // ask sends a request with no body, byte for byte.
 func (c rawConn) ask(method, target string, headers ...string) received {
 	c.t.Helper()
-	return c.exchange(method + " " + target + " HTTP/1.1\r\nHost: daemon\r\n" + strings.Join(append(headers, "\r\n"), "\r\n"))
+	return c.roundTrip(method + " " + target + " HTTP/1.1\r\nHost: daemon\r\n" + strings.Join(append(headers, "\r\n"), "\r\n"))
 }
 
 // wantFromEach asks about one request in each gateway's way. want is what /auth answers.
@@ -158,7 +158,7 @@ func TestTheHostIsTheEndClients(t *testing.T) {
 	conn := start(t, gatewaySidecar(t, shop), listen(t)).dial()
 	conn.ask(http.MethodGet, "/auth", "X-Forwarded-Uri: /", "X-Forwarded-Host: Shop.Example:443").want(t, http.StatusTooManyRequests, "")
 	conn.ask(http.MethodGet, "/auth/", "X-Forwarded-Host: shop.example").want(t, http.StatusOK, "")
-	conn.exchange("GET /auth/ HTTP/1.1\r\nHost: shop.example\r\nX-Forwarded-Host: other\r\n\r\n").want(t, http.StatusTooManyRequests, "")
+	conn.roundTrip("GET /auth/ HTTP/1.1\r\nHost: shop.example\r\nX-Forwarded-Host: other\r\n\r\n").want(t, http.StatusTooManyRequests, "")
 }
 
 func TestAMissingPathIsTheRootAndIsLogged(t *testing.T) {
@@ -182,7 +182,7 @@ func TestAGatewayThatGivesNoPathCannotLiftARule(t *testing.T) {
 		conn.ask(http.MethodGet, "/auth").want(t, http.StatusOK, "")
 		conn.ask(http.MethodGet, "/auth", "X-Forwarded-For: 192.0.2.1").want(t, http.StatusBadRequest, "X-Forwarded-Uri is missing")
 		conn.ask(http.MethodGet, "/auth-nginx", "X-Original-URI: /login").want(t, http.StatusForbidden, "X-Forwarded-Uri is missing")
-		conn.exchange("GET /auth-nginx HTTP/1.0\r\nConnection: keep-alive\r\n\r\n").want(t, http.StatusForbidden, "X-Forwarded-Uri is missing")
+		conn.roundTrip("GET /auth-nginx HTTP/1.0\r\nConnection: keep-alive\r\n\r\n").want(t, http.StatusForbidden, "X-Forwarded-Uri is missing")
 		if err := s.limiter.Tune(adaptive.Tuning{Mode: new(adaptive.Observe)}, 0); err != nil {
 			t.Fatal(err)
 		}
@@ -207,10 +207,10 @@ func TestAForwardedBodyIsDiscarded(t *testing.T) {
 	body := strings.Repeat("x", 16*maxBodyBytes)
 	sized := fmt.Sprintf(" HTTP/1.1\r\nHost: test\r\nContent-Type: multipart/form-data; boundary=x\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
 	chunked := fmt.Sprintf(" HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\nTrailer: X-Region, X-Priority\r\n\r\n%x\r\n%s\r\n0\r\nX-Api-Key: fresh\r\n\r\n", len(body), body)
-	conn.exchange("PUT /auth/closed"+sized).want(t, http.StatusTooManyRequests, "/closed")
-	conn.exchange("PUT /auth/open"+sized).want(t, http.StatusOK, "")
-	conn.exchange("POST /auth/open"+chunked).want(t, http.StatusOK, "")
-	conn.exchange("POST /auth/open"+chunked).want(t, http.StatusTooManyRequests, "user")
+	conn.roundTrip("PUT /auth/closed"+sized).want(t, http.StatusTooManyRequests, "/closed")
+	conn.roundTrip("PUT /auth/open"+sized).want(t, http.StatusOK, "")
+	conn.roundTrip("POST /auth/open"+chunked).want(t, http.StatusOK, "")
+	conn.roundTrip("POST /auth/open"+chunked).want(t, http.StatusTooManyRequests, "user")
 }
 
 func TestAnOversizedHeadIsReadOutBeforeTheClose(t *testing.T) {
@@ -218,7 +218,7 @@ func TestAnOversizedHeadIsReadOutBeforeTheClose(t *testing.T) {
 	if _, err := fmt.Fprintf(conn, "GET /auth HTTP/1.1\r\nHost: test\r\nCookie: %s\r\n\r\n", strings.Repeat("c", 2*maxHeadBytes)); err != nil {
 		t.Fatal(err)
 	}
-	conn.exchange("").want(t, http.StatusBadRequest, "too large")
+	conn.roundTrip("").want(t, http.StatusBadRequest, "too large")
 	if _, err := conn.answers.ReadByte(); !errors.Is(err, io.EOF) {
 		t.Errorf("the connection ended with %v", err)
 	}

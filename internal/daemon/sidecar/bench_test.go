@@ -16,7 +16,7 @@ func routes() map[string]func(testing.TB) func() {
 	const query = "/allow?resource=/search&key=user-42&priority=high&cost=2&label.region=eu"
 	allow, leased := []byte(query), []byte(query+"&lease=true")
 	var c fasthttp.RequestCtx
-	c.Init2(&caller{peer: "127.0.0.1:4711", present: context.Background()}, nil, false)
+	c.Init2(&caller{peer: "127.0.0.1:4711", connected: context.Background()}, nil, false)
 	c.Request.Header.SetMethod(http.MethodPost)
 	c.Request.Header.SetHost("test")
 	call := func(t testing.TB, s *Sidecar, uri []byte, want int) {

@@ -28,18 +28,18 @@ func TestOnlySoManyLargeBodiesAreHeld(t *testing.T) {
 	for len(s.largeBodies) == 0 {
 		time.Sleep(time.Millisecond)
 	}
-	if got := r.dial().exchange(large).want(t, http.StatusTooManyRequests, `"reason":"overload"`); got.header.Get("Retry-After") != "1" {
+	if got := r.dial().roundTrip(large).want(t, http.StatusTooManyRequests, `"reason":"overload"`); got.header.Get("Retry-After") != "1" {
 		t.Errorf("the headers are %v", got.header)
 	}
-	r.dial().exchange(formPost("key=a")).want(t, http.StatusOK, "allow")
-	slow.exchange("F").want(t, http.StatusOK, "allow")
+	r.dial().roundTrip(formPost("key=a")).want(t, http.StatusOK, "allow")
+	slow.roundTrip("F").want(t, http.StatusOK, "allow")
 	if _, err := slow.answers.ReadByte(); err == nil {
 		t.Error("the connection was kept, and with it the body's buffers")
 	}
-	r.dial().exchange(large).want(t, http.StatusOK, "allow")
+	r.dial().roundTrip(large).want(t, http.StatusOK, "allow")
 }
 
 func TestAFloodOfParametersIsNotParsed(t *testing.T) {
 	r := start(t, newSidecar(t, 10), listen(t))
-	r.dial().exchange(formPost(strings.Repeat("a&", 10_000))).want(t, http.StatusBadRequest, "there are 10001 parameters")
+	r.dial().roundTrip(formPost(strings.Repeat("a&", 10_000))).want(t, http.StatusBadRequest, "there are 10001 parameters")
 }

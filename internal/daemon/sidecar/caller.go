@@ -16,19 +16,19 @@ import (
 )
 
 const (
-	// watchAfter spares the calls that wait only briefly, as for a shared rule, the cost of a watch.
+	// A call is watched for a hang-up only after watchAfter, so a brief wait, as for Redis, costs nothing more.
 	watchAfter = 5 * time.Millisecond
 	// maxReadAhead bounds the pipelined bytes that a watch reads. A hang-up behind more goes unseen.
 	maxReadAhead = maxHeadBytes
-	// lingerTime is how long a caller may go on sending a request that has been turned down.
+	// lingerTime is how long a caller may go on sending a request that has been refused.
 	lingerTime = time.Second
 )
 
-// callerListener accepts callers.
+// callerListener makes each connection a caller.
 type callerListener struct {
 	net.Listener
-	// dismissed ends when no call may wait any longer.
-	dismissed context.Context
+	// shuttingDown ends when no call may wait any longer.
+	shuttingDown context.Context
 }
 
 func (l callerListener) Accept() (net.Conn, error) {
@@ -36,8 +36,8 @@ func (l callerListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &caller{Conn: conn, bounded: connlimit.Of(conn), peer: peerName(conn.RemoteAddr()), dismissed: l.dismissed}
-	c.present, c.leave = context.WithCancel(context.Background())
+	c := &caller{Conn: conn, bounded: connlimit.Of(conn), peer: peerName(conn.RemoteAddr()), shuttingDown: l.shuttingDown}
+	c.connected, c.disconnect = context.WithCancel(context.Background())
 	return c, nil
 }
 
@@ -57,15 +57,15 @@ func peerOf(c *fasthttp.RequestCtx) string {
 }
 
 // caller is a connection that notices a hang-up while one of its calls waits.
-// fasthttp does not read during a call, so a watch reads in its place, and keeps
+// fasthttp does not read during a call, so a watch reads for it, and keeps
 // what it gets for the next Read. A call that never waits starts no watch.
 type caller struct {
 	net.Conn
-	bounded   *connlimit.Conn
-	peer      string
-	dismissed context.Context
-	present   context.Context
-	leave     context.CancelFunc
+	bounded      *connlimit.Conn
+	peer         string
+	shuttingDown context.Context
+	connected    context.Context
+	disconnect   context.CancelFunc
 
 	stillSending     atomic.Bool
 	readBy           time.Time
@@ -77,25 +77,25 @@ type caller struct {
 	watching      sync.WaitGroup
 
 	// The watch owns these until endCall has waited for it.
-	ahead           []byte
-	ignoreDismissal func() bool
+	ahead             []byte
+	stopShutdownWatch func() bool
 }
 
-// callContext ends when its caller hangs up or is dismissed.
+// callContext ends when its caller hangs up, or a shutdown can wait no longer.
 type callContext struct{ caller *caller }
 
 func (callContext) Deadline() (time.Time, bool) { return time.Time{}, false }
-func (c callContext) Err() error                { return c.caller.present.Err() }
-func (c callContext) Value(key any) any         { return c.caller.present.Value(key) }
+func (c callContext) Err() error                { return c.caller.connected.Err() }
+func (c callContext) Value(key any) any         { return c.caller.connected.Value(key) }
 
 func (c callContext) Done() <-chan struct{} {
 	c.caller.arm()
-	return c.caller.present.Done()
+	return c.caller.connected.Done()
 }
 
 // beginCall must be followed by endCall before the next Read.
 func (c *caller) beginCall() context.Context {
-	c.bounded.Work()
+	c.bounded.Busy()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.inCall = true
@@ -119,7 +119,7 @@ func (c *caller) arm() {
 
 func (c *caller) watch() {
 	defer c.watching.Done()
-	c.ignoreDismissal = context.AfterFunc(c.dismissed, c.leave)
+	c.stopShutdownWatch = context.AfterFunc(c.shuttingDown, c.disconnect)
 	if !c.liftDeadline() {
 		return
 	}
@@ -129,7 +129,7 @@ func (c *caller) watch() {
 		c.ahead = append(c.ahead, chunk[:n]...)
 		if err != nil {
 			if !errors.Is(err, os.ErrDeadlineExceeded) {
-				c.leave()
+				c.disconnect()
 			}
 			return
 		}
@@ -148,7 +148,7 @@ func (c *caller) liftDeadline() (inCall bool) {
 }
 
 func (c *caller) endCall() {
-	defer c.bounded.Rest()
+	defer c.bounded.Idle()
 	c.mu.Lock()
 	armed := c.armed
 	c.inCall, c.armed = false, false
@@ -162,7 +162,7 @@ func (c *caller) endCall() {
 		c.watching.Wait()
 		_ = c.Conn.SetReadDeadline(time.Time{})
 		c.reading = lazyDeadline{}
-		c.ignoreDismissal()
+		c.stopShutdownWatch()
 	}
 }
 

@@ -33,7 +33,7 @@ func (s *Sidecar) awaitWaiting(t *testing.T, want int) {
 	}
 }
 
-func TestACallerWhoHangsUpFreesItsPlace(t *testing.T) {
+func TestACallerWhoHangsUpFreesItsSlot(t *testing.T) {
 	s := oneAtATime(t)
 	r, lease := start(t, s, listen(t)), s.lease(t, "")
 	for _, sent := range []string{askForLease, askForLease + askForLease} {
@@ -44,7 +44,7 @@ func TestACallerWhoHangsUpFreesItsPlace(t *testing.T) {
 		s.awaitWaiting(t, 0)
 	}
 	s.report(lease, "success")
-	r.dial().exchange(askForLease).want(t, http.StatusOK, "lease")
+	r.dial().roundTrip(askForLease).want(t, http.StatusOK, "lease")
 }
 
 func TestCallsSentDuringAWaitAreAnswered(t *testing.T) {
@@ -56,8 +56,8 @@ func TestCallsSentDuringAWaitAreAnswered(t *testing.T) {
 		_, _ = io.WriteString(conn, "GET /healthz HTTP/1.1\r\nHost: test\r\n\r\n")
 		time.Sleep(4 * watchAfter)
 		s.report(lease, "success")
-		lease = conn.exchange("").want(t, http.StatusOK, "lease").field("lease")
-		conn.exchange("").want(t, http.StatusOK, healthy)
+		lease = conn.roundTrip("").want(t, http.StatusOK, "lease").field("lease")
+		conn.roundTrip("").want(t, http.StatusOK, healthy)
 	}
 }
 
@@ -71,7 +71,7 @@ func TestShutdownRefusesTheCallsThatStillWait(t *testing.T) {
 	s.awaitWaiting(t, 1)
 	stopped := make(chan error)
 	go func() { stopped <- r.stop() }()
-	conn.exchange("").want(t, http.StatusTooManyRequests, `"reason":"overload"`)
+	conn.roundTrip("").want(t, http.StatusTooManyRequests, `"reason":"overload"`)
 	if err := <-stopped; err != nil {
 		t.Error(err)
 	}
@@ -85,9 +85,9 @@ type pipeListener struct {
 
 func (l pipeListener) Accept() (net.Conn, error) { return l.conn, nil }
 
-func pipedCaller(dismissed context.Context) (*caller, net.Conn) {
+func pipedCaller(shuttingDown context.Context) (*caller, net.Conn) {
 	near, far := net.Pipe()
-	conn, _ := callerListener{pipeListener{conn: near}, dismissed}.Accept()
+	conn, _ := callerListener{pipeListener{conn: near}, shuttingDown}.Accept()
 	return conn.(*caller), far
 }
 
@@ -110,8 +110,8 @@ func TestAWatchOutlastsTheReadTimeout(t *testing.T) {
 
 func TestAWatchReadsOnlySoFarAhead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		dismissed, dismiss := context.WithCancel(t.Context())
-		c, client := pipedCaller(dismissed)
+		shuttingDown, endWaits := context.WithCancel(t.Context())
+		c, client := pipedCaller(shuttingDown)
 		sent := strings.Repeat("0123456789", maxReadAhead)
 		go func() {
 			_, _ = io.WriteString(client, sent)
@@ -120,7 +120,7 @@ func TestAWatchReadsOnlySoFarAhead(t *testing.T) {
 		ctx := c.beginCall()
 		ctx.Done()
 		pass(time.Second)
-		dismiss()
+		endWaits()
 		<-ctx.Done()
 		c.endCall()
 		if len(c.ahead) != maxReadAhead {

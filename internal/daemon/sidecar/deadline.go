@@ -8,8 +8,8 @@ import (
 // deadlineSlack is how much too soon a deadline may fall.
 const deadlineSlack = 100 * time.Millisecond
 
-// lazyDeadline is the deadline that a socket has. It spares a busy connection the
-// moving of timers for each request, and belongs to the goroutine that serves.
+// lazyDeadline remembers a socket's deadline, so that a busy connection need not move
+// a timer for each request. Only the goroutine that serves the connection uses it.
 type lazyDeadline struct{ at time.Time }
 
 // moveTo reports false if the deadline that the socket has will do.
@@ -41,8 +41,8 @@ func (c *caller) Write(p []byte) (int, error) {
 	if by := time.Now().Add(writeTimeout); c.writing.moveTo(by) {
 		_ = c.SetWriteDeadline(by) // as in readSocket
 	}
-	// The next request often comes while other connections are served, which
-	// spares a read that finds nothing and a wait for the poller.
+	// Yield, so that the next request may arrive while other connections are served.
+	// That spares a read that finds nothing and a wait for the poller.
 	defer runtime.Gosched()
 	return c.Conn.Write(p)
 }

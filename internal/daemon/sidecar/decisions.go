@@ -47,14 +47,14 @@ func (s *Sidecar) Route(c *fasthttp.RequestCtx) {
 	}
 }
 
-// workspace is the memory that one call needs. It is reused.
+// workspace is the memory that one call needs. It is pooled, so that no call allocates.
 type workspace struct {
 	allowParameters
 	forwarded forwarded
 	text      []byte
 	body      bytes.Buffer
 	limited   io.LimitedReader
-	// large says that body has one of the places for large ones.
+	// large says that body holds a token in largeBodies.
 	large bool
 }
 
@@ -66,8 +66,8 @@ func (s *Sidecar) release(w *workspace) {
 	s.workspaces.Put(w)
 }
 
-// verdict is what becomes of a call.
-type verdict struct {
+// result is the Limiter's answer to a call, with its lease if it got one.
+type result struct {
 	decision adaptive.Decision
 	lease    leaseID
 	err      error
@@ -83,58 +83,58 @@ func (s *Sidecar) allow(c *fasthttp.RequestCtx) {
 		answerError(c, http.StatusBadRequest, err.Error())
 		return
 	}
-	switch v := s.decideFor(c, &w.allowParameters); {
-	case v.err == nil:
-		w.text = answerAllowed(c, w.text, &v, w.lease)
-	case errors.Is(v.err, adaptive.ErrInvalidRequest):
-		answerError(c, http.StatusBadRequest, v.err.Error())
+	switch res := s.decideFor(c, &w.allowParameters); {
+	case res.err == nil:
+		w.text = answerAllowed(c, w.text, &res, w.lease)
+	case errors.Is(res.err, adaptive.ErrInvalidRequest):
+		answerError(c, http.StatusBadRequest, res.err.Error())
 	default:
-		w.text = answerRefusal(c, w.text, &v)
+		w.text = answerRefusal(c, w.text, &res)
 	}
 }
 
 // decideFor stops waiting if c's caller hangs up.
-func (s *Sidecar) decideFor(c *fasthttp.RequestCtx, p *allowParameters) verdict {
+func (s *Sidecar) decideFor(c *fasthttp.RequestCtx, p *allowParameters) result {
 	// fasthttp's context ends at shutdown, when a waiting call should still get its answer.
 	ctx := context.Background()
 	if caller, watched := c.Conn().(*caller); watched {
 		ctx = caller.beginCall()
 		defer caller.endCall()
 	}
-	v := s.decide(ctx, p)
+	res := s.decide(ctx, p)
 	if ctx.Err() != nil {
 		c.SetConnectionClose()
 	}
-	return v
+	return res
 }
 
-func (s *Sidecar) decide(ctx context.Context, p *allowParameters) (v verdict) {
+func (s *Sidecar) decide(ctx context.Context, p *allowParameters) (res result) {
 	switch {
 	case !p.lease:
-		v.decision, v.err = s.limiter.Allow(ctx, p.request)
+		res.decision, res.err = s.limiter.Allow(ctx, p.request)
 	case !s.leases.reserve():
 		return s.decideWithNoLeaseLeft(ctx, p.request)
 	default:
-		if v.decision, v.err = s.limiter.Admit(ctx, p.request); v.err != nil || v.decision.Exempt() {
+		if res.decision, res.err = s.limiter.Admit(ctx, p.request); res.err != nil || res.decision.Exempt() {
 			s.leases.unreserve()
 		} else {
-			v.lease = s.leases.grant(v.decision, cmp.Or(p.ttl, s.config.LeaseTimeout))
+			res.lease = s.leases.grant(res.decision, cmp.Or(p.ttl, s.config.LeaseTimeout))
 		}
 	}
-	return v
+	return res
 }
 
 // decideWithNoLeaseLeft refuses a call and charges nothing, unless its resource is never refused.
-func (s *Sidecar) decideWithNoLeaseLeft(ctx context.Context, r adaptive.Request) (v verdict) {
-	if v.decision, v.err = s.limiter.TurnAway(r, adaptive.ErrOverloaded, fullRetryAfter); !v.decision.Exempt() {
+func (s *Sidecar) decideWithNoLeaseLeft(ctx context.Context, r adaptive.Request) (res result) {
+	if res.decision, res.err = s.limiter.TurnAway(r, adaptive.ErrOverloaded, fullRetryAfter); !res.decision.Exempt() {
 		s.leases.overflowed.Add(1)
 		s.warnFull()
 	}
-	if v.err != nil {
-		return v
+	if res.err != nil {
+		return res
 	}
-	v.decision, v.err = s.limiter.Allow(ctx, r)
-	return v
+	res.decision, res.err = s.limiter.Allow(ctx, r)
+	return res
 }
 
 func (s *Sidecar) warnFull() {

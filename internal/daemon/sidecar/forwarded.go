@@ -42,7 +42,7 @@ func lastLine(h *fasthttp.RequestHeader, name string) string {
 }
 
 // forwarded is the request that a gateway asks about. Its strings are views of
-// the gateway's request and of its own room, which it reuses.
+// the gateway's request and of its own buffer, which it reuses.
 type forwarded struct {
 	request adaptive.Request
 	probe   bool

@@ -19,7 +19,7 @@ const (
 	DefaultMaxLeases = 100_000
 	mostLeases       = 10_000_000
 	// MaxLeaseTTL is the longest lease. Give it to [adaptive.WithLeaseTimeout],
-	// so that the Limiter never frees a place before its lease ends.
+	// so that the Limiter never frees a slot before its lease ends.
 	MaxLeaseTTL = time.Hour
 )
 
@@ -32,7 +32,7 @@ const (
 	secretBytes = 16
 )
 
-// leaseID is the index of a slot, then a random secret.
+// leaseID is the index of an entry, then a random secret.
 type leaseID [indexBytes + secretBytes]byte
 
 func (id *leaseID) appendTo(text []byte) []byte { return hex.AppendEncode(text, id[:]) }
@@ -45,9 +45,9 @@ func parseLeaseID(text []byte) (id leaseID, ok bool) {
 	return id, err == nil
 }
 
-// slot holds one lease at a time. It and its timer are reused, so a lease
+// entry holds one lease at a time. It and its timer are reused, so a lease
 // allocates only when more are held than ever before.
-type slot struct {
+type entry struct {
 	id       leaseID
 	held     bool
 	decision adaptive.Decision
@@ -61,9 +61,9 @@ type leases struct {
 	reserved            atomic.Int64
 	expired, overflowed atomic.Uint64
 
-	mu          sync.Mutex
-	random      *rand.ChaCha8
-	slots, free []*slot
+	mu            sync.Mutex
+	random        *rand.ChaCha8
+	entries, free []*entry
 }
 
 // leaseStats is the "leases" object of /status.
@@ -81,7 +81,7 @@ func newLeases(limit int) *leases {
 	return &leases{limit: limit, random: rand.NewChaCha8(seed)}
 }
 
-// reserve comes before the decision, so that a call with no room is charged to
+// reserve is called before the decision, so that a call that can get no lease is charged
 // nothing. Follow true with grant or unreserve.
 func (t *leases) reserve() bool {
 	for n := t.reserved.Load(); n < int64(t.limit); n = t.reserved.Load() {
@@ -98,61 +98,61 @@ func (t *leases) unreserve() { t.reserved.Add(-1) }
 func (t *leases) grant(d adaptive.Decision, ttl time.Duration) leaseID {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var s *slot
+	var e *entry
 	if last := len(t.free) - 1; last >= 0 {
-		s, t.free = t.free[last], t.free[:last]
+		e, t.free = t.free[last], t.free[:last]
 	} else {
-		s = t.addSlotLocked()
+		e = t.addEntryLocked()
 	}
-	s.held, s.decision = true, d
-	s.timer.Start(ttl)
-	_, _ = t.random.Read(s.id[indexBytes:]) // never fails
-	return s.id
+	e.held, e.decision = true, d
+	e.timer.Start(ttl)
+	_, _ = t.random.Read(e.id[indexBytes:]) // never fails
+	return e.id
 }
 
-func (t *leases) addSlotLocked() *slot {
-	s := new(slot)
-	binary.BigEndian.PutUint32(s.id[:], uint32(len(t.slots)))
-	s.timer = lease.NewTimer(func() { t.expire(s) })
-	t.slots = append(t.slots, s)
-	return s
+func (t *leases) addEntryLocked() *entry {
+	e := new(entry)
+	binary.BigEndian.PutUint32(e.id[:], uint32(len(t.entries)))
+	e.timer = lease.NewTimer(func() { t.expire(e) })
+	t.entries = append(t.entries, e)
+	return e
 }
 
 // end reports the outcome of a lease's call, unless the lease is not held.
 func (t *leases) end(id leaseID, outcome adaptive.Outcome) bool {
 	index := binary.BigEndian.Uint32(id[:])
 	t.mu.Lock()
-	if index >= uint32(len(t.slots)) || !t.slots[index].holds(id) {
+	if index >= uint32(len(t.entries)) || !t.entries[index].holds(id) {
 		t.mu.Unlock()
 		return false
 	}
-	d := t.vacateLocked(t.slots[index])
+	d := t.freeLocked(t.entries[index])
 	t.mu.Unlock()
 	d.Done(outcome)
 	return true
 }
 
-func (s *slot) holds(id leaseID) bool {
-	return s.held && subtle.ConstantTimeCompare(s.id[:], id[:]) == 1
+func (e *entry) holds(id leaseID) bool {
+	return e.held && subtle.ConstantTimeCompare(e.id[:], id[:]) == 1
 }
 
-func (t *leases) expire(s *slot) {
+func (t *leases) expire(e *entry) {
 	t.mu.Lock()
-	if !s.timer.Expired() {
+	if !e.timer.Expired() {
 		t.mu.Unlock()
 		return
 	}
-	d := t.vacateLocked(s)
+	d := t.freeLocked(e)
 	t.expired.Add(1)
 	t.mu.Unlock()
 	d.Done(adaptive.Ignored)
 }
 
-func (t *leases) vacateLocked(s *slot) adaptive.Decision {
-	d := s.decision
-	s.held, s.decision = false, adaptive.Decision{}
-	s.timer.Stop()
-	t.free = append(t.free, s)
+func (t *leases) freeLocked(e *entry) adaptive.Decision {
+	d := e.decision
+	e.held, e.decision = false, adaptive.Decision{}
+	e.timer.Stop()
+	t.free = append(t.free, e)
 	t.unreserve()
 	return d
 }
@@ -161,9 +161,9 @@ func (t *leases) vacateLocked(s *slot) adaptive.Decision {
 func (t *leases) close() {
 	var open []adaptive.Decision
 	t.mu.Lock()
-	for _, s := range t.slots {
-		if s.held {
-			open = append(open, t.vacateLocked(s))
+	for _, e := range t.entries {
+		if e.held {
+			open = append(open, t.freeLocked(e))
 		}
 	}
 	t.mu.Unlock()
@@ -175,5 +175,5 @@ func (t *leases) close() {
 func (t *leases) stats() leaseStats {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return leaseStats{Limit: t.limit, Held: len(t.slots) - len(t.free), Expired: t.expired.Load(), Overflowed: t.overflowed.Load()}
+	return leaseStats{Limit: t.limit, Held: len(t.entries) - len(t.free), Expired: t.expired.Load(), Overflowed: t.overflowed.Load()}
 }

@@ -19,7 +19,7 @@ func pass(d time.Duration) {
 	synctest.Wait()
 }
 
-func TestAbandonedLeasesGiveTheirPlacesBack(t *testing.T) {
+func TestAbandonedLeasesGiveTheirSlotsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSidecar(t, 10)
 		var abandoned []string
@@ -54,7 +54,7 @@ func TestEachLeaseLastsItsOwnTime(t *testing.T) {
 		// The longest lease takes over the slot of one that would have expired at once.
 		s.report(s.lease(t, "lease_ttl=1ms"), "success").want(t, http.StatusNoContent, "")
 		longest := s.lease(t, "lease_ttl=1h")
-		s.leases.expire(s.leases.slots[0])
+		s.leases.expire(s.leases.entries[0])
 		s.lease(t, "lease_ttl=2s")
 
 		pass(2*time.Second - 1)

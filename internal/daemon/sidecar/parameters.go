@@ -116,7 +116,7 @@ type allowParameters struct {
 	given struct{ resource, key, cost, priority, lease, ttl bool }
 }
 
-// read overwrites p, and reuses its room for labels.
+// read overwrites p, and reuses its buffer for labels.
 func (p *allowParameters) read(r *fasthttp.Request) error {
 	*p = allowParameters{request: adaptive.Request{Labels: p.request.Labels[:0]}}
 	if err := eachParameter(r, p.set); err != nil {

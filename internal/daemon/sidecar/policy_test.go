@@ -3,6 +3,7 @@ package sidecar
 import (
 	"errors"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -64,7 +65,7 @@ func TestAFullLeaseTableHeedsTheResource(t *testing.T) {
 	}
 }
 
-func TestALeaseHoldsAPlaceInAConcurrencyRule(t *testing.T) {
+func TestALeaseHoldsASlotInAConcurrencyRule(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSidecar(t, 10, withRules(adaptive.Rule{Name: "one", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1)}))
 		s.lease(t, "lease_ttl=5m")
@@ -91,7 +92,10 @@ func TestExplain(t *testing.T) {
 	r.get(explain+"?user=1").want(t, http.StatusBadRequest, "is unknown")
 	r.get(explain+"?key=%zz").want(t, http.StatusBadRequest, "two hex digits")
 	r.send(http.MethodPost, explain, "application/json", `{"key":1}`).want(t, http.StatusBadRequest, "JSON")
-	r.send(http.MethodPost, explain, formType, strings.Repeat("&", maxBodyBytes+1)).want(t, http.StatusBadRequest, "at most")
+	// On a socket, net/http would linger for half a second over the unread body.
+	tooLarge := httptest.NewRecorder()
+	s.adminPages().ServeHTTP(tooLarge, httptest.NewRequest(http.MethodPost, "/explain", strings.NewReader(strings.Repeat("&", maxBodyBytes+1))))
+	received{tooLarge.Code, tooLarge.Header(), tooLarge.Body.String()}.want(t, http.StatusBadRequest, "at most")
 	r.send(http.MethodPut, explain, "", "").want(t, http.StatusMethodNotAllowed, "GET, POST")
 	r.get(r.decisions+"/explain").want(t, http.StatusNotFound, "--admin-listen")
 	s.wantCalls(t, adaptive.Calls{Admitted: 1, Succeeded: 1})

@@ -30,7 +30,7 @@ const (
 	// maxHeadBytes holds the longest resource and key with every byte escaped.
 	maxHeadBytes = 32 << 10
 	maxBodyBytes = 256 << 10
-	// A body over largeBodyBytes needs one of maxLargeBodies places.
+	// At most maxLargeBodies bodies over largeBodyBytes are in memory at once.
 	largeBodyBytes = 32 << 10
 	maxLargeBodies = 64
 
@@ -144,13 +144,13 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	dismissed, dismiss := context.WithCancel(context.Background())
-	defer dismiss()
+	shuttingDown, endWaits := context.WithCancel(context.Background())
+	defer endWaits()
 	var accepting sync.WaitGroup
 	var decisionsErr, adminErr error
 	accepting.Go(func() {
 		defer stop()
-		decisionsErr = decisionServer.Serve(callerListener{decisions, dismissed})
+		decisionsErr = decisionServer.Serve(callerListener{decisions, shuttingDown})
 	})
 	accepting.Go(func() {
 		defer stop()
@@ -168,7 +168,7 @@ func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) erro
 
 	limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.ShutdownTimeout)
 	defer cancel()
-	defer time.AfterFunc(s.config.ShutdownTimeout-min(s.config.ShutdownTimeout/2, lastAnswerTime), dismiss).Stop()
+	defer time.AfterFunc(s.config.ShutdownTimeout-min(s.config.ShutdownTimeout/2, lastAnswerTime), endWaits).Stop()
 	if err := errors.Join(decisionServer.ShutdownWithContext(limit), adminServer.Shutdown(limit)); errors.Is(err, context.DeadlineExceeded) {
 		s.config.Logger.Warn("gave up on the calls still in flight", "shutdown_timeout", s.config.ShutdownTimeout.String())
 	}

@@ -40,13 +40,17 @@ func listen(t *testing.T) net.Listener {
 
 func start(t *testing.T, s *Sidecar, decisions net.Listener) running {
 	admin, served := listen(t), make(chan error)
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
 	go func() { served <- s.Serve(ctx, decisions, admin) }()
 	r := running{t, decisions.Addr().String(), admin.Addr().String(), &http.Client{Transport: new(http.Transport)}, sync.OnceValue(func() error {
 		cancel()
 		return <-served
 	})}
 	t.Cleanup(func() {
+		if ctx.Err() == nil {
+			s.config.ShutdownTimeout = 0 // a graceful shutdown polls only every 100 ms
+		}
+		r.client.CloseIdleConnections()
 		if err := r.stop(); err != nil {
 			t.Error(err)
 		}
@@ -92,7 +96,7 @@ func (r running) dial() rawConn {
 	return rawConn{r.t, conn, bufio.NewReader(conn)}
 }
 
-func (c rawConn) exchange(text string) received {
+func (c rawConn) roundTrip(text string) received {
 	c.t.Helper()
 	_, _ = io.WriteString(c, text) // the server may answer and close before it has read everything
 	response, err := http.ReadResponse(c.answers, nil)
@@ -106,7 +110,7 @@ func (c rawConn) exchange(text string) received {
 // beginCall leaves a call to /allow in flight, with 5 bytes of body to come.
 func (r running) beginCall() rawConn {
 	conn := r.dial()
-	conn.exchange("POST /allow HTTP/1.1\r\nHost: test\r\nExpect: 100-continue\r\nContent-Length: 5\r\nContent-Type: " + formType + "\r\n\r\n")
+	conn.roundTrip("POST /allow HTTP/1.1\r\nHost: test\r\nExpect: 100-continue\r\nContent-Length: 5\r\nContent-Type: " + formType + "\r\n\r\n")
 	return conn
 }
 
@@ -173,7 +177,7 @@ func TestSizes(t *testing.T) {
 		"POST /done HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\nfffff\r\n" + tooLarge: "too large",
 		"hello\r\n\r\n": "not valid HTTP",
 	} {
-		r.dial().exchange(request).want(t, http.StatusBadRequest, want)
+		r.dial().roundTrip(request).want(t, http.StatusBadRequest, want)
 	}
 }
 
@@ -182,7 +186,7 @@ func TestABodyCutShortIsNotObeyed(t *testing.T) {
 	conn := start(t, s, listen(t)).dial()
 	_, _ = io.WriteString(conn, "POST /allow HTTP/1.1\r\nHost: test\r\nContent-Length: 99999\r\nContent-Type: "+formType+"\r\n\r\nkey=a"+strings.Repeat("&", 20_000))
 	_ = conn.Conn.(*net.TCPConn).CloseWrite()
-	conn.exchange("").want(t, http.StatusBadRequest, "not valid HTTP")
+	conn.roundTrip("").want(t, http.StatusBadRequest, "not valid HTTP")
 	s.wantCalls(t, adaptive.Calls{})
 }
 
@@ -190,7 +194,7 @@ func TestNamesOutliveTheConnectionsBuffers(t *testing.T) {
 	s := newSidecar(t, 10)
 	conn := start(t, s, listen(t)).dial()
 	post := func(uri string) received {
-		return conn.exchange("POST " + uri + " HTTP/1.1\r\nHost: test\r\nContent-Length: 0\r\n\r\n")
+		return conn.roundTrip("POST " + uri + " HTTP/1.1\r\nHost: test\r\nContent-Length: 0\r\n\r\n")
 	}
 	lease := post("/allow?resource=/aaa&key=one&lease=true").field("lease")
 	post("/allow?resource=/bbb&key=two").want(t, http.StatusOK, "allow")
@@ -255,14 +259,14 @@ func TestShutdownFinishesTheCallInFlight(t *testing.T) {
 	r := start(t, s, listen(t))
 	s.lease(t, "")
 	idle, busy := r.dial(), r.beginCall()
-	idle.exchange("GET /healthz HTTP/1.1\r\nHost: test\r\n\r\n")
+	idle.roundTrip("GET /healthz HTTP/1.1\r\nHost: test\r\n\r\n")
 
 	var stopping sync.WaitGroup
 	stopping.Go(func() { _ = r.stop() })
 	if _, err := idle.answers.ReadByte(); !errors.Is(err, io.EOF) {
 		t.Errorf("an idle connection ended with %v", err)
 	}
-	busy.exchange("key=a").want(t, http.StatusOK, "allow")
+	busy.roundTrip("key=a").want(t, http.StatusOK, "allow")
 	stopping.Wait()
 	s.wantHeld(t, 0)
 }
@@ -276,7 +280,7 @@ func TestShutdownHasATimeLimit(t *testing.T) {
 		t.Error(err)
 	}
 	// Had Serve waited, the call would have timed out by now.
-	stalled.exchange("key=a").want(t, http.StatusOK, "allow")
+	stalled.roundTrip("key=a").want(t, http.StatusOK, "allow")
 }
 
 func TestShutdownBeforeServing(t *testing.T) {

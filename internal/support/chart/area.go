@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// area is the part of a plot within its axes. Places across it are percentages,
+// area is the part of a plot within its axes. Positions across it are percentages,
 // so that it takes any width while its text keeps its size.
 type area struct {
 	markup
@@ -108,7 +108,7 @@ func (a *area) lines(all []Series) {
 	}
 }
 
-// marks goes from right to left, and puts each label in the first row that has room on a phone.
+// marks goes from right to left, and puts each label in the first row where it fits on a phone.
 func (a *area) marks(marks []Mark) {
 	marks = slices.DeleteFunc(slices.Clone(marks), func(m Mark) bool { return !a.x.holds(m.X) })
 	slices.SortStableFunc(marks, func(m, n Mark) int { return cmp.Compare(m.X, n.X) })

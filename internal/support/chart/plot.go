@@ -37,7 +37,7 @@ type Series struct {
 	Wide bool
 }
 
-// Point is a place on a [Plot].
+// Point is a position on a [Plot].
 type Point struct{ X, Y float64 }
 
 func (p Point) known() bool { return finite(p.X) && finite(p.Y) }

@@ -73,7 +73,7 @@ func TestErrorsAreThoseOfTheNetPackage(t *testing.T) {
 	}
 }
 
-func TestAnExchangeAllocatesNothing(t *testing.T) {
+func TestARoundTripAllocatesNothing(t *testing.T) {
 	ours, theirs := pair(t, "unix")
 	steps, b := []func([]byte) (int, error){theirs.Write, ours.Read, ours.Write, theirs.Read}, make([]byte, 1)
 	if n := testing.AllocsPerRun(100, func() {

@@ -59,10 +59,10 @@ func TestOutcomes(t *testing.T) {
 			w.WriteHeader(http.StatusInternalServerError)
 			w.(http.Flusher).Flush()
 		}, 500, oneFailure},
-		"shed further in":     {turnedAway("overload", 503), 503, oneIgnored},
-		"cut off further in":  {turnedAway("breaker", 503), 503, oneIgnored},
-		"limited further in":  {turnedAway("rule", 429), 429, oneIgnored},
-		"degraded further in": {turnedAway("rule", 200), 200, oneIgnored},
+		"shed further in":     {refusing("overload", 503), 503, oneIgnored},
+		"breaker further in":  {refusing("breaker", 503), 503, oneIgnored},
+		"limited further in":  {refusing("rule", 429), 429, oneIgnored},
+		"degraded further in": {refusing("rule", 200), 200, oneIgnored},
 		"panic":               {func(http.ResponseWriter, *http.Request) { panic("broken") }, broken, oneFailure},
 		"abort after 200": {func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusOK)
@@ -83,7 +83,7 @@ func TestOutcomes(t *testing.T) {
 	}
 }
 
-func TestPanicKeepsItsValueAndFreesThePlace(t *testing.T) {
+func TestPanicKeepsItsValueAndFreesTheSlot(t *testing.T) {
 	l, value := newLimiter(t), errors.New("broken")
 	defer func() {
 		if got, _ := recover().(error); !errors.Is(got, value) {
@@ -143,7 +143,7 @@ func TestDeadlineInTheHandler(t *testing.T) {
 	}
 }
 
-func TestStreamGivesItsPlaceBack(t *testing.T) {
+func TestStreamGivesItsSlotBack(t *testing.T) {
 	for name, flush := range map[string]func(http.ResponseWriter) error{
 		"Flusher":            func(w http.ResponseWriter) error { w.(http.Flusher).Flush(); return nil },
 		"ResponseController": func(w http.ResponseWriter) error { return http.NewResponseController(w).Flush() },
@@ -180,7 +180,7 @@ func TestStreamGivesItsPlaceBack(t *testing.T) {
 	}
 }
 
-func TestHijackGivesThePlaceBack(t *testing.T) {
+func TestHijackGivesTheSlotBack(t *testing.T) {
 	s := newSite(t, 1, func(w http.ResponseWriter, _ *http.Request) {
 		conn, buffered, err := w.(http.Hijacker).Hijack()
 		if err != nil {
@@ -350,8 +350,8 @@ func TestUploadsLeaveNoTemporaryFiles(t *testing.T) {
 	})
 }
 
-// turnedAway answers as a limiter further in does.
-func turnedAway(reason string, status int) http.HandlerFunc {
+// refusing answers as a limiter further in does.
+func refusing(reason string, status int) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Adaptived-Reason", reason)
 		w.WriteHeader(status)

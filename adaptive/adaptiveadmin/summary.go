@@ -12,15 +12,15 @@ import (
 )
 
 const (
-	// recentSamples are averaged for the figures in words, so that they can be read.
+	// recentSamples are averaged for the summary, so that its figures are steady enough to read.
 	recentSamples = 3
 	// From this share of failures, admitting every call is not called healthy.
 	worryingFailures = 0.05
-	// longestName keeps a caller's long path from burying the sentence.
+	// longestName keeps a caller's long path from burying the summary.
 	longestName = 60
 )
 
-// state is the present in one sentence: Headline, a colon, and Detail.
+// state is the summary at the top of the page: Headline, a colon, and Detail.
 type state struct {
 	// Tone is a class of the stylesheet, or empty.
 	Tone             string
@@ -29,7 +29,7 @@ type state struct {
 
 func perSecond(rate float64) string { return chart.PerSecond.Format(rate) }
 
-// quoted keeps a name from posing as part of the sentence, or reversing the rest of it.
+// quoted keeps a name from posing as part of the summary, or reversing the rest of it.
 func quoted(name string) string {
 	runes := []rune(strings.Map(func(r rune) rune {
 		if !strconv.IsPrint(r) || r == '”' {
@@ -43,7 +43,7 @@ func quoted(name string) string {
 	return "“" + string(runes) + "”"
 }
 
-// percent rounds nothing to 0% or 100%.
+// percent never rounds to 0% or 100%.
 func percent(part, whole float64) string {
 	switch share := 100 * part / max(whole, part); {
 	case part == 0:
@@ -66,18 +66,18 @@ func (r *record) recent() (t traffic, cause string) {
 	for _, s := range samples {
 		t = traffic{
 			t.offered + s.offered/n, t.admitted + s.admitted/n, t.succeeded + s.succeeded/n, t.failed + s.failed/n,
-			t.limited + s.limited/n, t.shed + s.shed/n, t.cutOff + s.cutOff/n,
+			t.limited + s.limited/n, t.shed + s.shed/n, t.breakerOpen + s.breakerOpen/n,
 		}
 		cause = cmp.Or(s.loop.Cause, cause)
 	}
 	return t, cmp.Or(r.status.Cause, cause)
 }
 
-// state names the gravest thing that turns calls away, if anything does.
+// state names the most serious reason why calls are refused, if any are.
 func (r *record) state() state {
 	t, cause := r.recent()
 	s := r.status
-	turning := func(tone, doing, wouldDo string, rate float64, detail string) state {
+	refusing := func(tone, doing, wouldDo string, rate float64, detail string) state {
 		share := " " + percent(rate, t.offered) + " of calls"
 		if s.Mode == adaptive.Observe {
 			return state{"warn", "Only observing, but would " + wouldDo + share, detail}
@@ -94,11 +94,11 @@ func (r *record) state() state {
 	case len(r.samples) == 0:
 		return state{"", "Starting", "the first figures come in a second"}
 	case t.shed > 0:
-		return turning("warn", "Shedding", "shed", t.shed, r.whyShedding(t, cause)+besides("breakers", t.cutOff)+besides("rules", t.limited))
-	case t.cutOff > 0:
-		return turning("bad", "Cutting off", "cut off", t.cutOff, r.whyCuttingOff()+besides("rules", t.limited))
+		return refusing("warn", "Shedding", "shed", t.shed, r.whyShedding(t, cause)+besides("breakers", t.breakerOpen)+besides("rules", t.limited))
+	case t.breakerOpen > 0:
+		return refusing("bad", "Refusing", "refuse", t.breakerOpen, r.whyBreakersRefuse()+besides("rules", t.limited))
 	case t.limited > 0:
-		return turning("", "Limiting", "limit", t.limited, r.whyLimiting())
+		return refusing("", "Limiting", "limit", t.limited, r.whyLimiting())
 	case t.offered == 0:
 		return state{"", "Idle", "no calls are arriving"}
 	case t.failed > worryingFailures*(t.failed+t.succeeded):
@@ -111,19 +111,19 @@ func (r *record) state() state {
 	return state{"good", "Admitting every call", "there is no sign of overload at " + perSecond(t.offered)}
 }
 
-// whom names the priorities that are turned away, if there are several, and the key that is most.
+// whom names the priorities that are refused, if there are several, and the key refused most.
 func (r *record) whom() string {
-	if t, _ := r.recent(); t.turnedAway() == 0 {
+	if t, _ := r.recent(); t.refused() == 0 {
 		return ""
 	}
 	var shares, parts []string
 	for i := range priorities {
 		var sum share
 		for _, s := range r.latest() {
-			sum = share{sum.offered + s.byPriority[i].offered, sum.turnedAway + s.byPriority[i].turnedAway}
+			sum = share{sum.offered + s.byPriority[i].offered, sum.refused + s.byPriority[i].refused}
 		}
 		if sum.offered > 0 {
-			shares = append(shares, fmt.Sprint(adaptive.Low+adaptive.Priority(i), " ", percent(sum.turnedAway, sum.offered)))
+			shares = append(shares, fmt.Sprint(adaptive.Low+adaptive.Priority(i), " ", percent(sum.refused, sum.offered)))
 		}
 	}
 	if len(shares) > 1 {
@@ -148,7 +148,7 @@ func (r *record) whyShedding(t traffic, cause string) string {
 	case most > 0 && (most > ofMain || !r.status.Shedding):
 		return "at " + quoted(worst.Name) + ", " + r.explain(worst.Cause, worst.LoopStatus)
 	case cause == "queueing" && len(r.status.Isolated) == 0: // else the rates are not this loop's alone
-		return fmt.Sprintf("the service is overloaded, with %s coming for it and only %s completed", perSecond(t.offered-t.limited-t.cutOff), perSecond(t.succeeded+t.failed))
+		return fmt.Sprintf("the service is overloaded, with %s coming for it and only %s completed", perSecond(t.offered-t.limited-t.breakerOpen), perSecond(t.succeeded+t.failed))
 	}
 	return r.explain(cause, r.status.LoopStatus)
 }
@@ -172,10 +172,10 @@ func (r *record) explain(cause string, loop adaptive.LoopStatus) string {
 	case "strict":
 		return fmt.Sprintf("strict mode allows %s, and %d at once", perSecond(loop.Rate), loop.ConcurrencyLimit)
 	}
-	return "they found no room, though the service as a whole shows no overload now"
+	return "they found no free slot, though the service as a whole shows no overload now"
 }
 
-func (r *record) whyCuttingOff() string {
+func (r *record) whyBreakersRefuse() string {
 	switch open := r.status.Breakers; len(open) {
 	case 0:
 		return "a breaker was open a moment ago"
@@ -187,7 +187,7 @@ func (r *record) whyCuttingOff() string {
 }
 
 func (r *record) whyLimiting() string {
-	rules := slices.DeleteFunc(r.rulesByRefusals(), func(name string) bool { return r.refusals[name].turnedAway < 0.5 })
+	rules := slices.DeleteFunc(r.rulesByRefusals(), func(name string) bool { return r.refusals[name].refused < 0.5 })
 	switch len(rules) {
 	case 0:
 		return "they are over a rule's quota"

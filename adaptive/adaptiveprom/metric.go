@@ -11,8 +11,8 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 )
 
-// family is one metric, and the way to read its series.
-type family struct {
+// metric is a name and labels, and the way to read their series.
+type metric struct {
 	desc    *prometheus.Desc
 	collect func(*snapshot, chan<- prometheus.Metric)
 }
@@ -24,40 +24,40 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("adaptived_"+name, help, labels, nil)
 }
 
-func newFamily(kind prometheus.ValueType, desc *prometheus.Desc, read func(*snapshot, emit)) family {
-	return family{desc, func(s *snapshot, out chan<- prometheus.Metric) {
+func newMetric(kind prometheus.ValueType, desc *prometheus.Desc, read func(*snapshot, emit)) metric {
+	return metric{desc, func(s *snapshot, out chan<- prometheus.Metric) {
 		read(s, func(value float64, labelValues ...string) {
 			out <- prometheus.MustNewConstMetric(desc, kind, value, labelValues...)
 		})
 	}}
 }
 
-func gauges(desc *prometheus.Desc, read func(*snapshot, emit)) family {
-	return newFamily(prometheus.GaugeValue, desc, read)
+func gauges(desc *prometheus.Desc, read func(*snapshot, emit)) metric {
+	return newMetric(prometheus.GaugeValue, desc, read)
 }
 
-func counters(desc *prometheus.Desc, read func(*snapshot, emit)) family {
-	return newFamily(prometheus.CounterValue, desc, read)
+func counters(desc *prometheus.Desc, read func(*snapshot, emit)) metric {
+	return newMetric(prometheus.CounterValue, desc, read)
 }
 
-func gauge[T int | float64](name, help string, read func(*snapshot) T) family {
+func gauge[T int | float64](name, help string, read func(*snapshot) T) metric {
 	return gauges(describe(name, help), func(s *snapshot, emit emit) { emit(float64(read(s))) })
 }
 
-func counter(name, help string, read func(*snapshot) uint64) family {
+func counter(name, help string, read func(*snapshot) uint64) metric {
 	return counters(describe(name, help), func(s *snapshot, emit emit) { emit(float64(read(s))) })
 }
 
-// onlyIf leaves families out of the scrapes in which they mean nothing.
-func onlyIf(applies func(*snapshot) bool, families ...family) []family {
-	for i, f := range families {
-		families[i].collect = func(s *snapshot, out chan<- prometheus.Metric) {
+// onlyIf leaves metrics out of the scrapes in which they mean nothing.
+func onlyIf(applies func(*snapshot) bool, metrics ...metric) []metric {
+	for i, f := range metrics {
+		metrics[i].collect = func(s *snapshot, out chan<- prometheus.Metric) {
 			if applies(s) {
 				f.collect(s, out)
 			}
 		}
 	}
-	return families
+	return metrics
 }
 
 func oneIf(condition bool) float64 {
@@ -68,7 +68,7 @@ func oneIf(condition bool) float64 {
 }
 
 // labelValue returns a name from the policy as a label's value. One that is too
-// long or not UTF-8 is abridged, and a checksum keeps it apart from its like.
+// long or not UTF-8 is abridged, and a checksum keeps it apart from similar names.
 func labelValue(name string) string {
 	if len(name) <= adaptive.MaxNameBytes && utf8.ValidString(name) {
 		return name

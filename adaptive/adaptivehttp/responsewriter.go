@@ -1,0 +1,208 @@
+package adaptivehttp
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/adaptived/adaptived/adaptive"
+)
+
+// responseWriter wraps the writer of one admitted request, to learn the outcome from the response.
+//
+// It is not pooled: a handler's goroutine that outlives the request would write
+// into someone else's response.
+type responseWriter struct {
+	http.ResponseWriter
+	ctx      context.Context
+	decision adaptive.Decision
+	// request is the handler's copy, kept here to spare an allocation.
+	request http.Request
+	// quotaValues backs the RateLimit headers, for the same reason.
+	quotaValues [2]string
+
+	// header is nil unless the handler asked for it: asking makes net/http copy it.
+	header http.Header
+
+	// status is 0 until the final status is sent.
+	status      int
+	writeFailed bool
+	// refusedInside says that the answer is a refusal or a fallback from further in.
+	refusedInside bool
+	// hasResult says that result is final. A stream's outcome is taken at its first flush.
+	hasResult bool
+	result    adaptive.Outcome
+}
+
+// finish frees every slot, and copies back to the original request what the handler
+// left on its copy: outer middleware reads the pattern, and net/http removes the
+// form's temporary files.
+func (rw *responseWriter) finish(original *http.Request, aborted bool) {
+	rw.decision.Done(rw.finalOutcome(aborted))
+	if original.Pattern != rw.request.Pattern {
+		original.Pattern = rw.request.Pattern
+	}
+	if original.MultipartForm != rw.request.MultipartForm {
+		original.MultipartForm = rw.request.MultipartForm
+	}
+}
+
+func (rw *responseWriter) admission() adaptive.Decision { return rw.decision }
+
+// beginStream frees the adaptive slot. Those of concurrency rules last until finish.
+func (rw *responseWriter) beginStream() {
+	if !rw.hasResult {
+		rw.decision.Answered(rw.finalOutcome(false))
+	}
+}
+
+func (rw *responseWriter) finalOutcome(aborted bool) adaptive.Outcome {
+	if !rw.hasResult {
+		rw.hasResult, rw.result = true, rw.outcome(aborted)
+	}
+	return rw.result
+}
+
+func (rw *responseWriter) outcome(aborted bool) adaptive.Outcome {
+	ended := rw.ctx.Err()
+	switch {
+	case errors.Is(ended, context.Canceled), rw.refusedInside:
+		return adaptive.Ignored
+	case aborted, rw.status >= http.StatusInternalServerError:
+		return adaptive.Failure
+	case ended != nil && (rw.status == 0 || rw.writeFailed):
+		// The deadline passed unanswered. A long poll that answers at its deadline is fine.
+		return adaptive.Failure
+	}
+	return adaptive.Success
+}
+
+func (rw *responseWriter) noteStatus(status int) {
+	informational := status < http.StatusOK && status != http.StatusSwitchingProtocols
+	if rw.status == 0 && !informational {
+		rw.status, rw.refusedInside = status, WasTurnedAway(rw.header)
+	}
+}
+
+func (rw *responseWriter) noteWrite(err error) {
+	rw.noteStatus(http.StatusOK)
+	if err != nil {
+		rw.writeFailed = true
+	}
+}
+
+func (rw *responseWriter) Header() http.Header {
+	rw.header = rw.ResponseWriter.Header()
+	return rw.header
+}
+
+func (rw *responseWriter) WriteHeader(status int) {
+	rw.ResponseWriter.WriteHeader(status)
+	rw.noteStatus(status)
+}
+
+func (rw *responseWriter) Write(p []byte) (int, error) {
+	n, err := rw.ResponseWriter.Write(p)
+	rw.noteWrite(err)
+	return n, err
+}
+
+func (rw *responseWriter) WriteString(s string) (int, error) {
+	n, err := io.WriteString(rw.ResponseWriter, s)
+	rw.noteWrite(err)
+	return n, err
+}
+
+// ReadFrom keeps sendfile within reach. Unlike Write, it sends no status when
+// it has nothing to send.
+func (rw *responseWriter) ReadFrom(source io.Reader) (n int64, err error) {
+	if direct, ok := rw.ResponseWriter.(io.ReaderFrom); ok {
+		n, err = direct.ReadFrom(source)
+	} else {
+		n, err = io.Copy(rw.ResponseWriter, source)
+	}
+	if n > 0 {
+		rw.noteWrite(err)
+	}
+	return n, err
+}
+
+// FlushError is called by [http.ResponseController].
+func (rw *responseWriter) FlushError() error {
+	err := http.NewResponseController(rw.ResponseWriter).Flush()
+	if !errors.Is(err, http.ErrNotSupported) {
+		rw.noteWrite(err)
+		rw.beginStream()
+	}
+	return err
+}
+
+func (rw *responseWriter) hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(rw.ResponseWriter).Hijack()
+	if err == nil {
+		rw.noteStatus(http.StatusSwitchingProtocols)
+		rw.beginStream()
+	}
+	return conn, buffered, err
+}
+
+// CloseNotify is deprecated, but some routers assert it unchecked before they stream.
+func (rw *responseWriter) CloseNotify() <-chan bool {
+	if notifier, ok := find[interface{ CloseNotify() <-chan bool }](rw.ResponseWriter); ok {
+		return notifier.CloseNotify()
+	}
+	return nil
+}
+
+// Unwrap is called by [http.ResponseController].
+func (rw *responseWriter) Unwrap() http.ResponseWriter { return rw.ResponseWriter }
+
+// writer returns rw as a Flusher or a Hijacker only if the real writer is one,
+// because handlers choose what to do by asking.
+func (rw *responseWriter) writer() http.ResponseWriter {
+	// This does not use find: generic code is slower at type assertions.
+	var flushes, hijacks bool
+	for w := rw.ResponseWriter; w != nil && (!flushes || !hijacks); w = unwrap(w) {
+		_, isFlusher := w.(http.Flusher)
+		_, isHijacker := w.(http.Hijacker)
+		flushes, hijacks = flushes || isFlusher, hijacks || isHijacker
+	}
+	switch {
+	case flushes && hijacks:
+		return flushHijacker{flusher{rw}}
+	case flushes:
+		return flusher{rw}
+	case hijacks:
+		return hijacker{rw}
+	}
+	return rw
+}
+
+type (
+	flusher       struct{ *responseWriter }
+	hijacker      struct{ *responseWriter }
+	flushHijacker struct{ flusher }
+)
+
+func (w flusher) Flush()                                             { _ = w.FlushError() }
+func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error)      { return w.hijack() }
+func (w flushHijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) { return w.hijack() }
+
+// find returns w, or a writer that it wraps, as a T.
+func find[T any](w http.ResponseWriter) (found T, ok bool) {
+	for ; w != nil && !ok; w = unwrap(w) {
+		found, ok = w.(T)
+	}
+	return found, ok
+}
+
+// unwrap returns the writer that w wraps, or nil.
+func unwrap(w http.ResponseWriter) http.ResponseWriter {
+	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
+		return wrapper.Unwrap()
+	}
+	return nil
+}
