@@ -6,7 +6,9 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
-// Keyed gives each key a limiter of its own. It bounds its keys as a [Table] does.
+// Keyed gives each key a limiter of its own, and holds a bounded number of keys. To make room
+// it drops those that have spent the least, but never one that is at its limit or has calls in
+// flight. If all are, new keys share one quota.
 type Keyed struct {
 	table *keytable.Table
 	limit *keytable.Limit

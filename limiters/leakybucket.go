@@ -30,7 +30,7 @@ func NewLeakyBucket(perSecond float64, queue int) (*LeakyBucket, error) {
 }
 
 // SetRate changes the rate and the size of the queue. What is left of the
-// present gap runs out at the new rate. A smaller queue turns away only the
+// present gap runs out at the new rate. A smaller queue refuses only the
 // waiters that each cost more than it holds. After an error the old settings
 // still hold.
 func (b *LeakyBucket) SetRate(perSecond float64, queue int) error {

@@ -78,8 +78,8 @@ type failer interface {
 }
 
 func equal[T comparable](t failer, what string, got, want T) {
-	t.Helper()
 	if got != want {
+		t.Helper() // only now, since it is slow and tests compare in long loops
 		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
 }

@@ -66,8 +66,8 @@ func (m *bucketModel) take(now int64, cost int) {
 func (m *bucketModel) retune(now int64, perSecond *big.Rat, size int) {
 	m.take(now, 0)
 	m.perSecond, m.size = perSecond, size
-	grain := big.NewRat(1, perSecond.Denom().Int64()*1e9)
-	m.tokens = least(times(floor(new(big.Rat).Quo(m.tokens, grain)), grain), m.ceiling())
+	unit := big.NewRat(1, perSecond.Denom().Int64()*1e9)
+	m.tokens = least(times(floor(new(big.Rat).Quo(m.tokens, unit)), unit), m.ceiling())
 }
 
 // windowModel keeps every take. With no parts it is a fixed window.

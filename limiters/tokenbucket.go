@@ -12,7 +12,7 @@ import (
 type TokenBucket struct {
 	timedBase
 	tokens tokenMeter
-	fast   atomic.Pointer[fastPath] // made for the rule in tokens
+	fast   atomic.Pointer[fastPath] // made for the present settings
 }
 
 // NewTokenBucket returns a full bucket that holds burst tokens and gains
@@ -70,7 +70,7 @@ type tokenMeter struct {
 	algorithm ratelimit.TokenBucket
 	level     ratelimit.Level
 
-	// While lentTo is set, that lane has the true level.
+	// While fast is set, it has the true level.
 	fast  *fastPath
 	clock *ratelimit.Clock
 }

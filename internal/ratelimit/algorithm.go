@@ -1,3 +1,6 @@
+// Package ratelimit has the arithmetic of the five algorithms, which the limiters and the key
+// table share. An algorithm's type holds only its settings, so one value can serve the states
+// of many keys. Nothing here locks.
 package ratelimit
 
 import (
@@ -5,7 +8,7 @@ import (
 	"time"
 )
 
-// Algorithm names the way in which a [Quota] counts.
+// Algorithm names the way in which a limit counts.
 type Algorithm uint8
 
 // The algorithms. Each counts as the limiter of the same name does.

@@ -1,11 +1,13 @@
 package ratelimit
 
+// TokenBucket is the settings of a token bucket. Its state is a [Level].
 type TokenBucket struct {
 	Rate
 	Burst    int
-	Capacity Uint128 // burst, in grains
+	Capacity Uint128 // burst, in units of the Rate
 }
 
+// NewTokenBucket checks the settings.
 func NewTokenBucket(perSecond float64, burst int) (TokenBucket, error) {
 	r, err := newRate(perSecond)
 	if err != nil {
@@ -14,26 +16,29 @@ func NewTokenBucket(perSecond float64, burst int) (TokenBucket, error) {
 	return TokenBucket{Rate: r, Burst: burst, Capacity: r.Units(burst)}, CheckCount("burst", burst)
 }
 
-func (r *TokenBucket) Decide(l *Level, now Instant, cost int) Result {
-	l.advance(r.Rate, now)
-	tokens := int(r.Capacity.Sub(l.Spent).Div(r.PerToken))
-	if result, ok := withoutWaiting(cost, tokens, r.Burst); ok {
+// Decide moves l forward to now, and says what taking cost would give. It charges nothing.
+func (b *TokenBucket) Decide(l *Level, now Instant, cost int) Result {
+	l.advance(b.Rate, now)
+	tokens := int(b.Capacity.Sub(l.Spent).Div(b.PerToken))
+	if result, ok := withoutWaiting(cost, tokens, b.Burst); ok {
 		return result
 	}
-	return RefusedUntil(l.FallsTo(r.Rate, r.Units(r.Burst-cost)), now, tokens)
+	return RefusedUntil(l.FallsTo(b.Rate, b.Units(b.Burst-cost)), now, tokens)
 }
 
-// adopt takes over a level from another rule, keeping its unspent tokens.
-func (r *TokenBucket) Adopt(l *Level, from *TokenBucket) {
-	l.Convert(from.Rate, r.Rate)
-	l.Spent = r.Capacity.Sub(r.Units(from.Burst).Sub(l.Spent))
+// Adopt takes over a level that was counted under other settings, keeping its unspent tokens.
+func (b *TokenBucket) Adopt(l *Level, from *TokenBucket) {
+	l.Convert(from.Rate, b.Rate)
+	l.Spent = b.Capacity.Sub(b.Units(from.Burst).Sub(l.Spent))
 }
 
+// LeakyBucket is the settings of a leaky bucket. Its state is a [Level].
 type LeakyBucket struct {
 	Rate
 	MaxCost int
 }
 
+// NewLeakyBucket checks the settings.
 func NewLeakyBucket(perSecond float64, queue int) (LeakyBucket, error) {
 	r, err := newRate(perSecond)
 	if err != nil {
@@ -42,20 +47,20 @@ func NewLeakyBucket(perSecond float64, queue int) (LeakyBucket, error) {
 	return LeakyBucket{Rate: r, MaxCost: max(queue, 1)}, CheckCount("queue", queue)
 }
 
-// decide passes a call in the nanosecond during which the bucket runs empty.
+// Decide passes a call in the nanosecond during which the bucket runs empty.
 // The rest of that nanosecond stays in the level, so gaps do not drift.
-func (r *LeakyBucket) Decide(l *Level, now Instant, cost int) Result {
-	l.advance(r.Rate, now)
-	flow := Wide(r.PerNano)
-	turns := int(flow.Sub(l.Spent).DivUp(r.PerToken))
+func (b *LeakyBucket) Decide(l *Level, now Instant, cost int) Result {
+	l.advance(b.Rate, now)
+	flow := Wide(b.PerNano)
+	turns := int(flow.Sub(l.Spent).DivUp(b.PerToken))
 	switch {
-	case cost > r.MaxCost:
+	case cost > b.MaxCost:
 		return RefusedForGood(costTooLarge, turns)
 	case cost == 0 || turns > 0:
 		return Passed(max(turns-cost, 0))
-	case r.PerNano == 0:
+	case b.PerNano == 0:
 		return RefusedForGood(noRefill, 0)
 	default:
-		return RefusedUntil(l.FallsTo(r.Rate, flow.Sub(Wide(1))), now, 0)
+		return RefusedUntil(l.FallsTo(b.Rate, flow.Sub(Wide(1))), now, 0)
 	}
 }

@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// instant is a time in nanoseconds since the Unix epoch. It is never negative.
+// Instant is a time in nanoseconds since the Unix epoch. It is never negative.
 type Instant int64
 
-// endOfTime stands for every time too late to represent.
+// EndOfTime stands for every time too late to represent.
 const EndOfTime Instant = math.MaxInt64
 
-// add moves t by d, stopping at either end of the range.
+// Add moves t by d, stopping at either end of the range.
 func (t Instant) Add(d time.Duration) Instant {
 	if Instant(d) > EndOfTime-t {
 		return EndOfTime
@@ -19,22 +19,25 @@ func (t Instant) Add(d time.Duration) Instant {
 	return max(t+Instant(d), 0)
 }
 
-// clock turns times into instants. It measures from one reading of the wall
+// Clock turns times into instants. It measures from one reading of the wall
 // clock, so that instants line up with UTC yet advance monotonically.
 type Clock struct {
 	epoch time.Time
 	start Instant
 }
 
+// NewClock reads the wall clock.
 func NewClock() Clock {
 	epoch := time.Now()
 	return Clock{epoch: epoch, start: Instant(max(epoch.UnixNano(), 0))}
 }
 
+// Now is the present instant.
 func (c *Clock) Now() Instant {
 	return c.start + Instant(time.Since(c.epoch))
 }
 
+// At is the instant of t.
 func (c *Clock) At(t time.Time) Instant {
 	since := t.Sub(c.epoch)
 	if since == math.MinInt64 {

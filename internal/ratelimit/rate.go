@@ -9,9 +9,9 @@ import (
 // MaxRate is the highest rate, per second, that a bucket accepts.
 const MaxRate = 1e18
 
-// rate is an exact fraction. Buckets count in grains, which are sized so that
-// a token and a nanosecond's flow are both whole numbers of them. Neither
-// number exceeds maxGrains.
+// Rate is an exact fraction. Buckets count in fixed-point units, which are sized so that a
+// token and a nanosecond's refill are both whole numbers of them. Neither number exceeds
+// maxUnits.
 type Rate struct {
 	PerNano  uint64
 	PerToken uint64
@@ -45,16 +45,18 @@ func newRate(perSecond float64) (Rate, error) {
 	return Rate{PerNano: tokens, PerToken: seconds * second}, nil
 }
 
+// Units converts tokens.
 func (r Rate) Units(tokens int) Uint128 {
 	return Mul(uint64(tokens), r.PerToken)
 }
 
+// FasterThan reports whether r refills more tokens in a given time.
 func (r Rate) FasterThan(other Rate) bool {
 	return Mul(other.PerNano, r.PerToken).Less(Mul(r.PerNano, other.PerToken))
 }
 
-// level is the state of either bucket: grains that were spent and have not yet
-// flowed back. The zero value is a bucket that was never used.
+// Level is the state of either bucket: the units that were spent and, as of At, have not been
+// refilled. The zero value is a bucket that was never used.
 type Level struct {
 	Spent Uint128
 	At    Instant
@@ -67,23 +69,24 @@ func (l *Level) advance(r Rate, now Instant) {
 	}
 }
 
+// Charge spends cost tokens.
 func (l *Level) Charge(r Rate, cost int) {
 	l.Spent = l.Spent.Add(r.Units(cost))
 }
 
-// refund ignores a cost above maxCost, which cannot have been taken.
+// Refund ignores a cost above maxCost, which cannot have been taken.
 func (l *Level) Refund(r Rate, cost, maxCost int) {
 	if cost <= maxCost {
 		l.Spent = l.Spent.Sub(r.Units(cost))
 	}
 }
 
-// fallsTo is when spent, which is above target, will have come down to it.
+// FallsTo is when Spent, which is above target, will have come down to it.
 func (l *Level) FallsTo(r Rate, target Uint128) Instant {
 	return l.At.Add(time.Duration(l.Spent.Sub(target).DivUp(r.PerNano)))
 }
 
-// convert restates spent in another rate's grains. It rounds up, by less than
+// Convert restates Spent in another rate's units. It rounds up, by less than
 // a billionth of a token, so that retuning never makes tokens.
 func (l *Level) Convert(from, to Rate) {
 	tokens := int(l.Spent.Div(from.PerToken))

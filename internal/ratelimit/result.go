@@ -13,8 +13,8 @@ const (
 	// Never means that the call cannot pass under the present settings. It is
 	// the largest Duration, so test for it before adding to RetryAfter.
 	Never time.Duration = math.MaxInt64
-	// Unknown means that the call can pass when another ends. Only
-	// [Concurrency] reports it.
+	// Unknown means that the call can pass when another ends. Only a concurrency limit reports
+	// it.
 	Unknown time.Duration = -1
 )
 
@@ -43,10 +43,12 @@ type Result struct {
 	cause Cause
 }
 
+// Cause is why a call was refused. [Result.Err] reports it.
 type Cause uint8
 
 const (
 	limited Cause = iota
+	// NegativeCost is for callers to report, since no algorithm is given such a cost.
 	NegativeCost
 	costTooLarge
 	noRefill
@@ -69,14 +71,17 @@ func (r Result) Err() error {
 	}
 }
 
+// Passed is the answer to a call that has room.
 func Passed(remaining int) Result {
 	return Result{OK: true, Remaining: remaining}
 }
 
+// RefusedForGood is the answer to a call that can never pass.
 func RefusedForGood(why Cause, remaining int) Result {
 	return Result{RetryAfter: Never, Remaining: remaining, cause: why}
 }
 
+// RefusedUntil is the answer to a call that can pass at due.
 func RefusedUntil(due, now Instant, remaining int) Result {
 	if due == EndOfTime {
 		return RefusedForGood(noRefill, remaining)
@@ -93,6 +98,7 @@ func withoutWaiting(cost, left, limit int) (_ Result, ok bool) {
 	return RefusedForGood(costTooLarge, left), cost > limit
 }
 
+// CheckCount returns an error that names a negative setting.
 func CheckCount(name string, value int) error {
 	if value < 0 {
 		return fmt.Errorf("%w: %s is %d; use 0 or more", ErrInvalidSetting, name, value)
@@ -100,6 +106,7 @@ func CheckCount(name string, value int) error {
 	return nil
 }
 
+// CheckWindow returns an error unless window is positive.
 func CheckWindow(window time.Duration) error {
 	if window <= 0 {
 		return fmt.Errorf("%w: window is %v; use a positive duration", ErrInvalidSetting, window)

@@ -18,7 +18,7 @@ import (
 const (
 	dialTimeout = 2 * time.Second
 	bufferBytes = 32 << 10
-	mostNodes   = 1_000_000
+	maxNodes    = 1_000_000
 )
 
 // address is a parsed URL.
@@ -61,8 +61,8 @@ func parseAddress(text string, s *settings) (address, error) {
 		return address{}, badURL("has a bad database number or skip_verify")
 	}
 	nodes, err := strconv.Atoi(cmp.Or(query.Get("nodes"), "1"))
-	if err != nil || nodes < 1 || nodes > mostNodes {
-		return address{}, badURL(fmt.Sprintf("has nodes outside 1 to %d", mostNodes))
+	if err != nil || nodes < 1 || nodes > maxNodes {
+		return address{}, badURL(fmt.Sprintf("has nodes outside 1 to %d", maxNodes))
 	}
 
 	if o.TLSConfig != nil && len(o.InitAddress) > 1 {
@@ -71,9 +71,9 @@ func parseAddress(text string, s *settings) (address, error) {
 	}
 	o.TLSConfig = cmp.Or(s.tls, o.TLSConfig)
 	o.Dialer = net.Dialer{Timeout: max(dialTimeout, s.timeout)}
-	o.ConnWriteTimeout = s.patience()
+	o.ConnWriteTimeout = s.backgroundTimeout()
 	o.DisableCache, o.DisableRetry = true, true
-	// A link sends one batch at a time, so one connection to each server is enough.
+	// Only one batch is in flight at a time, so one socket to each server is enough.
 	o.PipelineMultiplex = -1
 	o.ReadBufferEachConn, o.WriteBufferEachConn = bufferBytes, bufferBytes
 	o.Sentinel.Dialer, o.Sentinel.TLSConfig = o.Dialer, o.TLSConfig

@@ -50,7 +50,7 @@ func TestCredentials(t *testing.T) {
 	rights, _, _ = strings.Cut(rights, "\n")
 	server := redistest.Start(t, "user default on >hunter/2 ~* &* +@all", "user adaptived on >hunter3 "+rights)
 	for userinfo, up := range map[string]bool{":hunter%2F2@": true, "adaptived:hunter3@": true, ":hunter4@": false, "": false} {
-		log := new(journal)
+		log := new(logBuffer)
 		s := open(t, "redis://"+userinfo+server.Addr+"/1", log.option(), redisstore.WithPrefix("adaptived:"+fmt.Sprint(len(userinfo))))
 		s.Refund(hold(t, s, on(daily(5), 1, 1), on(atOnce(1), 2, 1)))
 		left(s, on(daily(5), 1, 1))
@@ -90,5 +90,5 @@ func TestTLS(t *testing.T) {
 	authorities.AppendCertsFromPEM(text)
 	trusting, careless := open(t, url, redisstore.WithTLS(&tls.Config{RootCAs: authorities})), open(t, url+"?skip_verify=true")
 	equal(t, "passed", passes(trusting, 3, on(daily(5), 1, 1))+passes(careless, 3, on(daily(5), 1, 1)), 5)
-	neverAlone(t, trusting, careless)
+	neverFellBack(t, trusting, careless)
 }

@@ -16,22 +16,24 @@ type action uint8
 const (
 	take action = iota
 	peek
-	// For concurrency a refund reports the places that the node holds, which also renews their lease.
+	// For concurrency a refund reports the slots that the node holds, which also renews their
+	// lease.
 	refund
-	// pay takes, as of its Receipt's time, what this node admitted alone.
-	pay
+	// replay charges, as of its Receipt's time, what the local fallback admitted.
+	replay
 )
 
 // entry is a copy of a charge, since its caller may leave before the answer comes.
 type entry struct {
 	keytable.Charge
-	terms  *terms
+	stored *storedLimit
 	action action
-	// key is where Redis holds the account. A rule's periods share one. Of so many,
-	// this entry is the number-th in its call and the rank-th shortest, both from 1.
-	key                   key
-	number, rank, periods uint8
-	// account is the position in the exchange.
+	// key is where Redis holds the account. A rule's periods share one.
+	key key
+	// Of the rule's periods, this entry is number inCall in the call, and number inValue in the
+	// stored value, which has the shortest first. Both count from 1.
+	inCall, inValue, periods uint8
+	// account is the position in the sender's accounts.
 	account int
 }
 
@@ -49,17 +51,17 @@ func periodsOf(charges []keytable.Charge) (n int, id keytable.ID) {
 }
 
 // appendEntries appends one for each of a call's charges.
-func appendEntries(to []entry, cache *termsCache, what action, charges []keytable.Charge) []entry {
+func appendEntries(to []entry, cache *limitCache, what action, charges []keytable.Charge) []entry {
 	for len(charges) > 0 {
 		n, id := periodsOf(charges)
 		for i := range n {
 			t := cache.of(charges[i].Limit.Spec())
-			e := entry{Charge: charges[i], terms: t, action: what, key: key{id, t.holdsPlaces()}, number: uint8(i + 1), rank: 1, periods: uint8(n)}
+			e := entry{Charge: charges[i], stored: t, action: what, key: key{id, t.isConcurrency()}, inCall: uint8(i + 1), inValue: 1, periods: uint8(n)}
 			if what == take && e.DryRun {
 				e.action = peek
 			}
 			for j := range n {
-				e.rank += flag(charges[j].Limit.Spec().Period < e.Limit.Spec().Period)
+				e.inValue += flag(charges[j].Limit.Spec().Period < e.Limit.Spec().Period)
 			}
 			to = append(to, e)
 		}
@@ -101,7 +103,7 @@ type batch struct {
 	users atomic.Int32
 }
 
-func (b *batch) add(cache *termsCache, what action, charges []keytable.Charge) (number int) {
+func (b *batch) add(cache *limitCache, what action, charges []keytable.Charge) (number int) {
 	from := len(b.entries)
 	b.entries = appendEntries(b.entries, cache, what, charges)
 	b.calls = append(b.calls, call{from: from, to: len(b.entries)})

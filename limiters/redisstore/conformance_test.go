@@ -94,7 +94,7 @@ func behind(ahead int, c charge) charge      { c.Ahead = ahead; return c }
 
 func conformanceCases() map[string][]step {
 	const s, minute, never, unknown, huge = time.Second, time.Minute, ratelimit.Never, ratelimit.Unknown, 1_000_000_000_000_000
-	bucket, leak, window, slide, places := token(2, s, 4), leaky(10, s, 3), fixed(3, minute), sliding(10, 10*s), atOnce(3)
+	bucket, leak, window, slide, slots := token(2, s, 4), leaky(10, s, 3), fixed(3, minute), sliding(10, 10*s), atOnce(3)
 	vast, vastSlide, slow := token(huge, 1000*s, huge), sliding(huge, 10*day), token(1, minute, 2)
 	return map[string][]step{
 		"a token bucket refills by fractions": {
@@ -113,13 +113,13 @@ func conformanceCases() map[string][]step {
 			passAt(0, on(slide, 1, 10), 0, 11*s), failAt(10*s, on(slide, 1, 1), 0, 100*ms), passAt(10500*ms, on(slide, 1, 5), 0, 10500*ms),
 			passAt(10500*ms, on(slide, 1, 1), 4, 10500*ms).afterRefundOf(1),
 		},
-		"places come back when calls end": {
-			passAt(0, on(places, 1, 2), 1, unknown), failAt(0, on(places, 1, 2), 1, unknown), failAt(0, on(places, 1, 4), 1, never),
-			passAt(0, on(places, 1, 3), 0, unknown).afterRefundOf(1),
+		"slots come back when calls end": {
+			passAt(0, on(slots, 1, 2), 1, unknown), failAt(0, on(slots, 1, 2), 1, unknown), failAt(0, on(slots, 1, 4), 1, never),
+			passAt(0, on(slots, 1, 3), 0, unknown).afterRefundOf(1),
 		},
 		"a refused call is charged to nothing": {
-			failAt(0, on(window, 1, 2), 1, 0).with(on(bucket, 2, 5)).with(on(places, 3, 1)),
-			passAt(0, on(window, 1, 3), 0, minute), passAt(0, on(places, 3, 3), 0, unknown),
+			failAt(0, on(window, 1, 2), 1, 0).with(on(bucket, 2, 5)).with(on(slots, 3, 1)),
+			passAt(0, on(window, 1, 3), 0, minute), passAt(0, on(slots, 3, 3), 0, unknown),
 		},
 		"an optional charge is made only if it has room": {
 			passAt(0, on(bucket, 1, 1), 3, 500*ms).with(as(keytable.Optional, on(window, 2, 2))),
@@ -194,7 +194,7 @@ func decide(s keytable.Store, peek bool, call []charge) bool {
 	return s.Take(context.Background(), call)
 }
 
-func drawQuota(t *rapid.T) *keytable.Limit {
+func drawLimit(t *rapid.T) *keytable.Limit {
 	algorithm := ratelimit.Algorithm(rapid.IntRange(1, 4).Draw(t, "algorithm"))
 	limit := rapid.SampledFrom([]int{1, 3, 7, 10, 100, 0, 86400, 999_999_937, 1e15}).Draw(t, "limit")
 	periods := []time.Duration{time.Second, ms, 7 * time.Second, time.Minute, 1500 * ms, day, 3660 * day}
@@ -209,7 +209,7 @@ func drawQuota(t *rapid.T) *keytable.Limit {
 	if algorithm.IsBucket() && limit > 0 {
 		burst = rapid.SampledFrom([]int{limit, 1, 5, 20}).Draw(t, "burst")
 	}
-	return quota(algorithm, limit, rapid.SampledFrom(periods).Draw(t, "period"), burst)
+	return limitOf(algorithm, limit, rapid.SampledFrom(periods).Draw(t, "period"), burst)
 }
 
 func TestAStoreAnswersAsATableDoes(t *testing.T) {
@@ -222,15 +222,15 @@ func TestAStoreAnswersAsATableDoes(t *testing.T) {
 			if mostCharges > 1 {
 				options = append(options, redisstore.WithRefusalLife(0))
 			}
-			shared, family, now := newSharedCounter(t, server, name, options...), uint64(0), midnight
+			shared, counter, now := newSharedCounter(t, server, name, options...), uint64(0), midnight
 			rapid.Check(t, func(t *rapid.T) {
-				family++
+				counter++
 				local := newLocalCounter()
-				quotas := rapid.SliceOfN(rapid.Custom(drawQuota), 1, 3).Draw(t, "quotas")
+				limits := rapid.SliceOfN(rapid.Custom(drawLimit), 1, 3).Draw(t, "quotas")
 				var made [][2][]charge
-				var lastQuota [3]*keytable.Limit
+				var lastLimit [3]*keytable.Limit
 				for range 30 {
-					period := rapid.SampledFrom(quotas).Draw(t, "pace").Spec().Period
+					period := rapid.SampledFrom(limits).Draw(t, "pace").Spec().Period
 					if pause := min(period, 2*day) * time.Duration(rapid.IntRange(-40, 40).Draw(t, "pause")) / 37; pause > 0 {
 						now = now.Add(pause.Truncate(time.Microsecond))
 						shared.setTime(now)
@@ -241,44 +241,44 @@ func TestAStoreAnswersAsATableDoes(t *testing.T) {
 						local.Refund(pair[0])
 						shared.Refund(pair[1])
 					}
-					want, peek := drawCall(t, quotas, family, mostCharges), rapid.IntRange(0, 5).Draw(t, "peek") == 0
+					want, peek := drawCall(t, limits, counter, mostCharges), rapid.IntRange(0, 5).Draw(t, "peek") == 0
 					got := slices.Clone(want)
 					if wantOK, gotOK := decide(local, peek, want), decide(shared, peek, got); gotOK != wantOK {
 						t.Fatalf("under %+v\n got %+v\nwant %+v", want[0].Limit.Spec(), got, want)
 					}
 					for i := range want {
-						if !sameAnswer(&got[i], &want[i], quotas) {
+						if !sameAnswer(&got[i], &want[i], limits) {
 							t.Fatalf("under %+v\n got %+v\nwant %+v", want[i].Limit.Spec(), got[i], want[i])
 						}
 						// Which sub-window a charge from before a move goes back to depends on when the key was last looked at.
-						q, holder := want[i].Limit, want[i].ID.KeyHash[0]
+						q, key := want[i].Limit, want[i].ID.KeyHash[0]
 						if !peek && q.Spec().Algorithm == ratelimit.SlidingWindowAlgorithm {
 							made = slices.DeleteFunc(made, func(pair [2][]charge) bool {
-								return lastQuota[holder] != q && slices.ContainsFunc(pair[0], func(c charge) bool { return c.ID == want[i].ID })
+								return lastLimit[key] != q && slices.ContainsFunc(pair[0], func(c charge) bool { return c.ID == want[i].ID })
 							})
 						}
 						if !peek && q.Spec().Limit > 0 {
-							lastQuota[holder] = q
+							lastLimit[key] = q
 						}
 					}
 					made = append(made, [2][]charge{want, got})
 				}
 			})
-			neverAlone(t, shared.Store)
+			neverFellBack(t, shared.Store)
 		})
 	}
 }
 
-func drawCall(t *rapid.T, quotas []*keytable.Limit, family uint64, mostCharges int) (call []charge) {
-	const placesHolder = 2
-	for _, holder := range rapid.SliceOfNDistinct(rapid.IntRange(0, placesHolder), 1, mostCharges, rapid.ID).Draw(t, "holders") {
-		q := rapid.SampledFrom(quotas).Draw(t, "quota")
-		if holder == placesHolder {
-			q = atOnce(rapid.IntRange(0, 6).Draw(t, "places"))
+func drawCall(t *rapid.T, limits []*keytable.Limit, counter uint64, mostCharges int) (call []charge) {
+	const slotsKey = 2
+	for _, key := range rapid.SliceOfNDistinct(rapid.IntRange(0, slotsKey), 1, mostCharges, rapid.ID).Draw(t, "keys") {
+		q := rapid.SampledFrom(limits).Draw(t, "quota")
+		if key == slotsKey {
+			q = atOnce(rapid.IntRange(0, 6).Draw(t, "slots"))
 		}
 		limit := q.Spec().Limit
-		c := on(q, holder, rapid.SampledFrom([]int{1, 1, 2, 0, 5, limit / 3, limit}).Draw(t, "cost"))
-		c.ID.Counter, c.Group, c.Ahead = family, family, rapid.SampledFrom([]int{0, 0, 0, 0, 3}).Draw(t, "ahead")
+		c := on(q, key, rapid.SampledFrom([]int{1, 1, 2, 0, 5, limit / 3, limit}).Draw(t, "cost"))
+		c.ID.Counter, c.Group, c.Ahead = counter, counter, rapid.SampledFrom([]int{0, 0, 0, 0, 3}).Draw(t, "ahead")
 		c.Role = rapid.SampledFrom([]keytable.Role{keytable.Enforced, keytable.Enforced, keytable.Optional, keytable.Counted}).Draw(t, "role")
 		if c.Role == keytable.Counted && (!q.Spec().Algorithm.IsWindow() || c.Cost > 1e9) {
 			c.Role = keytable.Enforced
@@ -290,10 +290,10 @@ func drawCall(t *rapid.T, quotas []*keytable.Limit, family uint64, mostCharges i
 
 // sameAnswer is exact, unless a key may have moved between buckets. That rounds a
 // fraction of a token up: a Table by a billionth, a Store by 1/period in microseconds.
-func sameAnswer(got, want *charge, quotas []*keytable.Limit) bool {
+func sameAnswer(got, want *charge, limits []*keytable.Limit) bool {
 	var buckets int
 	shortest, longest := ratelimit.Never, time.Duration(0)
-	for _, q := range quotas {
+	for _, q := range limits {
 		if s := q.Spec(); s.Algorithm.IsBucket() {
 			buckets, shortest, longest = buckets+1, min(shortest, s.Period), max(longest, s.Period)
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 func Example() {
-	// Nothing listens here, so this node enforces its share: alone, the whole quota.
+	// Nothing listens here, so this node enforces its share: as the only node, the whole quota.
 	store, err := redisstore.Open("unix:///nonexistent/redis.sock")
 	if err != nil {
 		log.Fatal(err)

@@ -26,17 +26,17 @@ func WithRefusalLife(d time.Duration) Option { return func(s *settings) { s.refu
 
 // Beat sends a heartbeat now, and waits until it is on its way.
 func (s *Store) Beat() {
-	if l := s.link.Load(); l != nil {
-		for l.beat(); l.queued() > 0; {
+	if conn := s.conn.Load(); conn != nil {
+		for conn.queueHeartbeat(); conn.queued() > 0; {
 			time.Sleep(pollEvery)
 		}
 	}
 }
 
-// Die ends s as a crash would: it gives nothing back, and says no farewell.
+// Die ends s as a crash would: it gives nothing back, and stays on the count of nodes.
 func (s *Store) Die() {
-	if l := s.link.Load(); l != nil {
-		l.fail(errClosed)
+	if conn := s.conn.Load(); conn != nil {
+		conn.fail(errClosed)
 	}
 	s.Close()
 }

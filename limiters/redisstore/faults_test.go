@@ -20,9 +20,9 @@ func eachQuota(t *testing.T, test func(t *testing.T, c counter, per func(limit i
 	for algorithm := ratelimit.TokenBucketAlgorithm; algorithm <= ratelimit.SlidingWindowAlgorithm; algorithm++ {
 		per := func(limit int, period time.Duration) *keytable.Limit {
 			if algorithm.IsBucket() {
-				return quota(algorithm, limit, period, limit)
+				return limitOf(algorithm, limit, period, limit)
 			}
-			return quota(algorithm, limit, period, 0)
+			return limitOf(algorithm, limit, period, 0)
 		}
 		together := func(limit int) int {
 			if algorithm == ratelimit.LeakyBucketAlgorithm {

@@ -21,7 +21,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// Defaults, which the command line overrides. The tests mostly wait for servers.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.nofailfile": "true", "test.parallel": "6"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.nofailfile": "true", "test.parallel": "12"} {
 		if err := flag.Set(name, value); err != nil {
 			log.Fatal(err)
 		}
@@ -49,45 +49,45 @@ func must[T any](v T, err error) T {
 }
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
 	if got != want {
+		t.Helper() // only now, since it is slow and tests compare in long loops
 		t.Errorf("%s: got %+v, want %+v", what, got, want)
 	}
 }
 
-func quota(algorithm ratelimit.Algorithm, limit int, period time.Duration, burst int) *keytable.Limit {
+func limitOf(algorithm ratelimit.Algorithm, limit int, period time.Duration, burst int) *keytable.Limit {
 	return must(keytable.NewLimit(spec{Algorithm: algorithm, Limit: limit, Period: period, Burst: burst}))
 }
 
 func token(limit int, period time.Duration, burst int) *keytable.Limit {
-	return quota(ratelimit.TokenBucketAlgorithm, limit, period, burst)
+	return limitOf(ratelimit.TokenBucketAlgorithm, limit, period, burst)
 }
 
 func leaky(limit int, period time.Duration, burst int) *keytable.Limit {
-	return quota(ratelimit.LeakyBucketAlgorithm, limit, period, burst)
+	return limitOf(ratelimit.LeakyBucketAlgorithm, limit, period, burst)
 }
 
 func fixed(limit int, period time.Duration) *keytable.Limit {
-	return quota(ratelimit.FixedWindowAlgorithm, limit, period, 0)
+	return limitOf(ratelimit.FixedWindowAlgorithm, limit, period, 0)
 }
 
 func sliding(limit int, period time.Duration) *keytable.Limit {
-	return quota(ratelimit.SlidingWindowAlgorithm, limit, period, 0)
+	return limitOf(ratelimit.SlidingWindowAlgorithm, limit, period, 0)
 }
 
-func atOnce(limit int) *keytable.Limit { return quota(ratelimit.ConcurrencyAlgorithm, limit, 0, 0) }
+func atOnce(limit int) *keytable.Limit { return limitOf(ratelimit.ConcurrencyAlgorithm, limit, 0, 0) }
 
 // daily gives nothing back while a test runs.
 func daily(limit int) *keytable.Limit { return sliding(limit, day) }
 
-func on(q *keytable.Limit, holder, cost int) charge {
-	return charge{Limit: q, ID: keytable.ID{Counter: 7, KeyHash: [2]uint64{uint64(holder), 1}}, Group: 7, Cost: cost}
+func on(q *keytable.Limit, key, cost int) charge {
+	return charge{Limit: q, ID: keytable.ID{Counter: 7, KeyHash: [2]uint64{uint64(key), 1}}, Group: 7, Cost: cost}
 }
 
 // periods returns a call to a rule that has several, and enforces the first.
-func periods(holder, cost int, quotas ...*keytable.Limit) (call []charge) {
-	for i, q := range quotas {
-		c := on(q, holder, cost)
+func periods(key, cost int, limits ...*keytable.Limit) (call []charge) {
+	for i, q := range limits {
+		c := on(q, key, cost)
 		if c.ID.Counter += uint64(i); i > 0 {
 			c.Role = keytable.Counted
 		}
@@ -164,7 +164,7 @@ func crowd(nodes []*redisstore.Store, callers int, work func(s *redisstore.Store
 	return int(total.Load())
 }
 
-func neverAlone(t testing.TB, nodes ...*redisstore.Store) {
+func neverFellBack(t testing.TB, nodes ...*redisstore.Store) {
 	t.Helper()
 	for _, s := range nodes {
 		if status := s.Status(); !status.Up || status.Outages > 0 || status.DecidedAlone > 0 {

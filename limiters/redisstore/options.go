@@ -15,7 +15,7 @@ import (
 const (
 	DefaultTimeout = 50 * time.Millisecond
 	DefaultPrefix  = "adaptived:"
-	DefaultMaxKeys = 1_000_000
+	defaultMaxKeys = 1_000_000
 )
 
 //go:embed quotas.lua
@@ -46,7 +46,7 @@ func WithTimeout(d time.Duration) Option { return func(s *settings) { s.timeout 
 func WithPrefix(prefix string) Option { return func(s *settings) { s.prefix = prefix } }
 
 // WithMaxKeys bounds the keys whose last known state is kept for an outage.
-// At the bound those that have spent the least are dropped, as in a [keytable.Table].
+// At the bound those that have spent the least are dropped.
 func WithMaxKeys(n int) Option { return func(s *settings) { s.maxKeys = n } }
 
 // WithLogger sets where the loss and return of Redis are logged. By default they are not.
@@ -59,7 +59,7 @@ func WithTLS(config *tls.Config) Option { return func(s *settings) { s.tls = con
 func newSettings(options []Option) (settings, error) {
 	start := time.Now()
 	s := settings{
-		timeout: DefaultTimeout, prefix: DefaultPrefix, maxKeys: DefaultMaxKeys,
+		timeout: DefaultTimeout, prefix: DefaultPrefix, maxKeys: defaultMaxKeys,
 		source: quotasSource, elapsed: func() time.Duration { return time.Since(start) }, refusalLife: refusalLife,
 	}
 	for _, option := range options {
@@ -77,5 +77,7 @@ func newSettings(options []Option) (settings, error) {
 	return s, nil
 }
 
-// patience is how long an exchange may take when no caller has to wait for it.
-func (s *settings) patience() time.Duration { return max(strikesAllowed*s.timeout, time.Second) }
+// backgroundTimeout bounds a round trip that no caller has to wait for.
+func (s *settings) backgroundTimeout() time.Duration {
+	return max(timeoutsPerOutage*s.timeout, time.Second)
+}

@@ -16,26 +16,26 @@ import (
 
 func during(outage keytable.OnOutage, c charge) charge { c.OnOutage = outage; return c }
 
-// journal is a log that a test can read.
-type journal struct {
+// logBuffer is a log that a test can read.
+type logBuffer struct {
 	mu   sync.Mutex
 	text strings.Builder
 }
 
-func (j *journal) Write(p []byte) (int, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.Write(p)
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
 }
 
-func (j *journal) String() string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.String()
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
 }
 
-func (j *journal) option() redisstore.Option {
-	return redisstore.WithLogger(slog.New(slog.NewTextHandler(j, nil)))
+func (b *logBuffer) option() redisstore.Option {
+	return redisstore.WithLogger(slog.New(slog.NewTextHandler(b, nil)))
 }
 
 // brief is a timeout that tests wait out. It is long enough that a loaded
@@ -84,7 +84,7 @@ func TestOnlyTheFirstCallsWaitForARedisThatDoesNotAnswer(t *testing.T) {
 	}
 }
 
-func TestAHeartbeatThatGetsNoAnswerForgivesNoTimeout(t *testing.T) {
+func TestAHeartbeatThatGetsNoAnswerDoesNotResetTheTimeouts(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	s, c := openNodes(t, 1, server.URL(), redisstore.WithTimeout(2*brief))[0], on(daily(9), 1, 1)
@@ -93,17 +93,18 @@ func TestAHeartbeatThatGetsNoAnswerForgivesNoTimeout(t *testing.T) {
 	s.Beat()
 	passes(s, 2, c)
 	equal(t, "up after three timeouts", s.Status().Up, false)
+	server.Thaw() // or Close waits for the heartbeat
 }
 
 func TestAPauseIsNotAnOutage(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	nodes := openNodes(t, 1, server.URL(), redisstore.WithTimeout(2*brief))
-	s, rate, place := nodes[0], on(daily(1000), 1, 1), during(keytable.RefuseAll, on(atOnce(1000), 2, 1))
+	s, rate, slot := nodes[0], on(daily(1000), 1, 1), during(keytable.RefuseAll, on(atOnce(1000), 2, 1))
 	server.Freeze()
 	// With a context that can end no caller reads the connection itself, so it stays open.
 	passed := crowd(nodes, 400, func(s *redisstore.Store, caller int) int {
-		if s.Take(t.Context(), []charge{[]charge{rate, place}[caller%2]}) {
+		if s.Take(t.Context(), []charge{[]charge{rate, slot}[caller%2]}) {
 			return 1
 		}
 		return 0
@@ -111,7 +112,7 @@ func TestAPauseIsNotAnOutage(t *testing.T) {
 	server.Thaw()
 	equal(t, "passed", passed, 200)
 	witness := open(t, server.URL())
-	redistest.Eventually(t, "the calls are counted, and no place is leaked", func() bool { return left(witness, rate) == 800 && left(witness, place) == 1000 })
+	redistest.Eventually(t, "the calls are counted, and no slot is leaked", func() bool { return left(witness, rate) == 800 && left(witness, slot) == 1000 })
 	s.Close()
 	equal(t, "left in the end", left(witness, rate), 800)
 	equal(t, "outages", s.Status().Outages, 0)
@@ -119,52 +120,52 @@ func TestAPauseIsNotAnOutage(t *testing.T) {
 
 func TestEachNodeEnforcesItsShareUntilRedisIsBack(t *testing.T) {
 	t.Parallel()
-	server, log := redistest.Start(t), new(journal)
+	server, log := redistest.Start(t), new(logBuffer)
 	nodes := openNodes(t, 3, server.URL(), log.option())
-	s, q, places := nodes[0], daily(30), atOnce(9)
-	spent, partlySpent, full := on(q, 1, 1), on(q, 2, 1), on(places, 3, 1)
-	hold(t, nodes[1], on(q, 1, 30), on(q, 2, 17), on(places, 3, 9))
+	s, q, slots := nodes[0], daily(30), atOnce(9)
+	spent, partlySpent, full := on(q, 1, 1), on(q, 2, 1), on(slots, 3, 1)
+	hold(t, nodes[1], on(q, 1, 30), on(q, 2, 17), on(slots, 3, 9))
 	equal(t, "spent", passes(s, 1, spent)+passes(s, 1, full), 0)
-	beforehand := hold(t, s, partlySpent, on(places, 4, 1))
+	beforehand := hold(t, s, partlySpent, on(slots, 4, 1))
 
 	server.Kill()
 	awaitUp(t, false, nodes...)
-	equal(t, "a key known to have no places", passes(s, 20, full), 0)
+	equal(t, "a key known to have no slots", passes(s, 20, full), 0)
 	equal(t, "a key known to be spent", passes(s, 20, spent), 0)
 	equal(t, "a key with 12 left", passes(s, 20, partlySpent), 4)
 	s.Refund(beforehand[:1])
 	equal(t, "Redis's charge is not refunded to the share", passes(s, 20, partlySpent), 0)
-	equal(t, "a key with one place held", passes(s, 20, on(places, 4, 1)), 2)
-	for holder, q := range []*keytable.Limit{token(1, day, 30), fixed(30, 3000*day), q, atOnce(30)} {
-		equal(t, "an unknown key", crowd(nodes, 4, func(s *redisstore.Store, _ int) int { return passes(s, 10, on(q, 10+holder, 1)) }), 30)
+	equal(t, "a key with one slot held", passes(s, 20, on(slots, 4, 1)), 2)
+	for key, q := range []*keytable.Limit{token(1, day, 30), fixed(30, 3000*day), q, atOnce(30)} {
+		equal(t, "an unknown key", crowd(nodes, 4, func(s *redisstore.Store, _ int) int { return passes(s, 10, on(q, 10+key, 1)) }), 30)
 	}
 	equal(t, "a limit below the number of nodes", passes(s, 5, on(daily(2), 20, 1)), 1)
 	equal(t, "a cost above the limit", passes(s, 5, during(keytable.AllowAll, on(q, 21, 31))), 0)
-	equal(t, "all or nothing", passes(s, 5, on(q, 22, 1), on(places, 23, 1), during(keytable.RefuseAll, on(q, 24, 1))), 0)
-	alone := hold(t, s, on(q, 22, 4), on(places, 23, 3))
-	equal(t, "remaining", alone[0].Result.Remaining, 6)
-	s.Refund(alone)
-	equal(t, "after a refund", passes(s, 20, on(q, 22, 1))+passes(s, 20, on(places, 23, 1)), 10+3)
+	equal(t, "all or nothing", passes(s, 5, on(q, 22, 1), on(slots, 23, 1), during(keytable.RefuseAll, on(q, 24, 1))), 0)
+	inOutage := hold(t, s, on(q, 22, 4), on(slots, 23, 3))
+	equal(t, "remaining", inOutage[0].Result.Remaining, 6)
+	s.Refund(inOutage)
+	equal(t, "after a refund", passes(s, 20, on(q, 22, 1))+passes(s, 20, on(slots, 23, 1)), 10+3)
 	gap := []charge{on(leaky(1, time.Hour, 1), 25, 1)}
 	hold(t, s, gap...)
 	if s.Take(context.Background(), gap); gap[0].Result.RetryAfter.Round(time.Hour) != 3*time.Hour {
 		t.Errorf("a third of one call an hour has a gap of %v", gap[0].Result.RetryAfter)
 	}
-	alone = hold(t, s, on(q, 26, 1))
+	inOutage = hold(t, s, on(q, 26, 1))
 
 	server.Restart()
 	awaitUp(t, true, nodes...)
 	equal(t, "nodes", s.Status().Nodes, 3)
 	equal(t, "shared again", passes(nodes[1], 40, on(q, 26, 1)), 29)
-	s.Refund(alone)
+	s.Refund(inOutage)
 	equal(t, "the share's charge is not refunded to Redis", passes(s, 5, on(q, 26, 1)), 0)
-	redistest.Eventually(t, "Redis knows of the places held", func() bool { return left(nodes[2], on(places, 4, 1)) == 6 })
+	redistest.Eventually(t, "Redis knows of the slots held", func() bool { return left(nodes[2], on(slots, 4, 1)) == 6 })
 	equal(t, "outages", s.Status().Outages, 1)
 	for _, s := range nodes {
 		s.Close()
 	}
 	equal(t, "losses logged", strings.Count(log.String(), "level=WARN"), 3)
-	equal(t, "contacts logged", strings.Count(log.String(), "level=INFO"), 6)
+	equal(t, "connections logged", strings.Count(log.String(), "level=INFO"), 6)
 }
 
 func TestAStoreStartsWhileRedisIsDown(t *testing.T) {
@@ -175,7 +176,7 @@ func TestAStoreStartsWhileRedisIsDown(t *testing.T) {
 	if status := s.Status(); status.Up || status.Nodes != 1 || status.Error == "" {
 		t.Errorf("the status is %+v", status)
 	}
-	equal(t, "alone", passes(s, 9, c), 5)
+	equal(t, "as the only node", passes(s, 9, c), 5)
 	equal(t, "as one of five", passes(oneOfFive, 9, c), 1)
 	server.Restart()
 	awaitUp(t, true, s)
@@ -216,7 +217,7 @@ func TestADemotedPrimaryIsLeft(t *testing.T) {
 	primary.Follow(replica)
 	redistest.Eventually(t, "the node is back", func() bool { status := s.Status(); return status.Up && status.Outages == 1 })
 	equal(t, "after", passes(s, 10, c), 6)
-	equal(t, "decided alone", s.Status().DecidedAlone, 0)
+	equal(t, "fallbacks", s.Status().DecidedAlone, 0)
 }
 
 func TestSentinelFailover(t *testing.T) {
@@ -250,11 +251,11 @@ func TestCluster(t *testing.T) {
 	}
 	equal(t, "after a flush of the scripts", spendAll(30), 30*7)
 	wantAllOrNothing(t, nodes)
-	equal(t, "places", passes(nodes[0], 5, on(atOnce(9), 200, 1), on(daily(2), 201, 1)), 2)
-	equal(t, "places left", left(nodes[0], on(atOnce(9), 200, 1)), 7)
+	equal(t, "slots", passes(nodes[0], 5, on(atOnce(9), 200, 1), on(daily(2), 201, 1)), 2)
+	equal(t, "slots left", left(nodes[0], on(atOnce(9), 200, 1)), 7)
 	equal(t, "two periods", passes(nodes[0], 5, periods(202, 1, daily(3), sliding(9, time.Hour))...), 3)
 	equal(t, "in the other order", passes(nodes[0], 9, periods(202, 1, sliding(9, time.Hour), daily(3))...), 6)
-	neverAlone(t, nodes...)
+	neverFellBack(t, nodes...)
 
 	// The loss of a server that does not hold the heartbeats is one outage, however long.
 	lost := servers[1]

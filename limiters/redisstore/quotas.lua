@@ -1,19 +1,35 @@
 -- Decides a batch of calls in order, reading and writing each key once.
--- wire.go writes the arguments and reads the reply; docs/cluster.md has the
--- stored format. Times are in microseconds, and every number is a whole one
--- below 2^52, as is ten times a period, so doubles hold them and their sums exactly.
+-- wire.go writes the arguments and reads the reply.
 --
--- Every run makes the script's functions and tables anew, and a lone call pays
--- for them all. So accounts stay strings, and functions share few variables.
+--   ARGV[1]  an entry for each charge, laid out as the main loop says
+--   ARGV[2]  this node's id, and
+--   ARGV[3]  the length of a lease, both only if some key is a concurrency rule's
+--   reply    the time, then for each entry a status byte and its account
 --
--- An account is 25 bytes of terms, a time, and the numbers x and y:
---   1, 2  token, leaky bucket  tokens spent, and a part of one more in 1/period.
---                              A tail has a cost that is set aside, and when that lapses
---   3     fixed window         the count, 0; the time is the window's start
---   4     sliding window       the latest count, and the sum of the nine before it.
---                              Its tail has the ten before it, oldest first
---   5     concurrency          the places of all nodes, and of this one.
---                              Its tail has the other nodes' leases
+-- An account is what one caller has spent under one limit. It is a string:
+--
+--   bytes  1-25  the header: the algorithm in one byte, then limit, period and burst
+--   bytes 26-49  the numbers at (a time), count and aux
+--   bytes 50-    the tail
+--
+--   algorithm         at            count             aux                      tail
+--   1 token bucket    last refill   tokens spent      a part of one more,      a carry-over and its expiry,
+--   2 leaky bucket                                    in 1/period              or nothing
+--   3 fixed window    its start     cost spent        0                        nothing
+--   4 sliding window  last update   cost in the       the sum of the nine      the ten sub-windows before
+--                                   last sub-window   sub-windows before it    the last, oldest first
+--   5 concurrency     now           all nodes' slots  this node's slots        the other nodes' leases
+--
+-- So an account has 49 bytes, 65 with a carry-over, or 129 for a sliding window.
+-- A carry-over is spent cost that did not fit when a bucket's limit changed. It
+-- counts again under a larger limit. A key's value is one bucket, or a window for
+-- each of a rule's periods, shortest first, or a concurrency rule's leases.
+--
+-- Times are in microseconds. Every number is a whole one below 2^52, as is ten
+-- times a period, so doubles hold them and their sums exactly.
+--
+-- Redis makes the script's functions and tables anew on every run. To keep that
+-- cheap, accounts stay strings, constants are literals, and functions share few variables.
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000000 + clock[2]
@@ -26,6 +42,7 @@ local function muldiv(a, b, c)
     local rest = product % c
     return (product - rest) / c, rest
   end
+  -- Long multiplication, one bit of a at a time.
   local quotient, rest, stepRest = 0, 0, b % c
   local step = (b - stepRest) / c
   while a > 0 and a < 2^53 do
@@ -39,8 +56,8 @@ local function muldiv(a, b, c)
   return quotient, rest
 end
 
--- Returns how many sub-windows start after one time and by another, and how far
--- into its own the second is, in 1/period.
+-- Returns how many sub-windows begin after from and no later than to, and how far
+-- into its own sub-window to is, in 1/period.
 local function subWindows(from, to, period)
   local fromOffset, toOffset = from % period, to % period
   local into = toOffset * 10 % period
@@ -48,149 +65,156 @@ local function subWindows(from, to, period)
   return (to - toOffset - from + fromOffset) / period * 10 + within / period, into
 end
 
--- Reads an account as of now, with its size and how much of that is used. Terms
--- with no numbers are an account with nothing spent.
-local function current(account, now)
-  local algorithm, limit, period, burst, at, x, y, tail, used, _
+-- Returns the fields of an account, moved forward to now, then the size of the quota
+-- and how much of it is used. A bare header is an account with nothing spent.
+local function decode(account, now)
+  local algorithm, limit, period, burst, at, count, aux, tail, used, _
   if #account == 25 then
     algorithm, limit, period, burst = struct.unpack('<Bddd', account)
-    at, x, y, used = algorithm == 3 and now - now % period or now, 0, 0, 0
+    at, count, aux, used = algorithm == 3 and now - now % period or now, 0, 0, 0
     -- Ten zeros, written out because string.rep is slow.
     tail = algorithm == 4 and '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0' or ''
   else
-    algorithm, limit, period, burst, at, x, y = struct.unpack('<Bdddddd', account)
-    tail, used = #account > 49 and account:sub(50) or '', x
+    algorithm, limit, period, burst, at, count, aux = struct.unpack('<Bdddddd', account)
+    tail, used = #account > 49 and account:sub(50) or '', count
     -- A clock that goes back by more than a minute has been set, and is not waited for.
     if at - now > 60000000 then at = algorithm == 3 and now - now % period or now end
     if algorithm <= 2 then
       if now > at then
         local tokens, part = muldiv(now - at, limit, period)
-        at, x, y = now, x - tokens, y - part
-        if y < 0 then x, y = x - 1, y + period end
-        if x < 0 then x, y = 0, 0 end
+        at, count, aux = now, count - tokens, aux - part
+        if aux < 0 then count, aux = count - 1, aux + period end
+        if count < 0 then count, aux = 0, 0 end
       end
       if algorithm == 1 then
-        used = y > 0 and x + 1 or x
+        used = aux > 0 and count + 1 or count
       else
-        -- A turn comes in the nanosecond in which the bucket runs empty.
-        used = (x * period + y) * 1000 < limit and 0 or 1
+        -- A call may pass in the nanosecond in which the bucket runs empty.
+        used = (count * period + aux) * 1000 < limit and 0 or 1
       end
     elseif algorithm == 3 then
-      if now - at >= period then at, x, used = now - now % period, 0, 0 end
+      if now - at >= period then at, count, used = now - now % period, 0, 0 end
     elseif algorithm == 4 then
       local passed, into = subWindows(at, now > at and now or at, period)
       if now > at then at = now end
       if passed > 0 then
+        -- Shift the counts by so many sub-windows, of 8 bytes each.
         passed = math.min(passed, 11) * 8
-        tail, x, y = (tail .. struct.pack('<d', x) .. string.rep('\0', passed)):sub(passed + 1, passed + 80), 0, 0
-        for i = 9, 73, 8 do y = y + struct.unpack('<d', tail, i) end
+        tail, count, aux = (tail .. struct.pack('<d', count) .. string.rep('\0', passed)):sub(passed + 1, passed + 80), 0, 0
+        for i = 9, 73, 8 do aux = aux + struct.unpack('<d', tail, i) end
       end
+      -- The oldest sub-window counts by the share of it that is still inside the window.
       local leaving, rest = muldiv(struct.unpack('<d', tail), period - into, period)
-      used = x + y + (rest > 0 and leaving + 1 or leaving)
+      used = count + aux + (rest > 0 and leaving + 1 or leaving)
     end
   end
   local size = algorithm == 1 and burst or algorithm == 2 and limit > 0 and 1 or limit
-  return algorithm, limit, period, burst, at, x, y, tail, size, used
+  return algorithm, limit, period, burst, at, count, aux, tail, size, used
 end
 
--- Takes what current returns, and says how long to keep the account.
-local function lifeOf(now, algorithm, limit, period, _, at, x, y, tail, _, used)
+-- Takes what decode returns, and says how long until the account has nothing spent.
+local function timeToLive(now, algorithm, limit, period, _, at, count, aux, tail, _, used)
   if algorithm > 2 then return used > 0 and at - now + period * (algorithm == 4 and 1.1 or 1) or 0 end
-  local life = x + y > 0 and at - now + (x * period + y) / limit or 0
-  return tail == '' and life or math.max(life, struct.unpack('<d', tail, 9) - now)
+  local ttl = count + aux > 0 and at - now + (count * period + aux) / limit or 0
+  return tail == '' and ttl or math.max(ttl, struct.unpack('<d', tail, 9) - now)
 end
 
--- Makes the functions that an ordinary call does without.
-local function rarities(now)
-  local rare, pack, read, min, max = {}, struct.pack, struct.unpack, math.min, math.max
+-- Makes the functions for leases, refunds and changed limits, which most runs never need.
+local function slowPath(now)
+  local slow, pack, read, min, max = {}, struct.pack, struct.unpack, math.min, math.max
 
-  -- Makes an account of a concurrency key's leases, and of the places that this node holds.
-  function rare.lease(value, terms, held)
+  -- Returns the account for a concurrency key: the other nodes' unexpired leases, plus
+  -- the slots that this node holds. A lease is a node's id, its slots and its expiry.
+  function slow.fromLeases(value, header, held)
     local all, others = held, {}
     for i = 1, #value - 23, 24 do
-      local holder, places, expiry = read('<c8dd', value, i)
-      if holder ~= ARGV[2] and expiry > now and expiry - now < ARGV[3] + 60000000 then
-        all, others[#others + 1] = all + places, value:sub(i, i + 23)
+      local node, slots, expiry = read('<c8dd', value, i)
+      if node ~= ARGV[2] and expiry > now and expiry - now < ARGV[3] + 60000000 then
+        all, others[#others + 1] = all + slots, value:sub(i, i + 23)
       end
     end
-    return pack('<c25ddd', terms, now, all, held) .. table.concat(others)
+    return pack('<c25ddd', header, now, all, held) .. table.concat(others)
   end
 
-  -- Gives back a cost that was taken at a time or, if it is negative, takes it then.
-  function rare.refund(account, cost, taken)
-    local algorithm, _, period, _, at, x, y, tail = current(account, now)
+  -- Gives back a cost that was taken at the given time. A negative cost is charged as of then.
+  function slow.refund(account, cost, taken)
+    local algorithm, _, period, _, at, count, aux, tail = decode(account, now)
     if algorithm <= 2 then
-      if cost > x then x, y = 0, 0 else x = x - cost end
+      if cost > count then count, aux = 0, 0 else count = count - cost end
     elseif algorithm == 3 then
-      if taken >= at and taken - at < period and cost <= x then x = x - cost end
+      if taken >= at and taken - at < period and cost <= count then count = count - cost end
     else
       local counts, age = {read('<dddddddddd', tail)}, max(subWindows(taken, at, period), 0)
-      counts[11] = x
+      counts[11] = count
+      -- Look in the sub-window of the take, and then in later ones.
       for i = age <= 10 and 11 - age or 12, 11 do
         if counts[i] >= cost then
           counts[i] = counts[i] - cost
-          if i > 1 and i < 11 then y = y - cost end
+          if i > 1 and i < 11 then aux = aux - cost end
           break
         end
       end
-      tail, x = pack('<dddddddddd', unpack(counts, 1, 10)), counts[11]
+      tail, count = pack('<dddddddddd', unpack(counts, 1, 10)), counts[11]
     end
-    return pack('<c25ddd', account:sub(1, 25), at, x, y) .. tail
+    return pack('<c25ddd', account:sub(1, 25), at, count, aux) .. tail
   end
 
-  -- Returns the time at which the sub-window ends that is so many after the one that holds at.
+  -- Returns the end of the sub-window that comes ahead sub-windows after the one holding at.
   local function endOf(at, period, ahead)
     local offset = at % period
     local length, rest = muldiv(muldiv(offset, 10, period) + ahead + 11, period, 10)
     return at - offset - period + (rest > 0 and length + 1 or length)
   end
 
-  -- Returns the account under other terms, with what it has spent, as a Table would.
-  -- Nothing was spent after latest. lowered is when a token bucket replaced a larger one, or 0.
-  function rare.move(account, terms, cost, latest, lowered)
-    local was, oldLimit, oldPeriod, _, at, x, y, tail, oldSize, used = current(account, now)
-    local algorithm, limit, period, _, start, _, _, blank, size = current(terms, now)
-    local aside, lapse = 0, now
-    if was <= 2 and tail ~= '' then aside, lapse = read('<dd', tail) end
+  -- Returns the account under another limit's header, with what it has spent, as
+  -- keytable's transfer.go does. cost is the call's. Nothing was spent after latest.
+  -- lowered is when a token bucket replaced a larger one, or 0.
+  function slow.convert(account, header, cost, latest, lowered)
+    local oldAlgorithm, oldLimit, oldPeriod, _, at, count, aux, tail, oldSize, used = decode(account, now)
+    local algorithm, limit, period, _, start, _, _, blank, size = decode(header, now)
+    local carry, carryUntil = 0, now
+    if oldAlgorithm <= 2 and tail ~= '' then carry, carryUntil = read('<dd', tail) end
 
-    if algorithm == was and algorithm <= 2 then
+    if algorithm == oldAlgorithm and algorithm <= 2 then
       if size < oldSize and read('<d', account, 26) < lowered then
-        -- It keeps the tokens that fit.
+        -- A lowered bucket keeps the tokens that fit, and carries over the rest of what it spent.
         local cut = oldSize - size
-        aside, lapse = aside + min(used, cut), now + math.ceil(lifeOf(now, current(account, now)))
-        if cut > x then x, y = 0, 0 else x = x - cut end
+        carry, carryUntil = carry + min(used, cut), now + math.ceil(timeToLive(now, decode(account, now)))
+        if cut > count then count, aux = 0, 0 else count = count - cut end
       elseif algorithm == 1 and cost > 0 and used + cost > size and oldLimit / oldPeriod > limit / period then
-        -- It stays with a faster token bucket until the slower one has room for the cost.
+        -- The account stays under the faster bucket until the slower one has room for the cost.
         return account
       end
-      local part, rest = muldiv(y, period, oldPeriod)
-      local due = max(min(aside, size - oldSize), 0)
-      x, y, aside = x + due, rest > 0 and part + 1 or part, aside - due
-      if y == period then x, y = x + 1, 0 end
-    elseif algorithm ~= was or period ~= oldPeriod then
-      local back = now + math.ceil(lifeOf(now, current(account, now)))
-      if was == 4 then
+      -- Restate the part of a token in the new period. A larger bucket takes on the carry-over.
+      local part, rest = muldiv(aux, period, oldPeriod)
+      local restored = max(min(carry, size - oldSize), 0)
+      count, aux, carry = count + restored, rest > 0 and part + 1 or part, carry - restored
+      if aux == period then count, aux = count + 1, 0 end
+    elseif algorithm ~= oldAlgorithm or period ~= oldPeriod then
+      local emptyAt = now + math.ceil(timeToLive(now, decode(account, now)))
+      if oldAlgorithm == 4 then
         -- Each count is charged as of the latest time at which it can have been spent.
-        local counts, moved = {read('<dddddddddd', tail)}, pack('<c25ddd', terms, start, 0, 0) .. blank
-        counts[11] = x
+        local counts, converted = {read('<dddddddddd', tail)}, pack('<c25ddd', header, start, 0, 0) .. blank
+        counts[11] = count
         for i = 1, 11 do
           if counts[i] > 0 then
-            back = endOf(at, oldPeriod, i - 1)
-            if algorithm > 2 then moved = rare.refund(moved, -counts[i], min(endOf(at, oldPeriod, i - 11) - 1, latest)) end
+            emptyAt = endOf(at, oldPeriod, i - 1)
+            if algorithm > 2 then converted = slow.refund(converted, -counts[i], min(endOf(at, oldPeriod, i - 11) - 1, latest)) end
           end
         end
-        if algorithm > 2 then return moved end
+        if algorithm > 2 then return converted end
       end
-      local spent = aside + (was == 2 and (y > 0 and x + 1 or x) or used)
-      at, x, y, tail = start, algorithm > 2 and spent or min(spent, size), 0, blank
-      aside, lapse = spent - x, back
+      -- Charge it all as of now. A bucket carries over what it cannot hold.
+      local spent = carry + (oldAlgorithm == 2 and (aux > 0 and count + 1 or count) or used)
+      at, count, aux, tail = start, algorithm > 2 and spent or min(spent, size), 0, blank
+      carry, carryUntil = spent - count, emptyAt
     end
-    if algorithm <= 2 then tail = aside > 0 and pack('<dd', aside, lapse) or '' end
-    return pack('<c25ddd', terms, at, x, y) .. tail
+    if algorithm <= 2 then tail = carry > 0 and pack('<dd', carry, carryUntil) or '' end
+    return pack('<c25ddd', header, at, count, aux) .. tail
   end
 
-  -- A value holds one bucket, or a window for each of a rule's periods, shortest
-  -- first. Anything else counts as nothing spent, and is overwritten.
+  -- Returns the accounts in a value, less an expired carry-over. A malformed value has
+  -- none, so it counts as nothing spent and is overwritten.
   local function split(value)
     local algorithm = value:byte()
     if algorithm == 1 or algorithm == 2 then
@@ -205,10 +229,10 @@ local function rarities(now)
     return accounts
   end
 
-  -- Returns the position of the account whose period is nearest, by ratio, and whether it is
-  -- the same. A bucket is nearest to the longest.
-  local function nearest(accounts, terms)
-    local period, found, least = terms:byte() > 2 and read('<d', terms, 10) or 2^53, nil, nil
+  -- Returns the index of the account whose period is nearest to the header's, by ratio,
+  -- and whether it is the same. A bucket's header is nearest to the longest.
+  local function nearest(accounts, header)
+    local period, found, least = header:byte() > 2 and read('<d', header, 10) or 2^53, nil, nil
     for i, account in ipairs(accounts) do
       local other = read('<d', account, 10)
       local ratio = max(other / period, period / other)
@@ -217,53 +241,55 @@ local function rarities(now)
     return found, least == 1
   end
 
-  -- Returns an account for each of a rule's terms. A period keeps the one it has. A
-  -- new one takes over the nearest that is spare, or else starts from the nearest of all.
+  -- Returns an account for each of a rule's headers, shortest period first. A period keeps
+  -- the account it has. A new period takes over the nearest account that no period has
+  -- kept, or else copies the nearest of all.
   local function arrange(accounts, all)
     local function shorter(a, b) return read('<d', a, 10) < read('<d', b, 10) end
     local arranged, spare, new = {}, {unpack(accounts)}, {}
-    for _, terms in ipairs(all) do
-      local i, same = nearest(spare, terms)
-      if same and spare[i]:byte() == terms:byte() then
+    for _, header in ipairs(all) do
+      local i, same = nearest(spare, header)
+      if same and spare[i]:byte() == header:byte() then
         arranged[#arranged + 1] = table.remove(spare, i)
       else
-        new[#new + 1] = terms
+        new[#new + 1] = header
       end
     end
     -- The longest go first, since they lose the least of what they take over.
     table.sort(new, function(a, b) return shorter(b, a) end)
-    for _, terms in ipairs(new) do
-      local i, same = nearest(accounts, terms)
-      local from = not same and table.remove(spare, nearest(spare, terms) or 1) or accounts[i] or terms
+    for _, header in ipairs(new) do
+      local i, same = nearest(accounts, header)
+      local from = not same and table.remove(spare, nearest(spare, header) or 1) or accounts[i] or header
       local latest = #from == 129 and min(read('<d', from, 26), now) or now
-      arranged[#arranged + 1] = rare.move(from, terms, 0, latest, 0)
+      arranged[#arranged + 1] = slow.convert(from, header, 0, latest, 0)
     end
     table.sort(arranged, shorter)
     return arranged
   end
 
-  -- Returns the account for the entry at a position, and what lies before and after
-  -- it in the value. A refund rearranges nothing, and may find no account.
-  function rare.find(value, terms, position, number, periods, isRefund)
+  -- Returns the account for the entry at a position in ARGV[1], and what lies before and
+  -- after it in the value. It first fits the value to the rule's present periods, except
+  -- for a refund, which gets nothing if its period has gone.
+  function slow.find(value, header, position, inCall, periods, isRefund)
     local accounts = split(value)
-    if periods == 1 and (#accounts <= 1 or not isRefund) then return accounts[nearest(accounts, terms)] or terms, '', '' end
+    if periods == 1 and (#accounts <= 1 or not isRefund) then return accounts[nearest(accounts, header)] or header, '', '' end
     if not isRefund then
       local all = {}
-      local ENTRY_BYTES, BEFORE_TERMS = 53, 12
-      for i = 1, periods do all[i] = read('<c25', ARGV[1], position + (i - number) * ENTRY_BYTES + BEFORE_TERMS) end
+      local ENTRY_BYTES, BEFORE_HEADER = 53, 12
+      for i = 1, periods do all[i] = read('<c25', ARGV[1], position + (i - inCall) * ENTRY_BYTES + BEFORE_HEADER) end
       accounts = arrange(accounts, all)
     end
-    local i, same = nearest(accounts, terms)
+    local i, same = nearest(accounts, header)
     if same then return accounts[i], table.concat(accounts, '', 1, i - 1), table.concat(accounts, '', i + 1) end
   end
 
-  function rare.longestLife(value)
+  function slow.longestTimeToLive(value)
     local longest = 0
-    for _, account in ipairs(split(value)) do longest = max(longest, lifeOf(now, current(account, now))) end
+    for _, account in ipairs(split(value)) do longest = max(longest, timeToLive(now, decode(account, now))) end
     return longest
   end
 
-  return rare
+  return slow
 end
 
 local entries, keys = ARGV[1], #KEYS
@@ -271,49 +297,65 @@ local entries, keys = ARGV[1], #KEYS
 local values = redis.call('MGET', unpack(KEYS, 1, keys < 1000 and keys or 1000))
 for i = 1001, keys do values[i] = redis.call('MGET', KEYS[i])[1] end
 
--- A call is charged as it is read. If a later charge refuses it, undo puts its keys back and it is read again.
-local position, call, callLength, passes, undo = 1, 1, 1, true, nil
+-- A call is charged entry by entry. If a later entry refuses it, its keys are put back
+-- from undo, and it is read again from callStart with passes false, which charges nothing.
+local position, callStart, callReplyLength, passes, undo = 1, 1, 1, true, nil
 local reply, length = {pack('<d', now), nil, nil}, 1
-local rare, leased, life = nil, nil, 0
--- These are the latest entry's, and serve the next if that finds the same value.
-local account, terms, algorithm, limit, period, burst, at, x, y, tail, size, used
+local slow, leasesRead, ttl = nil, nil, 0
+-- The last entry's decoded account, which the next reuses if it finds the same value and limit.
+local account, header, algorithm, limit, period, burst, at, count, aux, tail, size, used
 while position < #entries do
-  -- Actions: 0 take, 1 peek, 2 refund, 3 take what was spent earlier. Roles: 0 enforced, 1 optional, 2 counted.
-  local action, role, queued, last, final, number, rank, periods, key, wanted, cost, extra, following =
+  -- An entry, as appendEntry writes it:
+  --   action        0 take, 1 peek, 2 refund, 3 replay what the local fallback admitted
+  --   role          0 enforced, 1 optional, 2 counted even without room
+  --   queued        1 if it must be refused, as when other calls wait ahead of it
+  --   last          1 if it ends a call
+  --   final         1 if it is the last in the batch to change its key
+  --   inCall        its number among the rule's periods in the call,
+  --   inValue       its number in the stored value, and
+  --   periods       how many there are
+  --   key           an index in KEYS, or 0 for a limit that blocks, which stores nothing
+  --   wantedHeader  the limit that it is charged under
+  --   extra         for concurrency, this node's slots; for a refund or a replay, the
+  --                 time of the charge; otherwise when a token bucket was lowered, or 0
+  local action, role, queued, last, final, inCall, inValue, periods, key, wantedHeader, cost, extra, nextPosition =
     read('<BBBBBBBBI4c25dd', entries, position)
+  -- Find the account. The key's value is before .. account .. after.
   local value, before, after = values[key] or '', '', ''
-  local plain = action < 2 and periods == 1
-  if not plain or value ~= account or wanted ~= terms then
-    account, terms = value, wanted
-    local kind = wanted:byte()
+  local simple = action < 2 and periods == 1
+  if not simple or value ~= account or wantedHeader ~= header then
+    account, header = value, wantedHeader
+    local kind = wantedHeader:byte()
     local width = kind == 4 and 129 or 49
-    local offset = (rank - 1) * width
+    local offset = (inValue - 1) * width
     if kind == 5 then
-      rare, leased = rare or rarities(now), leased or {}
-      value = leased[key] and wanted .. value:sub(26) or rare.lease(value, wanted, extra)
-      account, values[key], leased[key] = value, value, true
-    elseif plain and value == '' then
-      account = wanted
-    elseif action >= 2 or #value ~= periods * width or value:sub(offset + 1, offset + 25) ~= wanted then
-      rare = rare or rarities(now)
-      account, before, after = rare.find(value, wanted, position, number, periods, action == 2)
+      slow, leasesRead = slow or slowPath(now), leasesRead or {}
+      value = leasesRead[key] and wantedHeader .. value:sub(26) or slow.fromLeases(value, wantedHeader, extra)
+      account, values[key], leasesRead[key] = value, value, true
+    elseif simple and value == '' then
+      account = wantedHeader
+    elseif action >= 2 or #value ~= periods * width or value:sub(offset + 1, offset + 25) ~= wantedHeader then
+      -- A refund, a replay, or a value that was not written under these limits.
+      slow = slow or slowPath(now)
+      account, before, after = slow.find(value, wantedHeader, position, inCall, periods, action == 2)
       if not account then
-        account, before, after = wanted, false, '' -- so the value stays as it is
+        account, before, after = wantedHeader, false, '' -- so the value stays as it is
       elseif action == 2 then
-        account = rare.refund(account, cost, extra)
-      elseif account:sub(1, 25) ~= wanted then
-        account = rare.move(account, wanted, action == 3 and 0 or cost, now, action == 3 and 0 or extra)
+        account = slow.refund(account, cost, extra)
+      elseif account:sub(1, 25) ~= wantedHeader then
+        account = slow.convert(account, wantedHeader, action == 3 and 0 or cost, now, action == 3 and 0 or extra)
       end
-      if action == 3 then account = rare.refund(account, -cost, extra) end
-      terms = account:sub(1, 25)
+      if action == 3 then account = slow.refund(account, -cost, extra) end
+      header = account:sub(1, 25)
     elseif periods > 1 then
       account, before, after = value:sub(offset + 1, offset + width), value:sub(1, offset), value:sub(offset + width + 1)
     end
-    algorithm, limit, period, burst, at, x, y, tail, size, used = current(account, now)
+    algorithm, limit, period, burst, at, count, aux, tail, size, used = decode(account, now)
   end
 
+  -- Decide. An account that has stayed under another limit has no room.
   local room
-  if action >= 2 or terms ~= wanted or queued == 1 then
+  if action >= 2 or header ~= wantedHeader or queued == 1 then
     room = false
   elseif role == 2 then
     room = size > 0
@@ -326,49 +368,49 @@ while position < #entries do
 
   if undo and not passes then
     for k, v in pairs(undo) do values[k] = v end
-    position, length, undo, account = call, callLength, nil, nil
+    position, length, undo, account = callStart, callReplyLength, nil, nil
   else
-    -- Verdicts: n no room, r room, m made, o no room in a bucket that it has yet to enter, with what it owes.
-    local verdict = room and 'r' or 'n'
+    -- Statuses: n no room, r room, m made, o no room and a carry-over follows the account.
+    local status = room and 'r' or 'n'
     if room and passes and action == 0 and cost > 0 then
       if last == 0 then
         undo = undo or {}
         undo[key] = undo[key] or value
       end
-      verdict, x, used = 'm', x + cost, used + cost
-      if algorithm == 5 then y = y + cost end
+      status, count, used = 'm', count + cost, used + cost
+      if algorithm == 5 then aux = aux + cost end
     end
-    account = pack('<c25dddc0', terms, at, x, y, tail)
+    account = pack('<c25dddc0', header, at, count, aux, tail)
     if before then value = before == '' and after == '' and account or before .. account .. after end
-    if algorithm == 1 and tail ~= '' and terms ~= wanted then verdict = 'o' end
-    reply[length + 1], reply[length + 2], length = verdict, (algorithm == 4 or tail == '' or verdict == 'o') and account or account:sub(1, 49), length + 2
-    -- Key 0 is none. It stands in under a quota that blocks, which would never refill an account.
+    if algorithm == 1 and tail ~= '' and header ~= wantedHeader then status = 'o' end
+    reply[length + 1], reply[length + 2], length = status, (algorithm == 4 or tail == '' or status == 'o') and account or account:sub(1, 49), length + 2
     if action ~= 1 and key > 0 then values[key] = value end
 
+    -- A key lives as long as the longest-lived of its periods.
     if final == 1 or periods > 1 then
-      local own = algorithm < 5 and lifeOf(now, algorithm, limit, period, burst, at, x, y, tail, size, used) or 0
-      if number == 1 or own > life then life = own end
+      local own = algorithm < 5 and timeToLive(now, algorithm, limit, period, burst, at, count, aux, tail, size, used) or 0
+      if inCall == 1 or own > ttl then ttl = own end
     end
     -- A key is written even after a refusal, so that none stays without an expiry.
     if final == 1 then
       if algorithm == 5 then
-        value = y > 0 and tail .. pack('<c8dd', ARGV[2], y, now + ARGV[3]) or tail
-        life = value ~= '' and tonumber(ARGV[3]) or 0
+        value = aux > 0 and tail .. pack('<c8dd', ARGV[2], aux, now + ARGV[3]) or tail
+        ttl = value ~= '' and tonumber(ARGV[3]) or 0
       elseif action == 2 then
-        life = rare.longestLife(value)
+        ttl = slow.longestTimeToLive(value)
       end
-      if life > 0 then
+      if ttl > 0 then
         local GRACE_SECONDS = 1
-        redis.call('SET', KEYS[key], value, 'EX', string.format('%d', (life < 2^52 and life or 2^52) / 1000000 + 1 + GRACE_SECONDS))
+        redis.call('SET', KEYS[key], value, 'EX', string.format('%d', (ttl < 2^52 and ttl or 2^52) / 1000000 + 1 + GRACE_SECONDS))
       else
         redis.call('DEL', KEYS[key])
       end
     end
 
-    -- A leaky bucket's use is not a sum, so it is worked out again.
+    -- A leaky bucket's used is not a sum of costs, so the next entry must decode it again.
     if algorithm == 2 then account = nil end
-    position = following
-    if last == 1 then call, callLength, passes, undo = position, length, true, nil end
+    position = nextPosition
+    if last == 1 then callStart, callReplyLength, passes, undo = position, length, true, nil end
   end
 end
 return table.concat(reply)

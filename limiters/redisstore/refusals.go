@@ -12,53 +12,53 @@ import (
 // refusalLife is the longest that a node overlooks another node's refund.
 const refusalLife = 100 * time.Millisecond
 
-// refusals holds the accounts that Redis has just shown to have no room. Other
-// nodes can only spend more, so what these refuse Redis would refuse too. A key
-// has one slot, and displaces whichever key had it.
-type refusals struct {
-	slots [1024]refusal
-	// lastExpiry spares calls a look at the slots while nothing is being refused.
+// refusalCache holds the accounts that Redis has just shown to have no room. Other nodes can
+// only spend more, so what these refuse Redis would refuse too. A key has one cell, and
+// displaces whichever key had it.
+type refusalCache struct {
+	cells [1024]cachedRefusal
+	// lastExpiry spares calls a look at the cells while nothing is being refused.
 	lastExpiry atomic.Int64
 }
 
-type refusal struct {
+type cachedRefusal struct {
 	mu      sync.Mutex
 	id      keytable.ID
-	terms   *terms
+	stored  *storedLimit
 	usage   keytable.Usage
 	expires time.Duration
-	// refunded is when a refund for a key of this slot was last queued.
+	// refunded is when a refund for a key of this cell was last queued.
 	refunded time.Duration
 }
 
-func (r *refusals) slot(id keytable.ID) *refusal {
-	return &r.slots[(id.Counter^id.KeyHash[0])%uint64(len(r.slots))]
+func (r *refusalCache) cell(id keytable.ID) *cachedRefusal {
+	return &r.cells[(id.Counter^id.KeyHash[0])%uint64(len(r.cells))]
 }
 
-func (r *refusals) allExpired(elapsed time.Duration) bool {
+func (r *refusalCache) allExpired(elapsed time.Duration) bool {
 	return int64(elapsed) >= r.lastExpiry.Load()
 }
 
 // note keeps an exhausted account, unless its batch may have gone ahead of a refund.
-func (r *refusals) note(a *account, opened, expires time.Duration) {
+func (r *refusalCache) note(a *account, opened, expires time.Duration) {
 	if a.exhausted {
 		r.lastExpiry.Store(max(r.lastExpiry.Load(), int64(expires)))
 	} else if r.allExpired(opened) {
 		return
 	}
-	s := r.slot(a.id)
+	s := r.cell(a.id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if a.exhausted && opened > s.refunded {
-		s.id, s.terms, s.usage, s.expires = a.id, a.terms, a.usage, expires
+		s.id, s.stored, s.usage, s.expires = a.id, a.stored, a.usage, expires
 	} else if s.id == a.id {
 		s.expires = 0
 	}
 }
 
-// forget follows the queueing of a refund.
-func (r *refusals) forget(id keytable.ID, elapsed time.Duration) {
-	s := r.slot(id)
+// forget drops a key for which a refund has been queued.
+func (r *refusalCache) forget(id keytable.ID, elapsed time.Duration) {
+	s := r.cell(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.expires, s.refunded = 0, max(s.refunded, elapsed)
@@ -73,12 +73,12 @@ func (s *Store) refuseAgain(charges []keytable.Charge, elapsed time.Duration) (r
 	for i := range charges {
 		c := &charges[i]
 		c.Result, c.Made = ratelimit.Result{OK: true}, false
-		r := s.refusals.slot(c.ID)
+		r := s.refusals.cell(c.ID)
 		r.mu.Lock()
-		t, usage, fresh := r.terms, r.usage, r.id == c.ID && elapsed < r.expires
+		t, usage, fresh := r.stored, r.usage, r.id == c.ID && elapsed < r.expires
 		r.mu.Unlock()
-		if fresh && (t.Spec == c.Limit.Spec() || t == s.terms.of(c.Limit.Spec())) {
-			t.quota.Answer(s.clockAt(elapsed), &usage, c)
+		if fresh && (t.Spec == c.Limit.Spec() || t == s.limits.of(c.Limit.Spec())) {
+			t.local.Answer(s.clockAt(elapsed), &usage, c)
 			refused = refused || !c.Result.OK && c.Role == keytable.Enforced
 		}
 	}

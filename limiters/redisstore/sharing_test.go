@@ -21,12 +21,12 @@ func TestNodesAdmitExactlyTheQuota(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	nodes := openNodes(t, 3, server.URL())
-	for holder, q := range []*keytable.Limit{token(1, day, 500), fixed(500, 3000*day), daily(500), atOnce(500)} {
-		equal(t, q.Spec().Algorithm.String(), crowd(nodes, 16, func(s *redisstore.Store, _ int) int { return passes(s, 20, on(q, holder, 1)) }), 500)
+	for key, q := range []*keytable.Limit{token(1, day, 500), fixed(500, 3000*day), daily(500), atOnce(500)} {
+		equal(t, q.Spec().Algorithm.String(), crowd(nodes, 16, func(s *redisstore.Store, _ int) int { return passes(s, 20, on(q, key, 1)) }), 500)
 	}
 	equal(t, "leaky", crowd(nodes, 16, func(s *redisstore.Store, _ int) int { return passes(s, 5, on(leaky(1, day, 1), 9, 1)) }), 1)
 	wantAllOrNothing(t, nodes)
-	neverAlone(t, nodes...)
+	neverFellBack(t, nodes...)
 }
 
 // wantAllOrNothing checks that the calls which their own quota refuses use up none of a common one.
@@ -41,22 +41,22 @@ func wantAllOrNothing(t *testing.T, nodes []*redisstore.Store) {
 	equal(t, "the common quota", left(nodes[0], common), 100_000-passed)
 }
 
-func TestAChargeThatOnlyLooksNeedsRoomAndTakesNone(t *testing.T) {
+func TestADryRunNeedsRoomAndTakesNone(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	s, place, q := open(t, server.URL()), on(atOnce(1), 1, 1), daily(100)
-	look := place
+	s, slot, q := open(t, server.URL()), on(atOnce(1), 1, 1), daily(100)
+	look := slot
 	look.DryRun = true
 	check := func(spend charge) {
 		t.Helper()
 		equal(t, "passed", passes(s, 3, look, spend)+passes(s, 3, spend, look), 6)
-		held := hold(t, s, place)
-		equal(t, "passed while the place is held", passes(s, 3, look, spend)+passes(s, 3, spend, look), 0)
+		held := hold(t, s, slot)
+		equal(t, "passed while the slot is held", passes(s, 3, look, spend)+passes(s, 3, spend, look), 0)
 		s.Refund(held)
 		equal(t, "left", left(s, spend), 94)
 	}
 	check(on(q, 2, 1))
-	neverAlone(t, s)
+	neverFellBack(t, s)
 	s.Close()
 	check(on(q, 3, 1))
 }
@@ -64,20 +64,20 @@ func TestAChargeThatOnlyLooksNeedsRoomAndTakesNone(t *testing.T) {
 func TestAFullConcurrencyQuotaIsRecalled(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
-	holder, other, place := open(t, server.URL()), open(t, server.URL()), on(atOnce(1), 1, 1)
+	owner, other, slot := open(t, server.URL()), open(t, server.URL()), on(atOnce(1), 1, 1)
 	hasRoom := func(s *redisstore.Store) bool {
-		call := []charge{place}
+		call := []charge{slot}
 		s.Recall(call)
 		return call[0].Result.OK
 	}
-	equal(t, "room at first", hasRoom(holder), true)
-	held := hold(t, holder, place)
-	equal(t, "passed", passes(other, 1, place), 0)
+	equal(t, "room at first", hasRoom(owner), true)
+	held := hold(t, owner, slot)
+	equal(t, "passed", passes(other, 1, slot), 0)
 	equal(t, "room, to the node that was refused", hasRoom(other), false)
-	equal(t, "room, to the holder", hasRoom(holder), false)
-	holder.Refund(held)
-	equal(t, "room once it is given back", hasRoom(holder), true)
-	neverAlone(t, holder, other)
+	equal(t, "room, to the owner", hasRoom(owner), false)
+	owner.Refund(held)
+	equal(t, "room once it is given back", hasRoom(owner), true)
+	neverFellBack(t, owner, other)
 }
 
 func TestConcurrentCallsShareRoundTrips(t *testing.T) {
@@ -102,7 +102,7 @@ func TestACallMayHaveVeryManyCharges(t *testing.T) {
 	}
 	equal(t, "passed", passes(s, 3, call...), 2)
 	equal(t, "the last key", left(s, call[len(call)-1]), 0)
-	neverAlone(t, s)
+	neverFellBack(t, s)
 }
 
 func TestARefusalIsRepeatedWithoutRedis(t *testing.T) {
@@ -135,12 +135,12 @@ func TestAFlushedScriptCacheGoesUnnoticed(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	nodes, q := openNodes(t, 1, server.URL()), sliding(10, time.Hour)
-	for holder, callers := range []int{1, 10} {
-		equal(t, "before", passes(nodes[0], 4, on(q, holder, 1)), 4)
+	for key, callers := range []int{1, 10} {
+		equal(t, "before", passes(nodes[0], 4, on(q, key, 1)), 4)
 		server.Do("SCRIPT", "FLUSH")
-		equal(t, "after", crowd(nodes, callers, func(s *redisstore.Store, _ int) int { return passes(s, 10/callers, on(q, holder, 1)) }), 6)
+		equal(t, "after", crowd(nodes, callers, func(s *redisstore.Store, _ int) int { return passes(s, 10/callers, on(q, key, 1)) }), 6)
 	}
-	neverAlone(t, nodes...)
+	neverFellBack(t, nodes...)
 }
 
 func keysOf(server *redistest.Server, pattern string) []string {
@@ -173,15 +173,15 @@ func TestEveryKeyExpires(t *testing.T) {
 		wantExpiries()
 	}
 
-	quotas := []*keytable.Limit{c.Limit, sliding(5, 20*ms), token(5, 20*ms, 5), token(0, day, 5), leaky(5, 20*ms, 1), atOnce(5)}
+	limits := []*keytable.Limit{c.Limit, sliding(5, 20*ms), token(5, 20*ms, 5), token(0, day, 5), leaky(5, 20*ms, 1), atOnce(5)}
 	for i := range 1000 {
-		passes(s, 1, on(quotas[i%len(quotas)], i%len(quotas), 1))
+		passes(s, 1, on(limits[i%len(limits)], i%len(limits), 1))
 	}
 	wantExpiries()
 	time.Sleep(500 * ms)
 	c.Cost = 5
 	equal(t, "a window later", passes(s, 1, c), 1)
-	neverAlone(t, s)
+	neverFellBack(t, s)
 }
 
 func TestAKeyLivesUntilItsQuotaIsBack(t *testing.T) {
@@ -197,15 +197,15 @@ func TestAKeyLivesUntilItsQuotaIsBack(t *testing.T) {
 			t.Errorf("%v: the key lives %v, and the quota is back in %v", q.Spec().Algorithm, life, reset)
 		}
 	}
-	for _, quotas := range [][]*keytable.Limit{{daily(9), sliding(9, time.Minute)}, {sliding(9, time.Minute), daily(9)}} {
+	for _, limits := range [][]*keytable.Limit{{daily(9), sliding(9, time.Minute)}, {sliding(9, time.Minute), daily(9)}} {
 		server.Do("FLUSHALL")
 		wantADay := func() {
 			if life := must(strconv.Atoi(server.Do("TTL", keysOf(server, "*:q:*")[0]))); life < 86400 {
 				t.Errorf("a key with two periods lives %d s", life)
 			}
 		}
-		hold(t, s, periods(1, 1, quotas...)...)
-		call := hold(t, s, periods(1, 1, quotas...)...)
+		hold(t, s, periods(1, 1, limits...)...)
+		call := hold(t, s, periods(1, 1, limits...)...)
 		wantADay()
 		s.Refund(call)
 		left(s, on(daily(1), 2, 0))
@@ -236,27 +236,27 @@ func TestTheStoredFormat(t *testing.T) {
 	server := redistest.Start(t)
 	const (
 		zero, three = "0000000000000000", "0000000000000840"
-		terms       = "0000000000002440" + "00000000389c8c41" // 10 in 60,000,000 µs
+		limit       = "0000000000002440" + "00000000389c8c41" // 10 in 60,000,000 µs
 		at          = "008959515ae81a43"                      // a second after midnight
 		start       = "00801c515ae81a43"
 	)
 	for i, test := range []struct {
-		quota      *keytable.Limit
+		limit      *keytable.Limit
 		key, value string
 		remaining  int
 	}{
-		{token(10, time.Minute, 10), "q:0000000000000007:00000000000000000000000000000001", "01" + terms + "0000000000002440" + at + three + zero, 7},
-		{leaky(10, time.Minute, 10), "q:0000000000000007:00000000000000010000000000000001", "02" + terms + "0000000000002440" + at + three + zero, 0},
-		{fixed(10, time.Minute), "q:0000000000000007:00000000000000020000000000000001", "03" + terms + zero + start + three + zero, 7},
-		{sliding(10, time.Minute), "q:0000000000000007:00000000000000030000000000000001", "04" + terms + zero + at + three + strings.Repeat(zero, 11), 7},
-		// The node's name, its places, and the end of its lease.
+		{token(10, time.Minute, 10), "q:0000000000000007:00000000000000000000000000000001", "01" + limit + "0000000000002440" + at + three + zero, 7},
+		{leaky(10, time.Minute, 10), "q:0000000000000007:00000000000000010000000000000001", "02" + limit + "0000000000002440" + at + three + zero, 0},
+		{fixed(10, time.Minute), "q:0000000000000007:00000000000000020000000000000001", "03" + limit + zero + start + three + zero, 7},
+		{sliding(10, time.Minute), "q:0000000000000007:00000000000000030000000000000001", "04" + limit + zero + at + three + strings.Repeat(zero, 11), 7},
+		// The node's name, its slots, and the end of its lease.
 		{atOnce(10), "c:0000000000000007:00000000000000040000000000000001", "00b68a525ae81a43", 7},
 	} {
-		s, c, key := newSharedCounter(t, server, redisstore.DefaultPrefix), on(test.quota, i, 3), "adaptived:v1:"+test.key
+		s, c, key := newSharedCounter(t, server, redisstore.DefaultPrefix), on(test.limit, i, 3), "adaptived:v1:"+test.key
 		s.setTime(midnight.Add(time.Second))
 		hold(t, s.Store, c)
 		stored := hex.EncodeToString([]byte(server.Do("GET", key)))
-		if test.quota.Spec().Algorithm == ratelimit.ConcurrencyAlgorithm {
+		if test.limit.Spec().Algorithm == ratelimit.ConcurrencyAlgorithm {
 			stored, test.value = strings.Repeat("ab", 8)+stored[16:], strings.Repeat("ab", 8)+three+test.value
 		}
 		equal(t, key, stored, test.value)
@@ -272,16 +272,16 @@ func TestTheStoredFormat(t *testing.T) {
 	s.setTime(midnight.Add(time.Second))
 	hold(t, s.Store, periods(0, 3, fixed(10, day), fixed(10, time.Minute))...)
 	equal(t, "two periods", hex.EncodeToString([]byte(server.Do("GET", "periods:v1:q:0000000000000007:00000000000000000000000000000001"))),
-		"03"+terms+zero+start+three+zero+"03"+"0000000000002440"+"00000060d71d3442"+zero+start+three+zero)
+		"03"+limit+zero+start+three+zero+"03"+"0000000000002440"+"00000060d71d3442"+zero+start+three+zero)
 	hold(t, s.Store, on(fixed(10, time.Minute), 1, 10))
 	hold(t, s.Store, on(token(10, time.Minute, 7), 1, 0))
 	const seven, windowEnd = "0000000000001c40", "009c6a5f5ae81a43"
-	equal(t, "a bucket with a cost set aside", hex.EncodeToString([]byte(server.Do("GET", "periods:v1:q:0000000000000007:00000000000000010000000000000001"))),
-		"01"+terms+seven+at+seven+zero+three+windowEnd)
+	equal(t, "a bucket with a carry-over", hex.EncodeToString([]byte(server.Do("GET", "periods:v1:q:0000000000000007:00000000000000010000000000000001"))),
+		"01"+limit+seven+at+seven+zero+three+windowEnd)
 	equal(t, "the nodes' key", server.Do("TYPE", "adaptived:v1:nodes"), "zset")
 }
 
-func TestPlacesLastWhileTheirNodeLives(t *testing.T) {
+func TestSlotsLastWhileTheirNodeLives(t *testing.T) {
 	t.Parallel()
 	nodes, q := openNodes(t, 3, redistest.Start(t).URL()), atOnce(3)
 	// More keys than one batch renews.
@@ -294,9 +294,9 @@ func TestPlacesLastWhileTheirNodeLives(t *testing.T) {
 	hold(t, nodes[1], on(q, keys-1, 2))
 	equal(t, "passed", passes(nodes[2], 1, last), 0)
 	nodes[1].Die()
-	redistest.Eventually(t, "the dead node's places are free", func() bool { return left(nodes[2], last) > 0 })
+	redistest.Eventually(t, "the dead node's slots are free", func() bool { return left(nodes[2], last) > 0 })
 	time.Sleep(time.Second)
-	equal(t, "the live node's place is kept", left(nodes[2], last), 2)
+	equal(t, "the live node's slot is kept", left(nodes[2], last), 2)
 	equal(t, "and its first", left(nodes[2], on(q, 0, 1)), 2)
 	equal(t, "nodes", nodes[2].Status().Nodes, 2)
 
@@ -305,7 +305,7 @@ func TestPlacesLastWhileTheirNodeLives(t *testing.T) {
 	equal(t, "after a refund and a close", left(nodes[2], last), 3)
 }
 
-func TestPlacesAreNeverExceededOrLeaked(t *testing.T) {
+func TestSlotsAreNeverExceededOrLeaked(t *testing.T) {
 	t.Parallel()
 	nodes, c := openNodes(t, 3, redistest.Start(t).URL()), on(atOnce(5), 1, 1)
 	var inFlight atomic.Int32
@@ -334,7 +334,7 @@ func TestPlacesAreNeverExceededOrLeaked(t *testing.T) {
 		left(s, c)
 	}
 	equal(t, "free", left(nodes[0], c), 5)
-	neverAlone(t, nodes...)
+	neverFellBack(t, nodes...)
 }
 
 func TestACallerThatGivesUpIsRefusedAndChargedNothing(t *testing.T) {
@@ -351,7 +351,7 @@ func TestACallerThatGivesUpIsRefusedAndChargedNothing(t *testing.T) {
 		equal(t, "made", c.Made, false)
 		equal(t, "left", left(s, c), 5)
 	}
-	neverAlone(t, s)
+	neverFellBack(t, s)
 }
 
 func TestLimitersShareARule(t *testing.T) {
@@ -437,7 +437,7 @@ func TestRetryAfterAllowsForWhatDidNotFitInAFasterBucket(t *testing.T) {
 	s := open(t, redistest.Start(t).URL())
 	equal(t, "passes", passes(s, 10, on(sliding(10, day), 1, 1)), 10)
 	equal(t, "passes at a small bucket", passes(s, 1, on(token(24, day, 5), 1, 1)), 0)
-	// The slower bucket has room for this in 5 hours, but for one token that is owed for a day.
+	// The slower bucket has room for this in 5 hours, but for one token that is carried over for a day.
 	call := []charge{on(token(1, day, 6), 1, 6)}
 	equal(t, "passes at a slower one", s.Take(t.Context(), call), false)
 	equal(t, "told to wait for most of a day", call[0].Result.RetryAfter > day/2, true)

@@ -1,10 +1,9 @@
 // Package redisstore counts quotas in Redis or Valkey, so that many processes
 // share them. Give a [Store] to adaptive.WithStore, and mark rules as shared.
 //
-// A script in Redis decides each call, on Redis's clock, and gives the answers
-// that a [keytable.Table] would. Concurrent calls share a round trip. While
-// Redis is out of reach each node enforces its share of a quota by itself, and
-// afterwards adds what it admitted to Redis.
+// A script in Redis decides each call, on Redis's clock, and gives the answers that a local
+// rule would. Concurrent calls share a round trip. While Redis is out of reach each node
+// enforces its share of a quota by itself, and afterwards adds what it admitted to Redis.
 // docs/cluster.md says what holds in each failure.
 package redisstore
 
@@ -22,29 +21,30 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
-// Store is a [keytable.Store] on one server, a Sentinel set or a Cluster. It is
-// safe for concurrent use.
+// Store keeps shared quotas on one server, a Sentinel set or a Cluster. It is safe for
+// concurrent use. Take, Peek, Recall and Refund are for the limiter to call.
 type Store struct {
 	settings
 	address         address
 	script          script
 	heartbeatScript *rueidis.Lua
 
-	terms    termsCache
-	refusals refusals
-	places   places
-	arrears  arrears
-	// known has what each key had spent when Redis last said, and what it has spent alone since.
+	limits   limitCache
+	refusals refusalCache
+	slots    heldSlots
+	unsynced unsyncedUsage
+	// known has what each key had spent when Redis last said, and what the local fallback has
+	// charged since.
 	known *keytable.Table
-	// takingAlone lets arrears see calls in the order in which known has counted them.
-	takingAlone sync.Mutex
+	// fallbackMu lets unsynced see calls in the order in which known has counted them.
+	fallbackMu sync.Mutex
 
-	// link is nil while Redis is out of reach.
-	link atomic.Pointer[link]
+	// conn is nil while Redis is out of reach.
+	conn atomic.Pointer[connection]
 	// clockOffset is Redis's clock less elapsed, in nanoseconds.
-	clockOffset  atomic.Int64
-	nodes        atomic.Int64
-	decidedAlone atomic.Uint64
+	clockOffset atomic.Int64
+	nodes       atomic.Int64
+	fallbacks   atomic.Uint64
 
 	mu      sync.Mutex
 	failure error
@@ -66,10 +66,10 @@ var _ keytable.Store = (*Store)(nil)
 // With the parameter nodes=N, a Store that starts in an outage takes itself for one of N.
 //
 // It waits up to a second, or the timeout if that is longer, for the first
-// contact. Its only errors are a bad URL or option: if Redis is down, the Store
+// answer. Its only errors are a bad URL or option: if Redis is down, the Store
 // starts in an outage. Call [Store.Close] when done.
 func Open(url string, options ...Option) (*Store, error) {
-	s := &Store{closing: make(chan struct{}), places: places{byID: map[keytable.ID]holding{}}}
+	s := &Store{closing: make(chan struct{}), slots: heldSlots{byID: map[keytable.ID]slotCount{}}}
 	var err error
 	if s.settings, err = newSettings(options); err != nil {
 		return nil, err
@@ -84,12 +84,12 @@ func Open(url string, options ...Option) (*Store, error) {
 	rand.Read(node[:])
 	s.script, s.heartbeatScript = newScript(s.source, string(node[:])), rueidis.NewLuaScript(heartbeatSource)
 	s.nodes.Store(int64(s.address.nodes))
-	s.arrears.most = min(s.maxKeys, maxArrears)
+	s.unsynced.most = min(s.maxKeys, maxUnsyncedKeys)
 	s.setClock(time.Now(), s.elapsed())
 	s.failure = errors.New("no answer yet")
 
 	tried := make(chan struct{})
-	s.running.Go(func() { s.keepContact(tried) })
+	s.running.Go(func() { s.supervise(tried) })
 	select {
 	case <-tried:
 	case <-time.After(max(s.timeout, time.Second)):
@@ -109,8 +109,7 @@ func (s *Store) Close() {
 // OnOutage. If ctx ends first it refuses the call; it may take [DefaultTimeout]
 // to notice a cancellation.
 //
-// Neighbouring charges to windows of different periods, with one Holder and
-// consecutive Families, are taken for the periods of one rule. They are stored
+// Neighbouring charges with one Group and KeyHash are the periods of one rule. They are stored
 // together and found by period, so every call must name them all.
 func (s *Store) Take(ctx context.Context, charges []keytable.Charge) bool {
 	return s.decide(ctx, take, charges)
@@ -123,8 +122,8 @@ func (s *Store) Peek(ctx context.Context, charges []keytable.Charge) bool {
 
 // Recall answers as Peek would, from what this node last heard and without asking Redis.
 func (s *Store) Recall(charges []keytable.Charge) {
-	if s.link.Load() == nil {
-		s.decideAlone(peek, charges)
+	if s.conn.Load() == nil {
+		s.decideLocally(peek, charges)
 		return
 	}
 	now := s.clockAt(s.elapsed())
@@ -134,14 +133,14 @@ func (s *Store) Recall(charges []keytable.Charge) {
 }
 
 func (s *Store) recall(c *keytable.Charge, now time.Time) {
-	quota := s.terms.of(c.Limit.Spec()).quota
-	if isPlace(*c) {
+	limit := s.limits.of(c.Limit.Spec()).local
+	if isConcurrency(*c) {
 		usage := keytable.Usage{At: now}
-		usage.Counts[0], c.Made = s.places.lastHeard(c.ID, s.elapsed()), false
-		quota.Answer(now, &usage, c)
+		usage.Counts[0], c.Made = s.slots.lastHeard(c.ID, s.elapsed()), false
+		limit.Answer(now, &usage, c)
 		return
 	}
-	trial := [1]keytable.Charge{{Limit: quota, ID: c.ID, Cost: c.Cost, Ahead: c.Ahead, Role: c.Role}}
+	trial := [1]keytable.Charge{{Limit: limit, ID: c.ID, Cost: c.Cost, Ahead: c.Ahead, Role: c.Role}}
 	s.known.PeekAt(now, trial[:])
 	if c.Result, c.Reset, c.Made = trial[0].Result, trial[0].Reset, false; trial[0].Overflowed {
 		c.Result, c.Reset = ratelimit.Result{OK: true}, 0
@@ -149,25 +148,25 @@ func (s *Store) recall(c *keytable.Charge, now time.Time) {
 }
 
 func (s *Store) decide(ctx context.Context, what action, charges []keytable.Charge) bool {
-	l, elapsed := s.link.Load(), s.elapsed()
+	conn, elapsed := s.conn.Load(), s.elapsed()
 	switch {
 	case len(charges) == 0:
 		return true
-	case l == nil:
-		return s.decideAlone(what, charges)
+	case conn == nil:
+		return s.decideLocally(what, charges)
 	case what == take && s.refuseAgain(charges, elapsed):
 		return false
 	}
-	switch ok, outcome := l.ask(ctx, what, charges, elapsed); outcome {
+	switch ok, outcome := conn.ask(ctx, what, charges, elapsed); outcome {
 	case answered:
 		return ok
 	case unanswered:
-		return s.decideAlone(what, charges)
+		return s.decideLocally(what, charges)
 	}
 	if charges[0].DeadlineFallback && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return s.decideAlone(what, charges)
+		return s.decideLocally(what, charges)
 	}
-	// Deciding alone would let any caller with a short deadline get round the quota.
+	// The local fallback would let any caller with a short deadline get round the quota.
 	for i := range charges {
 		c := &charges[i]
 		c.Result, c.Reset, c.Made = ratelimit.Result{RetryAfter: s.timeout}, s.timeout, false
@@ -179,7 +178,7 @@ func (s *Store) decide(ctx context.Context, what action, charges []keytable.Char
 // wait for Redis. In an outage, what Redis charged to a bucket or window stays spent.
 func (s *Store) Refund(charges []keytable.Charge) {
 	var room [maxPeriods]entry
-	for i, e := range appendEntries(room[:0], &s.terms, refund, charges) {
+	for i, e := range appendEntries(room[:0], &s.limits, refund, charges) {
 		if e.Made {
 			s.refund(&e)
 			charges[i].Made = false
@@ -188,14 +187,14 @@ func (s *Store) Refund(charges []keytable.Charge) {
 }
 
 func (s *Store) refund(e *entry) {
-	if e.key.places {
-		s.places.add(e.ID, -e.Cost)
+	if e.key.concurrency {
+		s.slots.add(e.ID, -e.Cost)
 	} else if e.Receipt.Weight > 0 {
 		s.refundShare(e)
 		return
 	}
-	if l := s.link.Load(); l != nil {
-		l.tell(*e)
+	if conn := s.conn.Load(); conn != nil {
+		conn.queueRefunds(*e)
 	}
 }
 
@@ -205,7 +204,7 @@ func (s *Store) Status() keytable.StoreStatus {
 	defer s.mu.Unlock()
 	status := keytable.StoreStatus{
 		Address: s.address.name, Up: s.failure == nil, Nodes: int(s.nodes.Load()),
-		Outages: s.outages, DecidedAlone: s.decidedAlone.Load(),
+		Outages: s.outages, DecidedAlone: s.fallbacks.Load(),
 	}
 	if s.failure != nil {
 		status.Error = s.address.describe(s.failure)
@@ -213,17 +212,17 @@ func (s *Store) Status() keytable.StoreStatus {
 	return status
 }
 
-func (s *Store) setUp(l *link) {
+func (s *Store) setUp(conn *connection) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.failure = nil
-	s.link.Store(l)
+	s.conn.Store(conn)
 }
 
 func (s *Store) setDown(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link.Swap(nil) != nil && !errors.Is(cause, errClosed) {
+	if s.conn.Swap(nil) != nil && !errors.Is(cause, errClosed) {
 		s.outages++
 	}
 	s.failure = cause

@@ -20,29 +20,29 @@ import (
 const formatVersion = "v1:"
 
 const (
-	termsBytes  = 25
+	headerBytes = 25
 	numberBytes = 8
 )
 
-// The script's verdicts on a charge.
+// The script's statuses for a charge.
 const (
 	noRoom = 'n'
 	made   = 'm'
-	// owes is noRoom, with a debt after the account.
-	owes = 'o'
+	// noRoomWithCarryOver is noRoom, with a carry-over after the account.
+	noRoomWithCarryOver = 'o'
 )
 
 var errBadReply = errors.New("the script's reply is malformed")
 
 // key names an account.
 type key struct {
-	id     keytable.ID
-	places bool
+	id          keytable.ID
+	concurrency bool
 }
 
 func appendKey(to []byte, prefix string, k key) []byte {
 	to = append(append(to, prefix...), formatVersion...)
-	if k.places {
+	if k.concurrency {
 		to = append(to, "c:"...)
 	} else {
 		to = append(to, "q:"...)
@@ -81,12 +81,12 @@ func flag(set bool) byte {
 const finalFlag = 4
 
 // appendEntry writes e for the script. last ends the entries that are made together. extra
-// is the time of a charge that is refunded or paid, when a bucket was lowered, or the places that this node holds.
+// is the time of a charge that is refunded or replayed, when a bucket was lowered, or the slots that this node holds.
 func appendEntry(to []byte, e *entry, keyNumber int, last bool, extra int) []byte {
 	queued := e.Cost < 0 || e.Cost > 0 && e.Ahead > 0 && e.Role != keytable.Counted
-	to = append(to, byte(e.action), byte(e.Role), flag(queued), flag(last), 0, e.number, e.rank, e.periods)
+	to = append(to, byte(e.action), byte(e.Role), flag(queued), flag(last), 0, e.inCall, e.inValue, e.periods)
 	to = binary.LittleEndian.AppendUint32(to, uint32(keyNumber))
-	return appendNumbers(append(to, e.terms.text...), max(e.Cost, 0), extra)
+	return appendNumbers(append(to, e.stored.header...), max(e.Cost, 0), extra)
 }
 
 // reply is what is still unread of a script's answer.
@@ -106,24 +106,24 @@ func readReply(result rueidis.RedisResult) (reply, error) {
 	return reply{text[numberBytes:], time.UnixMicro(int64(numberAt(text, 0)))}, nil
 }
 
-// next reads the verdict on one entry, and its account as the call left it.
-func (r *reply) next() (verdict byte, account string, err error) {
-	size := 1 + termsBytes + 3*numberBytes
+// next reads the status of one entry, and its account as the call left it.
+func (r *reply) next() (status byte, account string, err error) {
+	size := 1 + headerBytes + 3*numberBytes
 	if len(r.text) > 1 && ratelimit.Algorithm(r.text[1]) == ratelimit.SlidingWindowAlgorithm {
 		size += keytable.QuotaSubWindows * numberBytes
 	}
-	hasDebt := len(r.text) > 0 && r.text[0] == owes
-	if hasDebt {
+	hasCarryOver := len(r.text) > 0 && r.text[0] == noRoomWithCarryOver
+	if hasCarryOver {
 		size += 2 * numberBytes
 	}
 	if len(r.text) < size {
 		return 0, "", errBadReply
 	}
-	verdict, account, r.text = r.text[0], r.text[1:size], r.text[size:]
-	if hasDebt {
-		verdict = noRoom
+	status, account, r.text = r.text[0], r.text[1:size], r.text[size:]
+	if hasCarryOver {
+		status = noRoom
 	}
-	return verdict, account, nil
+	return status, account, nil
 }
 
 func readSpec(account string) ratelimit.Spec {
@@ -134,9 +134,9 @@ func readSpec(account string) ratelimit.Spec {
 	}
 }
 
-// readUsage reads an account that is counted under t. For concurrency, Part is this node's places.
-func readUsage(account string, t *terms, u *keytable.Usage) {
-	numbers := account[termsBytes:]
+// readUsage reads an account that is counted under t. For concurrency, Part is this node's slots.
+func readUsage(account string, t *storedLimit, u *keytable.Usage) {
+	numbers := account[headerBytes:]
 	*u = keytable.Usage{At: time.UnixMicro(int64(numberAt(numbers, 0)))}
 	if t.Algorithm != ratelimit.SlidingWindowAlgorithm {
 		u.Counts[0], u.Part, u.Parts = numberAt(numbers, 1), numberAt(numbers, 2), int(t.Period.Microseconds())
@@ -148,9 +148,9 @@ func readUsage(account string, t *terms, u *keytable.Usage) {
 	u.Counts[keytable.QuotaSubWindows] = numberAt(numbers, 1)
 }
 
-// readDebt returns the cost that did not fit in a token bucket, and until when it counts.
-func readDebt(account string, t *terms) (cost int, until time.Time) {
-	numbers := account[termsBytes:]
+// readCarryOver returns the cost that did not fit in a token bucket, and until when it counts.
+func readCarryOver(account string, t *storedLimit) (cost int, until time.Time) {
+	numbers := account[headerBytes:]
 	if t.Algorithm != ratelimit.TokenBucketAlgorithm || len(numbers) < 5*numberBytes {
 		return 0, until
 	}

@@ -6,19 +6,19 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
-// account is what one key has spent of one quota. It is 40 bytes, because a
-// Table holds millions.
+// account is what one key hash has spent in one counter. It is 40 bytes, because a Table holds
+// millions.
 type account struct {
 	id uint64
-	// terms is nil in a free slot.
+	// detail is nil in a free cell.
 	detail *detail
-	// level is a bucket's. A fixed window keeps its start and its count there, a
-	// sliding window its tally, and a concurrency limit the cost in flight.
+	// state is a bucket's level. A fixed window keeps its start and its count there, a sliding
+	// window its packed counts, and a concurrency limit the cost in flight.
 	state ratelimit.Level
 }
 
-// terms names the quota under which an account was last counted. Accounts share
-// their quota's, but for the few that have more to keep than fits in a level.
+// detail names the limit under which an account was last counted. Accounts share their limit's
+// sharedDetail, except the few that need window or carryOver too.
 type detail struct {
 	limit     *Limit
 	window    windowCounts
@@ -34,10 +34,10 @@ func (a *account) ownDetail() *detail {
 	return a.detail
 }
 
-// open starts a afresh under q.
-func (a *account) open(q *Limit) { a.state, a.detail = ratelimit.Level{}, &q.sharedDetail }
+// open starts a afresh under l.
+func (a *account) open(l *Limit) { a.state, a.detail = ratelimit.Level{}, &l.sharedDetail }
 
-// copyInto returns a copy of a that can be changed, using room for its terms.
+// copyInto returns a copy of a that can be changed, using room for its detail.
 func (a *account) copyInto(room *detail) account {
 	c := *a
 	if a.hasOwnDetail() {
@@ -59,63 +59,63 @@ func (a *account) setFixedCount(c ratelimit.FixedCount) {
 
 // decide moves a forward to now, and says what taking cost would give.
 func (a *account) decide(now ratelimit.Instant, cost int) ratelimit.Result {
-	switch q := a.detail.limit; q.spec.Algorithm {
+	switch l := a.detail.limit; l.spec.Algorithm {
 	case ratelimit.TokenBucketAlgorithm:
-		return q.token.Decide(&a.state, now, cost)
+		return l.token.Decide(&a.state, now, cost)
 	case ratelimit.LeakyBucketAlgorithm:
-		return q.leak.Decide(&a.state, now, cost)
+		return l.leak.Decide(&a.state, now, cost)
 	case ratelimit.SlidingWindowAlgorithm:
-		return a.decideSliding(q, now, cost)
+		return a.decideSliding(l, now, cost)
 	case ratelimit.FixedWindowAlgorithm:
 		c := a.fixedCount()
-		r := q.fixed.Decide(&c, now, cost)
+		r := l.fixed.Decide(&c, now, cost)
 		a.setFixedCount(c)
 		return r
 	default:
-		return ratelimit.DecideConcurrency(q.spec.Limit, a.count(), cost)
+		return ratelimit.DecideConcurrency(l.spec.Limit, a.count(), cost)
 	}
 }
 
-// charge follows decide.
+// charge takes cost. Call decide first, to move a forward.
 func (a *account) charge(cost int) {
-	switch q := a.detail.limit; {
-	case q.spec.Algorithm.IsBucket():
-		a.state.Charge(q.rate(), cost)
-	case q.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
-		a.chargeSliding(q, cost)
+	switch l := a.detail.limit; {
+	case l.spec.Algorithm.IsBucket():
+		a.state.Charge(l.rate(), cost)
+	case l.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
+		a.chargeSliding(l, cost)
 	default:
 		a.state.Spent.Lo += uint64(cost)
 	}
 }
 
 func (a *account) refund(taken ratelimit.Instant, cost int) {
-	switch q := a.detail.limit; q.spec.Algorithm {
+	switch l := a.detail.limit; l.spec.Algorithm {
 	case ratelimit.TokenBucketAlgorithm, ratelimit.LeakyBucketAlgorithm:
-		a.state.Refund(q.rate(), cost, cost)
+		a.state.Refund(l.rate(), cost, cost)
 	case ratelimit.SlidingWindowAlgorithm:
-		a.refundSliding(q, taken, cost)
+		a.refundSliding(l, taken, cost)
 	case ratelimit.FixedWindowAlgorithm:
 		c := a.fixedCount()
-		q.fixed.Refund(&c, taken, cost)
+		l.fixed.Refund(&c, taken, cost)
 		a.setFixedCount(c)
 	default:
 		a.state.Spent = a.state.Spent.Sub(ratelimit.Wide(uint64(cost)))
 	}
 }
 
-// untilUnused follows decide, and is the time until nothing is spent.
+// untilUnused is the time until nothing is spent. Call decide first, to move a forward.
 func (a *account) untilUnused(now ratelimit.Instant) time.Duration {
 	due := now
-	switch q := a.detail.limit; {
-	case q.spec.Algorithm == ratelimit.ConcurrencyAlgorithm:
+	switch l := a.detail.limit; {
+	case l.spec.Algorithm == ratelimit.ConcurrencyAlgorithm:
 		return ratelimit.Unknown
-	case q.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
-		due = a.slidingEmptyAt(q)
+	case l.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
+		due = a.slidingEmptyAt(l)
 	case a.state.Spent == ratelimit.Uint128{}:
-	case q.spec.Algorithm == ratelimit.FixedWindowAlgorithm:
-		due = a.state.At.Add(q.spec.Period)
+	case l.spec.Algorithm == ratelimit.FixedWindowAlgorithm:
+		due = a.state.At.Add(l.spec.Period)
 	default:
-		due = a.state.FallsTo(q.rate(), ratelimit.Uint128{})
+		due = a.state.FallsTo(l.rate(), ratelimit.Uint128{})
 	}
 	return ratelimit.RefusedUntil(max(due, now), now, 0).RetryAfter
 }
@@ -123,7 +123,7 @@ func (a *account) untilUnused(now ratelimit.Instant) time.Duration {
 // behind answers a call that must let others, of total cost ahead, pass first.
 // It is an estimate for a sliding window, and for a fixed one if the costs differ.
 func (a *account) behind(now ratelimit.Instant, ahead, cost int) ratelimit.Result {
-	q := a.detail.limit
+	l := a.detail.limit
 	r := a.decide(now, cost)
 	if r.RetryAfter == ratelimit.Never {
 		return r
@@ -139,7 +139,7 @@ func (a *account) behind(now ratelimit.Instant, ahead, cost int) ratelimit.Resul
 		return room
 	}
 	var due ratelimit.Instant
-	switch limit, period := q.spec.Limit, q.spec.Period; q.spec.Algorithm {
+	switch limit, period := l.spec.Limit, l.spec.Period; l.spec.Algorithm {
 	case ratelimit.ConcurrencyAlgorithm:
 		return ratelimit.Result{RetryAfter: ratelimit.Unknown}
 	case ratelimit.FixedWindowAlgorithm:
@@ -149,7 +149,7 @@ func (a *account) behind(now ratelimit.Instant, ahead, cost int) ratelimit.Resul
 		limit = usable(limit)
 		rounds := (ahead + cost - 1) / limit
 		// A full window has room again when one call's worth has faded.
-		round := period + period/time.Duration(q.sliding.Parts)/time.Duration(limit)
+		round := period + period/time.Duration(l.sliding.Parts)/time.Duration(limit)
 		due = now.Add(a.decide(now, ahead+cost-rounds*limit).RetryAfter).Add(periods(rounds, round))
 	default:
 		queued := *a

@@ -8,31 +8,31 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
-// A rank says how much an account has spent of its quota, in steps of a quarter
-// of a doubling.
+// An evictionScore orders accounts for eviction, lowest first. Between the constants below it
+// is the share of the quota that is spent, on a log scale with four steps to a doubling.
 type evictionScore uint8
 
 const (
 	unused evictionScore = 0
-	// indebted is an account that has spent nothing but its debt, or whose quota is retired.
+	// negligible is an account that has only a carry-over, or whose limit is retired.
 	negligible evictionScore = 1
-	// pinned is an account that may not be dropped.
+	// unevictable is an account that may not be dropped.
 	unevictable evictionScore = math.MaxUint8
 )
 
-// restPerKey keeps futile searches to a few percent of a core.
+// pausePerKey keeps searches that find nothing to a few percent of a core.
 const pausePerKey = 400 * time.Nanosecond
 
 func (a *account) evictionScore(now ratelimit.Instant) evictionScore {
 	a.catchUp()
-	q := a.detail.limit
+	l := a.detail.limit
 	left := a.decide(now, 0).Remaining
-	switch size := q.size(); {
+	switch size := l.size(); {
 	case left >= size && a.carried(now) == 0:
 		return unused
-	case q.spec.Algorithm == ratelimit.ConcurrencyAlgorithm || !a.isKey():
+	case l.spec.Algorithm == ratelimit.ConcurrencyAlgorithm || !a.isKey():
 		return unevictable
-	case q.retired.Load():
+	case l.retired.Load():
 		return negligible
 	case left == 0:
 		return unevictable
@@ -45,12 +45,12 @@ func (a *account) evictionScore(now ratelimit.Instant) evictionScore {
 	}
 }
 
-// Retire says that no more calls will be charged to q. Its keys are then the
+// Retire says that no more calls will be charged to l. Its keys are then the
 // first to make room, even those at their limit, unless they have calls in flight.
-func (q *Limit) Retire() { q.retired.Store(true) }
+func (l *Limit) Retire() { l.retired.Store(true) }
 
-// spared has the ids of a call's own accounts, in order. If one made room for
-// another, the caller would start afresh each time.
+// accountIDs is the sorted ids of a call's own accounts, which it must not evict. If one made
+// room for another, the caller would start afresh each time.
 type accountIDs []uint64
 
 func accountIDsOf(charges []Charge, room []uint64) accountIDs {
@@ -66,7 +66,7 @@ func (s accountIDs) has(a *account) bool {
 	return found
 }
 
-// placesFor returns how many of a call's new keys can be held. It drops other keys
+// makeRoom returns how many of a call's new keys can be held. It drops other keys
 // to that end or, unless commit is set, only counts those that it could.
 func (t *Table) makeRoom(now ratelimit.Instant, charges []Charge, keys int64, commit bool) int64 {
 	var ids [16]uint64
@@ -90,8 +90,8 @@ func (t *Table) makeRoom(now ratelimit.Instant, charges []Charge, keys int64, co
 	return room
 }
 
-// overflow sends every charge that needs a place to its quota's overflow account.
-// If some took the last places, two newcomers would drop each other's in turn.
+// overflow sends all of a call's new keys to their counters' overflow accounts. If some took
+// the last of the room, two new callers would evict each other in turn.
 func (t *Table) overflow(charges []Charge, commit bool) {
 	sums := map[uint64]int{}
 	for i := range charges {
@@ -134,7 +134,7 @@ func (t *Table) search(now ratelimit.Instant, first uint32, enough func(*shard) 
 	return false
 }
 
-// droppable counts the keys that s could drop, up to most.
+// countEvictable counts the keys that s could drop, up to most.
 func (t *Table) countEvictable(s *shard, now ratelimit.Instant, most int64, own accountIDs) (found int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -155,7 +155,7 @@ func (t *Table) countEvictable(s *shard, now ratelimit.Instant, most int64, own 
 func (a *account) isKey() bool { return a.id&keyBit != 0 }
 
 // evictFrom drops several keys for each search, which shares out its cost: every
-// unused one, or else up to a sixteenth of the shard from the lowest rank.
+// unused one, or else up to a sixteenth of the shard from the lowest score.
 func (t *Table) evictFrom(s *shard, now ratelimit.Instant, own accountIDs) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -169,7 +169,7 @@ func (t *Table) evictFrom(s *shard, now ratelimit.Instant, own accountIDs) bool 
 			}
 		}
 	}
-	// A rank with few keys takes the next ones along, lest each newcomer cost a search.
+	// A score with few keys takes the next ones along, or each new key would cost a search.
 	highest, found, fromHighest := unused, 0, s.used/16+1
 	for r, fewest := unused, s.used/256+1; r < unevictable && found < fewest; r++ {
 		if keysByScore[r] == 0 {
@@ -219,12 +219,12 @@ func (t *Table) drop(s *shard, accepts func(*account) bool) {
 	t.held.Add(-keys)
 }
 
-// pin notes that s has no key that can be dropped.
+// pauseEviction stops searching s for a while, since it has no key that can be dropped.
 func (t *Table) pauseEviction(s *shard, now ratelimit.Instant) {
 	s.evictionPausedUntil.Store(int64(now.Add(time.Duration(t.held.Load()) * pausePerKey)))
 }
 
-// unpin notes that s may have a key that can be dropped.
+// resumeEviction notes that s may have a key that can be dropped.
 func (t *Table) resumeEviction(s *shard) {
 	if s.evictionPausedUntil.Load() != 0 {
 		s.evictionPausedUntil.Store(0)

@@ -9,11 +9,10 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
-// QuotaSubWindows is the number of sub-windows in a Quota's sliding window.
+// QuotaSubWindows is the number of sub-windows in a Limit's sliding window.
 const QuotaSubWindows = 10
 
-// Quota is a limit with no state of its own. A [Table] or a [Store] holds what
-// each key has spent of it.
+// Limit is how much each key may spend. It has no counts: a [Table] or a [Store] holds those.
 type Limit struct {
 	spec    ratelimit.Spec
 	token   ratelimit.TokenBucket
@@ -21,7 +20,7 @@ type Limit struct {
 	fixed   ratelimit.FixedWindow
 	sliding ratelimit.SlidingWindow
 
-	// common is the terms of every account that needs none of its own.
+	// sharedDetail serves every account that needs no detail of its own.
 	sharedDetail detail
 	replacement  atomic.Pointer[replacement]
 	lowered      atomic.Pointer[time.Time]
@@ -33,10 +32,10 @@ type replacement struct {
 	at ratelimit.Instant
 }
 
-// NewQuota returns the Quota that s describes.
+// NewLimit returns the Limit that s describes.
 func NewLimit(s ratelimit.Spec) (*Limit, error) {
-	q := &Limit{spec: s}
-	q.sharedDetail.limit = q
+	l := &Limit{spec: s}
+	l.sharedDetail.limit = l
 	err := ratelimit.CheckCount("limit", s.Limit)
 	if s.Algorithm != ratelimit.ConcurrencyAlgorithm {
 		err = cmp.Or(err, ratelimit.CheckWindow(s.Period))
@@ -46,13 +45,13 @@ func NewLimit(s ratelimit.Spec) (*Limit, error) {
 	}
 	switch perSecond := float64(s.Limit) / s.Period.Seconds(); s.Algorithm {
 	case ratelimit.TokenBucketAlgorithm:
-		q.token, err = ratelimit.NewTokenBucket(perSecond, s.Burst)
+		l.token, err = ratelimit.NewTokenBucket(perSecond, s.Burst)
 	case ratelimit.LeakyBucketAlgorithm:
-		q.leak, err = ratelimit.NewLeakyBucket(perSecond, s.Burst)
+		l.leak, err = ratelimit.NewLeakyBucket(perSecond, s.Burst)
 	case ratelimit.FixedWindowAlgorithm:
-		q.fixed = ratelimit.FixedWindow{Limit: s.Limit, Window: s.Period}
+		l.fixed = ratelimit.FixedWindow{Limit: s.Limit, Window: s.Period}
 	case ratelimit.SlidingWindowAlgorithm:
-		q.sliding = ratelimit.SlidingWindow{Limit: s.Limit, Window: uint64(s.Period), Parts: min(QuotaSubWindows, uint64(s.Period))}
+		l.sliding = ratelimit.SlidingWindow{Limit: s.Limit, Window: uint64(s.Period), Parts: min(QuotaSubWindows, uint64(s.Period))}
 	case ratelimit.ConcurrencyAlgorithm:
 	default:
 		err = fmt.Errorf("%w: algorithm is %v; use one of the five constants", ratelimit.ErrInvalidSetting, s.Algorithm)
@@ -60,39 +59,39 @@ func NewLimit(s ratelimit.Spec) (*Limit, error) {
 	if err != nil {
 		return nil, err
 	}
-	return q, nil
+	return l, nil
 }
 
-// Spec returns what q was made from.
-func (q *Limit) Spec() ratelimit.Spec { return q.spec }
+// Spec returns what l was made from.
+func (l *Limit) Spec() ratelimit.Spec { return l.spec }
 
-// Lowered returns when q took the place of a larger token bucket, or nil if it
-// did not. A [Store] lets what was last counted before then keep its tokens.
-func (q *Limit) Lowered() *time.Time { return q.lowered.Load() }
+// Lowered returns when l replaced a larger token bucket, or nil if it did not. A [Store] lets
+// an account that was last counted before then keep its tokens.
+func (l *Limit) Lowered() *time.Time { return l.lowered.Load() }
 
-// latest is q, or whatever has taken its place.
-func (q *Limit) latest() *Limit {
-	for r := q.replacement.Load(); r != nil; r = q.replacement.Load() {
-		q = r.by
+// latest is l, or whatever has replaced it.
+func (l *Limit) latest() *Limit {
+	for r := l.replacement.Load(); r != nil; r = l.replacement.Load() {
+		l = r.by
 	}
-	return q
+	return l
 }
 
 // size is the most that an unused quota has left.
-func (q *Limit) size() int {
-	switch q.spec.Algorithm {
+func (l *Limit) size() int {
+	switch l.spec.Algorithm {
 	case ratelimit.TokenBucketAlgorithm:
-		return q.spec.Burst
+		return l.spec.Burst
 	case ratelimit.LeakyBucketAlgorithm:
-		return min(q.spec.Limit, 1)
+		return min(l.spec.Limit, 1)
 	}
-	return q.spec.Limit
+	return l.spec.Limit
 }
 
 // rate is a bucket's.
-func (q *Limit) rate() ratelimit.Rate {
-	if q.spec.Algorithm == ratelimit.LeakyBucketAlgorithm {
-		return q.leak.Rate
+func (l *Limit) rate() ratelimit.Rate {
+	if l.spec.Algorithm == ratelimit.LeakyBucketAlgorithm {
+		return l.leak.Rate
 	}
-	return q.token.Rate
+	return l.token.Rate
 }

@@ -8,28 +8,28 @@ import (
 	"github.com/adaptived/adaptived/limiters"
 )
 
-// fullTable returns a Table whose one key has a call in flight, and a limit of two places.
+// fullTable returns a Table whose one key has a call in flight, and a limit of two slots.
 func fullTable(tb testing.TB) (*keytable.Table, *keytable.Limit) {
 	tb.Helper()
 	table, err := keytable.New(1)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	q, err := keytable.NewLimit(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm, Limit: 2})
+	l, err := keytable.NewLimit(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm, Limit: 2})
 	if err != nil {
 		tb.Fatal(err)
 	}
-	if !table.Take([]keytable.Charge{{Limit: q, ID: keytable.ID{KeyHash: [2]uint64{0, 1}}, Cost: 1}}) {
+	if !table.Take([]keytable.Charge{{Limit: l, ID: keytable.ID{KeyHash: [2]uint64{0, 1}}, Cost: 1}}) {
 		tb.Fatal("the first key was refused")
 	}
-	return table, q
+	return table, l
 }
 
 func TestOneCallsChargesAddUpInAnOverflowAccount(t *testing.T) {
-	table, q := fullTable(t)
+	table, l := fullTable(t)
 	charges := make([]keytable.Charge, 3)
 	for i := range charges {
-		charges[i] = keytable.Charge{Limit: q, ID: keytable.ID{KeyHash: [2]uint64{uint64(i + 1), 1}}, Cost: 1}
+		charges[i] = keytable.Charge{Limit: l, ID: keytable.ID{KeyHash: [2]uint64{uint64(i + 1), 1}}, Cost: 1}
 	}
 	if table.Take(charges) {
 		t.Fatal("three newcomers passed a limit of two")
@@ -45,7 +45,7 @@ func TestOneCallsChargesAddUpInAnOverflowAccount(t *testing.T) {
 	}
 }
 
-func TestAHolderOfTwoQuotasIsLimitedWhenOnePlaceIsLeft(t *testing.T) {
+func TestAKeyWithTwoQuotasIsLimitedWhenOnlyOneFits(t *testing.T) {
 	for _, second := range []keytable.Role{keytable.Enforced, keytable.Counted} {
 		table, now := must(keytable.New(2)), at(day)
 		hourly, daily := must(keytable.NewLimit(windowSpec(5, time.Hour))), must(keytable.NewLimit(windowSpec(100, day)))
@@ -56,7 +56,7 @@ func TestAHolderOfTwoQuotasIsLimitedWhenOnePlaceIsLeft(t *testing.T) {
 	}
 }
 
-func TestReleaseFreesAPlaceInTheOverflowAccount(t *testing.T) {
+func TestReleaseFreesASlotInTheOverflowAccount(t *testing.T) {
 	k := must(limiters.NewKeyed(limiters.Spec{Algorithm: limiters.ConcurrencyAlgorithm, Limit: 1}, 1))
 	k.Allow("held")
 	for range 3 {
@@ -67,10 +67,10 @@ func TestReleaseFreesAPlaceInTheOverflowAccount(t *testing.T) {
 }
 
 func BenchmarkManyChargesOverflow(b *testing.B) {
-	table, q := fullTable(b)
+	table, l := fullTable(b)
 	charges := make([]keytable.Charge, 10_000)
 	for i := range charges {
-		charges[i] = keytable.Charge{Limit: q, ID: keytable.ID{Counter: uint64(i + 1), KeyHash: [2]uint64{1, 1}}, Cost: 1}
+		charges[i] = keytable.Charge{Limit: l, ID: keytable.ID{Counter: uint64(i + 1), KeyHash: [2]uint64{1, 1}}, Cost: 1}
 	}
 	for b.Loop() {
 		if !table.TakeAt(time.Now(), charges) {

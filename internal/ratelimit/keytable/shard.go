@@ -14,9 +14,9 @@ type shard struct {
 	mu    sync.Mutex
 	cells []account
 	used  int
-	// pinnedUntil is an instant before which a search for keys to drop is futile.
+	// evictionPausedUntil is set after a search has found no key to drop.
 	evictionPausedUntil atomic.Int64
-	// scratch holds the terms of an account that is only being tried.
+	// scratch holds the detail of an account that is only being tried.
 	scratch detail
 }
 
@@ -32,7 +32,7 @@ func (s *shard) after(i int) int {
 	return i
 }
 
-// find returns the slot of an account, or -1.
+// find returns the cell of an account, or -1.
 func (s *shard) find(id uint64) int {
 	if s.used == 0 {
 		return -1
@@ -46,13 +46,13 @@ func (s *shard) find(id uint64) int {
 }
 
 // add opens an account, and may move the others.
-func (s *shard) add(id uint64, q *Limit) *account {
+func (s *shard) add(id uint64, l *Limit) *account {
 	if s.used++; s.used*5 > len(s.cells)*4 {
 		s.resize()
 	}
 	a := s.freeCell(id)
 	a.id = id
-	a.open(q)
+	a.open(l)
 	return a
 }
 

@@ -8,10 +8,10 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
-// Charge is one quota's part in a call.
+// Charge is one cost against one quota.
 type Charge struct {
 	Limit *Limit
-	// ID says whose quota it is. The charges of one call have different IDs.
+	// ID names the account. The charges of one call have different IDs.
 	ID ID
 	// Group is the id under which a [Store] keeps the charge. Neighbouring charges
 	// with one Group and KeyHash are the periods of one rule. A [Table] ignores it.
@@ -22,12 +22,12 @@ type Charge struct {
 	Ahead    int
 	Role     Role
 	OnOutage OnOutage
-	// Hurried says that the call's deadline is a gateway's and not its client's
+	// DeadlineFallback says that the call's deadline is a gateway's and not its client's
 	// choice, so a [Store] that misses it answers by OnOutage.
 	DeadlineFallback bool
-	// OnlyLooks says that the charge needs room like any other, but is never made.
+	// DryRun says that the charge needs room like any other, but is never made.
 	DryRun bool
-	// Origin may be set for a [Table], if the quota is new.
+	// Origin may be set for a [Table], if the counter is new.
 	Origin *Origin
 
 	// The rest is set by Take.
@@ -41,26 +41,26 @@ type Charge struct {
 	Reset time.Duration
 	// Made says that the cost was taken, and so can be refunded.
 	Made bool
-	// Overflowed says that a [Table] had no room for the holder, and answered
-	// from the quota's overflow account.
+	// Overflowed says that a [Table] had no room for the key, and answered from the counter's
+	// overflow account.
 	Overflowed bool
 	// Receipt is what the store that made the charge needs in order to refund it.
 	Receipt Receipt
 
-	// slot is where a Table found the account, or -1.
+	// cell is where a Table found the account, or -1.
 	cell int
-	// beside is the cost of the call's earlier charges to the same overflow account.
+	// earlierCost is the cost of the call's earlier charges to the same overflow account.
 	earlierCost int
-	// heir is what the holder would inherit from Origin, in a call that only looks.
+	// inherited is the account that the key would get from Origin, in a peek.
 	inherited *account
 }
 
-// ID is a hash that names one holder's use of one quota. It stays the same when
-// the quota is changed, so that what was spent stays spent.
+// ID names an account. It stays the same when the limit is changed, so that what was spent
+// stays spent.
 type ID struct {
-	// Family is the same for all the holders of a quota.
+	// Counter is the id of what a rule counts in. A window has one for each of its periods.
 	Counter uint64
-	// Holder tells them apart, and is zero if the quota has only one. A [Table]
+	// KeyHash names a caller under the rule, and is zero if all share one quota. A [Table]
 	// reads only its first word.
 	KeyHash [2]uint64
 }
@@ -110,12 +110,12 @@ func (o OnOutage) String() string {
 // It keeps no reference to the charges.
 type Store interface {
 	// Take makes all the charges, or none if an Enforced one has no room. If
-	// ctx ends while it waits for its server, it refuses the call, unless that is Hurried.
+	// ctx ends while it waits for its server, it refuses the call, unless that has DeadlineFallback.
 	Take(ctx context.Context, charges []Charge) (ok bool)
 	// Peek answers as Take would, and makes no charge.
 	Peek(ctx context.Context, charges []Charge) (ok bool)
 	// Recall answers as Peek would, from what the store last heard and without
-	// asking its server. A holder that it has not heard of has spent nothing.
+	// asking its server. A key that it has not heard of has spent nothing.
 	Recall(charges []Charge)
 	// Refund gives back the charges that are Made, and clears that mark. For
 	// concurrency this is how a call ends. It does not wait for the server.

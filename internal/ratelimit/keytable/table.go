@@ -1,3 +1,4 @@
+// Package keytable holds what millions of keys have spent, in bounded memory.
 package keytable
 
 import (
@@ -11,19 +12,19 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
-// MostKeys is the largest bound that a [Table] accepts.
+// MaxKeys is the largest bound that a [Table] accepts.
 const MaxKeys = 100_000_000
 
 // keysPerShard keeps a pause to grow or search one shard near a tenth of a millisecond.
 const keysPerShard = 2048
 
-// Table holds what each key has spent of any number of quotas, and charges a
-// call to several of them at once, all or nothing. For one quota, use [Keyed].
+// Table holds an account for each [ID]: what one key hash has spent in one counter. It charges
+// a call to several accounts at once, all or nothing.
 //
-// It holds a bounded number of keys, as hashes. To make room it drops those that
-// have spent the least, but never one that is at its limit, has calls in flight or
-// is the call's own. If all are, the newcomers to a quota share one overflow account.
-// Quotas with only one holder are not counted as keys, and are never dropped.
+// It holds a bounded number of keys. To make room it drops those that have spent the least,
+// but never one that is at its limit, has calls in flight or is the call's own. If all are,
+// the new keys of a counter share one overflow account. An account with no key hash is not
+// counted as a key, and is never evicted.
 type Table struct {
 	clock            ratelimit.Clock
 	shards           []shard
@@ -32,13 +33,13 @@ type Table struct {
 
 	_    [64]byte
 	held atomic.Int64
-	// pinnedUntil is the earliest of the shards'.
+	// evictionPausedUntil is the earliest of the shards'.
 	evictionPausedUntil    atomic.Int64
 	evicted, overflowed    atomic.Uint64
 	nextSwept, nextEvicted atomic.Uint32
 }
 
-// TableStats describes a [Table].
+// Stats describes a [Table].
 type Stats struct {
 	Held  int `json:"held"`
 	Limit int `json:"limit"`
@@ -48,7 +49,7 @@ type Stats struct {
 	Overflowed uint64 `json:"overflowed"`
 }
 
-// NewTable returns a Table that holds at most maxKeys keys. It takes memory
+// New returns a Table that holds at most maxKeys keys. It takes memory
 // only as they come.
 func New(maxKeys int) (*Table, error) {
 	if maxKeys < 1 || maxKeys > MaxKeys {
@@ -71,7 +72,7 @@ func (t *Table) Stats() Stats {
 // keyBit is set in the id of an account that counts as a key.
 const keyBit = 1
 
-// accountID is salted, so that nobody can choose keys that crowd one slot.
+// accountID is salted, so that nobody can choose keys that crowd one cell.
 func (t *Table) accountID(id ID) uint64 {
 	hi, lo := bits.Mul64(id.Counter*t.multiplier^id.KeyHash[0]^t.salt, t.multiplier)
 	if id.KeyHash == [2]uint64{} {
@@ -99,6 +100,8 @@ func (t *Table) PeekAt(now time.Time, charges []Charge) bool {
 	return t.take(t.clock.At(now), charges, false)
 }
 
+// take decides a call, and makes its charges if commit is set. If the table has no room for
+// the call's new keys, it makes some or moves them to overflow accounts, and tries again.
 func (t *Table) take(now ratelimit.Instant, charges []Charge, commit bool) bool {
 	for i := range charges {
 		c := &charges[i]
@@ -151,19 +154,19 @@ func (t *Table) decideLocked(now ratelimit.Instant, charges []Charge, commit boo
 	ok = true
 	for i := range charges {
 		c := &charges[i]
-		s, q := t.shardOf(c), c.Limit.latest()
+		s, l := t.shardOf(c), c.Limit.latest()
 		var trial account
 		a := &trial
 		if c.cell = s.find(c.Receipt.Token); c.cell < 0 && c.inherited != nil {
 			trial = *c.inherited
-		} else if c.cell < 0 || q.size() == 0 {
-			// A quota that blocks never refills, so an account must not come under it.
-			trial.open(q)
+		} else if c.cell < 0 || l.size() == 0 {
+			// A limit that blocks never refills, so an account must not come under it.
+			trial.open(l)
 		} else if a = &s.cells[c.cell]; !commit {
 			trial = a.copyInto(&s.scratch)
 			a = &trial
 		}
-		c.Result = a.answer(q, now, c)
+		c.Result = a.answer(l, now, c)
 		ok = ok && (c.Result.OK || c.Role != Enforced)
 		if !commit || !c.Result.OK {
 			c.Reset = a.untilUnused(now)
@@ -175,21 +178,22 @@ func (t *Table) decideLocked(now ratelimit.Instant, charges []Charge, commit boo
 	return ok, newKeys
 }
 
-func (a *account) answer(q *Limit, now ratelimit.Instant, c *Charge) ratelimit.Result {
+// answer brings a under l, and says what c would get. It charges nothing.
+func (a *account) answer(l *Limit, now ratelimit.Instant, c *Charge) ratelimit.Result {
 	if c.earlierCost > 0 {
 		together := *c
 		together.Cost, together.earlierCost = c.Cost+c.earlierCost, 0
-		return a.answer(q, now, &together)
+		return a.answer(l, now, &together)
 	}
 	if c.Cost >= 0 {
-		if refusal, entered := a.enter(q, now, c.Cost); !entered {
+		if refusal, entered := a.enter(l, now, c.Cost); !entered {
 			return refusal
 		}
 	}
 	return a.answerAsIs(now, c)
 }
 
-// answerAsIs answers under the quota that a already has.
+// answerAsIs answers under the limit that a already has.
 func (a *account) answerAsIs(now ratelimit.Instant, c *Charge) ratelimit.Result {
 	switch {
 	case c.Cost < 0:
@@ -208,6 +212,7 @@ func (c *Charge) needsKey() bool {
 	return c.cell < 0 && c.Receipt.Token&keyBit != 0 && c.shouldBeMade()
 }
 
+// reserve counts so many new keys as held, if they fit.
 func (t *Table) reserve(keys int64) bool {
 	for keys > 0 {
 		held := t.held.Load()
@@ -265,10 +270,10 @@ func (t *Table) Refund(charges []Charge) {
 
 // Release is Refund for a caller that has not kept its charge. Under any limit
 // but concurrency, the cost must have been taken just now.
-func (t *Table) Release(q *Limit, id ID, cost int) {
+func (t *Table) Release(l *Limit, id ID, cost int) {
 	receipt := Receipt{At: int64(t.clock.Now()), Token: t.accountID(id)}
-	// Places that the key does not hold itself came from the overflow account.
-	if q.spec.Algorithm == ratelimit.ConcurrencyAlgorithm {
+	// Slots that the key does not hold itself came from the overflow account.
+	if l.spec.Algorithm == ratelimit.ConcurrencyAlgorithm {
 		t.visit(receipt.Token, func(a *account) {
 			own := min(max(cost, 0), a.count())
 			a.refund(0, own)
@@ -280,21 +285,21 @@ func (t *Table) Release(q *Limit, id ID, cost int) {
 	t.Refund([]Charge{{Cost: cost, Made: cost > 0, Receipt: receipt}})
 }
 
-// holds reports whether there is such an account, and shows it to visit unless that is nil.
-func (t *Table) visit(id uint64, visit func(*account)) bool {
+// visit reports whether there is such an account, and shows it to f unless that is nil.
+func (t *Table) visit(id uint64, f func(*account)) bool {
 	s := &t.shards[t.shardIndex(id)]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	cell := s.find(id)
-	if cell >= 0 && visit != nil {
-		visit(&s.cells[cell])
+	if cell >= 0 && f != nil {
+		f(&s.cells[cell])
 	}
 	return cell >= 0
 }
 
-// update shows an account to change, and opens it under q if need be. It does
+// update shows an account to change, and opens it under l if need be. It does
 // nothing if the table is full of keys that it may not drop.
-func (t *Table) update(now ratelimit.Instant, id uint64, q *Limit, own accountIDs, change func(a *account, isNew bool)) {
+func (t *Table) update(now ratelimit.Instant, id uint64, l *Limit, own accountIDs, change func(a *account, isNew bool)) {
 	s := &t.shards[t.shardIndex(id)]
 	for done := false; !done; done = done || !t.evict(now, own) {
 		s.mu.Lock()
@@ -302,7 +307,7 @@ func (t *Table) update(now ratelimit.Instant, id uint64, q *Limit, own accountID
 			change(&s.cells[cell], false)
 			done = true
 		} else if done = t.reserve(int64(id & keyBit)); done {
-			change(s.add(id, q), true)
+			change(s.add(id, l), true)
 		}
 		s.mu.Unlock()
 	}

@@ -28,13 +28,13 @@ func windowSpec(limit int, period time.Duration) limiters.Spec {
 	return limiters.Spec{Algorithm: limiters.SlidingWindowAlgorithm, Limit: limit, Period: period}
 }
 
-func chargeFor(q *keytable.Limit, family, key uint64) keytable.Charge {
-	return keytable.Charge{Limit: q, ID: keytable.ID{Counter: family, KeyHash: [2]uint64{key, 1}}, Cost: 1}
+func chargeFor(l *keytable.Limit, counter, key uint64) keytable.Charge {
+	return keytable.Charge{Limit: l, ID: keytable.ID{Counter: counter, KeyHash: [2]uint64{key, 1}}, Cost: 1}
 }
 
-// passes counts how many of so many calls by one key pass under q.
-func passes(table *keytable.Table, q *keytable.Limit, calls int) int {
-	return count(calls, func() bool { return table.Take([]keytable.Charge{chargeFor(q, 1, 1)}) })
+// passes counts how many of so many calls by one key pass under l.
+func passes(table *keytable.Table, l *keytable.Limit, calls int) int {
+	return count(calls, func() bool { return table.Take([]keytable.Charge{chargeFor(l, 1, 1)}) })
 }
 
 func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
@@ -45,31 +45,31 @@ func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
 			Period:    rapid.SampledFrom([]time.Duration{time.Second, 7 * time.Second}).Draw(t, "period"),
 			Burst:     rapid.IntRange(1, 8).Draw(t, "burst"),
 		}
-		// Larger counts outgrow a packed tally.
+		// Larger counts outgrow a packed window.
 		scale := rapid.SampledFrom([]int{1, 341, 512}).Draw(t, "scale")
 		s.Limit, s.Burst = s.Limit*scale, s.Burst*scale
 		perSecond := float64(s.Limit) / s.Period.Seconds()
-		alone := map[uint64]timed{}
-		table, quota, now := must(keytable.New(100)), must(keytable.NewLimit(s)), at(day)
+		standalone := map[uint64]timed{}
+		table, limit, now := must(keytable.New(100)), must(keytable.NewLimit(s)), at(day)
 		for range 200 {
 			now = now.Add(time.Duration(rapid.IntRange(0, 100).Draw(t, "pause")) * ms)
 			key := rapid.Uint64Range(0, 20).Draw(t, "key")
-			if alone[key] == nil {
-				alone[key] = []timed{
+			if standalone[key] == nil {
+				standalone[key] = []timed{
 					must(limiters.NewTokenBucket(perSecond, s.Burst)), must(limiters.NewLeakyBucket(perSecond, s.Burst)),
 					must(limiters.NewFixedWindow(s.Limit, s.Period)), must(limiters.NewSlidingWindow(s.Limit, s.Period, keytable.QuotaSubWindows)),
 				}[s.Algorithm-1]
 			}
-			c := []keytable.Charge{chargeFor(quota, 1, key)}
+			c := []keytable.Charge{chargeFor(limit, 1, key)}
 			c[0].Cost = rapid.IntRange(0, 4).Draw(t, "cost") * scale
 			table.PeekAt(now.Add(time.Hour), c)
 			table.PeekAt(now, c)
 			peeked := c[0].Result
 			table.TakeAt(now, c)
-			equal(t, "result", c[0].Result, alone[key].TakeAt(now, c[0].Cost))
+			equal(t, "result", c[0].Result, standalone[key].TakeAt(now, c[0].Cost))
 			equal(t, "peek", peeked, c[0].Result)
 			if c[0].Made && s.Algorithm != limiters.LeakyBucketAlgorithm {
-				look, size := []keytable.Charge{{Limit: quota, ID: c[0].ID}}, s.Limit
+				look, size := []keytable.Charge{{Limit: limit, ID: c[0].ID}}, s.Limit
 				if s.Algorithm.IsBucket() {
 					size = s.Burst
 				}
@@ -79,7 +79,7 @@ func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
 				}
 			}
 			if c[0].Made && rapid.Bool().Draw(t, "refund") {
-				alone[key].RefundAt(now, c[0].Cost)
+				standalone[key].RefundAt(now, c[0].Cost)
 				table.Refund(c)
 				table.Refund(c)
 			}
@@ -200,7 +200,7 @@ func TestWhatWasSpentSurvivesAReplacement(t *testing.T) {
 				table, from, to := must(keytable.New(10)), must(keytable.NewLimit(c.from)), must(keytable.NewLimit(c.to))
 				equal(t, "spent", passes(table, from, c.spent), c.spent)
 				table.Replace(from, to)
-				// A call that began before the replacement still names the old quota.
+				// A call that began before the replacement still names the old limit.
 				equal(t, "passes", passes(table, from, 1)+passes(table, to, 20), c.want)
 			})
 		})
@@ -248,8 +248,8 @@ func wantTurnsForetold(t *testing.T, cost int) {
 	for _, algorithm := range []limiters.Algorithm{1, 2, 3, 4} {
 		for ahead := 1; ahead < 25; ahead++ {
 			table, now := must(keytable.New(10)), at(day)
-			quota := must(keytable.NewLimit(limiters.Spec{Algorithm: algorithm, Limit: 5, Period: time.Second, Burst: 5}))
-			c := []keytable.Charge{chargeFor(quota, 1, 1)}
+			limit := must(keytable.NewLimit(limiters.Spec{Algorithm: algorithm, Limit: 5, Period: time.Second, Burst: 5}))
+			c := []keytable.Charge{chargeFor(limit, 1, 1)}
 			c[0].Cost = cost
 			count(5, func() bool { return table.TakeAt(now, c) })
 			c[0].Ahead = ahead * cost
@@ -274,10 +274,10 @@ func wantTurnsForetold(t *testing.T, cost int) {
 }
 
 func TestANewKeyInASlidingWindowAllocatesNothingOfItsOwn(t *testing.T) {
-	table, q, key := must(keytable.New(10_000)), must(keytable.NewLimit(windowSpec(50, time.Hour))), uint64(0)
+	table, l, key := must(keytable.New(10_000)), must(keytable.NewLimit(windowSpec(50, time.Hour))), uint64(0)
 	equal(t, "allocations", testing.AllocsPerRun(1000, func() {
 		key++
-		table.Take([]keytable.Charge{chargeFor(q, 1, key)})
+		table.Take([]keytable.Charge{chargeFor(l, 1, key)})
 	}), 0)
 }
 

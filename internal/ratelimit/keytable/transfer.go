@@ -7,13 +7,13 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
-// This file moves an account from one quota to another, with what it has spent.
+// This file moves an account from one limit to another, with what it has spent.
 
-// debt is what a key has spent beyond what its bucket can hold. It holds back no
-// call, but counts again if the key comes under a larger limit before it lapses.
+// carryOver is what a key has spent beyond what its bucket can hold. It holds back no call,
+// but counts again if the key comes under a larger limit before it expires.
 type carryOver struct {
 	cost int
-	// until is when the quota that it was spent from would have had it all back.
+	// until is when the limit that it was spent from would have had it all back.
 	until ratelimit.Instant
 }
 
@@ -24,27 +24,26 @@ func (a *account) carried(now ratelimit.Instant) int {
 	return a.detail.carryOver.cost
 }
 
-// delay is how long until a bucket has room for both d and cost, or else d lapses.
-func (d carryOver) delay(bucket *ratelimit.TokenBucket, l ratelimit.Level, now ratelimit.Instant, cost int) time.Duration {
-	if d.cost <= 0 {
+// delay is how long until a bucket has room for both c and cost, or else c expires.
+func (c carryOver) delay(bucket *ratelimit.TokenBucket, level ratelimit.Level, now ratelimit.Instant, cost int) time.Duration {
+	if c.cost <= 0 {
 		return 0
 	}
-	return min(bucket.Decide(&l, now, cost+d.cost).RetryAfter, time.Duration(d.until-now))
+	return min(bucket.Decide(&level, now, cost+c.cost).RetryAfter, time.Duration(c.until-now))
 }
 
 func (a *account) carry(now ratelimit.Instant, cost int, lasts time.Duration) {
 	if cost > 0 {
-		d := carryOver{a.carried(now) + cost, max(a.detail.carryOver.until, now.Add(lasts))}
-		a.ownDetail().carryOver = d
+		c := carryOver{a.carried(now) + cost, max(a.detail.carryOver.until, now.Add(lasts))}
+		a.ownDetail().carryOver = c
 	}
 }
 
-// Replace puts a new quota in the place of an old one from now on, for every
-// key and for charges that still name the old one. What was spent stays spent,
-// though a smaller token bucket keeps the tokens that fit in it. Replace a
-// quota once, and with one that has never been replaced.
+// Replace puts a new limit in force from now on, for every key and for charges that still name
+// the old one. What was spent stays spent, though a smaller token bucket keeps the tokens that
+// fit in it. Replace a limit once, and with one that has never been replaced.
 func (t *Table) Replace(old, by *Limit) {
-	// Under a quota that blocks, accounts would never be restored.
+	// Under a limit that blocks, accounts would never refill.
 	if old != by && by.size() > 0 {
 		old.replacement.CompareAndSwap(nil, &replacement{by: by, at: t.clock.Now()})
 		if bothTokenBuckets(old, by) && old.spec.Burst > by.spec.Burst {
@@ -53,7 +52,7 @@ func (t *Table) Replace(old, by *Limit) {
 	}
 }
 
-// catchUp applies the replacements of a's quota, each as of its own time.
+// catchUp applies the replacements of a's limit, each as of its own time.
 func (a *account) catchUp() {
 	for {
 		r := a.detail.limit.replacement.Load()
@@ -71,59 +70,59 @@ func (a *account) catchUp() {
 	}
 }
 
-func bothTokenBuckets(q, other *Limit) bool {
-	return q.spec.Algorithm == ratelimit.TokenBucketAlgorithm && other.spec.Algorithm == ratelimit.TokenBucketAlgorithm
+func bothTokenBuckets(l, other *Limit) bool {
+	return l.spec.Algorithm == ratelimit.TokenBucketAlgorithm && other.spec.Algorithm == ratelimit.TokenBucketAlgorithm
 }
 
-// enter brings a under q for a call of the given cost, or refuses the call.
+// enter brings a under l for a call of the given cost, or refuses the call.
 //
 // What a key spent from a fast bucket could take a slow one days to restore. So
 // the key stays with the fast one until it has room in the slow one.
-func (a *account) enter(q *Limit, now ratelimit.Instant, cost int) (refusal ratelimit.Result, entered bool) {
+func (a *account) enter(l *Limit, now ratelimit.Instant, cost int) (refusal ratelimit.Result, entered bool) {
 	a.catchUp()
 	from := a.detail.limit
-	if from == q {
+	if from == l {
 		return ratelimit.Result{}, true
 	}
-	if bothTokenBuckets(from, q) && from.rate().FasterThan(q.rate()) {
-		meanwhile := ratelimit.TokenBucket{Rate: from.rate(), Burst: q.spec.Burst, Capacity: from.token.Units(q.spec.Burst)}
+	if bothTokenBuckets(from, l) && from.rate().FasterThan(l.rate()) {
+		meanwhile := ratelimit.TokenBucket{Rate: from.rate(), Burst: l.spec.Burst, Capacity: from.token.Units(l.spec.Burst)}
 		if r := meanwhile.Decide(&a.state, now, cost); !r.OK {
-			due := carryOver{min(a.carried(now), q.size()-from.size()), a.detail.carryOver.until}
+			due := carryOver{min(a.carried(now), l.size()-from.size()), a.detail.carryOver.until}
 			r.RetryAfter = max(r.RetryAfter, due.delay(&meanwhile, a.state, now, cost))
 			return r, false
 		}
 	}
-	a.moveTo(q, now)
+	a.moveTo(l, now)
 	return ratelimit.Result{}, true
 }
 
-func (a *account) moveTo(q *Limit, now ratelimit.Instant) {
+func (a *account) moveTo(l *Limit, now ratelimit.Instant) {
 	from := a.detail.limit
 	a.decide(now, 0)
-	switch algorithm := q.spec.Algorithm; {
-	case algorithm != from.spec.Algorithm, algorithm.IsWindow() && q.spec.Period != from.spec.Period:
-		a.recount(q, now)
+	switch algorithm := l.spec.Algorithm; {
+	case algorithm != from.spec.Algorithm, algorithm.IsWindow() && l.spec.Period != from.spec.Period:
+		a.recount(l, now)
 		return
 	case algorithm.IsBucket():
-		a.state.Convert(from.rate(), q.rate())
-		if due := min(a.carried(now), q.size()-from.size()); due > 0 {
+		a.state.Convert(from.rate(), l.rate())
+		if due := min(a.carried(now), l.size()-from.size()); due > 0 {
 			a.detail.carryOver.cost -= due
-			a.state.Charge(q.rate(), due)
+			a.state.Charge(l.rate(), due)
 		}
 	}
 	if a.hasOwnDetail() {
-		a.detail.limit = q
+		a.detail.limit = l
 	} else {
-		a.detail = &q.sharedDetail
+		a.detail = &l.sharedDetail
 	}
 }
 
-// recount moves a to a quota that counts in another way. Each cost is charged as
+// recount moves a to a limit that counts in another way. Each cost is charged as
 // of the latest time at which it can have been spent.
-func (a *account) recount(q *Limit, now ratelimit.Instant) {
+func (a *account) recount(l *Limit, now ratelimit.Instant) {
 	old, from := *a, a.detail.limit
-	a.open(q)
-	if from.spec.Algorithm == ratelimit.SlidingWindowAlgorithm && q.spec.Algorithm.IsWindow() {
+	a.open(l)
+	if from.spec.Algorithm == ratelimit.SlidingWindowAlgorithm && l.spec.Algorithm.IsWindow() {
 		position, counts := old.windowCounts(new(windowCounts)).of(from)
 		for i, cost := range counts {
 			if cost > 0 {
@@ -135,42 +134,43 @@ func (a *account) recount(q *Limit, now ratelimit.Instant) {
 		return
 	}
 	spent := old.spent(now) + old.carried(now)
-	if a.decide(now, 0); q.spec.Algorithm.IsBucket() {
-		a.carry(now, spent-q.size(), max(old.untilUnused(now), time.Duration(old.detail.carryOver.until-now)))
-		spent = min(spent, q.size())
+	if a.decide(now, 0); l.spec.Algorithm.IsBucket() {
+		a.carry(now, spent-l.size(), max(old.untilUnused(now), time.Duration(old.detail.carryOver.until-now)))
+		spent = min(spent, l.size())
 	}
 	a.charge(spent)
 }
 
-// spent moves a forward to now, and may be more than its quota holds.
+// spent moves a forward to now and returns what it has spent, which may be more than its limit
+// allows.
 func (a *account) spent(now ratelimit.Instant) int {
 	a.decide(now, 0)
-	switch q := a.detail.limit; {
-	case q.spec.Algorithm.IsBucket():
-		return int(a.state.Spent.DivUp(q.rate().PerToken))
-	case q.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
-		boundless := q.sliding
+	switch l := a.detail.limit; {
+	case l.spec.Algorithm.IsBucket():
+		return int(a.state.Spent.DivUp(l.rate().PerToken))
+	case l.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
+		boundless := l.sliding
 		boundless.Limit = math.MaxInt
-		position, counts := a.windowCounts(new(windowCounts)).of(q)
+		position, counts := a.windowCounts(new(windowCounts)).of(l)
 		return math.MaxInt - boundless.Decide(position, counts, now, 0).Remaining
 	}
 	return a.count()
 }
 
-// Origin names an older quota that has counted the same calls as a new one. A
-// holder who is new to the one starts with what the other still holds.
+// Origin names an older counter that has counted the same calls as a new one. A key that is
+// new to the one starts with what the other still holds.
 type Origin struct {
-	// Family is that of the older quota's [ID].
+	// Counter is the older counter's id.
 	Counter uint64
-	// Since is when the new quota began, and Until when nothing older counts in it.
+	// Since is when the new counter began, and Until when nothing older counts in it.
 	Since, Until time.Time
 }
 
-// inherit gives c's holder an account from c's Origin, unless it has one. The
-// account is kept even if the call is refused, since the older one may lapse first.
+// inherit gives c's key an account from c's Origin, unless it has one. The
+// account is kept even if the call is refused, since the older one may expire first.
 func (t *Table) inherit(now ratelimit.Instant, c *Charge, call []Charge, commit bool) {
-	q := c.Limit.latest()
-	if now >= t.clock.At(c.Origin.Until) || q.size() == 0 || t.visit(c.Receipt.Token, nil) {
+	l := c.Limit.latest()
+	if now >= t.clock.At(c.Origin.Until) || l.size() == 0 || t.visit(c.Receipt.Token, nil) {
 		return
 	}
 	var inherited account
@@ -179,12 +179,12 @@ func (t *Table) inherit(now ratelimit.Instant, c *Charge, call []Charge, commit 
 		return
 	}
 	inherited.catchUp()
-	inherited.moveTo(q, t.clock.At(c.Origin.Since))
+	inherited.moveTo(l, t.clock.At(c.Origin.Since))
 	if !commit {
 		c.inherited = new(inherited)
 	} else if inherited.spent(now) > 0 {
 		var room [16]uint64
-		t.update(now, c.Receipt.Token, q, accountIDsOf(call, room[:0]), func(a *account, isNew bool) {
+		t.update(now, c.Receipt.Token, l, accountIDsOf(call, room[:0]), func(a *account, isNew bool) {
 			if isNew {
 				a.detail, a.state = inherited.detail, inherited.state
 			}

@@ -6,7 +6,7 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
-// Usage is what one key has spent of a [Quota], as a [Store] reads it from its server.
+// Usage is what one key has spent of a [Limit], as a [Store] reads it from its server.
 type Usage struct {
 	// At is when it was counted or, for a fixed window, when that began.
 	At time.Time
@@ -15,31 +15,31 @@ type Usage struct {
 	Counts [QuotaSubWindows + 1]int
 	// A bucket has also spent Part/Parts of one more token.
 	Part, Parts int
-	// Owed is a cost that a token bucket takes on as soon as it has room for the
-	// call, unless that is after OwedUntil. It only puts off a refused call's retry.
-	Owed      int
-	OwedUntil time.Time
+	// CarryOver is a cost that a token bucket takes on as soon as it has room for the call,
+	// unless that is after CarryOverUntil. It only puts off a refused call's retry.
+	CarryOver      int
+	CarryOverUntil time.Time
 }
 
 // Answer sets c's Result and Reset as [Table.PeekAt] would for a key that has
-// spent u of q. It ignores c's own Quota.
-func (q *Limit) Answer(now time.Time, u *Usage, c *Charge) {
-	a, at := account{detail: &detail{limit: q}}, ratelimit.Instant(now.UnixNano())
+// spent u of l. It ignores c's own Limit.
+func (l *Limit) Answer(now time.Time, u *Usage, c *Charge) {
+	a, at := account{detail: &detail{limit: l}}, ratelimit.Instant(now.UnixNano())
 	a.restore(u)
 	c.Result = a.answerAsIs(at, c)
-	if !c.Result.OK && u.Owed > 0 {
-		due := carryOver{u.Owed, ratelimit.Instant(u.OwedUntil.UnixNano())}
-		c.Result.RetryAfter = max(c.Result.RetryAfter, due.delay(&q.token, a.state, at, c.Cost))
+	if !c.Result.OK && u.CarryOver > 0 {
+		due := carryOver{u.CarryOver, ratelimit.Instant(u.CarryOverUntil.UnixNano())}
+		c.Result.RetryAfter = max(c.Result.RetryAfter, due.delay(&l.token, a.state, at, c.Cost))
 	}
 	c.Reset = a.untilUnused(at)
 }
 
-// RestoreAt sets what a key has spent of q. It does nothing if the key is new
+// RestoreAt sets what a key has spent of l. It does nothing if the key is new
 // and the table is full of keys that it may not drop.
-func (t *Table) RestoreAt(now time.Time, id ID, q *Limit, u *Usage) {
-	t.update(t.clock.At(now), t.accountID(id), q, nil, func(a *account, _ bool) {
-		if a.detail.limit != q {
-			a.open(q)
+func (t *Table) RestoreAt(now time.Time, id ID, l *Limit, u *Usage) {
+	t.update(t.clock.At(now), t.accountID(id), l, nil, func(a *account, _ bool) {
+		if a.detail.limit != l {
+			a.open(l)
 		}
 		a.restore(u)
 	})
@@ -47,14 +47,14 @@ func (t *Table) RestoreAt(now time.Time, id ID, q *Limit, u *Usage) {
 
 func (a *account) restore(u *Usage) {
 	at := ratelimit.Instant(u.At.UnixNano())
-	switch q := a.detail.limit; {
-	case q.spec.Algorithm.IsBucket():
-		r := q.rate()
+	switch l := a.detail.limit; {
+	case l.spec.Algorithm.IsBucket():
+		r := l.rate()
 		part := ratelimit.Mul(uint64(u.Part), r.PerToken).DivUp(uint64(max(u.Parts, 1)))
 		a.state = ratelimit.Level{Spent: r.Units(u.Counts[0]).Add(ratelimit.Wide(uint64(part))), At: at}
-	case q.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
+	case l.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
 		t := a.windowCounts(new(windowCounts))
-		*t = windowCounts{ratelimit.SlidingPosition{At: at, Index: q.sliding.IndexOf(at)}, u.Counts}
+		*t = windowCounts{ratelimit.SlidingPosition{At: at, Index: l.sliding.IndexOf(at)}, u.Counts}
 		for _, n := range u.Counts[1:] {
 			t.Inside += n
 		}

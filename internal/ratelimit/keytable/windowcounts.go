@@ -4,11 +4,11 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
-// tally is the state of an account's sliding window.
+// windowCounts is the state of an account's sliding window.
 //
-// While no count is above 1,023 they are all packed into the account's level,
-// the current one in the lowest bits. That spares nearly every key an allocation
-// and a second cache miss. Past that the tally lies in terms of the account's own.
+// While no count is above 1,023 they are all packed into the account's state, the current one
+// in the lowest bits. That spares nearly every key an allocation and a second cache miss. Past
+// that they lie in a detail of the account's own.
 type windowCounts struct {
 	ratelimit.SlidingPosition
 	counts [QuotaSubWindows + 1]int
@@ -20,11 +20,12 @@ const (
 	countsPerWord = 64 / countBits
 )
 
-func (t *windowCounts) of(q *Limit) (*ratelimit.SlidingPosition, []int) {
-	return &t.SlidingPosition, t.counts[:q.sliding.Parts+1]
+func (w *windowCounts) of(l *Limit) (*ratelimit.SlidingPosition, []int) {
+	return &w.SlidingPosition, w.counts[:l.sliding.Parts+1]
 }
 
-// tally returns a's, unpacked into room if need be. Follow a change with setTally.
+// windowCounts returns a's, unpacked into room if need be. Follow a change with
+// setWindowCounts.
 func (a *account) windowCounts(room *windowCounts) *windowCounts {
 	if a.hasOwnDetail() {
 		return &a.detail.window
@@ -42,60 +43,60 @@ func (a *account) windowCounts(room *windowCounts) *windowCounts {
 	return room
 }
 
-func (a *account) setWindowCounts(t *windowCounts) {
+func (a *account) setWindowCounts(w *windowCounts) {
 	if a.hasOwnDetail() {
 		return // it was changed in place
 	}
 	var words [2]uint64
 	parts := a.detail.limit.sliding.Parts
 	for age := range parts + 1 {
-		count := uint64(t.counts[parts-age])
+		count := uint64(w.counts[parts-age])
 		if count > countMask {
-			a.ownDetail().window = *t
+			a.ownDetail().window = *w
 			return
 		}
 		words[age/countsPerWord] |= count << (age % countsPerWord * countBits)
 	}
-	a.state = ratelimit.Level{Spent: ratelimit.Uint128{Lo: words[0], Hi: words[1]}, At: t.At}
+	a.state = ratelimit.Level{Spent: ratelimit.Uint128{Lo: words[0], Hi: words[1]}, At: w.At}
 }
 
-// packedCount is the current sub-window's, if the tally is packed.
+// packedCount is the current sub-window's, if the counts are packed.
 func (a *account) packedCount() (count int, packed bool) {
 	return int(a.state.Spent.Lo & countMask), !a.hasOwnDetail()
 }
 
-func (a *account) decideSliding(q *Limit, now ratelimit.Instant, cost int) ratelimit.Result {
-	t := a.windowCounts(new(windowCounts))
-	position, counts := t.of(q)
+func (a *account) decideSliding(l *Limit, now ratelimit.Instant, cost int) ratelimit.Result {
+	w := a.windowCounts(new(windowCounts))
+	position, counts := w.of(l)
 	before := position.Index
-	r := q.sliding.Decide(position, counts, now, cost)
+	r := l.sliding.Decide(position, counts, now, cost)
 	if a.state.At = position.At; position.Index != before {
-		a.setWindowCounts(t)
+		a.setWindowCounts(w)
 	}
 	return r
 }
 
-func (a *account) chargeSliding(q *Limit, cost int) {
+func (a *account) chargeSliding(l *Limit, cost int) {
 	if count, packed := a.packedCount(); packed && cost <= countMask-count {
 		a.state.Spent.Lo += uint64(cost)
 		return
 	}
-	t := a.windowCounts(new(windowCounts))
-	position, counts := t.of(q)
-	q.sliding.Charge(position, counts, cost)
-	a.setWindowCounts(t)
+	w := a.windowCounts(new(windowCounts))
+	position, counts := w.of(l)
+	l.sliding.Charge(position, counts, cost)
+	a.setWindowCounts(w)
 }
 
-func (a *account) refundSliding(q *Limit, taken ratelimit.Instant, cost int) {
-	t := a.windowCounts(new(windowCounts))
-	position, counts := t.of(q)
-	q.sliding.Refund(position, counts, taken, cost)
-	a.setWindowCounts(t)
+func (a *account) refundSliding(l *Limit, taken ratelimit.Instant, cost int) {
+	w := a.windowCounts(new(windowCounts))
+	position, counts := w.of(l)
+	l.sliding.Refund(position, counts, taken, cost)
+	a.setWindowCounts(w)
 }
 
-func (a *account) slidingEmptyAt(q *Limit) ratelimit.Instant {
+func (a *account) slidingEmptyAt(l *Limit) ratelimit.Instant {
 	if count, packed := a.packedCount(); packed && count > 0 {
-		return q.sliding.End(q.sliding.IndexOf(a.state.At) + q.sliding.Parts)
+		return l.sliding.End(l.sliding.IndexOf(a.state.At) + l.sliding.Parts)
 	}
-	return q.sliding.EmptyAt(a.windowCounts(new(windowCounts)).of(q))
+	return l.sliding.EmptyAt(a.windowCounts(new(windowCounts)).of(l))
 }

@@ -8,45 +8,50 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
-// This file decides calls without Redis. A node gets its share of what it last
-// knew to be left by counting each cost once for every node.
+// This file is the local fallback, which decides calls without Redis. A node gets its share of
+// what it last knew to be left by counting each cost once for every node.
 
 // outageRetryAfter is a guess: Redis may be back at any moment.
 const outageRetryAfter = time.Second
 
-func weigh(cost, nodes int) int { return min(max(cost, -1), (maxCount+1)/nodes+1) * nodes }
+// timesNodes multiplies a cost, which it first bounds so that the product cannot overflow.
+func timesNodes(cost, nodes int) int { return min(max(cost, -1), (maxCount+1)/nodes+1) * nodes }
 
 // shareOf returns the charge that stands for c in a quota that so many nodes
 // divide. A cost above the share needs the whole quota, so it can still pass.
-func shareOf(c *keytable.Charge, t *terms, nodes int) keytable.Charge {
-	share := keytable.Charge{Limit: t.quota, ID: c.ID, Cost: weigh(c.Cost, nodes), Ahead: weigh(c.Ahead, nodes), Role: c.Role, DryRun: c.DryRun}
+func shareOf(c *keytable.Charge, t *storedLimit, nodes int) keytable.Charge {
+	share := keytable.Charge{Limit: t.local, ID: c.ID, Cost: timesNodes(c.Cost, nodes), Ahead: timesNodes(c.Ahead, nodes), Role: c.Role, DryRun: c.DryRun}
 	if most := t.largestCost(); c.Cost <= most {
 		share.Cost = min(share.Cost, most)
 	}
 	return share
 }
 
-func adopt(c, share *keytable.Charge, nodes int) {
+// copyResult gives c the answer that its share got.
+func copyResult(c, share *keytable.Charge, nodes int) {
 	c.Result, c.Reset, c.Made, c.Receipt = share.Result, share.Reset, share.Made, share.Receipt
 	c.Result.Remaining /= nodes
 	c.Receipt.Weight = nodes
 }
 
-func isPlace(c keytable.Charge) bool {
+func isConcurrency(c keytable.Charge) bool {
 	return c.Limit.Spec().Algorithm == ratelimit.ConcurrencyAlgorithm
 }
 
-func inTable(c *keytable.Charge) bool { return c.OnOutage == keytable.EnforceShare && !isPlace(*c) }
+// inTable reports whether the fallback counts c in the table of known keys.
+func inTable(c *keytable.Charge) bool {
+	return c.OnOutage == keytable.EnforceShare && !isConcurrency(*c)
+}
 
-func (s *Store) decideAlone(what action, charges []keytable.Charge) (ok bool) {
+func (s *Store) decideLocally(what action, charges []keytable.Charge) (ok bool) {
 	if what == take {
-		s.decidedAlone.Add(1)
-		s.takingAlone.Lock()
-		defer s.takingAlone.Unlock()
+		s.fallbacks.Add(1)
+		s.fallbackMu.Lock()
+		defer s.fallbackMu.Unlock()
 	}
-	if slices.ContainsFunc(charges, isPlace) {
-		s.places.mu.Lock()
-		defer s.places.mu.Unlock()
+	if slices.ContainsFunc(charges, isConcurrency) {
+		s.slots.mu.Lock()
+		defer s.slots.mu.Unlock()
 	}
 	nodes, elapsed := int(s.nodes.Load()), s.elapsed()
 	now := s.clockAt(elapsed)
@@ -55,7 +60,7 @@ func (s *Store) decideAlone(what action, charges []keytable.Charge) (ok bool) {
 	ok = true
 	for i := range charges {
 		c := &charges[i]
-		t := s.terms.of(c.Limit.Spec())
+		t := s.limits.of(c.Limit.Spec())
 		if inTable(c) {
 			shares = append(shares, shareOf(c, t, nodes))
 			continue
@@ -65,16 +70,17 @@ func (s *Store) decideAlone(what action, charges []keytable.Charge) (ok bool) {
 		switch c.OnOutage {
 		case keytable.EnforceShare:
 			share := shareOf(c, t, nodes)
-			usage.Counts[0] = s.places.inUseLocked(c.ID, nodes, elapsed)
-			t.quota.Answer(now, &usage, &share)
-			adopt(c, &share, nodes)
+			usage.Counts[0] = s.slots.inUseLocked(c.ID, nodes, elapsed)
+			t.local.Answer(now, &usage, &share)
+			copyResult(c, &share, nodes)
 		case keytable.AllowAll:
-			// Those ahead may sleep on until the turn that Redis foretold.
+			// Ahead is left out: the calls in the queue may sleep on until the turn that Redis
+			// gave them.
 			first := keytable.Charge{Cost: c.Cost, Role: c.Role}
-			t.quota.Answer(now, &usage, &first)
+			t.local.Answer(now, &usage, &first)
 			c.Result, c.Reset = first.Result, first.Reset
 		default:
-			if t.quota.Answer(now, &usage, c); c.Result.OK {
+			if t.local.Answer(now, &usage, c); c.Result.OK {
 				c.Result, c.Reset = ratelimit.Result{RetryAfter: outageRetryAfter}, outageRetryAfter
 			}
 		}
@@ -89,23 +95,24 @@ func (s *Store) decideAlone(what action, charges []keytable.Charge) (ok bool) {
 	for i := range charges {
 		switch c := &charges[i]; {
 		case inTable(c):
-			adopt(c, &shares[0], nodes)
-			// What did not fit in the whole quota is owed, which keeps a bucket to its share of the rate.
-			if owed := weigh(c.Cost, nodes) - shares[0].Cost; c.Made && owed > 0 {
-				shares[0].Cost, shares[0].Role = owed, keytable.Counted
+			copyResult(c, &shares[0], nodes)
+			// shareOf capped the cost. The rest is charged too, which keeps a bucket to its share
+			// of the rate.
+			if excess := timesNodes(c.Cost, nodes) - shares[0].Cost; c.Made && excess > 0 {
+				shares[0].Cost, shares[0].Role = excess, keytable.Counted
 				s.known.TakeAt(now, shares[:1])
 				c.Reset = shares[0].Reset
 			}
 			shares = shares[1:]
-		case isPlace(*c) && ok && what == take && c.Result.OK && c.Cost > 0 && !c.DryRun:
+		case isConcurrency(*c) && ok && what == take && c.Result.OK && c.Cost > 0 && !c.DryRun:
 			c.Made = true
-			s.places.addLocked(c.ID, c.Cost)
+			s.slots.addLocked(c.ID, c.Cost)
 		}
 	}
 	for rest := charges; ok && what == take && len(rest) > 0; {
 		n, id := periodsOf(rest)
 		if inTable(&rest[0]) && slices.ContainsFunc(rest[:n], func(c keytable.Charge) bool { return c.Made }) {
-			s.arrears.add(id, rest[:n], now, s.link.Load() == nil)
+			s.unsynced.add(id, rest[:n], now, s.conn.Load() == nil)
 		}
 		rest = rest[n:]
 	}
@@ -114,7 +121,7 @@ func (s *Store) decideAlone(what action, charges []keytable.Charge) (ok bool) {
 
 func (s *Store) refundShare(e *entry) {
 	share := [1]keytable.Charge{e.Charge}
-	share[0].Cost = weigh(e.Cost, e.Receipt.Weight)
+	share[0].Cost = timesNodes(e.Cost, e.Receipt.Weight)
 	s.known.Refund(share[:])
-	s.arrears.forgive(e)
+	s.unsynced.refund(e)
 }

@@ -25,15 +25,15 @@ func TestAnOutageGivesNoQuotaTwice(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	nodes, q := openNodes(t, 3, server.URL()), daily(30)
-	quotas := []*keytable.Limit{token(1, day, 30), fixed(30, 3000*day), q}
-	for holder, q := range quotas {
-		hold(t, nodes[0], on(q, holder, 6))
+	limits := []*keytable.Limit{token(1, day, 30), fixed(30, 3000*day), q}
+	for key, q := range limits {
+		hold(t, nodes[0], on(q, key, 6))
 	}
 	const manyKeys = 1000
 	twoPeriods := periods(10, 1, sliding(60, time.Hour), q)
 	outage(t, server, nodes, func() {
-		for holder, q := range quotas {
-			equal(t, "passed alone", passes(nodes[0], 30, on(q, holder, 1))+passes(nodes[1], 4, on(q, holder, 1)), 8+4)
+		for key, q := range limits {
+			equal(t, "passed in the outage", passes(nodes[0], 30, on(q, key, 1))+passes(nodes[1], 4, on(q, key, 1)), 8+4)
 		}
 		equal(t, "with two periods", passes(nodes[0], 7, twoPeriods...), 7)
 		hold(t, nodes[0], on(q, 11, 2))
@@ -45,15 +45,15 @@ func TestAnOutageGivesNoQuotaTwice(t *testing.T) {
 			hold(t, nodes[1], on(q, 100+i, 1))
 		}
 	})
-	for holder, q := range quotas {
-		equal(t, q.Spec().Algorithm.String(), passes(nodes[2], 30, on(q, holder, 1)), 30-6-8-4)
+	for key, q := range limits {
+		equal(t, q.Spec().Algorithm.String(), passes(nodes[2], 30, on(q, key, 1)), 30-6-8-4)
 	}
 	nodes[0].Close()
 	nodes[1].Close()
 	hold(t, nodes[2], twoPeriods...)
 	equal(t, "left of two periods", [2]int{twoPeriods[0].Result.Remaining, twoPeriods[1].Result.Remaining}, [2]int{60 - 8, 30 - 8})
-	for holder, want := range map[int]int{11: 28, 12: 5, 13: 30, 14: 30} {
-		equal(t, "left", left(nodes[2], on(q, holder, 1)), want)
+	for key, want := range map[int]int{11: 28, 12: 5, 13: 30, 14: 30} {
+		equal(t, "left", left(nodes[2], on(q, key, 1)), want)
 	}
 	for i := range manyKeys {
 		equal(t, "left of one of many", left(nodes[2], on(q, 100+i, 1)), 29)
@@ -85,7 +85,7 @@ func TestWhatHasComeBackDuringAnOutageIsNotCharged(t *testing.T) {
 	equal(t, "a sliding window, a period after the call", left(node.Store, on(slide, 3, 0)), 10)
 }
 
-func TestArrearsAreBounded(t *testing.T) {
+func TestUnsyncedUsageIsBounded(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	s := open(t, server.URL(), redisstore.WithMaxKeys(10))
@@ -95,10 +95,10 @@ func TestArrearsAreBounded(t *testing.T) {
 		}
 	})
 	s.Close()
-	equal(t, "keys paid for", len(keysOf(server, "*:q:*")), 10)
+	equal(t, "keys synced", len(keysOf(server, "*:q:*")), 10)
 }
 
-func TestACallThatAGatewayHurriedIsCountedOnce(t *testing.T) {
+func TestACallPastAGatewaysDeadlineIsCountedOnce(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	s, call := open(t, server.URL()), []charge{on(daily(5), 1, 1)}
@@ -108,7 +108,7 @@ func TestACallThatAGatewayHurriedIsCountedOnce(t *testing.T) {
 	defer cancel()
 	equal(t, "passed", s.Take(ctx, call), true)
 	server.Thaw()
-	left(s, call[0]) // the refund and the arrears follow this
+	left(s, call[0]) // the refund and the unsynced usage follow this
 	s.Close()
 	equal(t, "left", left(open(t, server.URL()), call[0]), 4)
 }
@@ -119,24 +119,24 @@ func TestCallsThatPassTogetherInAnOutageAreAllCounted(t *testing.T) {
 	server := redistest.Start(t)
 	nodes, q := openNodes(t, 1, server.URL()), daily(2*callers)
 	outage(t, server, nodes, func() {
-		for holder := range keys {
+		for key := range keys {
 			var together sync.WaitGroup
 			for range callers {
-				together.Go(func() { passes(nodes[0], 1, on(q, holder, 1)) })
+				together.Go(func() { passes(nodes[0], 1, on(q, key, 1)) })
 			}
 			together.Wait()
 		}
 	})
-	for holder := range keys {
-		equal(t, "left", left(nodes[0], on(q, holder, 1)), callers)
+	for key := range keys {
+		equal(t, "left", left(nodes[0], on(q, key, 1)), callers)
 	}
 }
 
-func TestAWindowThatOnlyCountsIsPaidBeyondItsLimit(t *testing.T) {
+func TestAWindowThatOnlyCountsIsSyncedBeyondItsLimit(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)
 	nodes := openNodes(t, 1, server.URL())
 	call := periods(1, 1, sliding(30, time.Hour), daily(5))
-	outage(t, server, nodes, func() { equal(t, "passed alone", passes(nodes[0], 10, call...), 10) })
+	outage(t, server, nodes, func() { equal(t, "passed in the outage", passes(nodes[0], 10, call...), 10) })
 	equal(t, "passed once the day's limit is 25", passes(nodes[0], 30, periods(1, 1, daily(25), sliding(30, time.Hour))...), 15)
 }

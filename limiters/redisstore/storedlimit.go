@@ -14,18 +14,18 @@ const (
 	maxPeriod = 3660 * 24 * time.Hour
 )
 
-// maxTerms is more than a policy has. At the bound the cache starts afresh.
-const maxTerms = 1 << 16
+// maxCachedLimits is more than a policy has. At the bound the cache starts afresh.
+const maxCachedLimits = 1 << 16
 
-// terms is a quota as Redis counts it.
-type terms struct {
+// storedLimit is a limit as Redis counts it, within the script's bounds.
+type storedLimit struct {
 	ratelimit.Spec
-	quota *keytable.Limit
-	// text begins every account that is counted under these terms.
-	text string
+	local *keytable.Limit
+	// header begins every stored account that is counted under this limit.
+	header string
 }
 
-func newTerms(s ratelimit.Spec) *terms {
+func newStoredLimit(s ratelimit.Spec) *storedLimit {
 	s.Limit, s.Burst = min(s.Limit, maxCount), min(s.Burst, maxCount)
 	s.Period = (min(s.Period, maxPeriod) + time.Microsecond - 1).Truncate(time.Microsecond)
 	if !s.Algorithm.IsBucket() {
@@ -34,18 +34,18 @@ func newTerms(s ratelimit.Spec) *terms {
 	if s.Algorithm == ratelimit.ConcurrencyAlgorithm {
 		s.Period = 0
 	}
-	quota, _ := keytable.NewLimit(s) // nil only for terms read from a damaged key
+	limit, _ := keytable.NewLimit(s) // nil only for a limit read from a damaged key
 	text := appendNumbers([]byte{byte(s.Algorithm)}, s.Limit, int(s.Period.Microseconds()), s.Burst)
-	return &terms{Spec: s, quota: quota, text: string(text)}
+	return &storedLimit{Spec: s, local: limit, header: string(text)}
 }
 
-func (t *terms) holdsPlaces() bool { return t.Algorithm == ratelimit.ConcurrencyAlgorithm }
+func (t *storedLimit) isConcurrency() bool { return t.Algorithm == ratelimit.ConcurrencyAlgorithm }
 
 // blocks reports whether a bucket or window lets nothing pass.
-func (t *terms) blocks() bool { return !t.holdsPlaces() && t.largestCost() == 0 }
+func (t *storedLimit) blocks() bool { return !t.isConcurrency() && t.largestCost() == 0 }
 
 // largestCost is the most that one call can take.
-func (t *terms) largestCost() int {
+func (t *storedLimit) largestCost() int {
 	switch t.Algorithm {
 	case ratelimit.TokenBucketAlgorithm:
 		return t.Burst
@@ -55,23 +55,23 @@ func (t *terms) largestCost() int {
 	return t.Limit
 }
 
-type termsCache struct {
+type limitCache struct {
 	mu     sync.RWMutex
-	bySpec map[ratelimit.Spec]*terms
+	bySpec map[ratelimit.Spec]*storedLimit
 }
 
-func (c *termsCache) of(s ratelimit.Spec) *terms {
+func (c *limitCache) of(s ratelimit.Spec) *storedLimit {
 	c.mu.RLock()
 	t := c.bySpec[s]
 	c.mu.RUnlock()
 	if t != nil {
 		return t
 	}
-	t = newTerms(s)
+	t = newStoredLimit(s)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.bySpec == nil || len(c.bySpec) >= maxTerms {
-		c.bySpec = map[ratelimit.Spec]*terms{}
+	if c.bySpec == nil || len(c.bySpec) >= maxCachedLimits {
+		c.bySpec = map[ratelimit.Spec]*storedLimit{}
 	}
 	c.bySpec[s] = t
 	return t
