@@ -47,7 +47,7 @@ type Result struct {
 type Cause uint8
 
 const (
-	limited Cause = iota
+	_ Cause = iota // an ordinary refusal
 	// NegativeCost is for callers to report, since no algorithm is given such a cost.
 	NegativeCost
 	costTooLarge

@@ -32,7 +32,8 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func at(d time.Duration) time.Time { return time.Unix(0, 0).Add(d) }
+// midnight begins a window of every period up to a day.
+var midnight = time.Unix(0, 0).Add(day)
 
 func count(calls int, try func() bool) (passed int) {
 	for range calls {

@@ -47,7 +47,7 @@ func TestOneCallsChargesAddUpInAnOverflowAccount(t *testing.T) {
 
 func TestAKeyWithTwoQuotasIsLimitedWhenOnlyOneFits(t *testing.T) {
 	for _, second := range []keytable.Role{keytable.Enforced, keytable.Counted} {
-		table, now := must(keytable.New(2)), at(day)
+		table, now := must(keytable.New(2)), midnight
 		hourly, daily := must(keytable.NewLimit(windowSpec(5, time.Hour))), must(keytable.NewLimit(windowSpec(100, day)))
 		equal(t, "the first key's passes", count(50, func() bool { return table.TakeAt(now, []keytable.Charge{chargeFor(hourly, 1, 1)}) }), 5)
 		charges := []keytable.Charge{chargeFor(hourly, 1, 2), chargeFor(daily, 2, 2)}
@@ -82,7 +82,7 @@ func BenchmarkManyChargesOverflow(b *testing.B) {
 
 func TestACallNeverDropsItsOwnKeyToMakeRoom(t *testing.T) {
 	for maxKeys := 1; maxKeys <= 40; maxKeys++ {
-		table, now := must(keytable.New(maxKeys)), at(day)
+		table, now := must(keytable.New(maxKeys)), midnight
 		daily, hourly := must(keytable.NewLimit(windowSpec(100, day))), must(keytable.NewLimit(windowSpec(2, time.Hour)))
 		// The daily count is the least spent, and every other call needs a new key beside it.
 		passed := 0

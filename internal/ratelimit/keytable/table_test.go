@@ -50,7 +50,7 @@ func TestEachKeyCountsAsALimiterOfItsOwn(t *testing.T) {
 		s.Limit, s.Burst = s.Limit*scale, s.Burst*scale
 		perSecond := float64(s.Limit) / s.Period.Seconds()
 		standalone := map[uint64]timed{}
-		table, limit, now := must(keytable.New(100)), must(keytable.NewLimit(s)), at(day)
+		table, limit, now := must(keytable.New(100)), must(keytable.NewLimit(s)), midnight
 		for range 200 {
 			now = now.Add(time.Duration(rapid.IntRange(0, 100).Draw(t, "pause")) * ms)
 			key := rapid.Uint64Range(0, 20).Draw(t, "key")
@@ -247,7 +247,7 @@ func wantTurnsForetold(t *testing.T, cost int) {
 	t.Helper()
 	for _, algorithm := range []limiters.Algorithm{1, 2, 3, 4} {
 		for ahead := 1; ahead < 25; ahead++ {
-			table, now := must(keytable.New(10)), at(day)
+			table, now := must(keytable.New(10)), midnight
 			limit := must(keytable.NewLimit(limiters.Spec{Algorithm: algorithm, Limit: 5, Period: time.Second, Burst: 5}))
 			c := []keytable.Charge{chargeFor(limit, 1, 1)}
 			c[0].Cost = cost
@@ -264,10 +264,10 @@ func wantTurnsForetold(t *testing.T, cost int) {
 			}
 			tolerance := time.Duration(0)
 			if algorithm == limiters.SlidingWindowAlgorithm {
-				tolerance = now.Sub(at(day)) / 10
+				tolerance = now.Sub(midnight) / 10
 			}
 			if now.Sub(foretold).Abs() > tolerance {
-				t.Errorf("%v, %d ahead of cost %d: foretold %v, and it took %v", algorithm, ahead, cost, foretold.Sub(at(day)), now.Sub(at(day)))
+				t.Errorf("%v, %d ahead of cost %d: foretold %v, and it took %v", algorithm, ahead, cost, foretold.Sub(midnight), now.Sub(midnight))
 			}
 		}
 	}
