@@ -7,7 +7,9 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/overload"
 	"github.com/adaptived/adaptived/internal/overload/gate"
+	"github.com/adaptived/adaptived/internal/quota"
 )
 
 // Admit decides whether a call may go ahead. If the error is nil, do the work
@@ -15,42 +17,42 @@ import (
 // [ErrOverloaded], [ErrBreakerOpen], the context's error, or one that matches
 // [ErrInvalidRequest], and the call was charged to nothing.
 //
-// Admit may wait: for a rule that says so, and under overload for a place, for
+// Admit may wait: for a rule that says so, and under overload for a slot, for
 // less than the maximum delay.
 func (l *Limiter) Admit(ctx context.Context, r Request) (d Decision, err error) {
-	err = l.decide(ctx, &r, &d, route{})
+	err = l.decide(ctx, &r, &d, admitOptions{})
 	return d, err
 }
 
 // AdmitTo is Admit for a call that leaves this process. Each destination has a
 // control loop of its own, which this process's load does not brake. Past
-// [MaxDestinations] in use, the others share one.
+// 256 in use, the others share one.
 func (l *Limiter) AdmitTo(ctx context.Context, destination string, r Request) (d Decision, err error) {
-	err = l.decide(ctx, &r, &d, route{pool: l.pools.destination(destination)})
+	err = l.decide(ctx, &r, &d, admitOptions{pool: l.overload.Destination(destination)})
 	return d, err
 }
 
 // Allow is Admit for a caller that will not report back. The call counts as a
 // success at once and tells the breaker and the latency measurements nothing,
 // so only the signals can show that such calls overload the service. A
-// concurrency rule must have room for it, but it holds no place there.
+// concurrency rule must have room for it, but it holds no slot there.
 func (l *Limiter) Allow(ctx context.Context, r Request) (d Decision, err error) {
-	err = l.decide(ctx, &r, &d, route{unwatched: true})
+	err = l.decide(ctx, &r, &d, admitOptions{Options: quota.Options{NoFeedback: true}})
 	return d, err
 }
 
-// TurnAway refuses a call for a cause that only the caller knows of, such as a
+// Refuse refuses a call for a cause that only the caller knows of, such as a
 // table of its own that is full. cause is [ErrLimited], [ErrOverloaded] or
 // [ErrBreakerOpen]. It counts the refusal, charges nothing and returns what Admit
 // would: no error for an exempt resource, or in [Observe] mode.
-func (l *Limiter) TurnAway(r Request, cause error, retryAfter time.Duration) (d Decision, err error) {
+func (l *Limiter) Refuse(r Request, cause error, retryAfter time.Duration) (d Decision, err error) {
 	if err = r.validate(); err != nil {
 		return d, err
 	}
-	if l.classify(l.config.Load(), &r, &d); d.entry.exempt || d.mode == Observe {
+	if l.config.Load().classify(&r, &d); d.entry.exempt || d.mode == Observe {
 		return d, nil
 	}
-	d.turnAway(retryAfter)
+	d.refuse(retryAfter)
 	why := byOverload
 	if errors.Is(cause, ErrLimited) {
 		why = byRule
@@ -61,20 +63,17 @@ func (l *Limiter) TurnAway(r Request, cause error, retryAfter time.Duration) (d 
 	return d, cause
 }
 
-// route is what sets the ways in apart.
-type route struct {
-	// unwatched says that the caller will not report back.
-	unwatched bool
-	// hurried is as in [keytable.Charge], and onlyLooks makes the rules charge nothing.
-	hurried, onlyLooks bool
+// admitOptions is what sets the ways of admitting a call apart.
+type admitOptions struct {
+	quota.Options
 	// hasFallback says that the caller answers for a call that is degraded.
 	hasFallback bool
 	// pool, if set, stands in for the main one.
-	pool *pool
+	pool *overload.Pool
 }
 
-// decide is the one way through the stack.
-func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, way route) error {
+// decide takes a call through the stack: its rules, its breaker and the adaptive limit.
+func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, o admitOptions) error {
 	if err := r.validate(); err != nil {
 		return err
 	}
@@ -82,77 +81,85 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, way route
 		return err
 	}
 	c := l.config.Load()
-	if l.classify(c, r, d); d.entry.exempt {
+	if c.classify(r, d); d.entry.exempt {
 		return nil
 	}
 	parent := l.parentIn(ctx)
 	var err error
-	if len(c.rules) == 0 {
-		err = l.enter(ctx, c, r, parent, d, way)
+	if c.rules.Len() == 0 {
+		err = l.enter(ctx, c, r, parent, d, o)
 	} else {
-		b := l.newBill()
-		requests := [1]Request{*r}
-		err = l.chargeAndEnter(ctx, c, b, r, requests[:], parent, d, way)
-		if err == nil && !way.unwatched && len(b.met) > 0 {
-			d.bill = b.lend()
+		reservation := l.quotas.Begin()
+		err = l.reserveAndEnter(ctx, c, reservation, r, []quota.Request{r.forRules()}, parent, d, o)
+		if err == nil && !o.NoFeedback {
+			d.lease = reservation.Hold()
 		} else {
-			l.bills.Put(b)
+			reservation.Release()
 		}
 	}
-	if err != nil && parent != nil && isRefusal(err) && (!d.Degrade || !way.hasFallback) {
+	if err != nil && parent != nil && isRefusal(err) && (!d.Degrade || !o.hasFallback) {
 		parent.excuse()
 	}
 	return err
 }
 
-// classify finds the call's entry among the resources, and with it its mode and priority.
-func (l *Limiter) classify(c *config, r *Request, d *Decision) {
-	if d.entry, d.mode = &l.unlisted, c.mode; len(c.entryOfPattern) > 0 {
-		d.entry = c.entryFor(r.Resource, &l.unlisted)
-		for i := 0; d.entry.exempt && i < len(r.Aliases); i++ {
-			d.entry = c.entryFor(r.Aliases[i], &l.unlisted)
-		}
-		d.mode, r.Priority = c.modeOf(d.entry), cmp.Or(r.Priority, d.entry.priority)
-	}
-}
-
-// chargeAndEnter takes requests through the rules, and then r through the other
+// reserveAndEnter takes requests through the rules, and then r through the other
 // layers. If one of those refuses it, the rules get their charges back.
-func (l *Limiter) chargeAndEnter(ctx context.Context, c *config, b *bill, r *Request, requests []Request, parent *parentCall, d *Decision, way route) error {
-	if b.draw(c, requests, parent); len(b.items) == 0 {
-		return l.enter(ctx, c, r, parent, d, way)
-	}
-	if err := l.applyRules(ctx, b, r, requests, parent, d, way); err != nil {
+func (l *Limiter) reserveAndEnter(ctx context.Context, c *config, reservation *quota.Reservation, r *Request, requests []quota.Request, parent *parentCall, d *Decision, o admitOptions) error {
+	if err := l.reserve(ctx, c, reservation, r, requests, parent, d, o.Options); err != nil {
 		return err
 	}
-	err := l.enter(ctx, c, r, parent, d, way)
+	err := l.enter(ctx, c, r, parent, d, o)
 	if err != nil {
-		b.refund(d)
+		d.setQuota(reservation.Refund())
 	}
 	return err
 }
 
+// reserve charges requests to their rules. r is the call as a whole, which has the mode.
+func (l *Limiter) reserve(ctx context.Context, c *config, reservation *quota.Reservation, r *Request, requests []quota.Request, parent *parentCall, d *Decision, o quota.Options) error {
+	var call quota.Call
+	call.Requests, call.Options = requests, o
+	call.CurrentPolicy = func() quota.Policy {
+		c := l.config.Load()
+		d.mode = c.modeOf(c.entryOf(r))
+		return c.quotaPolicy(d.mode)
+	}
+	if parent != nil {
+		call.Inherits = parent.metRule
+	}
+	answer, err := reservation.Reserve(ctx, c.quotaPolicy(d.mode), &call)
+	if d.setQuota(answer.Quota); !answer.Refused {
+		return err
+	}
+	if d.mode != Observe {
+		d.refuseByRule(answer)
+		err = ErrLimited
+	}
+	l.noteRefusal(byRule, r, d)
+	return err
+}
+
 // enter takes a call through its breaker and the adaptive limit. The breaker
-// comes first, so that no call waits for a place that it cannot use.
-func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *parentCall, d *Decision, way route) error {
+// comes first, so that no call waits for a slot that it cannot use.
+func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *parentCall, d *Decision, o admitOptions) error {
 	e := d.entry
 	call := gate.Call{Key: r.Key, Priority: int8(r.Priority), Observe: d.mode == Observe, Degrades: d.hasCheaperAnswer()}
 	p := e.pool
-	if p == l.pools.main {
-		p = cmp.Or(way.pool, p)
+	if p == l.overload.Main {
+		p = cmp.Or(o.pool, p)
 		call.Strict, call.NotStrict = d.mode == Strict && c.mode != Strict, d.mode != Strict && c.mode == Strict
 	}
-	permitted := e.breakers == nil
+	skipBreaker := e.breakers == nil
 	if parent != nil {
-		var inherited bool
-		d.nested, inherited = parent.shares(p.gate, e.breakerName(r))
-		permitted = permitted || inherited
+		d.nested = parent.holdsSlotIn(p.Gate)
+		skipBreaker = skipBreaker || parent.passedBreaker(e.breakerName(r))
 	}
-	if !permitted {
+	if !skipBreaker {
 		permit, retryAfter, closed := e.breakers.Allow(e.breakerName(r), r.Key)
-		if d.permit = permit; !closed {
+		if d.breakerPermit = permit; !closed {
 			if !call.Observe {
-				d.turnAway(retryAfter)
+				d.refuse(retryAfter)
 			}
 			if l.noteRefusal(byBreaker, r, d); !call.Observe {
 				return ErrBreakerOpen
@@ -161,52 +168,44 @@ func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *pare
 	}
 	verdict := gate.Admitted
 	switch {
-	case way.unwatched:
-		if d.permit.Done(Ignored); !d.nested {
-			verdict = p.gate.EnterWithoutFeedback(call)
+	case o.NoFeedback:
+		if d.breakerPermit.Done(Ignored); !d.nested {
+			verdict = p.Gate.EnterWithoutFeedback(call)
 		}
 	case d.nested:
-		d.pass = p.gate.Nest()
+		d.gatePermit = p.Gate.Nest()
 	default:
-		d.pass, verdict = p.gate.Enter(call)
+		d.gatePermit, verdict = p.Gate.Enter(call)
 	}
 	if verdict != gate.Admitted {
-		if err := l.resolve(ctx, p, verdict, r, d); err != nil {
-			d.permit.Done(Ignored)
+		if err := l.waitOrShed(ctx, p.Gate, verdict, r, d); err != nil {
+			d.breakerPermit.Done(Ignored)
 			return err
 		}
 	}
 	// A service that is short of CPU queues in the scheduler, before any call
 	// reaches Admit. Letting those goroutines run first brings the queue in
 	// here, where it can be measured and shed.
-	if l.loop.crowded.Load() && !p.outgoing && !way.unwatched && !d.nested {
+	if l.overload.SchedulerIsCrowded() && !p.Outgoing && !o.NoFeedback && !d.nested {
 		runtime.Gosched()
 	}
 	return nil
 }
 
-// breakerName is the entry's own, since its resources share a breaker.
-func (e *resourceEntry) breakerName(r *Request) string {
-	if e.name != "" {
-		return e.name
-	}
-	return r.Resource
-}
-
-// resolve sees through a call that the gate did not simply admit.
-func (l *Limiter) resolve(ctx context.Context, p *pool, verdict gate.Verdict, r *Request, d *Decision) error {
+// waitOrShed finishes the decision on a call that the gate did not simply admit.
+func (l *Limiter) waitOrShed(ctx context.Context, g *gate.Gate, verdict gate.Verdict, r *Request, d *Decision) error {
 	switch verdict {
 	case gate.WouldShed:
 		l.noteRefusedKey(r.Key)
 		return nil
 	case gate.Queued:
 		start := time.Now()
-		admitted, err := d.pass.Wait(ctx)
-		if l.records.placeWait.Add(time.Since(start)); admitted || err != nil {
+		admitted, err := d.gatePermit.Wait(ctx)
+		if l.records.slotWait.Add(time.Since(start)); admitted || err != nil {
 			return err
 		}
 	}
-	d.turnAway(p.gate.RetryAfter())
+	d.refuse(g.RetryAfter())
 	l.noteRefusedKey(r.Key)
 	return ErrOverloaded
 }

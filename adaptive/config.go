@@ -5,37 +5,45 @@ import (
 	"slices"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/overload"
 	"github.com/adaptived/adaptived/internal/overload/law"
+	"github.com/adaptived/adaptived/internal/quota"
 )
 
 // config is everything that can change while a Limiter runs. A call reads it
 // once, and a change replaces it whole.
 type config struct {
-	*plan
+	*compiledPolicy
 	live LiveTuning
 	mode Mode
 	law  law.Config
-	// replaced is closed when another config has taken this one's place.
+	// replaced is closed when another config has been installed.
 	replaced chan struct{}
 }
 
-// settle decides each setting: live tuning beats an option, and that the policy.
-func (l *Limiter) settle(p *plan, live Tuning) settings {
-	return newSettings(slices.Concat([]Option{p.tuning}, l.options, []Option{live.option()})...)
+// resolveSettings decides each setting: live tuning beats an option, and that the policy.
+func (l *Limiter) resolveSettings(policy Option, live Tuning) settings {
+	return newSettings(slices.Concat([]Option{policy}, l.options, []Option{live.option()})...)
 }
 
-func (l *Limiter) configure(p *plan, live LiveTuning) (*config, error) {
-	untuned, s := l.settle(p, Tuning{}), l.settle(p, live.Tuning)
+func (l *Limiter) configure(p *compiledPolicy, live LiveTuning) (*config, error) {
+	untuned, s := l.resolveSettings(p.tuning, Tuning{}), l.resolveSettings(p.tuning, live.Tuning)
 	live.overrule(&s.law)
 	if err := cmp.Or(untuned.validate(), s.validate()); err != nil {
 		return nil, err
 	}
-	return &config{plan: p, live: live, mode: s.mode, law: s.law, replaced: make(chan struct{})}, nil
+	return &config{compiledPolicy: p, live: live, mode: s.mode, law: s.law, replaced: make(chan struct{})}, nil
 }
 
 func (l *Limiter) installLocked(c *config) {
 	old := l.config.Swap(c)
-	l.pools.follow(c)
+	isolated := map[*overload.Pool]overload.Settings{}
+	for _, e := range c.entries {
+		if e.pool != l.overload.Main {
+			isolated[e.pool] = c.poolSettings(c.modeOf(e))
+		}
+	}
+	l.overload.Configure(c.poolSettings(c.mode), isolated)
 	close(old.replaced)
 }
 
@@ -46,6 +54,24 @@ func (c *config) modeOf(e *resourceEntry) Mode {
 		return e.mode
 	}
 	return c.mode
+}
+
+// classify finds the call's entry among the resources, and with it its mode and priority.
+func (c *config) classify(r *Request, d *Decision) {
+	if d.entry, d.mode = c.unlisted, c.mode; len(c.entryOfPattern) > 0 {
+		d.entry = c.entryOf(r)
+		d.mode, r.Priority = c.modeOf(d.entry), cmp.Or(r.Priority, d.entry.priority)
+	}
+}
+
+func (c *config) quotaPolicy(mode Mode) quota.Policy {
+	return quota.Policy{Rules: &c.rules, Observe: mode == Observe, DegradeAll: mode == Lenient, Replaced: c.replaced}
+}
+
+func (c *config) poolSettings(mode Mode) overload.Settings {
+	s := overload.Settings{Law: c.law, Observe: mode == Observe}
+	s.Law.Strict = mode == Strict
+	return s
 }
 
 // PolicyStatus describes the policy in force, and the attempts to replace it.
@@ -94,11 +120,11 @@ func (l *Limiter) setPolicyLocked(p Policy) error {
 		return err
 	}
 	old := l.config.Load()
-	next, err := l.configure(&plan{tuning: p.Adaptive.option()}, old.live)
+	next, err := l.configure(&compiledPolicy{tuning: p.Adaptive.option()}, old.live)
 	if err != nil {
 		return err
 	}
-	next.fill(l, p, old.plan)
+	l.compile(next, p, old.compiledPolicy)
 	l.installLocked(next)
 	return nil
 }
@@ -115,9 +141,3 @@ func (l *Limiter) RulesReadResource() bool { return l.config.Load().readsResourc
 
 // Mode returns the Limiter's mode.
 func (l *Limiter) Mode() Mode { return l.config.Load().mode }
-
-func (c *config) lawFor(mode Mode) law.Config {
-	settings := c.law
-	settings.Strict = mode == Strict
-	return settings
-}

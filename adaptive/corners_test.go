@@ -98,12 +98,12 @@ func (s *farStore) Take(ctx context.Context, charges []keytable.Charge) bool {
 }
 
 func TestCallsThatHoldNoPlaceKeepNobodyOut(t *testing.T) {
-	for name, shared := range map[string]bool{"a local place": false, "a shared place": true} {
+	for name, shared := range map[string]bool{"a local slot": false, "a shared slot": true} {
 		bubble(t, name, func(t *testing.T) {
 			table, err := keytable.New(10)
 			is(t, err, nil)
 			l := newLimiter(t, adaptive.WithStore(&farStore{tableStore{Table: table}}), withRules(
-				adaptive.Rule{Name: "places", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1), Shared: shared},
+				adaptive.Rule{Name: "slots", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1), Shared: shared},
 				adaptive.Rule{Name: "quota", Limit: hourly(10), Shared: true}))
 			answers := make(chan error, 3)
 			for range cap(answers) {
@@ -115,11 +115,11 @@ func TestCallsThatHoldNoPlaceKeepNobodyOut(t *testing.T) {
 			synctest.Wait()
 			held, heldErr := l.Admit(t.Context(), search())
 			for range cap(answers) {
-				equal(t, "a call that holds no place", <-answers, nil)
+				equal(t, "a call that holds no slot", <-answers, nil)
 			}
 			is(t, heldErr, nil)
 			d, _ := l.Allow(t.Context(), search())
-			equal(t, "the rule that refuses while the place is held", d.Rule, "places")
+			equal(t, "the rule that refuses while the slot is held", d.Rule, "slots")
 			held.Done(adaptive.Success)
 			equal(t, "the rest of the quota", passes(l, search(), 10), 6)
 		})

@@ -7,10 +7,11 @@ import (
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
 	"github.com/adaptived/adaptived/internal/overload/gate"
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/quota"
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
-// The reasons for turning a call away.
+// The reasons for refusing a call.
 var (
 	ErrLimited     = errors.New("adaptive: a rule's limit is reached")
 	ErrOverloaded  = errors.New("adaptive: the service is overloaded")
@@ -23,7 +24,7 @@ func isRefusal(err error) bool {
 
 // Never is the RetryAfter of a call that cannot pass under the present policy.
 // It is the largest Duration, so test for it before adding to RetryAfter.
-const Never = limiters.Never
+const Never = ratelimit.Never
 
 // Outcome is how an admitted call ended.
 type Outcome = breaker.Outcome
@@ -41,27 +42,26 @@ const (
 
 // Decision is the answer to one call. It may be copied.
 type Decision struct {
-	// RetryAfter is how long a call that was turned away should stay away, or [Never].
+	// RetryAfter is how long a call that was refused should stay away, or [Never].
 	RetryAfter time.Duration
 	// Rule names the rule that refused the call, if one did.
 	Rule string
 	// Remaining is what is left of the tightest rule that matched, if one did.
 	Remaining int
-	// Degrade says that the call was turned away but may be given a fallback.
+	// Degrade says that the call was refused but may be given a fallback.
 	Degrade bool
 
 	prefersDegrade bool
-	// nested says that the call shares another's place.
+	// nested says that the call shares another's slot.
 	nested bool
 	mode   Mode
 
 	entry    *resourceEntry
-	tightest *clause
-	reset    time.Duration
+	tightest quota.Quota
 
-	pass   gate.Permit
-	permit breaker.Permit
-	bill   billRef
+	gatePermit    gate.Permit
+	breakerPermit breaker.Permit
+	lease         quota.Lease
 }
 
 // Quota describes one rule's limit on a call.
@@ -76,19 +76,19 @@ type Quota struct {
 	Reset time.Duration
 }
 
-func (c *clause) describe(remaining int, reset time.Duration) Quota {
-	spec := c.quota.Spec()
-	return Quota{Rule: c.rule.name, Limit: spec.Limit, Period: spec.Period, Remaining: remaining, Reset: max(reset, 0)}
-}
-
 // Quota returns the rule that refused the call, or else the one with the least
 // left. Rules that only shadow are left out.
-func (d Decision) Quota() (q Quota, ok bool) {
-	if d.tightest == nil {
-		return q, false
+func (d Decision) Quota() (q Quota, ok bool) { return describeQuota(d.tightest) }
+
+func describeQuota(q quota.Quota) (_ Quota, ok bool) {
+	if q.Rule() == "" {
+		return Quota{}, false
 	}
-	return d.tightest.describe(d.Remaining, d.reset), true
+	spec := q.Spec()
+	return Quota{Rule: q.Rule(), Limit: spec.Limit, Period: spec.Period, Remaining: q.Remaining, Reset: max(q.Reset, 0)}, true
 }
+
+func (d *Decision) setQuota(q quota.Quota) { d.tightest, d.Remaining = q, q.Remaining }
 
 // Fallback returns the policy's answer for the resource when it is degraded, or nil.
 // Do not write through the pointer.
@@ -107,47 +107,44 @@ func (d Decision) PrefersDegrade() bool { return d.prefersDegrade }
 // Exempt reports that the policy exempts the resource, so the call holds nothing.
 func (d Decision) Exempt() bool { return d.entry != nil && d.entry.exempt }
 
-// Done reports how an admitted call ended and frees its places. A second Done,
+// Done reports how an admitted call ended and frees its slots. A second Done,
 // on d or on a copy of it, does nothing; nor does one after a refusal.
 func (d Decision) Done(outcome Outcome) { d.end(outcome) }
 
 func (d *Decision) end(outcome Outcome) {
 	d.report(outcome)
-	if d.bill.bill != nil {
-		d.bill.end()
-	}
+	d.lease.End()
 }
 
 // Answered is for a call that goes on after its answer has begun, such as a
-// stream. It reports the outcome and frees the call's place in the adaptive
-// limit. Its places in concurrency rules are held until [Decision.Done].
+// stream. It reports the outcome and frees the call's slot in the adaptive
+// limit. Its slots in concurrency rules are held until [Decision.Done].
 func (d Decision) Answered(outcome Outcome) { d.report(outcome) }
 
 func (d *Decision) report(outcome Outcome) {
-	if outcome > Ignored || outcome == Failure && d.pass.Excused() {
+	if outcome > Ignored || outcome == Failure && d.gatePermit.Excused() {
 		outcome = Ignored
 	}
-	if d.pass.Done(outcome) {
-		d.permit.Done(outcome)
+	if d.gatePermit.Done(outcome) {
+		d.breakerPermit.Done(outcome)
 	}
 }
 
-// Keep promises that [Decision.Done] will be called, so the call's places in
+// Keep promises that [Decision.Done] will be called, so the call's slots in
 // concurrency rules do not lapse at the lease timeout.
-func (d Decision) Keep() { d.bill.keep() }
+func (d Decision) Keep() { d.lease.Keep() }
 
 // hasCheaperAnswer reports whether the policy or the mode would degrade the call
-// if the adaptive limit or the breaker turned it away.
+// if the adaptive limit or the breaker refused it.
 func (d *Decision) hasCheaperAnswer() bool {
 	return d.mode == Lenient || d.mode != Strict && d.entry.fallback != nil
 }
 
-// overlook is for a refusal that is only observed.
-func (d *Decision) overlook() {
-	d.Rule, d.RetryAfter, d.Degrade, d.prefersDegrade = "", 0, false, false
+func (d *Decision) refuseByRule(a quota.Answer) {
+	d.Rule, d.RetryAfter, d.Degrade, d.prefersDegrade = a.Rule(), a.Reset, a.Degrade, a.Degrade
 }
 
-// turnAway is for the adaptive limit and the breaker.
-func (d *Decision) turnAway(retryAfter time.Duration) {
+// refuse records a refusal by the adaptive limit or the breaker.
+func (d *Decision) refuse(retryAfter time.Duration) {
 	d.RetryAfter, d.Degrade, d.prefersDegrade = retryAfter, d.mode != Strict, d.hasCheaperAnswer()
 }

@@ -11,8 +11,8 @@ import (
 // "not found". They count as successes, and are returned with no fallback.
 type NotFailure func(error) bool
 
-// Do runs work through the whole stack. fallback, which may be nil, answers in
-// its place if the call is turned away and the mode degrades it, or if work
+// Do runs work through the whole stack. fallback, which may be nil, answers
+// instead if the call is refused and the mode degrades it, or if work
 // fails. With no fallback, or too many running, Do returns the error itself.
 //
 // An error from work is a failure unless a NotFailure accepts it or the call
@@ -22,15 +22,15 @@ func Do[T any](ctx context.Context, l *Limiter, r Request, work func(context.Con
 	fallback degrade.Func[T], notFailures ...NotFailure,
 ) (value T, err error) {
 	var d Decision
-	err = l.decide(ctx, &r, &d, route{hasFallback: fallback != nil})
+	err = l.decide(ctx, &r, &d, admitOptions{hasFallback: fallback != nil})
 	degradable := d.Degrade
 	if err == nil {
-		d.bill.keep()
+		d.lease.Keep()
 		outcome := Failure
 		func() {
 			defer func() { d.end(outcome) }()
 			value, err = work(l.within(ctx, &r, &d))
-			outcome, degradable = judge(ctx, err, notFailures)
+			outcome, degradable = outcomeOf(ctx, err, notFailures)
 		}()
 	}
 	if !degradable || fallback == nil || d.mode == Observe {
@@ -39,7 +39,7 @@ func Do[T any](ctx context.Context, l *Limiter, r Request, work func(context.Con
 	return degrade.Run(ctx, l.fallbacks, fallback, err)
 }
 
-func judge(ctx context.Context, err error, notFailures []NotFailure) (_ Outcome, degradable bool) {
+func outcomeOf(ctx context.Context, err error, notFailures []NotFailure) (_ Outcome, degradable bool) {
 	if err == nil {
 		return Success, false
 	}

@@ -21,7 +21,7 @@ func Example() {
 
 	d, err := l.Admit(context.Background(), adaptive.Request{Resource: "/search", Key: "user-42"})
 	if err != nil {
-		fmt.Println("turned away; retry in", d.RetryAfter)
+		fmt.Println("refused; retry in", d.RetryAfter)
 		return
 	}
 	fmt.Println("in flight:", l.Status().InFlight)

@@ -164,7 +164,7 @@ func spendRate(t *testing.T, l *adaptive.Limiter) (refusal adaptive.Decision) {
 	return refusal
 }
 
-// newNarrowLimiter returns a Limiter with two places, the fewest there can be,
+// newNarrowLimiter returns a Limiter with two slots, the fewest there can be,
 // and the rate for ten calls at once.
 func newNarrowLimiter(t *testing.T, options ...adaptive.Option) *adaptive.Limiter {
 	t.Helper()
@@ -178,7 +178,7 @@ func newNarrowLimiter(t *testing.T, options ...adaptive.Option) *adaptive.Limite
 	return l
 }
 
-// fill takes both places of a narrow Limiter.
+// fill takes both slots of a narrow Limiter.
 func fill(t *testing.T, l *adaptive.Limiter) [2]adaptive.Decision {
 	t.Helper()
 	r := adaptive.Request{Resource: "/other"}

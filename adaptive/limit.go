@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/adaptived/adaptived/limiters"
+	"github.com/adaptived/adaptived/internal/ratelimit"
 )
 
 // The bounds of a Limit.
@@ -79,8 +79,8 @@ func (l Limit) whole() (count int, period time.Duration) {
 	return int(rounded), time.Duration(math.Round(float64(l.period) * rounded / l.count))
 }
 
-func (l Limit) spec(algorithm Algorithm, burst int) limiters.Spec {
-	s := limiters.Spec{Algorithm: algorithm}
+func (l Limit) spec(algorithm Algorithm, burst int) ratelimit.Spec {
+	s := ratelimit.Spec{Algorithm: algorithm}
 	s.Limit, s.Period = l.whole()
 	if algorithm.IsBucket() && s.Limit > 0 {
 		s.Burst = cmp.Or(burst, s.Limit)

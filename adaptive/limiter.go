@@ -17,35 +17,31 @@ import (
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
-	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
+	"github.com/adaptived/adaptived/internal/overload"
+	"github.com/adaptived/adaptived/internal/quota"
+	"github.com/adaptived/adaptived/internal/support/stats"
 )
 
 // Limiter guards a process, and the resources that its policy isolates. It is
 // safe for concurrent use.
 type Limiter struct {
-	config atomic.Pointer[config]
-	// unlisted is the entry of the resources that the policy has none for.
-	unlisted resourceEntry
-	pools    pools
-	keys     *keytable.Table
-	bills    sync.Pool
-	seed     maphash.Seed
+	config    atomic.Pointer[config]
+	quotas    *quota.Engine
+	overload  *overload.Controller
+	fallbacks *degrade.Bound
+	records   records
+	seed      maphash.Seed
 
 	// settings has what only an option can set. The law and the mode are in config.
 	settings        settings
 	options         []Option
 	breakerSettings breaker.Settings
-	fallbacks       *degrade.Bound
-
-	records records
-	queues  queues
 
 	// changing is held to replace config.
 	changing     sync.Mutex
 	tuningTimer  *time.Timer
 	policyStatus atomic.Pointer[PolicyStatus]
 
-	loop  loop
 	close func()
 }
 
@@ -57,41 +53,54 @@ func New(options ...Option) (*Limiter, error) {
 	if err := s.policy.validate(s.store != nil); err != nil {
 		return nil, err
 	}
-	c, err := l.configure(&plan{tuning: s.policy.Adaptive.option()}, LiveTuning{})
+	c, err := l.configure(&compiledPolicy{tuning: s.policy.Adaptive.option()}, LiveTuning{})
 	if err != nil {
 		return nil, err
 	}
-	l.breakerSettings = loggingChanges(s.breaker, s.logger)
-	if l.unlisted.breakers, err = breaker.NewSet(l.breakerSettings); err != nil {
+	l.breakerSettings = withTransitionLog(s.breaker, s.logger)
+	breakers, err := breaker.NewSet(l.breakerSettings)
+	if err != nil {
 		return nil, err
 	}
+	breakers.Tick()
 	if l.fallbacks, err = degrade.NewBound(s.maxFallbacks); err != nil {
 		return nil, err
 	}
-	if l.keys, err = keytable.New(s.maxKeys); err != nil {
+	if l.quotas, err = quota.New(s.maxKeys, s.store, s.leaseTimeout); err != nil {
 		return nil, err
 	}
-	l.records.prepare()
-	var bills atomic.Uint32
-	l.bills.New = func() any { return &bill{limiter: l, stripe: bills.Add(1)} }
-	l.pools.prepare(s, c)
-	l.unlisted.pool = l.pools.main
-	c.fill(l, s.policy, new(plan))
+	l.records.refusedKeys, l.records.slotWait = stats.NewTop(), stats.NewHistogram()
+	l.overload = overload.Start(overload.Config{Source: s.source, LeaseTimeout: s.leaseTimeout, Logger: s.logger}, c.poolSettings(c.mode))
+	l.compile(c, s.policy, &compiledPolicy{unlisted: &resourceEntry{pool: l.overload.Main, breakers: breakers}})
 	l.config.Store(c)
 	l.policyStatus.Store(new(PolicyStatus))
 
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	l.loop.prepare(l)
-	go func() {
-		defer close(stopped)
-		l.loop.run(stop)
-	}()
+	stop := make(chan struct{})
+	var upkeep sync.WaitGroup
+	upkeep.Go(func() { l.runUpkeep(stop) })
 	l.close = sync.OnceFunc(func() {
 		close(stop)
-		<-stopped
-		l.pools.stop()
+		upkeep.Wait()
+		l.overload.Close()
 	})
 	return l, nil
+}
+
+// runUpkeep does the periodic work that may take milliseconds, apart from the
+// control loop, whose ticks it would delay.
+func (l *Limiter) runUpkeep(stop <-chan struct{}) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-stop:
+			return
+		case <-ticker.C:
+			l.eachBreakerSet((*breaker.Set).Tick)
+			l.quotas.Sweep()
+			l.records.refusedKeys.Step()
+		}
+	}
 }
 
 // Close stops the control loop. From then on the adaptive limit admits every

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Mode says when the limits bind and what becomes of a call that is turned away.
+// Mode says when the limits bind and what becomes of a call that is refused.
 type Mode uint8
 
 const (
@@ -14,11 +14,11 @@ const (
 	// A call that is shed or meets an open breaker may be degraded.
 	Adaptive Mode = iota
 	// Strict always limits: traffic can grow by β/α a sample window, starting
-	// from the minimum QPS. A call that is turned away is never degraded.
+	// from the minimum QPS. A call that is refused is never degraded.
 	Strict
-	// Lenient limits as Adaptive does, and degrades every call that is turned away.
+	// Lenient limits as Adaptive does, and degrades every call that is refused.
 	Lenient
-	// Observe admits every call, and counts those it would have turned away.
+	// Observe admits every call, and counts those it would have refused.
 	Observe
 )
 

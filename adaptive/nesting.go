@@ -6,14 +6,15 @@ import (
 	"slices"
 
 	"github.com/adaptived/adaptived/internal/overload/gate"
+	"github.com/adaptived/adaptived/internal/quota"
 )
 
 // parentCall is the context of an admitted call. Its key is the call's Limiter.
 type parentCall struct {
 	context.Context
 	limiter *Limiter
-	pass    gate.Permit
-	// nested says that the call has no place of its own to pass on.
+	permit  gate.Permit
+	// nested says that the call has no slot of its own to pass on.
 	nested bool
 	// breaker is a hash of its name, because keeping the name would move the
 	// caller's whole Request to the heap.
@@ -23,9 +24,9 @@ type parentCall struct {
 }
 
 type rulesMet struct {
-	// families is in order of value.
-	families []uint64
-	bill     billRef
+	// ids is sorted.
+	ids   []uint64
+	lease quota.Lease
 }
 
 func (p *parentCall) Value(key any) any {
@@ -36,9 +37,9 @@ func (p *parentCall) Value(key any) any {
 }
 
 // Within returns the context for the work of an admitted call. Until d is done,
-// a call admitted under that context shares d's place: it is neither shed nor
+// a call admitted under that context shares d's slot: it is neither shed nor
 // counted again, unless its resource is isolated from d's. It meets only the
-// rules and the breaker that d did not. If it is turned away, and has no fallback
+// rules and the breaker that d did not. If it is refused, and has no fallback
 // in [Do], a failure of d counts as [Ignored].
 //
 // [Do] and the middleware do this themselves.
@@ -51,24 +52,25 @@ func (l *Limiter) within(ctx context.Context, r *Request, d *Decision) context.C
 		return ctx
 	}
 	var p *parentCall
-	if d.bill.live() {
+	if d.lease.Live() {
+		// One allocation holds all three.
 		whole := new(struct {
 			call  parentCall
 			rules rulesMet
-			room  [3]uint64
+			ids   [3]uint64
 		})
-		whole.rules = rulesMet{append(whole.room[:0], d.bill.bill.met...), d.bill}
-		slices.Sort(whole.rules.families)
+		whole.rules = rulesMet{d.lease.AppendRuleIDs(whole.ids[:0]), d.lease}
+		slices.Sort(whole.rules.ids)
 		p, whole.call.rules = &whole.call, &whole.rules
 	} else {
 		p = new(parentCall)
 	}
-	p.Context, p.limiter, p.pass, p.breaker = ctx, l, d.pass, maphash.String(l.seed, d.entry.breakerName(r))
+	p.Context, p.limiter, p.permit, p.breaker = ctx, l, d.gatePermit, maphash.String(l.seed, d.entry.breakerName(r))
 	p.nested = d.nested
 	return p
 }
 
-// Excuse notes that a call made under ctx was turned away by something other than
+// Excuse notes that a call made under ctx was refused by something other than
 // l, such as the server that it went to. A failure of the calls around it then
 // counts as [Ignored]. The Transport and the gRPC client interceptors do this themselves.
 func (l *Limiter) Excuse(ctx context.Context) { l.parentIn(ctx).excuse() }
@@ -78,8 +80,8 @@ func (l *Limiter) parentIn(ctx context.Context) *parentCall {
 	return parent
 }
 
-// orOuter reports whether p, or a call around it, satisfies is.
-func (p *parentCall) orOuter(is func(*parentCall) bool) bool {
+// anyOuter reports whether p, or a call around it, satisfies is.
+func (p *parentCall) anyOuter(is func(*parentCall) bool) bool {
 	for ; p != nil; p = p.limiter.parentIn(p.Context) {
 		if is(p) {
 			return true
@@ -88,29 +90,33 @@ func (p *parentCall) orOuter(is func(*parentCall) bool) bool {
 	return false
 }
 
-// excuse is for a call that was turned away inside p. The calls around it may fail
-// for that alone, and their breakers would then cut off those that do have room.
+// excuse follows the refusal of a call inside p. The calls around it may fail for
+// that alone, which must not open their breakers against callers that do have room.
 func (p *parentCall) excuse() {
 	for ; p != nil; p = p.limiter.parentIn(p.Context) {
-		p.pass.Excuse()
+		p.permit.Excuse()
 	}
 }
 
-// shares reports what a call inherits: a place at g, and a permit from its breaker.
-func (p *parentCall) shares(g *gate.Gate, breaker string) (place, permit bool) {
-	hash := maphash.String(p.limiter.seed, breaker)
-	return p.orOuter(func(p *parentCall) bool { return !p.nested && p.pass.Live() && p.pass.In(g) }),
-		p.orOuter(func(p *parentCall) bool { return p.breaker == hash && p.pass.Live() })
+// holdsSlotIn reports whether a call inside p can share a slot in g.
+func (p *parentCall) holdsSlotIn(g *gate.Gate) bool {
+	return p.anyOuter(func(p *parentCall) bool { return !p.nested && p.permit.Live() && p.permit.In(g) })
 }
 
-// met reports whether a call inherits a rule. Once a stream is answered, its work
-// inherits only the places that it still holds.
-func (p *parentCall) met(rule *plannedRule) bool {
-	return p.orOuter(func(p *parentCall) bool {
+// passedBreaker reports whether a call inside p can skip the breaker of that name.
+func (p *parentCall) passedBreaker(name string) bool {
+	hash := maphash.String(p.limiter.seed, name)
+	return p.anyOuter(func(p *parentCall) bool { return p.breaker == hash && p.permit.Live() })
+}
+
+// metRule reports whether a call inside p can skip a rule. Once a stream is
+// answered, its work skips only the concurrency rules in which it still has a slot.
+func (p *parentCall) metRule(id uint64, holdsSlots bool) bool {
+	return p.anyOuter(func(p *parentCall) bool {
 		if p.rules == nil {
 			return false
 		}
-		_, met := slices.BinarySearch(p.rules.families, rule.family)
-		return met && (p.pass.Live() || rule.holds && p.rules.bill.live())
+		_, met := slices.BinarySearch(p.rules.ids, id)
+		return met && (p.permit.Live() || holdsSlots && p.rules.lease.Live())
 	})
 }

@@ -28,7 +28,7 @@ func TestNestedCallsNeitherStarveNorCountTwice(t *testing.T) {
 		want, start := l.Status().Calls, time.Now()
 		other := admit(t.Context(), t, l, search())
 		_, err := through(t.Context(), l, func(ctx context.Context) (string, error) {
-			// Far more than the rate allows, with every place taken.
+			// Far more than the rate allows, with every slot taken.
 			for range 50 {
 				_, err := through(ctx, l, func(ctx context.Context) (string, error) {
 					equal(t, "in flight", l.Status().InFlight, 2)
@@ -60,7 +60,7 @@ func TestACallThatOutlivesItsParentCountsByItself(t *testing.T) {
 
 		admit(inParent, t, l, search())
 		equal(t, "in flight with a call under the parent's context", l.Status().InFlight, 1)
-		// The child still runs, but the place that it shared is gone.
+		// The child still runs, but the slot that it shared is gone.
 		admit(inChild, t, l, search())
 		equal(t, "in flight with a call under the child's too", l.Status().InFlight, 2)
 		child.Done(adaptive.Success)

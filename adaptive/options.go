@@ -25,7 +25,7 @@ const (
 	DefaultMaxMemory     = law.DefaultMaxMemory
 	DefaultMaxGoroutines = law.DefaultMaxGoroutines
 	DefaultLeaseTimeout  = gate.DefaultLeaseTimeout
-	DefaultMaxFallbacks  = 256
+	defaultMaxFallbacks  = 256
 	DefaultMaxKeys       = 1_000_000
 )
 
@@ -100,8 +100,8 @@ func WithBreaker(b breaker.Settings) Option { return func(s *settings) { s.break
 func WithMaxFallbacks(count int) Option { return func(s *settings) { s.maxFallbacks = count } }
 
 // WithLeaseTimeout sets how long a call that never reports back may hold its
-// place. The place is freed after between once and twice that time, or later
-// in a service whose calls usually take more than a tenth of it. A place in a
+// slot. The slot is freed after between once and twice that time, or later
+// in a service whose calls usually take more than a tenth of it. A slot in a
 // concurrency rule is freed at that time exactly.
 func WithLeaseTimeout(timeout time.Duration) Option {
 	return func(s *settings) { s.leaseTimeout = timeout }
@@ -113,7 +113,7 @@ func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logge
 
 // newSettings applies the options in order to the defaults.
 func newSettings(options ...Option) settings {
-	s := settings{law: law.DefaultConfig(), maxFallbacks: DefaultMaxFallbacks, leaseTimeout: DefaultLeaseTimeout, maxKeys: DefaultMaxKeys}
+	s := settings{law: law.DefaultConfig(), maxFallbacks: defaultMaxFallbacks, leaseTimeout: DefaultLeaseTimeout, maxKeys: DefaultMaxKeys}
 	s.apply(options)
 	s.logger = cmp.Or(s.logger, slog.Default())
 	return s

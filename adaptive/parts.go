@@ -2,12 +2,9 @@ package adaptive
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"time"
 
-	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
+	"github.com/adaptived/adaptived/internal/quota"
 )
 
 // MaxParts bounds the parts of one call.
@@ -44,37 +41,32 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 		return d, err
 	}
 	c := l.config.Load()
-	if l.classify(c, &whole, &d); d.entry.exempt {
+	if c.classify(&whole, &d); d.entry.exempt {
 		return d, nil
 	}
-	parent := l.parentIn(ctx)
-	way, charged := route{unwatched: true, hurried: true}, l.newBill()
-	defer l.bills.Put(charged)
-	var room [usualParts]Request
-	requests := room[:0]
+	parent, charged := l.parentIn(ctx), l.quotas.Begin()
+	defer charged.Release()
+	var buffer [usualParts]quota.Request
+	requests := c.appendRequests(buffer[:0], parts, true)
 
-	if slices.ContainsFunc(parts, func(p Part) bool { return p.Free }) {
-		free, answer := l.newBill(), d
-		defer l.bills.Put(free)
-		requests = l.appendRequests(requests, c, parts, true)
-		free.draw(c, requests, parent)
-		err = l.applyRules(ctx, free, &whole, requests, parent, &answer, route{hurried: true, onlyLooks: true})
-		err = free.endWait(err, &whole, &answer)
-		if err != nil {
+	if len(requests) > 0 {
+		free, answer := l.quotas.Begin(), d
+		defer free.Release()
+		if err = l.reserve(ctx, c, free, &whole, requests, parent, &answer, quota.Options{DeadlineFallback: true, DryRun: true}); err != nil {
 			d = answer
 		}
 		// After the charges, so that a quota that both draw on shows what they took.
-		defer free.report(parts, true, false, &d)
+		defer d.fillParts(parts, true, free, false)
 	}
 
-	requests = l.appendRequests(requests[:0], c, parts, false)
+	requests = c.appendRequests(requests[:0], parts, false)
 	if err == nil {
-		err = charged.endWait(l.chargeAndEnter(ctx, c, charged, &whole, requests, parent, &d, way), &whole, &d)
+		o := admitOptions{Options: quota.Options{NoFeedback: true, DeadlineFallback: true}}
+		err = l.reserveAndEnter(ctx, c, charged, &whole, requests, parent, &d, o)
 	} else {
-		charged.draw(c, requests, parent)
-		charged.lookLocally()
+		charged.Peek(&c.rules, &quota.Call{Requests: requests, Inherits: parent.metRule})
 	}
-	charged.report(parts, false, err == nil && charged.refusal(charged.items, false).by == nil, &d)
+	d.fillParts(parts, false, charged, err == nil)
 	return d, err
 }
 
@@ -94,78 +86,28 @@ func validateParts(whole *Request, parts []Part) error {
 }
 
 // appendRequests appends the requests of the free parts, or of the others.
-func (l *Limiter) appendRequests(requests []Request, c *config, parts []Part, free bool) []Request {
-	var unused Decision
+func (c *config) appendRequests(requests []quota.Request, parts []Part, free bool) []quota.Request {
 	for i := range parts {
-		if parts[i].Free == free {
-			requests = append(requests, parts[i].Request)
-			l.classify(c, &requests[len(requests)-1], &unused)
+		if r := parts[i].Request; parts[i].Free == free {
+			c.classify(&r, new(Decision))
+			requests = append(requests, r.forRules())
 		}
 	}
 	return requests
 }
 
-// endWait turns a wait that reached the deadline into the rule's refusal.
-func (b *bill) endWait(err error, whole *Request, d *Decision) error {
-	if !errors.Is(err, context.DeadlineExceeded) {
-		return err
-	}
-	b.countRefusal(d)
-	b.limiter.noteRefusal(byRule, whole, d)
-	return ErrLimited
-}
-
-// report gives b's results to the parts that it was drawn for: the free ones, or
-// the others. made says that its charges stand.
-func (b *bill) report(parts []Part, free, made bool, d *Decision) {
-	items, request := b.items, 0
+// fillParts sets the results of the free parts, or of the others, from their reservation.
+func (d *Decision) fillParts(parts []Part, free bool, reservation *quota.Reservation, charged bool) {
+	request := 0
 	for i := range parts {
-		if parts[i].Free != free {
-			continue
-		}
-		count := 0
-		for count < len(items) && items[count].request == request {
-			count++
-		}
-		var part Decision
-		r := b.refusal(items[:count], false)
-		if r.by != nil {
-			b.describeRefusal(&part, r)
-		} else {
-			b.findTightest(items[:count], made, &part)
-			if free && d.Rule == "" && part.tightest != nil {
-				d.keepTighter(part.tightest, part.Remaining, part.reset)
+		if p := &parts[i]; p.Free == free {
+			answer := reservation.AnswerFor(request, charged)
+			p.Limited = answer.Refused && d.mode != Observe
+			p.Quota, _ = describeQuota(answer.Quota)
+			if free && !answer.Refused && d.Rule == "" {
+				d.setQuota(d.tightest.Tighter(answer.Quota))
 			}
+			request++
 		}
-		parts[i].Limited = r.by != nil && d.mode != Observe
-		parts[i].Quota, _ = part.Quota()
-		items, request = items[count:], request+1
 	}
-}
-
-func (b *bill) findTightest(items []item, made bool, d *Decision) {
-	for i := range items {
-		it := &items[i]
-		if it.clause.onLimit == Shadow || it.clause.rule.shared && !b.askedStore {
-			continue
-		}
-		c := *b.chargeOf(it)
-		if !made {
-			c = b.uncharged(it)
-		}
-		d.keepTighter(it.clause, c.Result.Remaining, c.Reset)
-	}
-}
-
-// uncharged returns the state of a quota that had room but was not charged. The
-// item's own result is as if it had been.
-func (b *bill) uncharged(it *item) keytable.Charge {
-	c := [1]keytable.Charge{*b.chargeOf(it)}
-	if it.clause.rule.shared || c[0].Overflowed {
-		c[0].Result.Remaining = remainingBefore(&c[0])
-		return c[0]
-	}
-	c[0].Cost = 0
-	b.limiter.keys.PeekAt(time.Now(), c[:])
-	return c[0]
 }

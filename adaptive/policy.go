@@ -11,12 +11,12 @@ import (
 const (
 	MaxRules     = 10_000
 	MaxResources = 10_000
-	// MaxIsolated bounds the resources that have a control loop of their own.
-	MaxIsolated = 256
+	// maxIsolated bounds the resources that have a control loop of their own.
+	maxIsolated = 256
 	// MaxOverrides bounds the overrides of all rules together.
 	MaxOverrides = 100_000
-	// MaxPeriods bounds the different periods among a window's limit and its overrides.
-	MaxPeriods = 8
+	// maxPeriods bounds the different periods among a window's limit and its overrides.
+	maxPeriods = 8
 	// MaxNameBytes bounds a rule's name.
 	MaxNameBytes = 256
 )

@@ -23,7 +23,7 @@ type DecisionCount struct {
 	Count    uint64
 }
 
-// RefusedKey is a key that was lately turned away.
+// RefusedKey is a key that was lately refused.
 type RefusedKey struct {
 	// Key is abridged if it may be a secret: if it is long, or if the policy reads
 	// keys from a header and it is not an address.
@@ -63,20 +63,15 @@ const (
 
 // records holds what an operator can read of past calls.
 type records struct {
-	turnedAway          [reasons][gate.Dispositions][priorities]striped.Counter
-	refusedKeys         *stats.Top
-	placeWait, ruleWait *stats.Histogram
+	refusals    [reasons][gate.Dispositions][priorities]striped.Counter
+	refusedKeys *stats.Top
+	slotWait    *stats.Histogram
 }
 
-func (rs *records) prepare() {
-	rs.refusedKeys = stats.NewTop()
-	rs.placeWait, rs.ruleWait = stats.NewHistogram(), stats.NewHistogram()
-}
-
-// noteRefusal is for the refusals that no gate has counted.
+// noteRefusal counts a refusal that did not come from a gate, which counts its own.
 func (l *Limiter) noteRefusal(why reason, r *Request, d *Decision) {
 	call := gate.Call{Observe: d.mode == Observe, Degrades: d.prefersDegrade}
-	l.records.turnedAway[why][call.Disposition()][r.Priority-Low].Inc()
+	l.records.refusals[why][call.Disposition()][r.Priority-Low].Inc()
 	l.noteRefusedKey(r.Key)
 }
 
@@ -96,18 +91,18 @@ func shownBytes(key string, fromHeader bool) int {
 	return min(len(key)/3, 8)
 }
 
-func (rs *records) describe(s *Status, gates *poolTotals) {
-	s.Calls = gates.calls
-	for i, count := range gates.admitted {
+func (rs *records) describe(s *Status, gates *gate.Counts) {
+	s.Calls = Calls{Admitted: gates.Admitted, Succeeded: gates.Succeeded, Failed: gates.Failed, Ignored: gates.Ignored}
+	for i, count := range gates.AdmittedByPriority {
 		s.Decisions = append(s.Decisions, DecisionCount{Result: "allow", Priority: Low + Priority(i), Count: count})
 	}
 	totals := [reasons]*uint64{&s.Calls.Limited, &s.Calls.Shed, &s.Calls.CutOff}
 	for why, reason := range [reasons]string{"rule", "overload", "breaker"} {
 		for how, result := range [gate.Dispositions]string{"refuse", "degrade", "observe"} {
 			for i := range priorities {
-				count := rs.turnedAway[why][how][i].Load()
+				count := rs.refusals[why][how][i].Load()
 				if reason == "overload" {
-					count += gates.shed[how][i]
+					count += gates.ShedByPriority[how][i]
 				}
 				*totals[why] += count
 				s.Decisions = append(s.Decisions, DecisionCount{result, reason, Low + i, count})
@@ -121,6 +116,10 @@ func (rs *records) describe(s *Status, gates *poolTotals) {
 		}
 		s.MostRefused = append(s.MostRefused, RefusedKey{key.Name, int(math.Round(key.Count))})
 	}
-	s.PlaceWait.Counts, s.PlaceWait.Seconds = rs.placeWait.Read()
-	s.RuleWait.Counts, s.RuleWait.Seconds = rs.ruleWait.Read()
+	s.SlotWait = readHistogram(rs.slotWait)
+}
+
+func readHistogram(from *stats.Histogram) (h Histogram) {
+	h.Counts, h.Seconds = from.Read()
+	return h
 }

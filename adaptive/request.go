@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/adaptived/adaptived/internal/quota"
 )
 
 // The limits of a Request. Past them it is refused with [ErrInvalidRequest].
@@ -39,8 +41,8 @@ type Request struct {
 	Labels []Label
 }
 
-// Label is a named attribute of a Request.
-type Label struct{ Name, Value string }
+// Label is an attribute of a Request: a struct of two strings, Name and Value.
+type Label = quota.Label
 
 // Priority ranks calls. Under overload the lowest is shed first.
 type Priority int8
@@ -77,14 +79,8 @@ func (p *Priority) UnmarshalText(text []byte) error {
 	return err
 }
 
-// label returns the first value of a label, or "" if there is none.
-func (r *Request) label(name string) string {
-	for _, label := range r.Labels {
-		if label.Name == name {
-			return label.Value
-		}
-	}
-	return ""
+func (r *Request) forRules() quota.Request {
+	return quota.Request{Resource: r.Resource, Aliases: r.Aliases, Key: r.Key, Priority: int8(r.Priority), Cost: r.Cost, Labels: r.Labels}
 }
 
 func (r *Request) validate() error {

@@ -109,14 +109,15 @@ func TestACallOutlastsTheIsolatedResourceThatAReloadDrops(t *testing.T) {
 func TestDestinationsAreBoundedAndForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t)
-		for i := range adaptive.MaxDestinations + 50 {
+		const maxDestinations = 256
+		for i := range maxDestinations + 50 {
 			d, err := l.AdmitTo(t.Context(), "host"+strconv.Itoa(i), search())
 			is(t, err, nil)
 			d.Done(adaptive.Success)
 		}
 		isolated := l.Status().Isolated
-		equal(t, "loops", len(isolated), adaptive.MaxDestinations+1)
-		equal(t, "calls to the others", isolated[adaptive.MaxDestinations].Admitted, 50)
+		equal(t, "loops", len(isolated), maxDestinations+1)
+		equal(t, "calls to the others", isolated[maxDestinations].Admitted, 50)
 		time.Sleep(11 * time.Minute)
 		equal(t, "loops", len(l.Status().Isolated), 0)
 	})

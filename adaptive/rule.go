@@ -1,23 +1,18 @@
 package adaptive
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/quota"
+	"github.com/adaptived/adaptived/internal/ratelimit"
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
-	"github.com/adaptived/adaptived/limiters"
 )
 
-// The bounds on waiting for a rule.
-const (
-	DefaultMaxWait = time.Second
-	LongestMaxWait = time.Hour
-	// MaxWaiters bounds the calls that wait for all rules together. One quota's
-	// queue may take at most half of the places that the others leave.
-	MaxWaiters = 10_000
-)
+// DefaultMaxWait is the MaxWait of a Rule that has none.
+const DefaultMaxWait = time.Second
 
-// Rule is a quota. Only Name and Limit are needed.
+// Rule limits the calls that it matches. Only Name and Limit are needed.
 type Rule struct {
 	// Name is unique. What has been spent follows it from one Policy to the next.
 	Name  string
@@ -64,39 +59,42 @@ type Override struct {
 	OnLimit *OnLimit
 }
 
+// Schedule is a span of each of some days, by the clocks of one zone.
+type Schedule struct {
+	// Days are those on which the span begins. None means every day.
+	Days []time.Weekday
+	// From and To are what the clock shows, as times since midnight. The span
+	// includes From and not To. If To is not after From, it ends on the next day.
+	From, To time.Duration
+	// Zone defaults to UTC.
+	Zone *time.Location
+}
+
 // Algorithm names the way in which a rule counts.
-type Algorithm = limiters.Algorithm
+type Algorithm = ratelimit.Algorithm
 
 // The algorithms.
 const (
-	TokenBucket   = limiters.TokenBucketAlgorithm
-	LeakyBucket   = limiters.LeakyBucketAlgorithm
-	FixedWindow   = limiters.FixedWindowAlgorithm
-	SlidingWindow = limiters.SlidingWindowAlgorithm
-	Concurrency   = limiters.ConcurrencyAlgorithm
+	TokenBucket   = ratelimit.TokenBucketAlgorithm
+	LeakyBucket   = ratelimit.LeakyBucketAlgorithm
+	FixedWindow   = ratelimit.FixedWindowAlgorithm
+	SlidingWindow = ratelimit.SlidingWindowAlgorithm
+	Concurrency   = ratelimit.ConcurrencyAlgorithm
 )
 
 // OnLimit is what becomes of a call that a rule has no room for.
-type OnLimit uint8
+type OnLimit = quota.OnLimit
 
 const (
 	// Reject refuses the call. It is the default.
-	Reject OnLimit = iota
+	Reject = quota.Reject
 	// Wait queues the call if its turn will come within the rule's MaxWait.
-	Wait
-	// Degrade turns the call away with [Decision.Degrade] set.
-	Degrade
+	Wait = quota.Wait
+	// Degrade refuses the call with [Decision.Degrade] set.
+	Degrade = quota.Degrade
 	// Shadow admits the call, and counts that it would have been refused.
-	Shadow
+	Shadow = quota.Shadow
 )
-
-// String returns the name that a policy file uses.
-func (o OnLimit) String() string {
-	if o > Shadow {
-		return fmt.Sprintf("OnLimit(%d)", uint8(o))
-	}
-	return [...]string{"reject", "wait", "degrade", "shadow"}[o]
-}
 
 // OnOutage is what a shared rule does while its store is out of reach.
 type OnOutage = keytable.OnOutage
@@ -110,3 +108,31 @@ const (
 	// RefuseAll refuses every call that the rule matches.
 	RefuseAll = keytable.RefuseAll
 )
+
+func (r *Rule) algorithm() Algorithm {
+	switch {
+	case r.Algorithm != 0:
+		return r.Algorithm
+	case r.Burst != 0 || slices.ContainsFunc(r.Overrides, func(o Override) bool { return o.Burst != 0 }):
+		return TokenBucket
+	}
+	return SlidingWindow
+}
+
+// windowPeriods lists the different periods in which a window counts, in order of
+// first use. It stops at one more than maxPeriods.
+func (r *Rule) windowPeriods() (periods []time.Duration) {
+	if !r.algorithm().IsWindow() {
+		return nil
+	}
+	add := func(l Limit) {
+		if _, period := l.whole(); l.kind == perPeriod && l.count > 0 && len(periods) <= maxPeriods && !slices.Contains(periods, period) {
+			periods = append(periods, period)
+		}
+	}
+	add(r.Limit)
+	for i := range r.Overrides {
+		add(r.Overrides[i].Limit)
+	}
+	return periods
+}

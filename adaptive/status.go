@@ -6,8 +6,9 @@ import (
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
-	"github.com/adaptived/adaptived/internal/overload/gate"
+	"github.com/adaptived/adaptived/internal/overload"
 	"github.com/adaptived/adaptived/internal/overload/law"
+	"github.com/adaptived/adaptived/internal/quota"
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/signals"
 )
@@ -51,11 +52,11 @@ type Status struct {
 
 	// Decisions splits Calls by result, reason and priority.
 	Decisions []DecisionCount `json:"-"`
-	// MostRefused has the keys that were lately turned away most, an estimate.
+	// MostRefused has the keys that were lately refused most, an estimate.
 	MostRefused []RefusedKey `json:"most_refused"`
 	// Latency is that of admitted calls; past 64 in 10 ms, of a sample. The
-	// waits are those of the calls that queued for a place, and for a rule.
-	Latency, PlaceWait, RuleWait Histogram `json:"-"`
+	// waits are those of the calls that queued for a slot, and for a rule.
+	Latency, SlotWait, RuleWait Histogram `json:"-"`
 
 	Policy PolicyStatus `json:"policy"`
 	// Rules is in the policy's order.
@@ -99,26 +100,16 @@ type PoolStatus struct {
 	Shed     uint64 `json:"shed"`
 }
 
-// RuleStatus counts the calls that met a rule's limit, since a rule of that name
-// was first loaded. In [Observe] mode it counts what would have happened.
-type RuleStatus struct {
-	Name string `json:"name"`
-	// Passed counts the calls that had room in this rule and in every other.
-	Passed   uint64 `json:"passed"`
-	Refused  uint64 `json:"refused"`
-	Degraded uint64 `json:"degraded"`
-	// Shadowed counts the calls that passed only because the rule shadows.
-	Shadowed uint64 `json:"shadowed"`
-	// Waited counts the calls that queued, however they ended.
-	Waited uint64 `json:"waited"`
-}
+// RuleStatus has a rule's Name, and counts the calls that it Passed, Refused,
+// Degraded and Shadowed, and those that Waited for it.
+type RuleStatus = quota.RuleStatus
 
-// Calls counts calls since the Limiter was made. One that shares another's place
-// is counted only if it is turned away. An exempt call is not counted, nor is one
+// Calls counts calls since the Limiter was made. One that shares another's slot
+// is counted only if it is refused. An exempt call is not counted, nor is one
 // whose context ends before it is decided.
 type Calls struct {
 	Admitted uint64 `json:"admitted"`
-	// Limited, Shed and CutOff count the calls turned away by a rule, the adaptive
+	// Limited, Shed and CutOff count the calls refused by a rule, the adaptive
 	// limit and a breaker. In [Observe] mode they count those that would have been.
 	Limited uint64 `json:"limited"`
 	Shed    uint64 `json:"shed"`
@@ -129,29 +120,10 @@ type Calls struct {
 	Ignored   uint64 `json:"ignored"`
 }
 
-// poolTotals sums the counts of pools.
-type poolTotals struct {
-	calls    Calls
-	admitted [priorities]uint64
-	shed     [gate.Dispositions][priorities]uint64
-}
-
-func (t *poolTotals) add(counts gate.Counts) {
-	t.calls.Admitted += counts.Admitted
-	t.calls.Succeeded += counts.Succeeded
-	t.calls.Failed += counts.Failed
-	t.calls.Ignored += counts.Ignored
-	for i, count := range counts.AdmittedByPriority {
-		t.admitted[i] += count
-		for fate := range t.shed {
-			t.shed[fate][i] += counts.ShedByPriority[fate][i]
-		}
-	}
-}
-
 // Status returns the Limiter's state.
 func (l *Limiter) Status() Status {
-	c, reading := l.config.Load(), l.loop.reading.Load()
+	c, load, quotas := l.config.Load(), l.overload.Status(), l.quotas.Status()
+	reading := &load.Reading
 	s := Status{
 		Alpha:       c.law.Alpha,
 		Beta:        c.law.Beta,
@@ -164,27 +136,26 @@ func (l *Limiter) Status() Status {
 		Breakers:    []breaker.Status{},
 		Fallbacks:   l.fallbacks.Stats(),
 		Policy:      *l.policyStatus.Load(),
-		Rules:       make([]RuleStatus, len(c.rules)),
-		Keys:        l.keys.Stats(),
-		Waiting:     int(l.queues.waiting.Load()),
+		Rules:       c.rules.Status(),
+		Keys:        quotas.Keys,
+		Waiting:     quotas.Waiting,
+		Store:       quotas.Store,
+		LoopStatus:  loopStatusOf(load.Pools[0]),
+		Isolated:    []PoolStatus{},
+		Latency:     readHistogram(load.Latency),
+		RuleWait:    readHistogram(quotas.WaitTime),
 	}
 	s.MinQPS, s.MaxQPS = c.law.MinQPS, c.law.MaxQPS
 	s.MaxCPU, s.MaxMemory, s.MaxGoroutines = c.law.Max[law.CPU], c.law.Max[law.Memory], c.law.Max[law.Goroutines]
-	s.Policy.Rules = len(c.rules)
-	l.records.describe(&s, l.pools.describe(&s))
+	s.Policy.Rules = c.rules.Len()
+	for _, p := range load.Pools[1:] {
+		s.Isolated = append(s.Isolated, PoolStatus{p.Name, p.Outgoing, loopStatusOf(p), p.Counts.Admitted, p.Counts.Shed})
+	}
+	l.records.describe(&s, &load.Totals)
 	l.eachBreakerSet(func(set *breaker.Set) { s.Breakers = append(s.Breakers, set.Tripped()...) })
 	slices.SortStableFunc(s.Breakers, func(a, b breaker.Status) int { return strings.Compare(a.Resource, b.Resource) })
-	for i, r := range c.rules {
-		s.Rules[i] = RuleStatus{
-			Name: r.name, Passed: r.counts.total(passed), Refused: r.counts.total(refused),
-			Degraded: r.counts.total(degraded), Shadowed: r.counts.total(shadowed), Waited: r.counts.total(waited),
-		}
-	}
 	if c.live != (LiveTuning{}) {
 		s.Tuning = &LiveTuning{c.live.over(Tuning{}), c.live.Until}
-	}
-	if l.settings.store != nil {
-		s.Store = new(l.settings.store.Status())
 	}
 	if reading.Err != nil {
 		s.SignalError = reading.Err.Error()
@@ -192,36 +163,17 @@ func (l *Limiter) Status() Status {
 	return s
 }
 
-func (ps *pools) describe(s *Status) *poolTotals {
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	totals := ps.gone
-	s.Isolated = []PoolStatus{}
-	for _, p := range *ps.all.Load() {
-		loop, counts := p.status()
-		totals.add(counts)
-		if p == ps.main {
-			s.LoopStatus = loop
-		} else if !p.retired.Load() {
-			s.Isolated = append(s.Isolated, PoolStatus{p.name, p.outgoing, loop, counts.Admitted, counts.Shed})
-		}
-	}
-	s.Latency.Counts, s.Latency.Seconds = ps.latency.Read()
-	return &totals
-}
-
-func (p *pool) status() (LoopStatus, gate.Counts) {
-	limits, counts := p.gate.Status()
+func loopStatusOf(p overload.PoolStatus) LoopStatus {
 	return LoopStatus{
-		MaxSuccessQPS:    limits.MaxSuccessQPS,
-		Threshold:        limits.Threshold,
-		Brake:            limits.Brake,
-		Rate:             limits.Rate(),
-		ConcurrencyLimit: limits.NominalConcurrency(),
-		InFlight:         counts.InFlight,
-		NoLoadLatency:    limits.NoLoad.Seconds(),
-		Enforcing:        limits.Cause != law.Open && !p.observing.Load(),
-		Cause:            limits.Cause.String(),
-		Shedding:         p.shedding.Load(),
-	}, counts
+		MaxSuccessQPS:    p.Limits.MaxSuccessQPS,
+		Threshold:        p.Limits.Threshold,
+		Brake:            p.Limits.Brake,
+		Rate:             p.Limits.Rate(),
+		ConcurrencyLimit: p.Limits.NominalConcurrency(),
+		InFlight:         p.Counts.InFlight,
+		NoLoadLatency:    p.Limits.NoLoad.Seconds(),
+		Enforcing:        p.Enforcing,
+		Cause:            p.Limits.Cause.String(),
+		Shedding:         p.Shedding(),
+	}
 }

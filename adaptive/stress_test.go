@@ -22,7 +22,7 @@ type witness struct {
 
 // call makes a call of a random kind. Whole milliseconds make calls, deadlines
 // and ticks fall on the same instants, where they really run in parallel.
-func (w *witness) call(t *testing.T, l *adaptive.Limiter, places chan struct{}, random *rand.Rand) {
+func (w *witness) call(t *testing.T, l *adaptive.Limiter, slots chan struct{}, random *rand.Rand) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Duration(1+random.IntN(150))*time.Millisecond)
 	defer cancel()
 	r := adaptive.Request{Resource: strconv.Itoa(random.IntN(5)), Key: strconv.Itoa(random.IntN(20))}
@@ -40,9 +40,9 @@ func (w *witness) call(t *testing.T, l *adaptive.Limiter, places chan struct{}, 
 		if _, err := adaptive.Do(l.Within(t.Context(), r, d), l, r, succeed, nil); err != nil {
 			t.Errorf("a nested call: %v", err)
 		}
-		places <- struct{}{}
+		slots <- struct{}{}
 		time.Sleep(time.Duration(5+random.IntN(10)) * time.Millisecond)
-		<-places
+		<-slots
 	}
 	outcome := adaptive.Success
 	if r.Resource == "0" {
@@ -67,7 +67,7 @@ func TestCountsAddUpUnderStress(t *testing.T) {
 				seen    witness
 				callers sync.WaitGroup
 			)
-			places := make(chan struct{}, 3)
+			slots := make(chan struct{}, 3)
 			end := time.Now().Add(5 * time.Second)
 			callers.Go(func() {
 				for last := uint64(0); time.Now().Before(end); time.Sleep(time.Millisecond) {
@@ -82,7 +82,7 @@ func TestCountsAddUpUnderStress(t *testing.T) {
 				callers.Go(func() {
 					for random := rand.New(rand.NewPCG(1, caller)); time.Now().Before(end); {
 						time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond)
-						seen.call(t, l, places, random)
+						seen.call(t, l, slots, random)
 					}
 				})
 				time.Sleep(10 * time.Millisecond)

@@ -27,7 +27,7 @@ func (t Tuning) option() Option {
 }
 
 // overrule moves a bound that t leaves out, if one that t sets has crossed it.
-// Otherwise a passing tuning could keep a valid policy from loading.
+// Otherwise a temporary tuning could keep a valid policy from loading.
 func (t Tuning) overrule(c *law.Config) {
 	switch {
 	case c.MaxQPS <= 0 || c.MinQPS <= c.MaxQPS:
@@ -87,13 +87,13 @@ func (l *Limiter) Tune(t Tuning, ttl time.Duration) error {
 	if ttl > 0 {
 		live.Until = time.Now().Add(ttl)
 	}
-	if s := l.settle(now.plan, live.Tuning); t.MinQPS != nil || t.MaxQPS != nil {
+	if s := l.resolveSettings(now.tuning, live.Tuning); t.MinQPS != nil || t.MaxQPS != nil {
 		// Bounds that cross now are the caller's mistake, and are not overruled.
 		if err := s.validate(); err != nil {
 			return err
 		}
 	}
-	next, err := l.configure(now.plan, live)
+	next, err := l.configure(now.compiledPolicy, live)
 	if err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func (l *Limiter) resetTuning(message string, applies func(LiveTuning) bool) {
 	l.changing.Lock()
 	defer l.changing.Unlock()
 	if now := l.config.Load(); applies(now.live) {
-		next, _ := l.configure(now.plan, LiveTuning{}) // checked when the plan was installed
+		next, _ := l.configure(now.compiledPolicy, LiveTuning{}) // checked when the policy was installed
 		l.installLocked(next)
 		l.logTuning(message, next, 0)
 	}

@@ -35,15 +35,15 @@ func (e PolicyErrors) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// mostMistakes keeps the message for a generated policy short.
-const mostMistakes = 100
+// maxMistakes keeps the message for a generated policy short.
+const maxMistakes = 100
 
 // Validate returns nil or a [PolicyErrors], which holds the first hundred mistakes.
 func (p Policy) Validate() error { return p.validate(true) }
 
 func (p *Policy) validate(hasStore bool) error {
 	var mistakes PolicyErrors
-	root := spot{mistakes: &mistakes}
+	root := location{mistakes: &mistakes}
 	root.in("adaptive").checkTuning(p.Adaptive)
 	root.in("identify").checkIdentify(&p.Identify)
 	root.in("rules").checkRules(p.Rules, hasStore)
@@ -54,40 +54,40 @@ func (p *Policy) validate(hasStore bool) error {
 	return nil
 }
 
-// spot is a place in the policy that is being checked.
-type spot struct {
+// location is a place in the policy that is being checked.
+type location struct {
 	path     []string
 	mistakes *PolicyErrors
 }
 
-func (s spot) in(field string) spot {
-	return spot{append(slices.Clip(s.path), field), s.mistakes}
+func (s location) in(field string) location {
+	return location{append(slices.Clip(s.path), field), s.mistakes}
 }
 
-func (s spot) item(i int) spot { return s.in(strconv.Itoa(i)) }
+func (s location) item(i int) location { return s.in(strconv.Itoa(i)) }
 
-func (s spot) fail(cause, fix string) {
-	if len(*s.mistakes) < mostMistakes {
+func (s location) fail(cause, fix string) {
+	if len(*s.mistakes) < maxMistakes {
 		*s.mistakes = append(*s.mistakes, &PolicyError{Path: s.path, Cause: cause, Fix: fix})
 	}
 }
 
 // relay reports another package's error, less the package's name.
-func (s spot) relay(err error) {
+func (s location) relay(err error) {
 	if err != nil {
 		_, cause, _ := strings.Cut(err.Error(), ": ")
 		s.fail(cause, "")
 	}
 }
 
-func (s spot) atMost(count, most int, what, fix string) bool {
+func (s location) atMost(count, most int, what, fix string) bool {
 	if count > most {
 		s.fail(fmt.Sprintf("there are %d %s, and may be at most %d", count, what, most), fix)
 	}
 	return count <= most
 }
 
-func (s spot) checkTuning(t Tuning) {
+func (s location) checkTuning(t Tuning) {
 	// An option may lower the floor, so max_qps is held only to the policy's own.
 	floor := math.SmallestNonzeroFloat64
 	for _, field := range [...]struct {
@@ -105,7 +105,7 @@ func (s spot) checkTuning(t Tuning) {
 	}
 }
 
-func (s spot) checkIdentify(id *Identify) {
+func (s location) checkIdentify(id *Identify) {
 	for i, network := range id.TrustedProxies {
 		if !network.IsValid() {
 			s.in("trusted_proxies").item(i).fail("this is not a network", "write one such as 10.0.0.0/8")
@@ -125,26 +125,26 @@ func (s spot) checkIdentify(id *Identify) {
 	}
 }
 
-func (s spot) checkHeader(name string) {
+func (s location) checkHeader(name string) {
 	foreign := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
 	if name == "" || strings.ContainsFunc(name, foreign) {
 		s.fail(fmt.Sprintf("%.40q is not a header's name", name), "write one such as X-Api-Key, with no colon or space")
 	}
 }
 
-func (s spot) checkLabelName(name string) {
+func (s location) checkLabelName(name string) {
 	if name == "" || len(name) > MaxLabelBytes {
 		s.fail(fmt.Sprintf("a label's name is %d bytes long", len(name)), fmt.Sprint("use 1 to ", MaxLabelBytes))
 	}
 }
 
-func (s spot) checkPriority(p Priority) {
+func (s location) checkPriority(p Priority) {
 	if !p.known() {
 		s.in("priority").fail(fmt.Sprint(p, " is unknown"), "use low, normal, high or critical")
 	}
 }
 
-func (s spot) checkResources(resources []Resource) {
+func (s location) checkResources(resources []Resource) {
 	if !s.atMost(len(resources), MaxResources, "resources", "cover several with a list or a *") {
 		return
 	}
@@ -172,11 +172,11 @@ func (s spot) checkResources(resources []Resource) {
 			isolated++
 		}
 	}
-	s.atMost(isolated, MaxIsolated, "isolated entries", "let one entry match those that share a capacity")
+	s.atMost(isolated, maxIsolated, "isolated entries", "let one entry match those that share a capacity")
 }
 
 // checkBreaker tries each field alone, to name it as the file does.
-func (s spot) checkBreaker(b breaker.Settings) {
+func (s location) checkBreaker(b breaker.Settings) {
 	for _, field := range [...]struct {
 		name  string
 		alone breaker.Settings

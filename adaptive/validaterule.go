@@ -9,9 +9,11 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/adaptived/adaptived/internal/quota"
 )
 
-func (s spot) checkRules(rules []Rule, hasStore bool) {
+func (s location) checkRules(rules []Rule, hasStore bool) {
 	overrides := 0
 	for i := range rules {
 		overrides += len(rules[i].Overrides)
@@ -42,10 +44,10 @@ func (s spot) checkRules(rules []Rule, hasStore bool) {
 	}
 }
 
-func (s spot) checkRule(r *Rule) {
+func (s location) checkRule(r *Rule) {
 	s.in("match").checkMatch(&r.Match)
 	for i, name := range r.Per {
-		if _, ok := dimensionOf(name); !ok {
+		if !quota.IsDimension(name) {
 			s.in("per").item(i).fail(fmt.Sprintf("per cannot be %.40q", name), "use key, resource, priority or labels.NAME")
 		} else if slices.Index(r.Per, name) < i {
 			s.in("per").item(i).fail(fmt.Sprintf("per lists %.40q twice", name), "remove one")
@@ -68,9 +70,9 @@ func (s spot) checkRule(r *Rule) {
 		s.in("overrides").item(i).checkOverride(algorithm, o)
 		waits = waits || o.OnLimit != nil && *o.OnLimit == Wait
 	}
-	s.in("overrides").atMost(len(r.periods()), MaxPeriods, "different periods in this rule", "write the limits over the same period")
+	s.in("overrides").atMost(len(r.windowPeriods()), maxPeriods, "different periods in this rule", "write the limits over the same period")
 	switch wait := s.in("max_wait"); {
-	case r.MaxWait < 0 || r.MaxWait > LongestMaxWait:
+	case r.MaxWait < 0 || r.MaxWait > time.Hour:
 		wait.fail(fmt.Sprint("max_wait is ", r.MaxWait), "use a duration above 0 and at most 1h")
 	case r.MaxWait > 0 && !waits:
 		wait.fail("max_wait has no effect, since no call waits", "add on_limit: wait, or remove max_wait")
@@ -83,13 +85,13 @@ func (s spot) checkRule(r *Rule) {
 	}
 }
 
-func (s spot) checkOnLimit(o OnLimit) {
+func (s location) checkOnLimit(o OnLimit) {
 	if o > Shadow {
 		s.in("on_limit").fail(fmt.Sprint(o, " is unknown"), "use reject, wait, degrade or shadow")
 	}
 }
 
-func (s spot) checkOverride(algorithm Algorithm, o *Override) {
+func (s location) checkOverride(algorithm Algorithm, o *Override) {
 	s.in("match").checkMatch(&o.Match)
 	if m := &o.Match; o.When == nil && m.Resource == nil && m.Key == nil && m.Priority == nil && len(m.Labels) == 0 {
 		s.fail("this override fits every call at every time", "add match or when, or change the rule itself")
@@ -111,7 +113,7 @@ func (s spot) checkOverride(algorithm Algorithm, o *Override) {
 	}
 }
 
-func (s spot) checkLimit(algorithm Algorithm, l Limit, burst int) {
+func (s location) checkLimit(algorithm Algorithm, l Limit, burst int) {
 	switch at := s.in("limit"); {
 	case l.kind == noLimit:
 		at.fail("there is no limit", "add one, such as limit: 100/s")
@@ -135,7 +137,7 @@ func (s spot) checkLimit(algorithm Algorithm, l Limit, burst int) {
 	}
 }
 
-func (s spot) checkMatch(m *Match) {
+func (s location) checkMatch(m *Match) {
 	s.in("resource").checkChoices(m.Resource != nil, len(m.Resource))
 	s.in("key").checkChoices(m.Key != nil, len(m.Key))
 	s.in("priority").checkChoices(m.Priority != nil, len(m.Priority))
@@ -151,7 +153,7 @@ func (s spot) checkMatch(m *Match) {
 }
 
 // checkChoices keeps a list that came out empty from selecting every call.
-func (s spot) checkChoices(given bool, count int) {
+func (s location) checkChoices(given bool, count int) {
 	if given && count == 0 {
 		s.fail("the list is empty", "add a value, or remove what would use it")
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/ratelimit/waitqueue"
 )
 
 func waiting(algorithm adaptive.Algorithm, limit adaptive.Limit, burst int, maxWait time.Duration) adaptive.Rule {
@@ -110,11 +111,11 @@ func TestOneKeyCannotTakeEveryPlaceInTheQueues(t *testing.T) {
 		l := newLimiter(t, withRules(waiting(adaptive.Concurrency, adaptive.AtOnce(1), 0, 0)))
 		admit(t.Context(), t, l, adaptive.Request{})
 		admit(t.Context(), t, l, search())
-		for range adaptive.MaxWaiters/2 + 100 {
+		for range waitqueue.MaxWaiters/2 + 100 {
 			go passes(l, adaptive.Request{}, 1)
 		}
 		synctest.Wait()
-		equal(t, "waiting", l.Status().Waiting, adaptive.MaxWaiters/2)
+		equal(t, "waiting", l.Status().Waiting, waitqueue.MaxWaiters/2)
 		<-wait(t.Context(), t, l)
 		synctest.Wait()
 		equal(t, "waiting", l.Status().Waiting, 0)
@@ -152,7 +153,7 @@ func TestWaitersFollowASchedule(t *testing.T) {
 		"a block ends":    {waiting(adaptive.FixedWindow, perSecond, 0, time.Minute), minutely(0), perSecond, edge, edge + time.Second},
 		"another period":  {waiting(adaptive.FixedWindow, perSecond, 0, time.Minute), daily(1), perSecond, edge, edge + time.Second},
 		"a faster bucket": {waiting(adaptive.TokenBucket, perSecond, 0, 15*time.Second), adaptive.Per(1, 2*edge), perSecond, edge + 500*time.Millisecond, edge + 1500*time.Millisecond},
-		"more places":     {waiting(adaptive.Concurrency, adaptive.AtOnce(1), 0, time.Minute), adaptive.AtOnce(1), adaptive.AtOnce(3), edge, edge},
+		"more slots":      {waiting(adaptive.Concurrency, adaptive.AtOnce(1), 0, time.Minute), adaptive.AtOnce(1), adaptive.AtOnce(3), edge, edge},
 	} {
 		begins, ends := c.rule, c.rule
 		begins.Limit, begins.Overrides = c.before, []adaptive.Override{{When: &adaptive.Schedule{From: edge, To: time.Hour}, Limit: c.after}}
@@ -200,7 +201,7 @@ func TestAWaiterWhoseOwnLimitIsLiftedLeavesTheLine(t *testing.T) {
 func TestANewcomerWaitsOnlyUntilAPlaceComesFree(t *testing.T) {
 	const freedAt = 310 * time.Millisecond
 	for freed, latest := range []time.Duration{freedAt + 20*time.Millisecond, freedAt} {
-		bubble(t, []string{"room for its key", "an overflow place"}[freed], func(t *testing.T) {
+		bubble(t, []string{"room for its key", "an overflow slot"}[freed], func(t *testing.T) {
 			l, start := newLimiter(t, withRules(waiting(adaptive.Concurrency, adaptive.AtOnce(1), 0, time.Minute)), adaptive.WithMaxKeys(1)), time.Now()
 			held := [...]adaptive.Decision{admit(t.Context(), t, l, adaptive.Request{Key: "a"}), admit(t.Context(), t, l, adaptive.Request{Key: "b"})}
 			w := wait(t.Context(), t, l)

@@ -25,7 +25,7 @@ func NewLeakyBucket(perSecond float64, queue int) (*LeakyBucket, error) {
 	}
 	b := &LeakyBucket{leak: leakMeter{algorithm: algorithm}}
 	b.init(&b.leak)
-	b.maxQueued, b.queuesByCost = queue, true
+	b.maxQueuedCost, b.boundsCost = queue, true
 	return b, nil
 }
 
@@ -45,7 +45,7 @@ func (b *LeakyBucket) SetRateAt(now time.Time, perSecond float64, queue int) err
 	}
 	b.retune(b.clock.At(now), func() {
 		b.leak.level.Convert(b.leak.algorithm.Rate, algorithm.Rate)
-		b.leak.algorithm, b.maxQueued = algorithm, queue
+		b.leak.algorithm, b.maxQueuedCost = algorithm, queue
 	})
 	return nil
 }

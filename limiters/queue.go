@@ -5,65 +5,72 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/waitqueue"
 )
 
-// mostLate is the latest that a waiter is still charged at its due time. After a
-// pause of the process, the whole queue would otherwise pass at once.
-const mostLate = time.Second
+type waiter = waitqueue.Waiter[waitState]
 
-func (g *base) wait(ctx context.Context, cost int) error {
+type waitState struct {
+	arrived, deadline ratelimit.Instant
+	// err is the result of the wait, once the waiter has left the queue.
+	err error
+}
+
+func (b *base) wait(ctx context.Context, cost int) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	deadline := ratelimit.EndOfTime
 	if t, ok := ctx.Deadline(); ok {
-		deadline = g.clock.Now().Add(time.Until(t))
+		deadline = b.clock.Now().Add(time.Until(t))
 	}
-	w, err := g.join(cost, deadline)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	w, err := b.joinLocked(cost, deadline)
 	if w == nil {
 		return err
 	}
-	select {
-	case err := <-w.done:
-		return err
-	case <-ctx.Done():
-		g.leave(w, ctx.Err())
-		return <-w.done
+	for {
+		now := b.clock.Now()
+		due := b.serveLocked(now)
+		if w.Queued() && err != nil {
+			b.changeLocked(now, func() { b.finishLocked(w, err) })
+		}
+		if !w.Queued() {
+			return w.Value.err
+		}
+		var alarm time.Time
+		if b.queue.First() == w && due != ratelimit.EndOfTime {
+			alarm = time.Now().Add(time.Duration(due - now))
+		}
+		b.mu.Unlock()
+		_, _, err = w.Sleep(ctx, alarm, nil)
+		b.mu.Lock()
 	}
 }
 
-// join queues a call. It returns no waiter if the call passes or fails at once.
-func (g *base) join(cost int, deadline ratelimit.Instant) (*waiter, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	now := g.clock.Now()
-	r := g.takeLocked(now, cost)
+// joinLocked queues a call. It returns no waiter if the call passes or fails at once.
+func (b *base) joinLocked(cost int, deadline ratelimit.Instant) (*waiter, error) {
+	now := b.clock.Now()
+	r := b.takeLocked(now, cost)
 	if r.OK {
 		return nil, nil
 	}
-	if err := hopeless(r, now, deadline); err != nil {
+	if err := futile(r, now, deadline); err != nil {
 		return nil, err
 	}
-	size := 1
-	if g.queuesByCost {
-		size = cost
-	}
-	if size > g.maxQueued-g.queued {
+	if b.boundsCost && cost > b.maxQueuedCost-b.queue.Cost() || !b.boundsCost && b.queue.Len() >= MaxWaiters {
 		return nil, ErrQueueFull
 	}
-	if g.queue.Len() == 0 {
-		g.resetPlanLocked(now)
+	if b.queue.Len() == 0 {
+		b.forecast.reset(b.meter, now)
 	}
-	g.extendPlanLocked(cost, g.plan.decide(g.planEnd, cost))
-	w := &waiter{cost: cost, size: size, arrived: now, deadline: deadline, done: make(chan error, 1)}
-	w.element = g.queue.PushBack(w)
-	g.queued += size
-	g.serveLocked(now)
-	return w, nil
+	b.forecast.add(cost)
+	return b.queue.Join(cost, waitState{arrived: now, deadline: deadline}), nil
 }
 
-// hopeless says why a call that got r at now should not wait, if it should not.
-func hopeless(r Result, now, deadline ratelimit.Instant) error {
+// futile says why a call that got r at now should not wait, if it should not.
+func futile(r Result, now, deadline ratelimit.Instant) error {
 	switch {
 	case r.RetryAfter == Never:
 		return r.Err()
@@ -74,125 +81,99 @@ func hopeless(r Result, now, deadline ratelimit.Instant) error {
 	}
 }
 
-// leave ends w's wait with err, unless its turn has already come.
-func (g *base) leave(w *waiter, err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.changeLocked(g.clock.Now(), func() {
-		if w.element != nil {
-			g.finishLocked(w, err)
-		}
-	})
+func (b *base) finishLocked(w *waiter, err error) {
+	w.Value.err = err
+	b.queue.Leave(w, time.Time{})
+	w.Wake(time.Time{})
 }
 
-func (g *base) finishLocked(w *waiter, err error) {
-	g.queue.Remove(w.element)
-	g.queued -= w.size
-	w.element = nil
-	w.done <- err
-}
-
-// serveLocked passes the waiters that are due by now and sets the timer for
-// the next. Each is charged at its due time, so a late timer costs no rate.
-func (g *base) serveLocked(now ratelimit.Instant) {
-	for g.queue.Len() > 0 {
-		w := g.queue.Front().Value.(*waiter)
-		r := g.meter.decide(w.arrived, w.cost)
+// serveLocked passes the waiters that are due by now, each as of its due time.
+// It returns when the next is due, or EndOfTime if that cannot be known.
+func (b *base) serveLocked(now ratelimit.Instant) ratelimit.Instant {
+	for b.queue.Len() > 0 {
+		w := b.queue.First()
+		r := b.meter.decide(w.Value.arrived, w.Cost)
 		if r.RetryAfter == Unknown {
-			return
+			break
 		}
 		if r.RetryAfter == Never {
-			g.finishLocked(w, r.Err())
-			g.planStale = true
+			b.finishLocked(w, r.Err())
+			b.forecast.stale = true
 			continue
 		}
-		due := w.arrived.Add(r.RetryAfter)
+		due := w.Value.arrived.Add(r.RetryAfter)
 		if !r.OK && due > now {
-			g.setTimerLocked(due)
-			return
+			return due
 		}
-		if due.Add(mostLate) < now {
-			due, g.planStale = now, true
+		if due.Add(waitqueue.MaxLateness) < now {
+			due, b.forecast.stale = now, true
 		}
-		g.meter.decide(due, w.cost)
-		g.meter.charge(w.cost)
-		g.finishLocked(w, nil)
+		b.meter.decide(due, w.Cost)
+		b.meter.charge(w.Cost)
+		b.finishLocked(w, nil)
 	}
-	g.stopTimerLocked()
-}
-
-func (g *base) setTimerLocked(due ratelimit.Instant) {
-	if g.timer != nil && g.alarm == due {
-		return
-	}
-	g.stopTimerLocked()
-	g.alarm = due
-	g.timer = time.AfterFunc(time.Duration(due-g.clock.Now()), func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.stopTimerLocked()
-		g.serveLocked(g.clock.Now())
-	})
-}
-
-func (g *base) stopTimerLocked() {
-	if g.timer != nil {
-		g.timer.Stop()
-		g.timer = nil
-	}
+	return ratelimit.EndOfTime
 }
 
 // behindQueueLocked answers a call that arrives while others wait.
-func (g *base) behindQueueLocked(now ratelimit.Instant, cost int) Result {
+func (b *base) behindQueueLocked(now ratelimit.Instant, cost int) Result {
 	if cost == 0 {
 		return ratelimit.Passed(0)
 	}
-	if g.planStale {
-		g.resetPlanLocked(now)
-		for e := g.queue.Front(); e != nil; e = e.Next() {
-			w := e.Value.(*waiter)
-			if !g.extendPlanLocked(w.cost, g.plan.decide(g.planEnd, w.cost)) {
+	f := &b.forecast
+	if f.stale {
+		f.reset(b.meter, now)
+		for w := range b.queue.All() {
+			if !f.add(w.Cost) {
 				break
 			}
 		}
 	}
-	r := g.plan.decide(g.planEnd, cost)
+	r := f.meter.decide(f.end, cost)
 	if r.RetryAfter == Never || r.RetryAfter == Unknown {
 		r.Remaining = 0
 		return r
 	}
-	return ratelimit.RefusedUntil(g.planEnd.Add(r.RetryAfter), now, 0)
+	return ratelimit.RefusedUntil(f.end.Add(r.RetryAfter), now, 0)
 }
 
-func (g *base) dropHopelessLocked(now ratelimit.Instant) {
-	if g.queue.Len() == 0 {
+// failFutileLocked ends the waits that cannot pass in time under new settings.
+func (b *base) failFutileLocked(now ratelimit.Instant) {
+	if b.queue.Len() == 0 {
 		return
 	}
-	g.resetPlanLocked(now)
-	for e := g.queue.Front(); e != nil; {
-		w := e.Value.(*waiter)
-		e = e.Next()
-		r := g.plan.decide(g.planEnd, w.cost)
-		if err := hopeless(r, g.planEnd, w.deadline); err != nil {
-			g.finishLocked(w, err)
+	f := &b.forecast
+	f.reset(b.meter, now)
+	for w := range b.queue.All() {
+		if err := futile(f.meter.decide(f.end, w.Cost), f.end, w.Value.deadline); err != nil {
+			b.finishLocked(w, err)
 		} else {
-			g.extendPlanLocked(w.cost, r)
+			f.add(w.Cost)
 		}
 	}
 }
 
-func (g *base) resetPlanLocked(now ratelimit.Instant) {
-	g.plan, g.planEnd, g.planStale = g.meter.forecast(g.plan), now, false
+// forecast is a copy of the meter on which the whole queue has been served. It
+// tells a new call exactly when it would pass.
+type forecast struct {
+	meter meter
+	// end is when the last waiter passes.
+	end   ratelimit.Instant
+	stale bool
 }
 
-// extendPlanLocked adds a call to which the plan has just answered r, and
-// reports whether its turn can be foreseen.
-func (g *base) extendPlanLocked(cost int, r Result) bool {
+func (f *forecast) reset(from meter, now ratelimit.Instant) {
+	f.meter, f.end, f.stale = from.forecast(f.meter), now, false
+}
+
+// add serves one more call, and reports whether its turn can be foreseen.
+func (f *forecast) add(cost int) bool {
+	r := f.meter.decide(f.end, cost)
 	if r.RetryAfter == Never || r.RetryAfter == Unknown {
 		return false
 	}
-	g.planEnd = g.planEnd.Add(r.RetryAfter)
-	g.plan.decide(g.planEnd, cost)
-	g.plan.charge(cost)
+	f.end = f.end.Add(r.RetryAfter)
+	f.meter.decide(f.end, cost)
+	f.meter.charge(cost)
 	return true
 }

@@ -43,7 +43,7 @@ func newSample(before, after *adaptive.Status, at time.Time, elapsed time.Durati
 		},
 		loop:   after.LoopStatus,
 		median: quantile(&before.Latency, &after.Latency, 0.5), p99: quantile(&before.Latency, &after.Latency, 0.99),
-		waitP99: quantile(&before.PlaceWait, &after.PlaceWait, 0.99),
+		waitP99: quantile(&before.SlotWait, &after.SlotWait, 0.99),
 		cpu:     valueOf(after.CPU), memory: valueOf(after.Memory), goroutines: valueOf(after.Goroutines),
 	}
 	earlier := countByPriority(before)

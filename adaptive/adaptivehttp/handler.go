@@ -57,7 +57,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if h.outage != nil {
 		if wait := h.outage(); wait > 0 {
-			if d, err := h.limiter.TurnAway(request, adaptive.ErrBreakerOpen, wait); err != nil {
+			if d, err := h.limiter.Refuse(request, adaptive.ErrBreakerOpen, wait); err != nil {
 				h.refuse(w, r, d, err)
 				return
 			}

@@ -89,7 +89,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	host, request := hostOf(r.URL), t.describe(r)
 	call := outgoing{r, host, &request}
 	if wait, cause := t.pauses.remaining(call); wait > 0 && r.Context().Err() == nil {
-		if d, err := t.limiter.TurnAway(request, cause, wait); errors.Is(err, cause) {
+		if d, err := t.limiter.Refuse(request, cause, wait); errors.Is(err, cause) {
 			return t.refuse(r, d, &RefusedError{Refusal: RefusalOf(d, cause), Host: host, ServerAsked: true})
 		}
 	}

@@ -38,7 +38,7 @@ func durationMetrics() []metric {
 	return []metric{
 		{latency, func(s *snapshot, out chan<- prometheus.Metric) { out <- histogram(latency, &s.Latency) }},
 		{wait, func(s *snapshot, out chan<- prometheus.Metric) {
-			out <- histogram(wait, &s.PlaceWait, "place")
+			out <- histogram(wait, &s.SlotWait, "place")
 			out <- histogram(wait, &s.RuleWait, "rule")
 		}},
 	}

@@ -126,7 +126,7 @@ func testDecisions(t *testing.T) {
 	}
 	call(t, l, adaptive.Request{Resource: "broken"}, adaptive.Failure)
 	call(t, l, adaptive.Request{Resource: "broken", Priority: adaptive.Critical}, adaptive.Success)
-	_, _ = l.TurnAway(adaptive.Request{Priority: adaptive.Low}, adaptive.ErrOverloaded, time.Second)
+	_, _ = l.Refuse(adaptive.Request{Priority: adaptive.Low}, adaptive.ErrOverloaded, time.Second)
 	if err := l.Tune(adaptive.Tuning{Mode: new(adaptive.Observe)}, 0); err != nil {
 		t.Fatal(err)
 	}
@@ -194,7 +194,7 @@ func TestEachMetricReadsItsOwnFigure(t *testing.T) {
 		Waiting:   80,
 		Store:     &keytable.StoreStatus{Up: true, Nodes: 90, Outages: 91, DecidedAlone: 92},
 	}
-	s.PlaceWait.Counts[len(s.PlaceWait.Counts)-1] = 5
+	s.SlotWait.Counts[len(s.SlotWait.Counts)-1] = 5
 	scrape(t, newCollector(func() adaptive.Status { return s })).want(t,
 		"alpha 0.7", "beta 1.3", "tuning_end_timestamp_seconds 1234",
 		"max_success_qps 100", "threshold_qps 150", "brake_ratio 0.5", "rate_qps 75", "concurrency_limit 8", "in_flight 7",

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/ratelimit/waitqueue"
 )
 
 // MaxConnections is the bound to give connlimit for the listener.
@@ -33,7 +34,7 @@ const (
 	maxMessageBytes = adaptive.MaxParts * 256 << 10
 	// maxStreams bounds the calls on one connection. It allows for every
 	// call that may wait for a rule.
-	maxStreams = 2 * adaptive.MaxWaiters
+	maxStreams = 2 * waitqueue.MaxWaiters
 	// A call's own headers hold nothing of the end client's.
 	maxHeaderBytes   = 64 << 10
 	handshakeTimeout = 10 * time.Second

@@ -126,7 +126,7 @@ func (s *Sidecar) decide(ctx context.Context, p *allowParameters) (res result) {
 
 // decideWithNoLeaseLeft refuses a call and charges nothing, unless its resource is never refused.
 func (s *Sidecar) decideWithNoLeaseLeft(ctx context.Context, r adaptive.Request) (res result) {
-	if res.decision, res.err = s.limiter.TurnAway(r, adaptive.ErrOverloaded, fullRetryAfter); !res.decision.Exempt() {
+	if res.decision, res.err = s.limiter.Refuse(r, adaptive.ErrOverloaded, fullRetryAfter); !res.decision.Exempt() {
 		s.leases.overflowed.Add(1)
 		s.warnFull()
 	}

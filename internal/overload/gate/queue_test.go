@@ -58,8 +58,8 @@ func TestQueueMatchesASlice(t *testing.T) {
 					t.Skip("nobody waits")
 				}
 				want := slices.MaxFunc(waiting, byRank)
-				if rankQueue := of(want.rank); overflowed[want.rank] {
-					want = line[len(rankQueue)-1]
+				if line := of(want.rank); overflowed[want.rank] {
+					want = line[len(line)-1]
 				}
 				if got := q.next(); got != want {
 					t.Fatalf("next is number %d of %d, with overflowed = %v", slices.Index(waiting, got), len(waiting), overflowed)

@@ -40,6 +40,23 @@ type Counts struct {
 	ShedByPriority     [Dispositions][priorities]uint64
 }
 
+// Add adds other to c.
+func (c *Counts) Add(other Counts) {
+	c.InFlight += other.InFlight
+	c.Admitted += other.Admitted
+	c.NoFeedback += other.NoFeedback
+	c.Shed += other.Shed
+	c.Succeeded += other.Succeeded
+	c.Failed += other.Failed
+	c.Ignored += other.Ignored
+	for p := range priorities {
+		c.AdmittedByPriority[p] += other.AdmittedByPriority[p]
+		for d := range Dispositions {
+			c.ShedByPriority[d][p] += other.ShedByPriority[d][p]
+		}
+	}
+}
+
 // Status returns the limits in force, for calls in the law's own mode, and the totals so far.
 func (g *Gate) Status() (law.Limits, Counts) {
 	g.mu.Lock()

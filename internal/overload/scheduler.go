@@ -1,4 +1,4 @@
-package adaptive
+package overload
 
 import (
 	"runtime/metrics"
@@ -27,14 +27,14 @@ func newScheduler() *scheduler {
 }
 
 // crowded takes the calls admitted since it last ran. A queue that such traffic
-// clears within harmless is not worth the cost of yielding.
-func (s *scheduler) crowded(now time.Duration, admitted uint64, harmless time.Duration) bool {
+// clears within harmlessDelay is not worth the cost of yielding.
+func (s *scheduler) crowded(now time.Duration, admitted uint64, harmlessDelay time.Duration) bool {
 	if s.admitted += admitted; now-s.lastAt >= readInterval {
 		s.perCall, s.lastAt, s.admitted = (now-s.lastAt)/time.Duration(s.admitted+1), now, 0
 	}
 	metrics.Read(s.samples[:])
 	runnable, processors := s.samples[0].Value.Uint64(), s.samples[1].Value.Uint64()
-	if runnable > 2*processors && time.Duration(runnable)*s.perCall > harmless {
+	if runnable > 2*processors && time.Duration(runnable)*s.perCall > harmlessDelay {
 		s.crowdedUntil = now + crowdedFor
 	}
 	return now < s.crowdedUntil

@@ -10,22 +10,26 @@ import (
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/overload"
+	"github.com/adaptived/adaptived/internal/quota"
 	"github.com/adaptived/adaptived/internal/quota/match"
 )
 
-// plan is a valid Policy, arranged for deciding calls. It never changes.
-type plan struct {
-	rules     []*plannedRule
-	ruleIndex *match.Index
+// compiledPolicy is a valid Policy, arranged for deciding calls. It never changes.
+type compiledPolicy struct {
+	rules quota.RuleSet
 	// resourceIndex has a selector for each pattern, in order of precedence, and
 	// entryOfPattern the entry that it belongs to.
 	resourceIndex  *match.Index
 	entryOfPattern []*resourceEntry
 	entries        map[string]*resourceEntry
+	// unlisted is the entry of the resources that the policy has none for.
+	unlisted *resourceEntry
 
 	tuning   Option
 	identify Identify
-	named    map[string]bool
+	// named has the resources that the policy spells out with no *.
+	named map[string]bool
 	// readsResource says that some rule goes by the resource.
 	readsResource bool
 }
@@ -34,41 +38,33 @@ type plan struct {
 type resourceEntry struct {
 	// name is empty for the resources that the policy has no entry for.
 	name     string
-	pool     *pool
+	pool     *overload.Pool
 	exempt   bool
 	hasMode  bool
 	mode     Mode
 	priority Priority
 	fallback *degrade.Response
 	// breakers is nil if the breaker is off.
-	breakers *breaker.Set
-	trip     tripSettings
+	breakers        *breaker.Set
+	breakerSettings resourceBreakerSettings
 }
 
-// fill completes c's plan, and takes over from the old one what lives on: spent
-// quota, counts, breakers and control loops.
-func (c *config) fill(l *Limiter, policy Policy, old *plan) {
-	c.named = map[string]bool{}
-	c.identify = policy.Identify.canonical()
-
-	oldRules := make(map[string]*plannedRule, len(old.rules))
-	for _, r := range old.rules {
-		oldRules[r.name] = r
-	}
-	selectors := make([]match.Selector, len(policy.Rules))
+// compile completes c's policy, and takes over from the old one what lives on:
+// spent quota, counts, breakers and pools.
+func (l *Limiter) compile(c *config, policy Policy, old *compiledPolicy) {
+	c.named, c.identify, c.unlisted = map[string]bool{}, policy.Identify.canonical(), old.unlisted
+	rules := make([]quota.Rule, len(policy.Rules))
 	for i := range policy.Rules {
 		r := &policy.Rules[i]
-		c.rules = append(c.rules, planRule(r, oldRules[r.Name], l.keys))
-		selectors[i] = r.Match.selector()
-		c.noteNames(selectors[i].Resource)
+		rules[i] = r.forEngine()
+		c.noteNames(rules[i].Match.Resource)
 		c.readsResource = c.readsResource || r.readsResource()
 	}
-	c.ruleIndex = match.NewIndex(selectors)
-	retireTracks(old.rules, c.rules)
-	c.fillResources(l, policy.Resources, old)
+	c.rules = l.quotas.Compile(rules, &old.rules)
+	l.compileResources(c, policy.Resources, old)
 }
 
-func (c *config) fillResources(l *Limiter, resources []Resource, old *plan) {
+func (l *Limiter) compileResources(c *config, resources []Resource, old *compiledPolicy) {
 	type choice struct {
 		pattern string
 		entry   *resourceEntry
@@ -78,7 +74,7 @@ func (c *config) fillResources(l *Limiter, resources []Resource, old *plan) {
 	for i := range resources {
 		r := &resources[i]
 		name := strings.Join(r.Match, ", ")
-		e := l.newEntry(name, r, cmp.Or(old.entries[name], &l.unlisted), c)
+		e := l.newEntry(name, r, cmp.Or(old.entries[name], c.unlisted), c)
 		c.entries[name] = e
 		patterns := resourcePatterns(r.Match)
 		c.noteNames(patterns)
@@ -101,7 +97,7 @@ func (c *config) fillResources(l *Limiter, resources []Resource, old *plan) {
 }
 
 func (l *Limiter) newEntry(name string, r *Resource, old *resourceEntry, c *config) *resourceEntry {
-	e := &resourceEntry{name: name, pool: l.pools.main, exempt: r.Exempt, priority: r.Priority, trip: tripSettingsOf(r.Breaker)}
+	e := &resourceEntry{name: name, pool: l.overload.Main, exempt: r.Exempt, priority: r.Priority, breakerSettings: resourceBreakerSettingsOf(r.Breaker)}
 	if r.Mode != nil {
 		e.hasMode, e.mode = true, *r.Mode
 	}
@@ -109,22 +105,22 @@ func (l *Limiter) newEntry(name string, r *Resource, old *resourceEntry, c *conf
 		e.fallback = new(*r.Fallback)
 	}
 	if r.Isolate {
-		if e.pool = old.pool; e.pool == l.pools.main {
-			e.pool = l.pools.newPool(name, c, c.modeOf(e))
+		if e.pool = old.pool; e.pool == l.overload.Main {
+			e.pool = l.overload.Isolate(name, c.poolSettings(c.modeOf(e)))
 		}
 	}
 	switch {
 	case r.NoBreaker || r.Exempt:
-	case old.name != "" && old.breakers != nil && old.trip == e.trip:
+	case old.name != "" && old.breakers != nil && old.breakerSettings == e.breakerSettings:
 		e.breakers = old.breakers
 	default:
-		e.breakers, _ = breaker.NewSet(e.trip.over(l.breakerSettings)) // the policy is valid
+		e.breakers, _ = breaker.NewSet(e.breakerSettings.over(l.breakerSettings)) // the policy is valid
 		e.breakers.Tick()
 	}
 	return e
 }
 
-func (p *plan) noteNames(patterns []string) {
+func (p *compiledPolicy) noteNames(patterns []string) {
 	for _, pattern := range patterns {
 		if !strings.Contains(pattern, "*") {
 			p.named[pattern] = true
@@ -132,13 +128,50 @@ func (p *plan) noteNames(patterns []string) {
 	}
 }
 
-// entryFor returns the policy's entry for a resource, or else unlisted.
-func (p *plan) entryFor(resource string, unlisted *resourceEntry) *resourceEntry {
-	var room [16]int32
-	if found := match.All[Label](p.resourceIndex, room[:0], resource, "", 0, nil); len(found) > 0 {
+// entryOf returns the entry for a call, which is exempt only if all its aliases are.
+func (p *compiledPolicy) entryOf(r *Request) *resourceEntry {
+	e := p.entryFor(r.Resource)
+	for i := 0; e.exempt && i < len(r.Aliases); i++ {
+		e = p.entryFor(r.Aliases[i])
+	}
+	return e
+}
+
+func (p *compiledPolicy) entryFor(resource string) *resourceEntry {
+	var buffer [16]int32
+	if found := match.All[Label](p.resourceIndex, buffer[:0], resource, "", 0, nil); len(found) > 0 {
 		return p.entryOfPattern[found[0]]
 	}
-	return unlisted
+	return p.unlisted
+}
+
+// forEngine fills in r's defaults, and copies what the engine keeps.
+func (r *Rule) forEngine() quota.Rule {
+	algorithm := r.algorithm()
+	limit := func(l Limit, burst int) quota.Limit {
+		to := quota.Limit{Text: l.String(), Inherited: l.kind == noLimit, OnLimit: r.OnLimit}
+		if l.kind == perPeriod || l.kind == atOnce {
+			to.Spec = new(l.spec(algorithm, burst))
+		}
+		return to
+	}
+	limits := append(make([]quota.Limit, 0, 1+len(r.Overrides)), limit(r.Limit, r.Burst))
+	for i := range r.Overrides {
+		o := &r.Overrides[i]
+		to := limit(o.Limit, o.Burst)
+		if to.Match = o.Match.selector(); o.OnLimit != nil {
+			to.OnLimit = *o.OnLimit
+		}
+		if o.When != nil {
+			to.When = new(quota.Schedule(*o.When))
+			to.When.Days = slices.Clone(to.When.Days)
+		}
+		limits = append(limits, to)
+	}
+	return quota.Rule{
+		Name: r.Name, Match: r.Match.selector(), Per: r.Per, Algorithm: algorithm, Limits: limits, Periods: r.windowPeriods(),
+		MaxWait: cmp.Or(r.MaxWait, DefaultMaxWait), Shared: r.Shared, OnOutage: r.OnOutage,
+	}
 }
 
 func (r *Rule) readsResource() bool {

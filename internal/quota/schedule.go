@@ -1,4 +1,4 @@
-package adaptive
+package quota
 
 import (
 	"cmp"
@@ -6,15 +6,13 @@ import (
 	"time"
 )
 
-// Schedule is a span of each of some days, by the clocks of one zone.
+const day = 24 * time.Hour
+
+// Schedule is a span of each of some days. Its fields are those of adaptive.Schedule.
 type Schedule struct {
-	// Days are those on which the span begins. None means every day.
-	Days []time.Weekday
-	// From and To are what the clock shows, as times since midnight. The span
-	// includes From and not To. If To is not after From, it ends on the next day.
+	Days     []time.Weekday
 	From, To time.Duration
-	// Zone defaults to UTC.
-	Zone *time.Location
+	Zone     *time.Location
 }
 
 func (s *Schedule) local(t time.Time) (_ time.Time, clock time.Duration) {

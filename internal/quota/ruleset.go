@@ -1,0 +1,187 @@
+package quota
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/quota/match"
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
+)
+
+// RuleSet is a policy's rules, arranged for deciding calls. It never changes.
+// The zero RuleSet has none.
+type RuleSet struct {
+	rules []*rule
+	index *match.Index
+}
+
+// Len is the number of rules.
+func (s *RuleSet) Len() int { return len(s.rules) }
+
+// rule is a compiled Rule.
+type rule struct {
+	name string
+	per  []dimension
+	// id names what is spent under the rule, in every RuleSet and on every node.
+	id       uint64
+	shared   bool
+	onOutage keytable.OnOutage
+	maxWait  time.Duration
+	// holdsSlots marks a concurrency rule, whose charge is refunded when the call ends.
+	holdsSlots bool
+
+	// limits starts with the rule's own, and its overrides follow.
+	limits        []limit
+	overrideIndex *match.Index
+	// scheduled says that some override goes by the time.
+	scheduled    bool
+	counters     []periodCounter
+	countersMade uint64
+	results      *resultCounts
+}
+
+// limit is a compiled Limit.
+type limit struct {
+	rule *rule
+	// number is the position in rule.limits.
+	number int
+	// amount is nil if there is no limit.
+	amount    *keytable.Limit
+	counter   *periodCounter
+	text      string
+	inherited bool
+	onLimit   OnLimit
+	when      *Schedule
+	// identity finds the same override in the next RuleSet.
+	identity uint64
+}
+
+// Compile arranges rules to replace old. A rule that keeps its name and its Per
+// keeps what has been spent of it. The new limits apply to the key table at once,
+// so the result must be put in force.
+func (e *Engine) Compile(rules []Rule, old *RuleSet) RuleSet {
+	oldRules := make(map[string]*rule, len(old.rules))
+	for _, r := range old.rules {
+		oldRules[r.name] = r
+	}
+	var s RuleSet
+	selectors := make([]match.Selector, len(rules))
+	for i := range rules {
+		s.rules = append(s.rules, e.compileRule(&rules[i], oldRules[rules[i].Name]))
+		selectors[i] = rules[i].Match
+	}
+	s.index = match.NewIndex(selectors)
+	retireCounters(old.rules, s.rules)
+	return s
+}
+
+// fingerprint is the same in every process and release, since a store keeps it.
+func fingerprint(text string) uint64 {
+	sum := sha256.Sum256([]byte(text))
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+// compileRule takes as old the rule of the same name in the RuleSet before, or nil.
+func (e *Engine) compileRule(from *Rule, old *rule) *rule {
+	r := &rule{
+		name: from.Name, shared: from.Shared, onOutage: from.OnOutage, maxWait: from.MaxWait,
+		holdsSlots: from.Algorithm == ratelimit.ConcurrencyAlgorithm, limits: make([]limit, len(from.Limits)),
+	}
+	per := slices.Sorted(slices.Values(from.Per))
+	r.id = fingerprint(fmt.Sprintf("%s\x00%s\x00%t", r.name, strings.Join(per, "\x00"), r.holdsSlots))
+	for _, name := range per {
+		d, _ := dimensionOf(name)
+		r.per = append(r.per, d)
+	}
+	if old == nil {
+		r.results = new(resultCounts)
+	} else if r.results = old.results; old.id != r.id {
+		old = nil
+	}
+	if from.Algorithm.IsWindow() {
+		r.assignCounters(from.Periods, old)
+	} else {
+		r.assignCounters([]time.Duration{anyPeriod}, old)
+	}
+
+	oldLimits := old.limitsByIdentity()
+	selectors := make([]match.Selector, len(from.Limits))
+	for i := range from.Limits {
+		l, written := &r.limits[i], &from.Limits[i]
+		if written.Inherited {
+			*l = r.limits[0]
+		} else if l.rule, l.text = r, written.Text; written.Spec != nil {
+			l.identity = fingerprint(fmt.Sprintf("%q %v", written.Match, written.When))
+			l.setAmount(*written.Spec, oldLimits[l.identity], e.table)
+			delete(oldLimits, l.identity)
+		}
+		l.number, l.inherited, l.onLimit, l.when = i, written.Inherited, written.OnLimit, written.When
+		r.scheduled = r.scheduled || l.when != nil
+		selectors[i] = written.Match
+	}
+	if len(selectors) > 1 {
+		r.overrideIndex = match.NewIndex(selectors[1:])
+	}
+	return r
+}
+
+// limitsByIdentity returns the limits that have an amount of their own. r may be nil.
+func (r *rule) limitsByIdentity() map[uint64]*limit {
+	if r == nil {
+		return nil
+	}
+	limits := map[uint64]*limit{}
+	for i := range slices.Backward(r.limits) {
+		if l := &r.limits[i]; l.amount != nil && !l.inherited {
+			limits[l.identity] = l
+		}
+	}
+	return limits
+}
+
+// setAmount also moves the keys that were counted under old, which is l in the
+// RuleSet before, or nil.
+func (l *limit) setAmount(spec ratelimit.Spec, old *limit, table *keytable.Table) {
+	l.counter = l.rule.counterOf(spec)
+	l.amount, _ = keytable.NewLimit(spec) // the rule is valid
+	switch {
+	case old == nil || old.counter.id != l.counter.id:
+	case old.amount.Spec() == spec:
+		l.amount = old.amount
+	default:
+		table.Replace(old.amount, l.amount)
+	}
+	l.counter.amount = cmp.Or(l.counter.amount, l.amount)
+}
+
+// limitAt returns the first of the matching overrides that is in force at now,
+// or else the rule's own limit.
+func (r *rule) limitAt(overrides []int32, now time.Time) *limit {
+	for _, i := range overrides {
+		if l := &r.limits[i+1]; l.when == nil || l.when.includes(now) {
+			return l
+		}
+	}
+	return &r.limits[0]
+}
+
+// nextChange is the first time after now at which limitAt may change its
+// answer, or zero if it never does.
+func (r *rule) nextChange(overrides []int32, now time.Time) (next time.Time) {
+	for _, i := range overrides {
+		when := r.limits[i+1].when
+		if when == nil {
+			break
+		}
+		if edge := when.nextEdge(now); next.IsZero() || edge.Before(next) {
+			next = edge
+		}
+	}
+	return next
+}
