@@ -14,19 +14,24 @@ import (
 
 const module = "github.com/adaptived/adaptived/"
 
-// linked returns the packages that importing one of this module's links, other
-// than itself, whose paths match pattern.
-func linked(t *testing.T, name, pattern string) []string {
+func goList(t *testing.T, args ...string) string {
 	t.Helper()
 	var stderr strings.Builder
-	list := exec.CommandContext(t.Context(), "go", "list", "-deps", module+name)
+	list := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
 	list.Stderr = &stderr
 	out, err := list.Output()
 	if err != nil {
 		t.Fatalf("%v: %v\n%s", list, err, &stderr)
 	}
+	return string(out)
+}
+
+// linked returns the packages that importing one of this module's links, other
+// than itself, whose paths match pattern.
+func linked(t *testing.T, name, pattern string) []string {
+	t.Helper()
 	wanted := regexp.MustCompile(pattern)
-	return slices.DeleteFunc(strings.Fields(string(out)), func(path string) bool {
+	return slices.DeleteFunc(strings.Fields(goList(t, "-deps", module+name)), func(path string) bool {
 		return path == module+name || !wanted.MatchString(path)
 	})
 }
@@ -43,15 +48,66 @@ func TestTheLibraryLinksNoHeavyCode(t *testing.T) {
 	}
 }
 
-func TestTheLeavesImportNothingFromTheProject(t *testing.T) {
-	ours := "^" + regexp.QuoteMeta(module)
-	stack := linked(t, "adaptive", ours)
-	for _, leaf := range []string{"signals", "limiters", "breaker", "degrade"} {
-		if found := slices.DeleteFunc(linked(t, leaf, ours), regexp.MustCompile(ours+"internal/(ratelimit|support)").MatchString); len(found) > 0 {
-			t.Errorf("%s imports %v", leaf, found)
+// layers lists the module's folders from the top down. A package belongs to the
+// longest entry that starts its path, and may import its own entry and lower layers.
+var layers = [][]string{
+	{"cmd", "internal/dist"},
+	{"internal/daemon"},
+	{"policy"},
+	{"adaptive/adaptivehttp", "adaptive/adaptivegrpc", "adaptive/adaptiveprom", "adaptive/adaptiveadmin"},
+	{"internal/adapter"},
+	{"adaptive"},
+	{"internal/overload", "internal/quota"},
+	{"signals", "limiters", "breaker", "degrade"},
+	{"internal/ratelimit", "internal/workload", "internal/testkit"},
+	{"internal/support"},
+}
+
+func layerOf(path string) (entry string, depth int) {
+	for i, layer := range layers {
+		for _, folder := range layer {
+			if strings.HasPrefix(path+"/", module+folder+"/") && len(folder) > len(entry) {
+				entry, depth = folder, i
+			}
 		}
-		if !slices.Contains(stack, module+leaf) {
-			t.Errorf("the check does not find %s even in adaptive", leaf)
+	}
+	return entry, depth
+}
+
+func mayImport(from, to string) bool {
+	fromEntry, fromDepth := layerOf(from)
+	toEntry, toDepth := layerOf(to)
+	return fromEntry != "" && (fromEntry == toEntry || fromDepth < toDepth)
+}
+
+func TestImportsPointDown(t *testing.T) {
+	checked := 0
+	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...")) {
+		paths := strings.Fields(line)
+		if entry, _ := layerOf(paths[0]); entry == "" && len(paths) > 1 {
+			t.Errorf("%s is in no layer", paths[0])
+		}
+		for _, imported := range paths[1:] {
+			if !strings.HasPrefix(imported, module) {
+				continue
+			}
+			if checked++; !mayImport(paths[0], imported) {
+				t.Errorf("%s imports %s, which is not beneath it", paths[0], imported)
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("no import was checked")
+	}
+}
+
+func TestTheLayersForbidImportsUpAndSideways(t *testing.T) {
+	for from, to := range map[string]string{
+		"internal/quota": "adaptive", "internal/quota/match": "internal/overload/gate", "internal/overload": "internal/quota",
+		"limiters": "breaker", "adaptive": "adaptive/adaptivehttp", "adaptive/adaptivegrpc": "adaptive/adaptivehttp",
+	} {
+		if mayImport(module+from, module+to) {
+			t.Errorf("%s may import %s", from, to)
 		}
 	}
 }

@@ -163,7 +163,7 @@ func TestAProbeThatDoesNotRunIsFreed(t *testing.T) {
 	}
 }
 
-func TestAWaitingCallTakesAPlaceAsSoonAsItIsFree(t *testing.T) {
+func TestAWaitingCallTakesASlotAsSoonAsItIsFree(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newNarrowLimiter(t)
 		held, start := fill(t, l), time.Now()
@@ -235,7 +235,7 @@ func TestACallCanceledAsItsTurnComesIsAdmittedOrNotCounted(t *testing.T) {
 	})
 }
 
-func TestACallThatNeverReportsBackLosesItsPlace(t *testing.T) {
+func TestACallThatNeverReportsBackLosesItsSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const lease = 7 * time.Second
 		l := newNarrowLimiter(t, adaptive.WithLeaseTimeout(lease))

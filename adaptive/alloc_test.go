@@ -46,7 +46,7 @@ func TestDecisionsDoNotAllocate(t *testing.T) {
 		spendRate(t, l)
 		check(t, l, ctx, adaptive.ErrOverloaded)
 	})
-	bubble(t, "cut off", func(t *testing.T) {
+	bubble(t, "open breaker", func(t *testing.T) {
 		l := newLimiter(t, fragile())
 		trip(t, l, "/search")
 		check(t, l, ctx, adaptive.ErrBreakerOpen)

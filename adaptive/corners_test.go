@@ -97,7 +97,7 @@ func (s *farStore) Take(ctx context.Context, charges []keytable.Charge) bool {
 	return s.tableStore.Take(ctx, charges)
 }
 
-func TestCallsThatHoldNoPlaceKeepNobodyOut(t *testing.T) {
+func TestCallsThatHoldNoSlotKeepNobodyOut(t *testing.T) {
 	for name, shared := range map[string]bool{"a local slot": false, "a shared slot": true} {
 		bubble(t, name, func(t *testing.T) {
 			table, err := keytable.New(10)
@@ -126,7 +126,7 @@ func TestCallsThatHoldNoPlaceKeepNobodyOut(t *testing.T) {
 	}
 }
 
-func TestAFloodThatLacksASharedPlaceTakesNoLocalOne(t *testing.T) {
+func TestAFloodThatLacksASharedSlotTakesNoLocalOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table, err := keytable.New(10)
 		is(t, err, nil)
@@ -162,7 +162,7 @@ func (*staleStore) Recall(charges []keytable.Charge) {
 	}
 }
 
-func TestASharedPlaceIsGivenBackIfTheLocalOneHasGone(t *testing.T) {
+func TestASharedSlotIsGivenBackIfTheLocalOneHasGone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table, err := keytable.New(10)
 		is(t, err, nil)
@@ -185,7 +185,7 @@ func TestASharedPlaceIsGivenBackIfTheLocalOneHasGone(t *testing.T) {
 	})
 }
 
-func TestAWaiterForASharedPlaceDoesNotSpin(t *testing.T) {
+func TestAWaiterForASharedSlotDoesNotSpin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table, err := keytable.New(10)
 		is(t, err, nil)

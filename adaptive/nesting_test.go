@@ -68,7 +68,7 @@ func TestACallThatOutlivesItsParentCountsByItself(t *testing.T) {
 	})
 }
 
-func TestARefusalHasNoPlaceToShare(t *testing.T) {
+func TestARefusalHasNoSlotToShare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, adaptive.WithMode(adaptive.Strict))
 		_, err := l.Admit(l.Within(t.Context(), search(), spendRate(t, l)), search())

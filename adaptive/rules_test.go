@@ -218,7 +218,7 @@ func TestAnOverrideWithAShortPeriodDoesNotWipeALongOne(t *testing.T) {
 	})
 }
 
-func TestAConcurrencyRuleHoldsAPlaceUntilDone(t *testing.T) {
+func TestAConcurrencyRuleHoldsASlotUntilDone(t *testing.T) {
 	rule := adaptive.Rule{Name: "r", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(10)}
 	takeAll := func(t *testing.T, l *adaptive.Limiter) (held []adaptive.Decision) {
 		for range 10 {
@@ -281,7 +281,7 @@ func TestANestedCallMeetsOnlyTheRulesThatItsParentDidNot(t *testing.T) {
 	})
 }
 
-func TestAStreamsWorkSharesItsPlaceButPaysItsOwnWay(t *testing.T) {
+func TestAStreamsWorkSharesItsSlotButPaysItsOwnWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, withRules(adaptive.Rule{Name: "one", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(1)}, perKey("rate", hourly(2))))
 		stream := admit(t.Context(), t, l, search())

@@ -92,7 +92,7 @@ func TestAWaiterIsChargedToOtherRulesOnlyWhenItPasses(t *testing.T) {
 	})
 }
 
-func TestACallWaitsForAPlaceInAConcurrencyRule(t *testing.T) {
+func TestACallWaitsForASlotInAConcurrencyRule(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, start := newLimiter(t, withRules(waiting(adaptive.Concurrency, adaptive.AtOnce(1), 0, 0))), time.Now()
 		held := admit(t.Context(), t, l, search())
@@ -198,7 +198,7 @@ func TestAWaiterWhoseOwnLimitIsLiftedLeavesTheLine(t *testing.T) {
 	}
 }
 
-func TestANewcomerWaitsOnlyUntilAPlaceComesFree(t *testing.T) {
+func TestANewcomerWaitsOnlyUntilASlotComesFree(t *testing.T) {
 	const freedAt = 310 * time.Millisecond
 	for freed, latest := range []time.Duration{freedAt + 20*time.Millisecond, freedAt} {
 		bubble(t, []string{"room for its key", "an overflow slot"}[freed], func(t *testing.T) {
