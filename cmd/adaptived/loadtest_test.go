@@ -66,6 +66,7 @@ func TestLoadtestSendsTheRequestAndReportsWhenInterrupted(t *testing.T) {
 }
 
 func TestLoadtestOfErrorsOverwritesOnlyWhenAsked(t *testing.T) {
+	t.Parallel()
 	path := filepath.Join(t.TempDir(), "report.json")
 	if err := os.WriteFile(path, []byte(strings.Repeat("mine", 1000)), 0o600); err != nil {
 		t.Fatal(err)
@@ -85,11 +86,13 @@ func TestLoadtestOfErrorsOverwritesOnlyWhenAsked(t *testing.T) {
 }
 
 func TestLoadtestOfAnUnreachableTargetLeavesNoFile(t *testing.T) {
-	t.Chdir(t.TempDir())
+	t.Parallel()
+	dir := t.TempDir()
 	target := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer target.Close()
-	err := run(t.Context(), []string{"loadtest", "--target", target.URL + "/?key=hush", "--timeout=1m"}, nil, io.Discard, io.Discard)
-	if files, _ := os.ReadDir("."); err == nil || !strings.HasPrefix(err.Error(), "cannot reach "+target.URL) || strings.Contains(err.Error(), "hush") || len(files) > 0 {
+	args := []string{"loadtest", "--target", target.URL + "/?key=hush", "--timeout=1m", "--json", filepath.Join(dir, "r.json"), "--html", filepath.Join(dir, "r.html")}
+	err := run(t.Context(), args, nil, io.Discard, io.Discard)
+	if files, _ := os.ReadDir(dir); err == nil || !strings.HasPrefix(err.Error(), "cannot reach "+target.URL) || strings.Contains(err.Error(), "hush") || len(files) > 0 {
 		t.Errorf("got %v, and the files %v", err, files)
 	}
 }

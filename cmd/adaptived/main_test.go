@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"flag"
 	"io"
 	"net"
 	"net/http"
@@ -24,9 +25,14 @@ import (
 // patience is generous, for a loaded machine.
 const patience = time.Minute
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"adaptived": main}) }
+func TestMain(m *testing.M) {
+	// These tests wait for other processes, so more can run at once than there are cores.
+	_ = flag.Set("test.parallel", "8")
+	testscript.Main(m, map[string]func(){"adaptived": main})
+}
 
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	busy, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

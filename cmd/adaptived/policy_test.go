@@ -77,6 +77,7 @@ func (d *daemon) wantMetric(line string) {
 }
 
 func TestReloadsKeepWhatWasSpent(t *testing.T) {
+	t.Parallel()
 	path := filepath.Join(t.TempDir(), "policy.yaml")
 	save(t, path, perDay(2))
 	d := startDaemon(t, nil, "--policy", path)

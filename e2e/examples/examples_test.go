@@ -4,6 +4,7 @@ package examples_test
 
 import (
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -58,6 +59,12 @@ func patientCopy(t *testing.T) string {
 		}
 	}
 	return dir
+}
+
+func TestMain(m *testing.M) {
+	// Each example waits out its own timeout, so all can run at once however few the cores.
+	_ = flag.Set("test.parallel", "8")
+	m.Run()
 }
 
 func TestExamples(t *testing.T) {

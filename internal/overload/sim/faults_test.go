@@ -12,6 +12,7 @@ import (
 )
 
 func TestTimeoutsThatLookSteadyDriveTheLimitToItsFloor(t *testing.T) {
+	t.Parallel()
 	for name, history := range map[string]time.Duration{"from the start": 0, "after good service": 10 * time.Second} {
 		r := newRig()
 		r.takes(50*ms, gate.Success)
@@ -120,6 +121,7 @@ func TestLongPollsDoNotCloseTheService(t *testing.T) {
 
 // A cache, or a flood of 404s, answers most calls while a database gets 2.5 times what it can take.
 func TestAQueueIsSeenThoughMostCallsPassItBy(t *testing.T) {
+	t.Parallel()
 	const runs, length, capacity = 8, 15 * time.Second, 200.0
 	for _, c := range []struct {
 		work, quick time.Duration

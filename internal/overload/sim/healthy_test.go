@@ -30,6 +30,7 @@ func TestABurstAfterALullIsNoStall(t *testing.T) {
 }
 
 func TestAServiceWithRoomIsLeftAloneWhateverTheTraffic(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 7))
 		spanning := func(low, high float64) float64 { return low * math.Pow(high/low, random.Float64()) }

@@ -1,7 +1,9 @@
 package sim_test
 
 import (
+	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -115,6 +117,7 @@ func TestSurgeIsMetAndLeftWithinASecond(t *testing.T) {
 
 // A latency baseline that creeps up in a long incident takes overload for normal.
 func TestHalfAnHourOfOverloadEndsAsItBegan(t *testing.T) {
+	t.Parallel()
 	if raceDetector {
 		t.Skip("seven million requests on one goroutine; runs without the race detector")
 	}
@@ -152,17 +155,22 @@ func TestRandomScenariosKeepUpWithHindsight(t *testing.T) {
 		t.Skip("millions of requests on one goroutine; runs without the race detector")
 	}
 	const count = 40
-	short := 0
+	var short atomic.Int64
+	t.Cleanup(func() {
+		if short.Load() > count/5 {
+			t.Errorf("%d of %d scenarios are under 0.95 times the best fixed limit", short.Load(), count)
+		}
+	})
 	for seed := range uint64(count) {
-		c := sim.Compare(seed)
-		if c.Ratio() < 0.75 {
-			t.Errorf("seed %d (%s): %.2f times the best fixed limit", seed, c.Scenario.Name, c.Ratio())
-		}
-		if c.Ratio() < 0.95 {
-			short++
-		}
-	}
-	if short > count/5 {
-		t.Errorf("%d of %d scenarios are under 0.95 times the best fixed limit", short, count)
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			c := sim.Compare(seed)
+			if c.Ratio() < 0.75 {
+				t.Errorf("%s: %.2f times the best fixed limit", c.Scenario.Name, c.Ratio())
+			}
+			if c.Ratio() < 0.95 {
+				short.Add(1)
+			}
+		})
 	}
 }

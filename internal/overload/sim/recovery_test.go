@@ -12,6 +12,7 @@ import (
 
 // Each service has room for four times its traffic, before and after the incident.
 func TestTrafficIsLetBackInSoonAfterAnIncident(t *testing.T) {
+	t.Parallel()
 	const runs, timeout = 10, 6 * time.Second
 	for name, c := range map[string]struct {
 		work                time.Duration
