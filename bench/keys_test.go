@@ -18,7 +18,7 @@ import (
 const (
 	million  = 1_000_000
 	keyBytes = 16
-	// plenty is a burst that no benchmark spends, at a rate that forgets no key.
+	// plenty is a burst that no benchmark uses up. It refills so slowly that no key becomes full and is dropped.
 	plenty = 1_000_000_000
 )
 

@@ -22,12 +22,12 @@ import (
 type redisLoad struct {
 	name                        string
 	nodes, callers, keys, limit int
-	passes                      bool
+	admitted                    bool
 }
 
 // BenchmarkRedis gives each load to redis_rate and then to a whole Limiter with
-// one shared rule, on the same server. Like redis_rate's, a token bucket keeps
-// one level for a key; a sliding window is the default algorithm.
+// one shared rule, on the same server. Like redis_rate, a token bucket keeps
+// one number for a key; a sliding window is the default algorithm.
 func BenchmarkRedis(b *testing.B) {
 	server := redistest.Start(b)
 	for _, load := range []redisLoad{
@@ -134,7 +134,7 @@ func (l redisLoad) measure(b *testing.B, server *redistest.Server, allow func(ct
 	for caller := range l.callers {
 		callers.Go(func() {
 			for i := int(next.Add(1)); i <= b.N; i = int(next.Add(1)) {
-				if allow(context.Background(), caller, keys[i%len(keys)]) != l.passes {
+				if allow(context.Background(), caller, keys[i%len(keys)]) != l.admitted {
 					wrong.Add(1)
 				}
 			}

@@ -64,8 +64,8 @@ func unknownFlag(err error, args []string) string {
 	return ""
 }
 
-// suggest returns a clause that names the flag of f or the command that word is
-// a slip for, or nothing.
+// suggest returns a hint that names the flag of f or the command that word is
+// a misspelling of, or nothing.
 func suggest(word string, f *pflag.FlagSet) string {
 	const commandPrefix = "adaptived "
 	var flags, commands []string

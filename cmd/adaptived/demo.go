@@ -8,7 +8,7 @@ import (
 )
 
 func runDemo(ctx context.Context, in invocation) error {
-	c := demo.Config{Dashboard: newSettings().adminListen, Beat: time.Second}
+	c := demo.Config{Dashboard: newSettings().adminListen, Tick: time.Second}
 	flags := subcommandFlags("demo")
 	flags.BoolVar(&c.Keep, "keep", false, "leave the dashboard up at the end, until Ctrl-C")
 	const about = `adaptived demo starts a fragile service on loopback, and surges it without and then with protection.

@@ -16,7 +16,7 @@ func variableOf(flag string) string {
 // readEnvironment sets the flags that the command line left out. An empty
 // variable counts as unset.
 func (s *settings) readEnvironment(environment []string) error {
-	// The three are one choice, so any of the flags beats all of the variables.
+	// The --watch flags exclude each other, so any of them overrides all of their variables.
 	watchChosen := len(s.watchFlagsSet()) > 0
 	for _, entry := range environment {
 		variable, value, _ := strings.Cut(entry, "=")
@@ -38,9 +38,9 @@ func (s *settings) readEnvironment(environment []string) error {
 	return nil
 }
 
-// blameVariables adds to err the variable behind each flag that it names, since
+// nameVariables adds to err the variable behind each flag that it names, since
 // the user will not find that flag on the command line.
-func (s *settings) blameVariables(err error) error {
+func (s *settings) nameVariables(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -120,7 +120,7 @@ func (s *settings) limiterOptions() ([]adaptive.Option, error) {
 		adaptive.WithMaxKeys(s.maxKeys),
 		adaptive.WithLeaseTimeout(sidecar.MaxLeaseTTL),
 	}
-	// An option beats the policy, so a default must not become one.
+	// An option overrides the policy, so only the flags that were set become options.
 	for flag, option := range map[string]adaptive.Option{
 		"mode":    adaptive.WithMode(s.mode),
 		"alpha":   adaptive.WithAlpha(s.alpha),
@@ -147,22 +147,22 @@ func (s *settings) watchFlagsSet() []string {
 }
 
 func (s *settings) source() (source signals.Source, err error) {
-	// Surroundings would report a bad allowance only as a missing signal.
+	// Surroundings would report a bad CPU limit only as a missing signal.
 	if cores := s.cpuAllowance; cores != 0 && (cores < 0.001 || math.IsNaN(cores) || math.IsInf(cores, 0)) {
 		return nil, fmt.Errorf("cpu-allowance is %v, and must be a number of cores from 0.001 up, or 0 to detect it", cores)
 	}
-	allowance, set := signals.WithCPUAllowance(s.cpuAllowance), s.watchFlagsSet()
+	cpuLimit, set := signals.WithCPUAllowance(s.cpuAllowance), s.watchFlagsSet()
 	switch {
 	case len(set) == 0:
-		return signals.Surroundings(allowance), nil
+		return signals.Surroundings(cpuLimit), nil
 	case len(set) > 1:
 		return nil, fmt.Errorf("--%s and --%s are both set: choose one thing to watch", set[0], set[1])
 	case set[0] == "watch-pid":
-		source, err = signals.Process(s.watchPID, allowance)
+		source, err = signals.Process(s.watchPID, cpuLimit)
 	case set[0] == "watch-process":
-		source, err = signals.Named(s.watchProcess, allowance)
+		source, err = signals.Named(s.watchProcess, cpuLimit)
 	default:
-		source, err = signals.Cgroup(s.watchCgroup, allowance)
+		source, err = signals.Cgroup(s.watchCgroup, cpuLimit)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--%s: %w", set[0], err)

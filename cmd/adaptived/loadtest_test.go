@@ -46,7 +46,7 @@ func TestLoadtestSendsTheRequestAndReportsWhenInterrupted(t *testing.T) {
 		if got := fmt.Sprintf("%s %s %s", r.Method, r.Header["X-Key"], body); err == nil && got != "POST [hush, hush 2] a\nb" {
 			t.Errorf("the request is %q", got)
 		}
-		// That is past the single requests.
+		// By then the probes are over and the ramp has begun.
 		if requests.Add(1) == 8 {
 			interrupt()
 		}

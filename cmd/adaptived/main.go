@@ -44,7 +44,7 @@ func runDaemon(ctx context.Context, in invocation) error {
 	if err := s.readEnvironment(in.environment); err != nil {
 		return err
 	}
-	return s.blameVariables(serve(ctx, s, in.stderr))
+	return s.nameVariables(serve(ctx, s, in.stderr))
 }
 
 func serve(ctx context.Context, s *settings, stderr io.Writer) error {

@@ -37,7 +37,7 @@ func (f fleet) await(up bool, outages uint64) {
 	}
 }
 
-// want makes so many calls at each daemon, four at a time, and checks how many pass in all.
+// want makes so many calls at each daemon, four at a time, and checks how many are admitted in all.
 func (f fleet) want(key string, calls int, want int64) {
 	t := f[0].t
 	t.Helper()
@@ -62,7 +62,7 @@ func (f fleet) want(key string, calls int, want int64) {
 		})
 	}
 	if callers.Wait(); admitted.Load() != want {
-		t.Errorf("%s: %d calls passed, want %d", key, admitted.Load(), want)
+		t.Errorf("%s: %d calls were admitted, want %d", key, admitted.Load(), want)
 	}
 }
 

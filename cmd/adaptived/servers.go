@@ -21,8 +21,8 @@ import (
 // proxyShutdownDelay gives Kubernetes the time to take a pod out of its Service.
 const proxyShutdownDelay = 3 * time.Second
 
-// front is a server that takes calls from outside the service.
-type front interface {
+// publicServer is a server that takes calls from outside the service.
+type publicServer interface {
 	Serve(net.Listener) error
 	Shutdown(context.Context) error
 }
@@ -34,7 +34,7 @@ type servers struct {
 
 	sidecar          *sidecar.Sidecar
 	decisions, admin net.Listener
-	fronts           map[front]net.Listener
+	public           map[publicServer]net.Listener
 	// drain fails the readiness check.
 	drain func()
 
@@ -47,7 +47,7 @@ type servers struct {
 // openServers listens on every address before any is served, so that a busy port
 // stops the daemon with no call taken.
 func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_ *servers, err error) {
-	all := &servers{logger: logger, delay: s.shutdownDelay, timeout: s.sidecar.ShutdownTimeout, fronts: map[front]net.Listener{}, drain: func() {}}
+	all := &servers{logger: logger, delay: s.shutdownDelay, timeout: s.sidecar.ShutdownTimeout, public: map[publicServer]net.Listener{}, drain: func() {}}
 	all.connections = connlimit.NewGroup(logger)
 	defer func() {
 		if err != nil {
@@ -79,10 +79,10 @@ func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_
 	if reverse != nil {
 		bound := httpBound(proxy.MaxConnections)
 		bound.Upstream = true
-		if all.fronts[reverse], err = all.listen("proxy-listen", "proxy_listen", s.proxyListen, bound); err != nil {
+		if all.public[reverse], err = all.listen("proxy-listen", "proxy_listen", s.proxyListen, bound); err != nil {
 			return nil, err
 		}
-		if err = reverse.CheckListener(all.fronts[reverse].Addr()); err != nil {
+		if err = reverse.CheckListener(all.public[reverse].Addr()); err != nil {
 			return nil, err
 		}
 		all.drain, all.addresses = reverse.Drain, append(all.addresses, slog.String("upstream", reverse.Upstream()))
@@ -95,7 +95,7 @@ func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_
 		if err != nil {
 			return nil, err
 		}
-		all.fronts[envoy.NewServer(limiter, logger)] = listener
+		all.public[envoy.NewServer(limiter, logger)] = listener
 	}
 	return all, nil
 }
@@ -129,11 +129,11 @@ func (all *servers) closeListeners() {
 // in flight may still ask it, and its /healthz must not fail meanwhile.
 func (all *servers) run(ctx context.Context) error {
 	defer all.closeListeners()
-	ended := make(chan error, len(all.fronts)+1)
+	ended := make(chan error, len(all.public)+1)
 	last, stopSidecar := context.WithCancel(context.Background())
 	defer stopSidecar()
 	go func() { ended <- all.sidecar.Serve(last, all.decisions, all.admin) }()
-	for server, listener := range all.fronts {
+	for server, listener := range all.public {
 		go func() { ended <- server.Serve(listener) }()
 	}
 
@@ -148,7 +148,7 @@ func (all *servers) run(ctx context.Context) error {
 			time.Sleep(all.delay)
 		}
 	}
-	all.stopFronts()
+	all.stopPublic()
 	stopSidecar()
 	for len(errs) < cap(ended) {
 		errs = append(errs, <-ended)
@@ -156,11 +156,11 @@ func (all *servers) run(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (all *servers) stopFronts() {
+func (all *servers) stopPublic() {
 	limit, cancel := context.WithTimeout(context.Background(), all.timeout)
 	defer cancel()
 	var stopping sync.WaitGroup
-	for server, listener := range all.fronts {
+	for server, listener := range all.public {
 		stopping.Go(func() {
 			// gRPC would wait past the limit for a client that has yet to speak.
 			defer context.AfterFunc(limit, func() { all.connections.Cut(listener) })()

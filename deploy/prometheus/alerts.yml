@@ -22,7 +22,7 @@ groups:
         for: 15m
         labels: {severity: info}
         annotations:
-          summary: "Rules turn away {{ $value | humanizePercentage }} of calls. Find the rule and the keys in /status, then raise the quota or slow the caller."
+          summary: "Rules refuse {{ $value | humanizePercentage }} of calls. Find the rule and the keys in /status, then raise the quota or slow the caller."
 
       - alert: AdaptivedPassRateLow
         expr: |

@@ -59,7 +59,7 @@ tests:
       - {series: adaptived_latency_seconds_count, values: 0+5x30}
     promql_expr_test: *neverFires
 
-  - name: observe mode turns nobody away
+  - name: observe mode refuses nobody
     interval: 1m
     input_series:
       - {series: 'adaptived_decisions_total{result="allow",reason="none",priority="normal"}', values: 0+6000x30}
@@ -114,7 +114,7 @@ tests:
         eval_time: 20m
         exp_alerts:
           - exp_labels: {severity: info}
-            exp_annotations: {summary: "Rules turn away 20% of calls. Find the rule and the keys in /status, then raise the quota or slow the caller."}
+            exp_annotations: {summary: "Rules refuse 20% of calls. Find the rule and the keys in /status, then raise the quota or slow the caller."}
       - {alertname: AdaptivedShedding, eval_time: 20m, exp_alerts: []}
       - {alertname: AdaptivedPassRateLow, eval_time: 20m, exp_alerts: []}
 

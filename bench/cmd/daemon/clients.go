@@ -17,24 +17,24 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/adaptived/adaptived/bench/internal/turns"
+	"github.com/adaptived/adaptived/bench/internal/paired"
 )
 
 // underGo is for what wrk cannot call. Each turn is sized by the last, to take a second.
-func (r *rig) underGo(name string, s server, call turns.Caller) *contender {
+func (bed *testbed) underGo(name string, s server, call paired.Caller) *contender {
 	each := 200
 	take := func() (turn, error) {
-		rate, err := turns.Take(call, r.connections, each)
-		calls := r.connections * each
-		each = int(rate)/r.connections + 1
+		rate, err := paired.Throughput(call, bed.connections, each)
+		calls := bed.connections * each
+		each = int(rate)/bed.connections + 1
 		return turn{calls: float64(calls), rate: rate}, err
 	}
 	return &contender{name: name, server: s, warmUp: take, take: take}
 }
 
-func (r *rig) httpCaller(s server) turns.Caller {
+func (bed *testbed) httpCaller(s server) paired.Caller {
 	client := &fasthttp.HostClient{
-		Addr: "bench", MaxConns: r.connections, MaxIdleConnDuration: time.Hour,
+		Addr: "bench", MaxConns: bed.connections, MaxIdleConnDuration: time.Hour,
 		Dial: func(string) (net.Conn, error) { return net.Dial(s.network, s.address) },
 	}
 	url := "http://bench" + strings.TrimSuffix(allowTarget, keyMark)
@@ -47,10 +47,10 @@ func (r *rig) httpCaller(s server) turns.Caller {
 	}
 }
 
-func (r *rig) envoyCaller(s server) turns.Caller {
+func (bed *testbed) envoyCaller(s server) paired.Caller {
 	conn, err := grpc.NewClient(s.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if r.note(err) {
-		context.AfterFunc(r.crew.Ctx, func() { _ = conn.Close() })
+	if bed.note(err) {
+		context.AfterFunc(bed.processes.Ctx, func() { _ = conn.Close() })
 	}
 	client := rls.NewRateLimitServiceClient(conn)
 	return func(ctx context.Context) error {
@@ -65,16 +65,16 @@ func (r *rig) envoyCaller(s server) turns.Caller {
 }
 
 // spend pipelines calls to /allow, and returns how many got each status.
-func (r *rig) spend(s server, calls int, key func(call int) int) (statuses map[int]int) {
-	if r.err != nil {
+func (bed *testbed) spend(s server, calls int, key func(call int) int) (statuses map[int]int) {
+	if bed.err != nil {
 		return nil
 	}
 	conn, err := net.Dial(s.network, s.address)
-	if !r.note(err) {
+	if !bed.note(err) {
 		return nil
 	}
 	defer conn.Close()
-	r.crew.Members.Go(func() {
+	bed.processes.Members.Go(func() {
 		requests := bufio.NewWriter(conn)
 		format := strings.Replace(allowRequest, keyMark, "%d", 1)
 		for call := range calls {
@@ -84,25 +84,25 @@ func (r *rig) spend(s server, calls int, key func(call int) int) (statuses map[i
 	})
 	statuses = map[int]int{}
 	var response fasthttp.Response
-	for answers := bufio.NewReader(conn); calls > 0 && r.note(conn.SetDeadline(time.Now().Add(patience))) && r.note(response.Read(answers)); calls-- {
+	for answers := bufio.NewReader(conn); calls > 0 && bed.note(conn.SetDeadline(time.Now().Add(patience))) && bed.note(response.Read(answers)); calls-- {
 		statuses[response.StatusCode()]++
 	}
 	return statuses
 }
 
 // holding returns s once it has admitted a call for each key.
-func (r *rig) holding(keys int, s server) server {
-	if got := r.spend(s, keys, func(call int) int { return call }); got[http.StatusOK] != keys {
-		r.note(fmt.Errorf("a call for each of %d keys got the statuses %v", keys, got))
+func (bed *testbed) holding(keys int, s server) server {
+	if got := bed.spend(s, keys, func(call int) int { return call }); got[http.StatusOK] != keys {
+		bed.note(fmt.Errorf("a call for each of %d keys got the statuses %v", keys, got))
 	}
 	return s
 }
 
 // limiting returns s once it has refused a spare key that is over its quota.
-func (r *rig) limiting(name string, s server) server {
-	got := r.spend(s, 2*hourlyQuota, func(int) int { return -1 })
+func (bed *testbed) limiting(name string, s server) server {
+	got := bed.spend(s, 2*hourlyQuota, func(int) int { return -1 })
 	if got[http.StatusOK] < hourlyQuota || got[http.StatusTooManyRequests] == 0 {
-		r.note(fmt.Errorf("%s does not apply its limit: twice a key's quota got the statuses %v", name, got))
+		bed.note(fmt.Errorf("%s does not apply its limit: twice a key's quota got the statuses %v", name, got))
 	}
 	return s
 }

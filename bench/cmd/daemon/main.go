@@ -74,9 +74,9 @@ func run(o *options) error {
 	fmt.Printf("Medians of %d turns of about a second, on %d CPUs that client and server share; wrk -t%d -c%d. A ratio compares turns of the same round.\n",
 		o.rounds, runtime.NumCPU(), o.threads, o.connections)
 	for _, measure := range sections {
-		r := newRig(ctx, o, folder)
-		text, err := measure(r)
-		if err = r.close(err); err != nil {
+		bed := newTestbed(ctx, o, folder)
+		text, err := measure(bed)
+		if err = bed.close(err); err != nil {
 			return err
 		}
 		fmt.Print("\n", text)
@@ -85,7 +85,7 @@ func run(o *options) error {
 }
 
 // section measures one table.
-type section func(*rig) (markdown string, err error)
+type section func(*testbed) (markdown string, err error)
 
 func (o *options) selected() (sections []section) {
 	if o.only.MatchString("peers") {
@@ -95,7 +95,7 @@ func (o *options) selected() (sections []section) {
 		sections = append(sections, latency)
 	}
 	if rows := variationsMatching(&o.only); len(rows) > 0 {
-		sections = append(sections, func(r *rig) (string, error) { return matrix(r, rows) })
+		sections = append(sections, func(bed *testbed) (string, error) { return matrix(bed, rows) })
 	}
 	return sections
 }

@@ -13,7 +13,7 @@ type variation struct {
 	name  string
 	setup setup
 	load  load
-	// byGo is for a listener that wrk cannot call, and for the row that those are read against.
+	// byGo sends the load from a Go client: to a listener that wrk cannot call, and over TCP to compare with.
 	byGo bool
 }
 
@@ -32,10 +32,10 @@ func variations() []variation {
 		{name: "10,000 rules", setup: setup{otherRules: 9_999}},
 		{name: "a shared rule (Redis's CPU not counted)", setup: setup{shared: true}},
 		{name: "`/auth`", load: load{request: authRequest}},
-		{name: "the proxy, to an empty fasthttp handler", setup: setup{door: throughProxy}, load: load{request: proxyRequest}},
+		{name: "the proxy, to an empty fasthttp handler", setup: setup{listenerKind: throughProxy}, load: load{request: proxyRequest}},
 		{name: "Go client: TCP", byGo: true},
-		{name: "Go client: Unix socket", setup: setup{door: overSocket}, byGo: true},
-		{name: "Go client: Envoy's service", setup: setup{door: overGRPC}, byGo: true},
+		{name: "Go client: Unix socket", setup: setup{listenerKind: overSocket}, byGo: true},
+		{name: "Go client: Envoy's service", setup: setup{listenerKind: overGRPC}, byGo: true},
 	}
 }
 
@@ -43,26 +43,26 @@ func variationsMatching(only *regexp.Regexp) []variation {
 	return slices.DeleteFunc(variations(), func(v variation) bool { return !only.MatchString("matrix") && !only.MatchString(v.name) })
 }
 
-func (r *rig) vary(v variation) *contender {
-	daemon := r.startDaemon(v.setup)
+func (bed *testbed) vary(v variation) *contender {
+	daemon := bed.startDaemon(v.setup)
 	switch {
-	case v.setup.door == overGRPC:
-		return r.underGo(v.name, daemon, r.envoyCaller(daemon))
+	case v.setup.listenerKind == overGRPC:
+		return bed.underGo(v.name, daemon, bed.envoyCaller(daemon))
 	case v.byGo:
-		return r.underGo(v.name, daemon, r.httpCaller(daemon))
+		return bed.underGo(v.name, daemon, bed.httpCaller(daemon))
 	case v.load.keys > 0:
-		daemon = r.holding(v.load.keys, daemon)
+		daemon = bed.holding(v.load.keys, daemon)
 	}
-	return r.underWrk(v.name, daemon, v.load)
+	return bed.underWrk(v.name, daemon, v.load)
 }
 
-func matrix(r *rig, chosen []variation) (string, error) {
-	base := r.vary(variation{name: "the base case"})
+func matrix(bed *testbed, chosen []variation) (string, error) {
+	base := bed.vary(variation{name: "the base case"})
 	all := []*contender{base}
 	for _, v := range chosen {
-		all = append(all, r.vary(v))
+		all = append(all, bed.vary(v))
 	}
-	if err := r.play(all...); err != nil {
+	if err := bed.play(all...); err != nil {
 		return "", err
 	}
 	var rows [][]string

@@ -12,17 +12,17 @@ const (
 	netHTTPName = "an empty net/http handler"
 )
 
-func besidePeers(r *rig) (string, error) {
-	daemon := r.limiting("the daemon", r.startDaemon(setup{}))
+func besidePeers(bed *testbed) (string, error) {
+	daemon := bed.limiting("the daemon", bed.startDaemon(setup{}))
 	all := []*contender{
-		r.underWrk("an empty fasthttp handler", r.startEmpty("fasthttp"), load{}),
-		r.underWrk(netHTTPName, r.startEmpty("net/http"), load{}),
-		r.underWrk(allowName, daemon, load{}),
-		r.underWrk("nginx `limit_req`", r.limiting("nginx", r.startNginx()), load{}),
-		r.underWrk("`/allow`, with wrk reading each answer", daemon, load{read: true}),
-		r.underWrk("`/allow` with a lease, then `/done`", daemon, load{request: leaseRequest}),
+		bed.underWrk("an empty fasthttp handler", bed.startEmpty("fasthttp"), load{}),
+		bed.underWrk(netHTTPName, bed.startEmpty("net/http"), load{}),
+		bed.underWrk(allowName, daemon, load{}),
+		bed.underWrk("nginx `limit_req`", bed.limiting("nginx", bed.startNginx()), load{}),
+		bed.underWrk("`/allow`, with wrk reading each answer", daemon, load{read: true}),
+		bed.underWrk("`/allow` with a lease, then `/done`", daemon, load{request: leaseRequest}),
 	}
-	if err := r.play(all...); err != nil {
+	if err := bed.play(all...); err != nil {
 		return "", err
 	}
 	var costs [][]string
@@ -44,24 +44,24 @@ func besidePeers(r *rig) (string, error) {
 		}), nil
 }
 
-func latency(r *rig) (string, error) {
-	daemon, empty := r.startDaemon(setup{}), r.startEmpty("net/http")
-	top := r.underWrk(allowName, daemon, load{})
-	if err := r.play(top); err != nil {
+func latency(bed *testbed) (string, error) {
+	daemon, empty := bed.startDaemon(setup{}), bed.startEmpty("net/http")
+	top := bed.underWrk(allowName, daemon, load{})
+	if err := bed.play(top); err != nil {
 		return "", err
 	}
 	half := top.median(rateOf) / 2
 	// wrk has no fixed rate, and pauses for whole milliseconds, so the number of connections sets the rate.
-	paced := load{pause: 2 * time.Millisecond, connections: r.connections}
+	paced := load{pause: 2 * time.Millisecond, connections: bed.connections}
 	for range 3 {
-		t, err := r.underWrk(allowName, daemon, paced).take()
+		t, err := bed.underWrk(allowName, daemon, paced).take()
 		if err != nil {
 			return "", err
 		}
-		paced.connections = max(int(float64(paced.connections)*half/t.rate), r.threads)
+		paced.connections = max(int(float64(paced.connections)*half/t.rate), bed.threads)
 	}
-	allow, standard := r.underWrk(allowName, daemon, paced), r.underWrk(netHTTPName, empty, paced)
-	if err := r.play(allow, standard); err != nil {
+	allow, standard := bed.underWrk(allowName, daemon, paced), bed.underWrk(netHTTPName, empty, paced)
+	if err := bed.play(allow, standard); err != nil {
 		return "", err
 	}
 	var rows [][]string

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/adaptived/adaptived/bench/internal/paired"
 	"github.com/adaptived/adaptived/bench/internal/table"
-	"github.com/adaptived/adaptived/bench/internal/turns"
 )
 
 // turn is about a second of load. A lease and its /done are one call.
@@ -32,12 +32,12 @@ type contender struct {
 }
 
 // play gives each contender a turn in each round, forwards and then backwards.
-func (r *rig) play(contenders ...*contender) error {
+func (bed *testbed) play(contenders ...*contender) error {
 	order := slices.Clone(contenders)
-	for round := -1; round < r.rounds; round++ {
+	for round := -1; round < bed.rounds; round++ {
 		for _, c := range order {
-			if !r.note(r.crew.Ctx.Err()) {
-				return r.err
+			if !bed.note(bed.processes.Ctx.Err()) {
+				return bed.err
 			}
 			step := c.measure
 			if round < 0 {
@@ -97,7 +97,7 @@ func (c *contender) medianBeside(other *contender, compare func(ours, others tur
 	for round, t := range c.turns {
 		values = append(values, compare(t, other.turns[round]))
 	}
-	return turns.Median(values)
+	return paired.Median(values)
 }
 
 func (c *contender) ratioTo(other *contender, figure func(turn) float64) string {

@@ -29,11 +29,11 @@ func serveEmpty(library, address string) error {
 	return fmt.Errorf("-serve is %q, and must be net/http or fasthttp", library)
 }
 
-func (r *rig) startEmpty(library string) server {
+func (bed *testbed) startEmpty(library string) server {
 	self, err := os.Executable()
-	r.note(err)
-	address := r.freeAddresses()[0]
-	return r.await(server{pid: r.start(self, "-serve", library, address), network: "tcp", address: address})
+	bed.note(err)
+	address := bed.freeAddresses()[0]
+	return bed.await(server{pid: bed.start(self, "-serve", library, address), network: "tcp", address: address})
 }
 
 // nginxConfig answers with empty_gif, since return would act before limit_req.
@@ -55,26 +55,26 @@ http {
 }
 `
 
-func (r *rig) startNginx() server {
-	s := server{network: "tcp", address: r.freeAddresses()[0]}
-	if config := r.write("nginx.conf", fmt.Sprintf(nginxConfig, hourlyQuota/60, s.address, hourlyQuota)); r.err == nil {
-		s.pid, r.err = r.crew.StartParent("nginx", "-p", filepath.Dir(config), "-c", config)
+func (bed *testbed) startNginx() server {
+	s := server{network: "tcp", address: bed.freeAddresses()[0]}
+	if config := bed.write("nginx.conf", fmt.Sprintf(nginxConfig, hourlyQuota/60, s.address, hourlyQuota)); bed.err == nil {
+		s.pid, bed.err = bed.processes.StartParent("nginx", "-p", filepath.Dir(config), "-c", config)
 	}
-	return r.await(s)
+	return bed.await(s)
 }
 
-func (r *rig) startRedis() server {
-	address := r.freeAddresses()[0]
+func (bed *testbed) startRedis() server {
+	address := bed.freeAddresses()[0]
 	host, port, _ := net.SplitHostPort(address) // a listener gave it
-	pid := r.start("redis-server", "--bind", host, "--port", port, "--save", "", "--dir", r.newFolder())
-	return r.await(server{pid: pid, network: "tcp", address: address})
+	pid := bed.start("redis-server", "--bind", host, "--port", port, "--save", "", "--dir", bed.newFolder())
+	return bed.await(server{pid: pid, network: "tcp", address: address})
 }
 
-// door is the listener that takes the load.
-type door int
+// listenerKind is the listener that takes the load.
+type listenerKind int
 
 const (
-	overTCP door = iota
+	overTCP listenerKind = iota
 	overSocket
 	throughProxy
 	overGRPC
@@ -82,7 +82,7 @@ const (
 
 // setup is a daemon's settings. The zero value has one sliding window for each key.
 type setup struct {
-	door             door
+	listenerKind     listenerKind
 	algorithm, limit string
 	// otherRules match other resources than the one that is called.
 	otherRules     int
@@ -106,26 +106,26 @@ func (s setup) policy() string {
 	return text.String()
 }
 
-func (r *rig) startDaemon(s setup) server {
-	free := r.freeAddresses()
+func (bed *testbed) startDaemon(s setup) server {
+	free := bed.freeAddresses()
 	daemon := server{network: "tcp", address: free[0], admin: free[1]}
 	flags := []string{"--listen", daemon.address}
-	switch s.door {
+	switch s.listenerKind {
 	case overSocket:
-		daemon.network, daemon.address = "unix", filepath.Join(r.newFolder(), "socket")
+		daemon.network, daemon.address = "unix", filepath.Join(bed.newFolder(), "socket")
 		flags = []string{"--listen", "unix:" + daemon.address}
 	case throughProxy:
-		flags = []string{"--listen", free[2], "--proxy-listen", daemon.address, "--upstream", "http://" + r.startEmpty("fasthttp").address}
+		flags = []string{"--listen", free[2], "--proxy-listen", daemon.address, "--upstream", "http://" + bed.startEmpty("fasthttp").address}
 	case overGRPC:
 		flags = []string{"--listen", free[2], "--grpc-listen", daemon.address}
 	}
 	if s.shared {
 		// With a long timeout, no call is decided without Redis.
-		flags = append(flags, "--redis", "redis://"+r.startRedis().address, "--redis-timeout", "10s")
+		flags = append(flags, "--redis", "redis://"+bed.startRedis().address, "--redis-timeout", "10s")
 	}
 	// It watches an idle process, so that wrk's load is not taken for a service's.
 	// Each turn abandons a few leases, which must end soon and not be taken for overload.
-	daemon.pid = r.start(append([]string{r.daemon, "--admin-listen", daemon.admin, "--policy", r.write("policy.yaml", s.policy()),
-		"--watch-pid", strconv.Itoa(r.start("sleep", "1d")), "--lease-timeout", "1s", "--max-delay", "5s"}, flags...)...)
-	return r.await(daemon)
+	daemon.pid = bed.start(append([]string{bed.daemon, "--admin-listen", daemon.admin, "--policy", bed.write("policy.yaml", s.policy()),
+		"--watch-pid", strconv.Itoa(bed.start("sleep", "1d")), "--lease-timeout", "1s", "--max-delay", "5s"}, flags...)...)
+	return bed.await(daemon)
 }

@@ -62,12 +62,12 @@ func (l load) scriptArguments() []string {
 }
 
 // underWrk reads the exact status of each answer in its warm-up.
-func (r *rig) underWrk(name string, s server, l load) *contender {
-	path, careful := r.write("load.lua", script), l
+func (bed *testbed) underWrk(name string, s server, l load) *contender {
+	path, careful := bed.write("load.lua", script), l
 	careful.read = true
 	run := func(l load) (turn, error) {
-		out, err := exec.CommandContext(r.crew.Ctx, "wrk", append([]string{
-			"-t", strconv.Itoa(r.threads), "-c", strconv.Itoa(cmp.Or(l.connections, r.connections)), "-d", "1s", "-s", path, "http://" + s.address, "--",
+		out, err := exec.CommandContext(bed.processes.Ctx, "wrk", append([]string{
+			"-t", strconv.Itoa(bed.threads), "-c", strconv.Itoa(cmp.Or(l.connections, bed.connections)), "-d", "1s", "-s", path, "http://" + s.address, "--",
 		}, l.scriptArguments()...)...).CombinedOutput()
 		if err != nil {
 			return turn{}, fmt.Errorf("wrk: %w\n%s", err, out)

@@ -17,7 +17,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivegrpc"
-	"github.com/adaptived/adaptived/bench/internal/turns"
+	"github.com/adaptived/adaptived/bench/internal/paired"
 	"github.com/adaptived/adaptived/internal/daemon/envoy"
 	"github.com/adaptived/adaptived/signals"
 )
@@ -25,31 +25,31 @@ import (
 type comparison struct {
 	name, beside string
 	// start returns our side, and then the other.
-	start func(*rig) [2]turns.Caller
+	start func(*testbed) [2]paired.Caller
 }
 
 func comparisons() []comparison {
 	empty := constant{answer: &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK}}
 	nothing := []*rls.RateLimitRequest{{}}
-	bare := func(r *rig) turns.Caller { return ask(r.connect(r.serve(empty)), nothing) }
+	bare := func(bed *testbed) paired.Caller { return ask(bed.connect(bed.serve(empty)), nothing) }
 	return []comparison{
-		{"nothing (the noise)", "an empty handler", func(r *rig) [2]turns.Caller { return [2]turns.Caller{bare(r), bare(r)} }},
-		{"server interceptor", "an empty handler", func(r *rig) [2]turns.Caller {
-			address := r.serve(empty, grpc.UnaryInterceptor(adaptivegrpc.UnaryServerInterceptor(r.limiter())))
-			return [2]turns.Caller{ask(r.connect(address), nothing), bare(r)}
+		{"nothing (the noise)", "an empty handler", func(bed *testbed) [2]paired.Caller { return [2]paired.Caller{bare(bed), bare(bed)} }},
+		{"server interceptor", "an empty handler", func(bed *testbed) [2]paired.Caller {
+			address := bed.serve(empty, grpc.UnaryInterceptor(adaptivegrpc.UnaryServerInterceptor(bed.limiter())))
+			return [2]paired.Caller{ask(bed.connect(address), nothing), bare(bed)}
 		}},
-		{"client interceptor", "an empty handler", func(r *rig) [2]turns.Caller {
-			client := r.connect(r.serve(empty), grpc.WithUnaryInterceptor(adaptivegrpc.UnaryClientInterceptor(r.limiter())))
-			return [2]turns.Caller{ask(client, nothing), bare(r)}
+		{"client interceptor", "an empty handler", func(bed *testbed) [2]paired.Caller {
+			client := bed.connect(bed.serve(empty), grpc.WithUnaryInterceptor(adaptivegrpc.UnaryClientInterceptor(bed.limiter())))
+			return [2]paired.Caller{ask(client, nothing), bare(bed)}
 		}},
-		{"Envoy service", "a constant OK", func(r *rig) [2]turns.Caller {
-			return [2]turns.Caller{ask(r.connect(r.serveEnvoy()), users()), ask(r.connect(r.serve(empty)), users())}
+		{"Envoy service", "a constant OK", func(bed *testbed) [2]paired.Caller {
+			return [2]paired.Caller{ask(bed.connect(bed.serveEnvoy()), users()), ask(bed.connect(bed.serve(empty)), users())}
 		}},
-		{"Envoy service", "a constant copy of its answer, with its stream workers", func(r *rig) [2]turns.Caller {
-			ours := r.connect(r.serveEnvoy())
+		{"Envoy service", "a constant copy of its answer, with its stream workers", func(bed *testbed) [2]paired.Caller {
+			ours := bed.connect(bed.serveEnvoy())
 			answer, err := ours.ShouldRateLimit(context.Background(), users()[0])
-			r.note(err)
-			return [2]turns.Caller{ask(ours, users()), ask(r.connect(r.serve(constant{answer: answer}, envoy.Workers())), users())}
+			bed.note(err)
+			return [2]paired.Caller{ask(ours, users()), ask(bed.connect(bed.serve(constant{answer: answer}, envoy.Workers())), users())}
 		}},
 	}
 }
@@ -63,7 +63,7 @@ func users() (requests []*rls.RateLimitRequest) {
 	return requests
 }
 
-func ask(client rls.RateLimitServiceClient, requests []*rls.RateLimitRequest) turns.Caller {
+func ask(client rls.RateLimitServiceClient, requests []*rls.RateLimitRequest) paired.Caller {
 	return func(ctx context.Context) error {
 		response, err := client.ShouldRateLimit(ctx, requests[rand.IntN(len(requests))])
 		if err == nil && response.GetOverallCode() != rls.RateLimitResponse_OK {
@@ -79,67 +79,67 @@ func (c constant) ShouldRateLimit(context.Context, *rls.RateLimitRequest) (*rls.
 	return c.answer, nil
 }
 
-// rig holds what one comparison starts. Nothing from it may be used if err is set.
-type rig struct {
+// testbed holds what one comparison starts. Nothing from it may be used if err is set.
+type testbed struct {
 	err   error
 	stops []func()
 }
 
-func (r *rig) note(err error) (ok bool) {
-	r.err = errors.Join(r.err, err)
+func (bed *testbed) note(err error) (ok bool) {
+	bed.err = errors.Join(bed.err, err)
 	return err == nil
 }
 
-func (r *rig) close() {
-	for _, stop := range slices.Backward(r.stops) {
+func (bed *testbed) close() {
+	for _, stop := range slices.Backward(bed.stops) {
 		stop()
 	}
 }
 
-func (r *rig) limiter(options ...adaptive.Option) *adaptive.Limiter {
+func (bed *testbed) limiter(options ...adaptive.Option) *adaptive.Limiter {
 	l, err := adaptive.New(options...)
-	if r.note(err) {
-		r.stops = append(r.stops, l.Close)
+	if bed.note(err) {
+		bed.stops = append(bed.stops, l.Close)
 	}
 	return l
 }
 
-func (r *rig) listen(serve func(net.Listener) error, stop func()) (address string) {
-	r.stops = append(r.stops, stop)
+func (bed *testbed) listen(serve func(net.Listener) error, stop func()) (address string) {
+	bed.stops = append(bed.stops, stop)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if !r.note(err) {
+	if !bed.note(err) {
 		return ""
 	}
 	go func() { _ = serve(listener) }() // a fault fails the calls
 	return listener.Addr().String()
 }
 
-func (r *rig) serve(service constant, options ...grpc.ServerOption) (address string) {
+func (bed *testbed) serve(service constant, options ...grpc.ServerOption) (address string) {
 	server := grpc.NewServer(options...)
 	rls.RegisterRateLimitServiceServer(server, service)
-	return r.listen(server.Serve, server.Stop)
+	return bed.listen(server.Serve, server.Stop)
 }
 
-// noService is what the daemon watches here: it leaves its own load out.
+// noService is a source with no signals, so that the benchmark's own CPU use sheds no call.
 type noService struct{}
 
 func (noService) Read() signals.Reading { return signals.Reading{} }
 
-func (r *rig) serveEnvoy() (address string) {
+func (bed *testbed) serveEnvoy() (address string) {
 	policy := adaptive.Policy{Rules: []adaptive.Rule{{
 		Name:  "per-user",
 		Match: adaptive.Match{Labels: map[string][]string{"user": {"*"}}},
 		Per:   []string{"labels.user"},
 		Limit: adaptive.Per(1e6, time.Minute),
 	}}}
-	server := envoy.NewServer(r.limiter(adaptive.WithPolicy(policy), adaptive.WithSignals(noService{})), slog.Default())
-	return r.listen(server.Serve, func() { _ = server.Shutdown(context.Background()) })
+	server := envoy.NewServer(bed.limiter(adaptive.WithPolicy(policy), adaptive.WithSignals(noService{})), slog.Default())
+	return bed.listen(server.Serve, func() { _ = server.Shutdown(context.Background()) })
 }
 
-func (r *rig) connect(address string, options ...grpc.DialOption) rls.RateLimitServiceClient {
+func (bed *testbed) connect(address string, options ...grpc.DialOption) rls.RateLimitServiceClient {
 	conn, err := grpc.NewClient(address, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
-	if r.note(err) {
-		r.stops = append(r.stops, func() { _ = conn.Close() })
+	if bed.note(err) {
+		bed.stops = append(bed.stops, func() { _ = conn.Close() })
 	}
 	return rls.NewRateLimitServiceClient(conn)
 }

@@ -9,30 +9,30 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/adaptived/adaptived/bench/internal/turns"
+	"github.com/adaptived/adaptived/bench/internal/paired"
 )
 
 func main() {
-	plan := turns.FromFlags(100)
+	benchmark := paired.FromFlags(100)
 	flag.Parse()
 	log.SetFlags(0)
 	for _, c := range comparisons() {
-		if !plan.Includes(c.name) {
+		if !benchmark.Includes(c.name) {
 			continue
 		}
-		if err := compare(plan, c); err != nil {
+		if err := compare(benchmark, c); err != nil {
 			log.Fatal("grpc: ", err)
 		}
 	}
-	fmt.Print(plan.Markdown())
+	fmt.Print(benchmark.Markdown())
 }
 
-func compare(plan *turns.Plan, c comparison) error {
-	var r rig
-	defer r.close()
-	sides := c.start(&r)
-	if r.err != nil {
-		return fmt.Errorf("%s: %w", c.name, r.err)
+func compare(benchmark *paired.Benchmark, c comparison) error {
+	var bed testbed
+	defer bed.close()
+	sides := c.start(&bed)
+	if bed.err != nil {
+		return fmt.Errorf("%s: %w", c.name, bed.err)
 	}
-	return plan.Compare(c.name, c.beside, sides)
+	return benchmark.Compare(c.name, c.beside, sides)
 }

@@ -22,57 +22,57 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
-	"github.com/adaptived/adaptived/bench/internal/turns"
+	"github.com/adaptived/adaptived/bench/internal/paired"
 	"github.com/adaptived/adaptived/internal/daemon/proxy"
 	"github.com/adaptived/adaptived/signals"
 )
 
 func main() {
-	plan := turns.FromFlags(50)
+	benchmark := paired.FromFlags(50)
 	flag.Parse()
 	log.SetFlags(0)
 	for _, c := range comparisons() {
-		if !plan.Includes(c.name) {
+		if !benchmark.Includes(c.name) {
 			continue
 		}
-		if err := plan.Compare(c.name, c.beside, c.start()); err != nil {
+		if err := benchmark.Compare(c.name, c.beside, c.start()); err != nil {
 			log.Fatal("http: ", err)
 		}
 	}
-	fmt.Print(plan.Markdown())
+	fmt.Print(benchmark.Markdown())
 }
 
 // comparison starts servers that last as long as the process.
 type comparison struct {
 	name, beside string
-	start        func() [2]turns.Caller
+	start        func() [2]paired.Caller
 }
 
 func comparisons() []comparison {
 	empty := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 	oneRule := adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{{Name: "per-user", Per: []string{"key"}, Limit: adaptive.Per(1e9, time.Minute)}}})
-	handlers := func(ours, other http.Handler) [2]turns.Caller {
-		return [2]turns.Caller{get(serve(ours)), get(serve(other))}
+	handlers := func(ours, other http.Handler) [2]paired.Caller {
+		return [2]paired.Caller{get(serve(ours)), get(serve(other))}
 	}
 	return []comparison{
-		{"nothing (the noise)", "an empty handler", func() [2]turns.Caller { return handlers(empty, empty) }},
-		{"middleware", "an empty handler", func() [2]turns.Caller { return handlers(adaptivehttp.Handler(limiter(), empty), empty) }},
-		{"middleware with a rule", "an empty handler", func() [2]turns.Caller {
+		{"nothing (the noise)", "an empty handler", func() [2]paired.Caller { return handlers(empty, empty) }},
+		{"middleware", "an empty handler", func() [2]paired.Caller { return handlers(adaptivehttp.Handler(limiter(), empty), empty) }},
+		{"middleware with a rule", "an empty handler", func() [2]paired.Caller {
 			return handlers(adaptivehttp.Handler(limiter(oneRule), empty), empty)
 		}},
-		{"middleware with a rule", "constant RateLimit headers", func() [2]turns.Caller {
+		{"middleware with a rule", "constant RateLimit headers", func() [2]paired.Caller {
 			return handlers(adaptivehttp.Handler(limiter(oneRule), empty), constantQuota())
 		}},
-		{"Transport", "its base", func() [2]turns.Caller {
+		{"Transport", "its base", func() [2]paired.Caller {
 			address := serveConstant()
-			return [2]turns.Caller{getThrough(adaptivehttp.Transport(limiter(), base()), address), getThrough(base(), address)}
+			return [2]paired.Caller{getThrough(adaptivehttp.Transport(limiter(), base()), address), getThrough(base(), address)}
 		}},
-		{"proxy", "a bare ReverseProxy", func() [2]turns.Caller {
+		{"proxy", "a bare ReverseProxy", func() [2]paired.Caller {
 			upstream := &url.URL{Scheme: "http", Host: serveConstant()}
 			ours := must(proxy.New(limiter(adaptive.WithSignals(noService{})), proxy.Config{Upstream: upstream.String(), Timeout: proxy.DefaultTimeout, Logger: slog.Default()}))
 			bare := httputil.NewSingleHostReverseProxy(upstream)
 			bare.Transport, bare.BufferPool = base(), new(proxy.CopyBuffers)
-			return [2]turns.Caller{get(listen(ours.Serve)), get(serve(bare))}
+			return [2]paired.Caller{get(listen(ours.Serve)), get(serve(bare))}
 		}},
 	}
 }
@@ -90,7 +90,7 @@ func base() *http.Transport {
 	return &http.Transport{MaxIdleConnsPerHost: 4096, IdleConnTimeout: time.Second, DisableCompression: true}
 }
 
-// noService is what the daemon watches here: it leaves its own load out.
+// noService is a source with no signals, so that the benchmark's own CPU use sheds no call.
 type noService struct{}
 
 func (noService) Read() signals.Reading { return signals.Reading{} }
@@ -109,7 +109,7 @@ func serveConstant() (address string) {
 	return listen((&fasthttp.Server{Handler: func(c *fasthttp.RequestCtx) { c.SetBodyString("ok") }}).Serve)
 }
 
-func get(address string) turns.Caller {
+func get(address string) paired.Caller {
 	client, url := &fasthttp.HostClient{Addr: address}, "http://"+address+"/search"
 	return func(context.Context) error {
 		request, response := fasthttp.AcquireRequest(), fasthttp.AcquireResponse()
@@ -123,7 +123,7 @@ func get(address string) turns.Caller {
 	}
 }
 
-func getThrough(transport http.RoundTripper, address string) turns.Caller {
+func getThrough(transport http.RoundTripper, address string) paired.Caller {
 	request := must(http.NewRequest(http.MethodGet, "http://"+address+"/search", nil))
 	return func(ctx context.Context) error {
 		response, err := transport.RoundTrip(request.WithContext(ctx))

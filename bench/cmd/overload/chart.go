@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/internal/support/chart"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
@@ -61,12 +61,12 @@ func (r *report) chart() string {
 		},
 	}
 	for _, l := range columns {
-		bars.Columns = append(bars.Columns, chart.Column{Title: l.Title(), Max: 100, Highlight: l == roster.Ours})
+		bars.Columns = append(bars.Columns, chart.Column{Title: l.Title(), Max: 100, Highlight: l == contender.Ours})
 	}
 	return bars.SVG()
 }
 
-func (l line) bars(columns []roster.Limiter) chart.Row {
+func (l line) bars(columns []contender.Limiter) chart.Row {
 	row := chart.Row{Name: l.name, Note: describe(l.name)}
 	for _, limiter := range columns {
 		goodput, ran := l.goodput[limiter]

@@ -4,31 +4,31 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 // delayCheckedFrom is the target at and above which the middleware must also
-// keep the p99 of added delay under the allowance.
+// keep the p99 of added delay under scenario.Allowance.
 const delayCheckedFrom = 0.95
 
 // target is the goodput that l must reach in a scenario, or 0 if there is none.
-func target(name string, l roster.Limiter) float64 {
+func target(name string, l contender.Limiter) float64 {
 	switch l {
-	case roster.Ours:
+	case contender.Ours:
 		s, _ := scenario.Named(name)
 		return s.Target
-	case roster.DaemonLease, roster.DaemonProxy:
+	case contender.DaemonLease, contender.DaemonProxy:
 		return map[string]float64{"pool-surge": 0.95, "healthy-step": 0.995}[name]
-	case roster.DaemonWatch:
+	case contender.DaemonWatch:
 		return map[string]float64{"cpu-surge": 0.70}[name]
 	}
 	return 0
 }
 
 // protectedTarget is the share of a scenario's protected calls that must succeed with l, or 0.
-func protectedTarget(name string, l roster.Limiter) float64 {
-	if l != roster.Ours {
+func protectedTarget(name string, l contender.Limiter) float64 {
+	if l != contender.Ours {
 		return 0
 	}
 	s, _ := scenario.Named(name)
@@ -48,7 +48,7 @@ func check(results []result) error {
 		if least := protectedTarget(r.Scenario, r.Limiter); r.Protected < least {
 			misses = append(misses, fmt.Errorf("%s with %s: %.2f%% of the protected calls succeeded, and the target is %s%%", r.Scenario, r.Limiter, 100*r.Protected, percent(least)))
 		}
-		if r.Limiter == roster.Ours && want >= delayCheckedFrom && r.P99AddedDelay >= scenario.Allowance {
+		if r.Limiter == contender.Ours && want >= delayCheckedFrom && r.P99AddedDelay >= scenario.Allowance {
 			misses = append(misses, fmt.Errorf("%s with %s: p99 added delay is %s, and must be under %s", r.Scenario, r.Limiter, millis(r.P99AddedDelay), millis(scenario.Allowance)))
 		}
 	}

@@ -103,7 +103,7 @@ func redraw(_ context.Context, o options, stdout io.Writer) ([]result, error) {
 
 // measure plays the trials that o asks for and returns their results.
 func measure(ctx context.Context, o options, stdout io.Writer) ([]result, error) {
-	trials, err := plan(o)
+	trials, err := selectTrials(o)
 	if err != nil {
 		return nil, err
 	}

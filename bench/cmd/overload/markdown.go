@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/bench/internal/table"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
@@ -50,10 +50,10 @@ func (r *report) comparison() string {
 	scenarios, totals := r.lines()
 	for _, row := range scenarios {
 		delay := table.Missing
-		if ours, ok := r.find(row.name, roster.Ours); ok {
+		if ours, ok := r.find(row.name, contender.Ours); ok {
 			delay = millis(ours.P99AddedDelay)
 		}
-		rows = append(rows, append(cells(row, "`%s`", "%.1f"), targetCell(target(row.name, roster.Ours)), delay))
+		rows = append(rows, append(cells(row, "`%s`", "%.1f"), targetCell(target(row.name, contender.Ours)), delay))
 	}
 	for _, row := range totals {
 		rows = append(rows, append(cells(row, "**%s**", "**%.1f**"), "", ""))
@@ -64,13 +64,13 @@ func (r *report) comparison() string {
 // details has a row for each surge through the middleware, and for each run through the daemon.
 func (r *report) details() (rows [][]string) {
 	for _, way := range []struct {
-		limiter roster.Limiter
+		limiter contender.Limiter
 		name    string
 	}{
-		{roster.Ours, "the middleware"},
-		{roster.DaemonLease, "`/allow?lease=true` and `/done`"},
-		{roster.DaemonWatch, "`/allow` with `--watch-pid`"},
-		{roster.DaemonProxy, "reverse proxy"},
+		{contender.Ours, "the middleware"},
+		{contender.DaemonLease, "`/allow?lease=true` and `/done`"},
+		{contender.DaemonWatch, "`/allow` with `--watch-pid`"},
+		{contender.DaemonProxy, "reverse proxy"},
 	} {
 		for _, s := range scenario.Table() {
 			if x, ok := r.find(s.Name, way.limiter); ok && (x.DelayRecovered != nil || x.Limiter.UsesDaemon()) {
@@ -86,7 +86,7 @@ func (r *report) details() (rows [][]string) {
 
 func (r *report) protections() (rows [][]string) {
 	for _, s := range scenario.Protections() {
-		for _, l := range roster.All() {
+		for _, l := range contender.All() {
 			if x, ok := r.find(s.Name, l); ok {
 				rows = append(rows, []string{
 					"`" + s.Name + "`", l.Title(), fmt.Sprintf("%.1f", 100*x.Goodput), targetCell(target(s.Name, l)),

@@ -14,8 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/adaptived/adaptived/bench/internal/crew"
-	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/bench/internal/contender"
+	"github.com/adaptived/adaptived/bench/internal/procgroup"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
@@ -51,7 +51,7 @@ func TestEveryLimiterServes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, l := range roster.All() {
+	for _, l := range contender.All() {
 		wantIn(t, out.String(), "busy with "+string(l))
 		if r, ok := saved.find("busy", l); !ok || r.Sent == 0 || r.Sent != saved.Results[0].Sent || r.Errors > 0 || r.Refused == r.Sent {
 			t.Errorf("%s: %+v", l, r)
@@ -60,7 +60,7 @@ func TestEveryLimiterServes(t *testing.T) {
 }
 
 func TestProcessesEndTogether(t *testing.T) {
-	c := crew.New(t.Context())
+	c := procgroup.New(t.Context())
 	for _, script := range []string{"exec sleep 3600", "echo broken >&2; exit 3"} {
 		if _, err := c.Start(serviceNiceness, nil, io.Discard, "sh", "-c", script); err != nil {
 			t.Fatal(err)
@@ -70,8 +70,8 @@ func TestProcessesEndTogether(t *testing.T) {
 	wantError(t, context.Cause(c.Ctx), "exit status 3", "broken")
 }
 
-func TestPlan(t *testing.T) {
-	trials, err := plan(options{limiters: "daemon-lease,daemon-watch"})
+func TestSelectTrials(t *testing.T) {
+	trials, err := selectTrials(options{limiters: "daemon-lease,daemon-watch"})
 	var got []string
 	for _, trial := range trials {
 		got = append(got, trial.scenario.Name+" "+string(trial.limiter))
@@ -79,18 +79,18 @@ func TestPlan(t *testing.T) {
 	if want := []string{"pool-surge daemon-lease", "cpu-surge daemon-watch", "healthy-step daemon-lease"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v, want %q", got, err, want)
 	}
-	if trials, err := plan(options{scenarios: "fairness"}); err != nil || len(trials) != 2 {
+	if trials, err := selectTrials(options{scenarios: "fairness"}); err != nil || len(trials) != 2 {
 		t.Errorf("fairness has %d trials, with error %v; want one each for none and ours", len(trials), err)
 	}
-	_, err = plan(options{scenarios: "busy,bsy"})
+	_, err = selectTrials(options{scenarios: "busy,bsy"})
 	wantError(t, err, `"bsy"`, "pool-surge")
-	_, err = plan(options{limiters: "fixed-12,fixed-0"})
+	_, err = selectTrials(options{limiters: "fixed-12,fixed-0"})
 	wantError(t, err, `"fixed-0"`, "gradient2")
 }
 
 func TestTrialsThatFillTheCPURunAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		trials, err := plan(options{scenarios: "busy,cpu-surge,thrash,neighbour", limiters: "none,ours"})
+		trials, err := selectTrials(options{scenarios: "busy,cpu-surge,thrash,neighbour", limiters: "none,ours"})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -113,22 +113,22 @@ func TestTrialsThatFillTheCPURunAlone(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	met := []result{
-		{Scenario: "pool-surge", Limiter: roster.Ours, Goodput: 0.98, P99AddedDelay: 99 * ms},
-		{Scenario: "thrash", Limiter: roster.Ours, Goodput: 0.85, P99AddedDelay: 500 * ms},
-		{Scenario: "pool-surge", Limiter: roster.DaemonLease, Goodput: 0.95},
-		{Scenario: "pool-surge", Limiter: roster.Vegas},
-		{Scenario: "fairness", Limiter: roster.Ours, Goodput: 0.95, Protected: 0.95},
-		{Scenario: "priority", Limiter: roster.None},
+		{Scenario: "pool-surge", Limiter: contender.Ours, Goodput: 0.98, P99AddedDelay: 99 * ms},
+		{Scenario: "thrash", Limiter: contender.Ours, Goodput: 0.85, P99AddedDelay: 500 * ms},
+		{Scenario: "pool-surge", Limiter: contender.DaemonLease, Goodput: 0.95},
+		{Scenario: "pool-surge", Limiter: contender.Vegas},
+		{Scenario: "fairness", Limiter: contender.Ours, Goodput: 0.95, Protected: 0.95},
+		{Scenario: "priority", Limiter: contender.None},
 	}
 	if err := check(met); err != nil {
 		t.Error(err)
 	}
 	for want, missed := range map[string]result{
-		"target 99.5%":   {Scenario: "busy", Limiter: roster.Ours, Goodput: 0.994},
-		"delay is 100":   {Scenario: "cold-start", Limiter: roster.Ours, Goodput: 1, P99AddedDelay: 100 * ms},
-		"target is 99%":  {Scenario: "priority", Limiter: roster.Ours, Goodput: 1, Protected: 0.989},
-		"target 70%":     {Scenario: "cpu-surge", Limiter: roster.DaemonWatch, Goodput: 0.69},
-		"no run with a ": {Scenario: "busy", Limiter: roster.None},
+		"target 99.5%":   {Scenario: "busy", Limiter: contender.Ours, Goodput: 0.994},
+		"delay is 100":   {Scenario: "cold-start", Limiter: contender.Ours, Goodput: 1, P99AddedDelay: 100 * ms},
+		"target is 99%":  {Scenario: "priority", Limiter: contender.Ours, Goodput: 1, Protected: 0.989},
+		"target 70%":     {Scenario: "cpu-surge", Limiter: contender.DaemonWatch, Goodput: 0.69},
+		"no run with a ": {Scenario: "busy", Limiter: contender.None},
 	} {
 		wantError(t, check([]result{missed}), want)
 	}
@@ -183,13 +183,13 @@ func TestTimelinePairsCallsWithStatus(t *testing.T) {
 func TestReportSurvivesAndRedraws(t *testing.T) {
 	o := options{seed: 1, out: filepath.Join(t.TempDir(), "new")}
 	for _, r := range []result{
-		{Scenario: "busy", Limiter: roster.Ours, Goodput: 0.1},
-		{Scenario: "busy", Limiter: roster.Vegas, Goodput: 0.97, FellBehind: true},
-		{Scenario: "thrash", Limiter: roster.Ours, Goodput: 0.8, P99AddedDelay: 42 * ms, DelayRecovered: &recovery{}},
-		{Scenario: "busy", Limiter: roster.Ours, Goodput: 1},
-		{Scenario: "pool-surge", Limiter: roster.DaemonLease, Goodput: 0.96},
-		{Scenario: "priority", Limiter: roster.Ours, Goodput: 0.97, Protected: 0.995},
-		{Scenario: "priority", Limiter: roster.None},
+		{Scenario: "busy", Limiter: contender.Ours, Goodput: 0.1},
+		{Scenario: "busy", Limiter: contender.Vegas, Goodput: 0.97, FellBehind: true},
+		{Scenario: "thrash", Limiter: contender.Ours, Goodput: 0.8, P99AddedDelay: 42 * ms, DelayRecovered: &recovery{}},
+		{Scenario: "busy", Limiter: contender.Ours, Goodput: 1},
+		{Scenario: "pool-surge", Limiter: contender.DaemonLease, Goodput: 0.96},
+		{Scenario: "priority", Limiter: contender.Ours, Goodput: 0.97, Protected: 0.995},
+		{Scenario: "priority", Limiter: contender.None},
 	} {
 		saved, err := openReport(o)
 		if err != nil {

@@ -16,7 +16,7 @@ const (
 	recoveryStep = 20 * time.Millisecond
 )
 
-// recovery says how long after the start of a phase something was put right.
+// recovery is how long after the start of a phase the delay or the shedding ended.
 type recovery struct {
 	Happened bool          `json:"happened"`
 	After    time.Duration `json:"after_ns"`
@@ -33,7 +33,7 @@ func (r *recovery) String() string {
 }
 
 // recoveries finds the surge, the first phase that asks for more than the
-// service can do. It returns when delay was back under the allowance, and when
+// service can do. It returns when delay was back under scenario.Allowance, and when
 // shedding stopped in the phase after. Each is nil if there is no such phase.
 func recoveries(s scenario.Scenario, run loadgen.Run) (delay, shedding *recovery) {
 	surge := slices.IndexFunc(s.Phases, overloads)

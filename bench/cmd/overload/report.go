@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
@@ -97,7 +97,7 @@ func (r *report) add(latest result) {
 	}), latest)
 }
 
-func (r *report) find(name string, l roster.Limiter) (result, bool) {
+func (r *report) find(name string, l contender.Limiter) (result, bool) {
 	for _, found := range r.Results {
 		if found.Scenario == name && found.Limiter == l {
 			return found, true
@@ -108,14 +108,14 @@ func (r *report) find(name string, l roster.Limiter) (result, bool) {
 
 // grid returns the rows and columns of the comparison. It leaves out the
 // daemon, which plays only a few scenarios, and those that only a few limiters play.
-func (r *report) grid() (rows []scenario.Scenario, columns []roster.Limiter) {
+func (r *report) grid() (rows []scenario.Scenario, columns []contender.Limiter) {
 	compared := slices.DeleteFunc(slices.Clone(r.Results), func(x result) bool {
-		return x.Limiter.UsesDaemon() || protectedTarget(x.Scenario, roster.Ours) > 0
+		return x.Limiter.UsesDaemon() || protectedTarget(x.Scenario, contender.Ours) > 0
 	})
 	rows = slices.DeleteFunc(scenario.Table(), func(s scenario.Scenario) bool {
 		return !slices.ContainsFunc(compared, func(x result) bool { return x.Scenario == s.Name })
 	})
-	columns = slices.DeleteFunc(roster.All(), func(l roster.Limiter) bool {
+	columns = slices.DeleteFunc(contender.All(), func(l contender.Limiter) bool {
 		return !slices.ContainsFunc(compared, func(x result) bool { return x.Limiter == l })
 	})
 	for _, x := range compared {
@@ -129,7 +129,7 @@ func (r *report) grid() (rows []scenario.Scenario, columns []roster.Limiter) {
 // line is a row of the comparison. It lacks the limiters that have no figure.
 type line struct {
 	name    string
-	goodput map[roster.Limiter]float64
+	goodput map[contender.Limiter]float64
 }
 
 // lines returns a line for each scenario, and lines for the worst and the mean
@@ -137,9 +137,9 @@ type line struct {
 func (r *report) lines() (scenarios, totals []line) {
 	rows, columns := r.grid()
 	for _, s := range rows {
-		scenarios = append(scenarios, line{s.Name, map[roster.Limiter]float64{}})
+		scenarios = append(scenarios, line{s.Name, map[contender.Limiter]float64{}})
 	}
-	worst, mean := line{"worst", map[roster.Limiter]float64{}}, line{"mean", map[roster.Limiter]float64{}}
+	worst, mean := line{"worst", map[contender.Limiter]float64{}}, line{"mean", map[contender.Limiter]float64{}}
 	for _, l := range columns {
 		var scores []float64
 		var sum float64

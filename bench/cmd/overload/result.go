@@ -6,19 +6,19 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
 )
 
 // result is the summary of one trial.
 type result struct {
-	Scenario        string         `json:"scenario"`
-	Limiter         roster.Limiter `json:"limiter"`
-	Goodput         float64        `json:"goodput"`
-	Protected       float64        `json:"protected_succeeded,omitempty"`
-	P99AddedDelay   time.Duration  `json:"p99_added_delay_ns"`
-	DelayRecovered  *recovery      `json:"delay_recovered,omitempty"`
-	SheddingStopped *recovery      `json:"shedding_stopped,omitempty"`
+	Scenario        string            `json:"scenario"`
+	Limiter         contender.Limiter `json:"limiter"`
+	Goodput         float64           `json:"goodput"`
+	Protected       float64           `json:"protected_succeeded,omitempty"`
+	P99AddedDelay   time.Duration     `json:"p99_added_delay_ns"`
+	DelayRecovered  *recovery         `json:"delay_recovered,omitempty"`
+	SheddingStopped *recovery         `json:"shedding_stopped,omitempty"`
 	// The counts include the warm-up.
 	Sent    int `json:"sent"`
 	Refused int `json:"refused"`
@@ -50,7 +50,7 @@ func summarise(t trial, run loadgen.Run) result {
 func (r result) String() string {
 	line := fmt.Sprintf("%-13s  %-12s  goodput %5.1f%%  p99 added %7s  refused %5d  hung up %5d",
 		r.Scenario, r.Limiter, 100*r.Goodput, millis(r.P99AddedDelay), r.Refused, r.HungUp)
-	if protectedTarget(r.Scenario, roster.Ours) > 0 {
+	if protectedTarget(r.Scenario, contender.Ours) > 0 {
 		line += fmt.Sprintf("  protected calls succeeded: %.1f%%", 100*r.Protected)
 	}
 	if r.DelayRecovered != nil {
@@ -77,7 +77,7 @@ func (r result) doubts() []string {
 	return doubts
 }
 
-// millis rounds down, so that a delay under the allowance reads as under it.
+// millis rounds down, so that a delay under scenario.Allowance reads as under it.
 func millis(d time.Duration) string { return fmt.Sprintf("%d ms", d.Milliseconds()) }
 
 // percent has one decimal place, if it needs it.

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/adaptived/adaptived/bench/internal/crew"
-	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/bench/internal/contender"
+	"github.com/adaptived/adaptived/bench/internal/procgroup"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
@@ -30,7 +30,7 @@ const (
 // trial is one scenario played against one limiter, in fresh processes.
 type trial struct {
 	scenario scenario.Scenario
-	limiter  roster.Limiter
+	limiter  contender.Limiter
 	seed     uint64
 	// statusEvery is the timeline's step, or 0 if there is no timeline.
 	statusEvery time.Duration
@@ -41,7 +41,7 @@ func (t trial) fillsCPU() bool { return t.scenario.Service == scenario.CPU || t.
 // play returns once every process that it started has ended.
 func (t trial) play(ctx context.Context, p programs) (loadgen.Run, *statusLog, error) {
 	calls := t.scenario.Calls(t.seed)
-	c := crew.New(ctx)
+	c := procgroup.New(ctx)
 	defer c.Stop()
 	statuses := new(statusLog)
 	address, err := t.setUp(c, p, statuses)
@@ -54,7 +54,7 @@ func (t trial) play(ctx context.Context, p programs) (loadgen.Run, *statusLog, e
 }
 
 // setUp starts the trial's processes and returns the address to call.
-func (t trial) setUp(c *crew.Crew, p programs, statuses *statusLog) (string, error) {
+func (t trial) setUp(c *procgroup.Group, p programs, statuses *statusLog) (string, error) {
 	if t.scenario.Neighbour {
 		for range runtime.NumCPU() {
 			if _, err := c.Start(neighbourNiceness, nil, io.Discard, "sh", "-c", "while :; do :; done"); err != nil {
@@ -74,9 +74,9 @@ func (t trial) setUp(c *crew.Crew, p programs, statuses *statusLog) (string, err
 	}
 	daemon := []string{p.daemon(), "--listen", decisions, "--admin-listen", admin}
 	switch t.limiter {
-	case roster.DaemonWatch:
+	case contender.DaemonWatch:
 		daemon = append(daemon, "--watch-pid", strconv.Itoa(pid))
-	case roster.DaemonProxy:
+	case contender.DaemonProxy:
 		daemon, address = append(daemon, "--upstream", "http://"+address, "--proxy-listen", proxy), proxy
 	}
 	if _, err := c.Start(serviceNiceness, nil, io.Discard, daemon...); err != nil {
@@ -93,7 +93,7 @@ func (t trial) setUp(c *crew.Crew, p programs, statuses *statusLog) (string, err
 
 // startService reads the service's address from its first line of output, and
 // our limiter's status from the others.
-func (t trial) startService(c *crew.Crew, p programs, daemon string, statuses *statusLog) (address string, pid int, err error) {
+func (t trial) startService(c *procgroup.Group, p programs, daemon string, statuses *statusLog) (address string, pid int, err error) {
 	output, stdout := io.Pipe()
 	context.AfterFunc(c.Ctx, func() { output.Close() })
 	pid, err = c.Start(serviceNiceness, stdout, os.Stderr, p.service(),

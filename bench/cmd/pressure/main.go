@@ -60,7 +60,7 @@ func run(o options) error {
 		}
 		return serve(c, o.limited)
 	}
-	planned, err := plan(o)
+	planned, err := selectTrials(o)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func run(o options) error {
 	return errors.Join(missed...)
 }
 
-func plan(o options) (trials []*trial, err error) {
+func selectTrials(o options) (trials []*trial, err error) {
 	wanted, err := regexp.Compile(o.cases)
 	if err != nil {
 		return nil, fmt.Errorf("-cases is %q: %w", o.cases, err)

@@ -17,7 +17,7 @@ const (
 	// GOMEMLIMIT is soft, and the program's own code lies outside it.
 	mostMemory     = 1.5
 	mostGoroutines = 1.1 * law.DefaultMaxGoroutines
-	// leastRate is a share of the capacity, of which 0.9 is under the maximum.
+	// leastRate is a share of the capacity. The limiter sheds at 90% of the memory, so 0.9 is the most to expect.
 	leastRate  = 0.5
 	mostResume = 2 * time.Second
 )

@@ -100,7 +100,7 @@ func (c testCase) handler() http.Handler {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		// The last digits of the work are as good as a random number.
+		// The last digits of the call's work serve as a random number that picks the calls that hang.
 		if r.FormValue("phase") == strconv.Itoa(during) && float64(work%1000) < 1000*c.hangs {
 			beginHang()
 			var hungUp <-chan struct{}

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/adaptived/adaptived/bench/internal/crew"
+	"github.com/adaptived/adaptived/bench/internal/procgroup"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
 )
 
@@ -55,7 +55,7 @@ func (t *trial) play(ctx context.Context, seed uint64) (err error) {
 	command = append(command, self, "-serve", t.name, "-limited="+strconv.FormatBool(t.limited))
 
 	calls := t.traffic().Calls(seed)
-	c := crew.New(ctx)
+	c := procgroup.New(ctx)
 	defer c.Stop()
 	output, stdout := io.Pipe()
 	context.AfterFunc(c.Ctx, func() { output.Close() })

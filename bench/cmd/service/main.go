@@ -13,7 +13,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/internal/workload/model"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
@@ -28,7 +28,7 @@ type settings struct {
 func main() {
 	var s settings
 	flag.StringVar(&s.scenario, "scenario", "pool-surge", "whose service to run")
-	flag.StringVar(&s.limiter, "limiter", string(roster.None), "what guards it")
+	flag.StringVar(&s.limiter, "limiter", string(contender.None), "what guards it")
 	flag.StringVar(&s.daemon, "daemon", "", "the daemon's `address`, for the limiters that ask one")
 	flag.DurationVar(&s.statusEvery, "status-every", 0, "print our limiter's status as a line of JSON this often")
 	flag.Parse()
@@ -53,37 +53,37 @@ func serve(s settings) error {
 }
 
 func guard(s settings, next http.Handler) (http.Handler, error) {
-	limiter := roster.Limiter(s.limiter)
+	limiter := contender.Limiter(s.limiter)
 	switch limiter {
-	case roster.None, roster.DaemonProxy:
+	case contender.None, contender.DaemonProxy:
 		return next, nil
-	case roster.Ours:
+	case contender.Ours:
 		return ours(next, s.statusEvery)
-	case roster.Aegis:
+	case contender.Aegis:
 		return aegis(next), nil
-	case roster.GoZero:
+	case contender.GoZero:
 		return goZero(next), nil
-	case roster.Failsafe:
+	case contender.Failsafe:
 		return failsafe(next), nil
-	case roster.Vegas:
+	case contender.Vegas:
 		return vegas(next), nil
-	case roster.Gradient2:
+	case contender.Gradient2:
 		return gradient2(next)
-	case roster.DaemonLease, roster.DaemonWatch:
-		return newSidecar(s.daemon, limiter == roster.DaemonLease, next), nil
+	case contender.DaemonLease, contender.DaemonWatch:
+		return newSidecar(s.daemon, limiter == contender.DaemonLease, next), nil
 	}
 	if limit, ok := limiter.Fixed(); ok {
 		return fixed(limit, next), nil
 	}
-	return nil, fmt.Errorf("-limiter is %q: give one of %v, or fixed-N", limiter, roster.All())
+	return nil, fmt.Errorf("-limiter is %q: give one of %v, or fixed-N", limiter, contender.All())
 }
 
 func fixed(limit int, next http.Handler) http.Handler {
-	places := make(chan struct{}, limit)
+	slots := make(chan struct{}, limit)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {
-		case places <- struct{}{}:
-			defer func() { <-places }()
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
 			next.ServeHTTP(w, r)
 		default:
 			w.WriteHeader(http.StatusServiceUnavailable)

@@ -27,16 +27,16 @@ const (
 
 // callers call the daemon in every way, and count what it tells them.
 type callers struct {
-	rig    *rig
-	http   *http.Client
-	envoy  *grpc.ClientConn
-	counts counts
+	testbed *testbed
+	http    *http.Client
+	envoy   *grpc.ClientConn
+	counts  counts
 }
 
-func newCallers(r *rig) (*callers, error) {
-	envoy, err := grpc.NewClient(r.envoy, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+func newCallers(bed *testbed) (*callers, error) {
+	envoy, err := grpc.NewClient(bed.envoy, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 	client := &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 8}}
-	return &callers{rig: r, http: client, envoy: envoy}, err
+	return &callers{testbed: bed, http: client, envoy: envoy}, err
 }
 
 func (c *callers) close() {
@@ -53,7 +53,7 @@ type call struct {
 
 // newCall's key is a new one half of the time, and so is the resource of an item.
 func newCall(number int, random *rand.Rand) call {
-	resources := []string{fmt.Sprint("/item/", number), "/plain", "/plain", "/waiting", "/places", "/cheaper", "/shared", "/shared-places", "/broken"}
+	resources := []string{fmt.Sprint("/item/", number), "/plain", "/plain", "/waiting", "/slots", "/cheaper", "/shared", "/shared-slots", "/broken"}
 	keys := []string{fmt.Sprint("newcomer-", number), fmt.Sprint("regular-", random.IntN(10))}
 	return call{resources[random.IntN(len(resources))], keys[random.IntN(len(keys))], random.IntN(100)}
 }
@@ -127,18 +127,18 @@ func (c *callers) decide(r request, admits int) (answer, error) {
 func (c call) allowPath() string { return "/allow?resource=" + c.resource + "&key=" + c.key }
 
 func (c *callers) allow(next call) error {
-	_, err := c.decide(request{method: http.MethodGet, url: "http://" + c.rig.decisions + next.allowPath(), last: next.chance < 20}, http.StatusOK)
+	_, err := c.decide(request{method: http.MethodGet, url: "http://" + c.testbed.decisions + next.allowPath(), last: next.chance < 20}, http.StatusOK)
 	return err
 }
 
 func (c *callers) auth(next call) error {
 	header := http.Header{"X-Forwarded-Uri": {next.resource}, "X-Api-Key": {next.key}}
-	_, err := c.decide(request{method: http.MethodGet, url: "http://" + c.rig.decisions + "/auth", header: header}, http.StatusOK)
+	_, err := c.decide(request{method: http.MethodGet, url: "http://" + c.testbed.decisions + "/auth", header: header}, http.StatusOK)
 	return err
 }
 
 func (c *callers) proxy(next call) error {
-	r := request{http.MethodPost, "http://" + c.rig.proxy + next.resource, strings.Repeat("x", 100*next.chance), http.Header{"X-Api-Key": {next.key}}, next.chance < 20}
+	r := request{http.MethodPost, "http://" + c.testbed.proxy + next.resource, strings.Repeat("x", 100*next.chance), http.Header{"X-Api-Key": {next.key}}, next.chance < 20}
 	admits := http.StatusOK
 	if next.resource == "/broken" {
 		admits = http.StatusInternalServerError
@@ -151,7 +151,7 @@ func (c *callers) proxy(next call) error {
 }
 
 func (c *callers) lease(next call) error {
-	a, err := c.decide(request{method: http.MethodPost, url: "http://" + c.rig.decisions + next.allowPath() + "&lease=true"}, http.StatusOK)
+	a, err := c.decide(request{method: http.MethodPost, url: "http://" + c.testbed.decisions + next.allowPath() + "&lease=true"}, http.StatusOK)
 	if err != nil || a.reason != "" {
 		return err
 	}
@@ -168,7 +168,7 @@ func (c *callers) lease(next call) error {
 	if next.resource == "/broken" {
 		outcome = "failure"
 	}
-	a, err = c.send(request{method: http.MethodPost, url: "http://" + c.rig.decisions + "/done?lease=" + granted.Lease + "&outcome=" + outcome})
+	a, err = c.send(request{method: http.MethodPost, url: "http://" + c.testbed.decisions + "/done?lease=" + granted.Lease + "&outcome=" + outcome})
 	switch {
 	case err != nil:
 	case a.status == http.StatusNotFound: // on a slow machine
@@ -181,9 +181,10 @@ func (c *callers) lease(next call) error {
 	return err
 }
 
-// hangUp closes only its sending half, so it still learns if the call was decided first.
+// hangUp leaves while its call waits. It closes only the sending half of the connection,
+// so it still gets the answer if the call was decided first.
 func (c *callers) hangUp(next call) error {
-	conn, err := net.DialTimeout("tcp", c.rig.decisions, patience)
+	conn, err := net.DialTimeout("tcp", c.testbed.decisions, patience)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ const (
 	redisRestarts event = "Redis restarts"
 )
 
-func refusals(reason string) event { return event("turned away: " + reason) }
+func refusals(reason string) event { return event("refused: " + reason) }
 
 type counts struct {
 	mu sync.Mutex
@@ -34,7 +34,7 @@ func (c *counts) add(e event) {
 	c.of[e]++
 }
 
-// decided takes no reason to mean that the call was admitted.
+// decided counts a refusal for reason, or an admission if reason is empty.
 func (c *counts) decided(reason string) {
 	if reason == "" {
 		c.add(admissions)

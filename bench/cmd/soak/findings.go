@@ -12,7 +12,7 @@ const settledScrapes = 550
 
 // findings are what a soak saw.
 type findings struct {
-	course  []levels
+	history []readings
 	callers map[event]float64
 	// daemon is a scrape from after the last lease has expired.
 	daemon scrape
@@ -29,9 +29,9 @@ func (f *findings) balances() []balance {
 	of := func(e event, daemon float64) balance { return balance{e, f.callers[e], daemon} }
 	return []balance{
 		of(admissions, d.sum("admitted_total")),
-		of(refusals("rule"), d.turnedAway("rule")),
-		of(refusals("overload"), d.turnedAway("overload")),
-		of(refusals("breaker"), d.turnedAway("breaker")),
+		of(refusals("rule"), d.refused("rule")),
+		of(refusals("overload"), d.refused("overload")),
+		of(refusals("breaker"), d.refused("breaker")),
 		{"ended", f.callers[admissions], d.sum("completed_total")},
 		of(failures, d.sum("completed_total", `outcome="failure"`)),
 		of(lostLeases, d.sum("leases_expired_total")),
@@ -41,20 +41,20 @@ func (f *findings) balances() []balance {
 	}
 }
 
-// trial is something that must have happened, or the soak has not tried it.
-type trial struct {
+// requiredEvent must have happened at least once, or the soak has not tested it.
+type requiredEvent struct {
 	name  event
 	times float64
 }
 
-func (f *findings) trials() []trial {
-	return []trial{
+func (f *findings) requiredEvents() []requiredEvent {
+	return []requiredEvent{
 		{hangUps, f.callers[hangUps]},
 		{redisRestarts, f.callers[redisRestarts]},
 		{"decided without Redis", f.daemon.sum("redis_decided_alone_total")},
 		{"keys evicted", f.daemon.sum("keys_evicted_total")},
 		{"waits for a rule", f.daemon.sum("rule_waits_total", `rule="waiting"`)},
-		{"refused a place", f.daemon.sum("rule_calls_total", `rule="places"`, `result="refused"`)},
+		{"refused a slot", f.daemon.sum("rule_calls_total", `rule="slots"`, `result="refused"`)},
 		{"refused by a shared rule", f.daemon.sum("rule_calls_total", `rule="shared"`, `result="refused"`)},
 	}
 }
@@ -62,17 +62,17 @@ func (f *findings) trials() []trial {
 func (f *findings) check() error {
 	var errs []error
 	for i, g := range allGauges() {
-		if len(f.course) < settledScrapes {
+		if len(f.history) < settledScrapes {
 			g.slack *= 4
 		}
-		errs = append(errs, g.check(floors(f.course, i)))
+		errs = append(errs, g.check(floors(f.history, i)))
 	}
 	for _, b := range f.balances() {
 		if b.callers != b.daemon {
 			errs = append(errs, fmt.Errorf("%s: the callers count %.0f, and the daemon %.0f", b.name, b.callers, b.daemon))
 		}
 	}
-	for _, t := range f.trials() {
+	for _, t := range f.requiredEvents() {
 		if t.times == 0 {
 			errs = append(errs, fmt.Errorf("%s: never happened", t.name))
 		}
@@ -87,7 +87,7 @@ func (f *findings) markdown() string {
 	var gauges, counts [][]string
 	for i, g := range allGauges() {
 		row := []string{g.name}
-		for _, floor := range floors(f.course, i) {
+		for _, floor := range floors(f.history, i) {
 			row = append(row, fmt.Sprintf("%.1f", floor))
 		}
 		gauges = append(gauges, row)
@@ -97,7 +97,7 @@ func (f *findings) markdown() string {
 		counts = append(counts, []string{string(b.name), whole(b.callers), whole(b.daemon)})
 	}
 	var tried [][]string
-	for _, t := range f.trials() {
+	for _, t := range f.requiredEvents() {
 		tried = append(tried, []string{string(t.name), whole(t.times)})
 	}
 	return table.Markdown(1, []string{"floor, by quarter", "1", "2", "3", "4"}, gauges) + "\n" +

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// sound are the findings of a daemon that is right. Its heap is a saw tooth.
+// sound returns the findings of a daemon with no fault. Its heap rises and falls with each collection.
 func sound() *findings {
 	f := &findings{
 		callers: map[event]float64{admissions: 10, refusals("rule"): 3, failures: 2, lostLeases: 1, goodReloads: 2, badReloads: 1, hangUps: 1, redisRestarts: 1},
@@ -15,18 +15,18 @@ func sound() *findings {
 			`decisions_total{reason="rule",result="refuse"}`: 2, `decisions_total{reason="rule",result="degrade"}`: 1, `decisions_total{reason="rule",result="observe"}`: 5,
 			"leases_expired_total": 1, "policy_reloads_total": 3, "policy_reload_failures_total": 1,
 			"redis_decided_alone_total": 1, "keys_evicted_total": 1, `rule_waits_total{rule="waiting"}`: 1,
-			`rule_calls_total{result="refused",rule="places"}`: 1, `rule_calls_total{result="refused",rule="shared"}`: 1,
+			`rule_calls_total{result="refused",rule="slots"}`: 1, `rule_calls_total{result="refused",rule="shared"}`: 1,
 		},
 	}
 	for second := range 1200 {
-		f.course = append(f.course, levels{5 + float64(second%6), 140, 80, 25})
+		f.history = append(f.history, readings{5 + float64(second%6), 140, 80, 25})
 	}
 	return f
 }
 
 func leak(gauge int, perMinute float64) func(*findings) {
 	return func(f *findings) {
-		for second, now := range f.course {
+		for second, now := range f.history {
 			now[gauge] += perMinute * float64(second) / 60
 		}
 	}
@@ -43,7 +43,7 @@ func TestEachFaultFailsTheSoak(t *testing.T) {
 		"descriptors: rose":         leak(3, 1),
 		"admitted: the callers":     func(f *findings) { f.daemon["admitted_total"]++ },
 		"ended: the callers":        func(f *findings) { f.daemon[`completed_total{outcome="success"}`]-- },
-		"turned away: breaker":      func(f *findings) { f.callers[refusals("breaker")]++ },
+		"refused: breaker":          func(f *findings) { f.callers[refusals("breaker")]++ },
 		"still held":                func(f *findings) { f.daemon["in_flight"]++ },
 		"keys evicted: never":       func(f *findings) { delete(f.daemon, "keys_evicted_total") },
 		"--max-keys":                func(f *findings) { f.daemon["keys"] = maxKeys + 1 },

@@ -1,6 +1,6 @@
 // Command soak keeps a daemon, built with the race detector, under mixed traffic
 // while it reloads the policy, tunes the loop and restarts Redis. It fails unless
-// memory, goroutines and descriptors level off, the daemon's counts are those of
+// memory, goroutines and descriptors stop growing, the daemon's counts are those of
 // its callers, and nothing races. It needs Linux, redis-server and a C compiler.
 // Run it from the bench folder:
 //
@@ -21,7 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// shortest leaves time for each upset to come round.
+// shortest leaves time for each kind of reload and tuning, and for Redis to restart.
 const shortest = time.Minute
 
 type options struct {
@@ -53,21 +53,21 @@ func run(o options) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	r := new(rig)
-	defer r.close()
-	if err := r.start(ctx, o.daemon); err != nil {
-		return errors.Join(err, r.stopDaemon())
+	bed := new(testbed)
+	defer bed.close()
+	if err := bed.start(ctx, o.daemon); err != nil {
+		return errors.Join(err, bed.stopDaemon())
 	}
-	found, err := soak(ctx, r, o)
-	if err = errors.Join(err, r.stopDaemon()); err != nil {
+	found, err := soak(ctx, bed, o)
+	if err = errors.Join(err, bed.stopDaemon()); err != nil {
 		return err
 	}
 	fmt.Print(found.markdown())
 	return found.check()
 }
 
-func soak(ctx context.Context, r *rig, o options) (*findings, error) {
-	c, err := newCallers(r)
+func soak(ctx context.Context, bed *testbed, o options) (*findings, error) {
+	c, err := newCallers(bed)
 	if err != nil {
 		return nil, err
 	}
@@ -79,13 +79,13 @@ func soak(ctx context.Context, r *rig, o options) (*findings, error) {
 	all.Go(func() error { return c.run(running, o.rate) })
 	all.Go(func() error { return every(running, 3*time.Second, c.reload) })
 	all.Go(func() error { return every(running, 2*time.Second, c.tune) })
-	all.Go(func() error { return every(running, 11*time.Second, c.upsetRedis) })
-	all.Go(func() error { return every(running, time.Second, c.look) })
+	all.Go(func() error { return every(running, 11*time.Second, c.restartRedis) })
+	all.Go(func() error { return every(running, time.Second, c.readPages) })
 	all.Go(func() error {
-		return every(running, time.Second, func(turn int) error {
+		return every(running, time.Second, func(round int) error {
 			s, err := c.scrape()
-			if found.course = append(found.course, s.gauges()); turn%60 == 59 {
-				fmt.Fprintf(os.Stderr, "minute %d: %s\n", turn/60+1, describe(s.gauges()))
+			if found.history = append(found.history, s.gauges()); round%60 == 59 {
+				fmt.Fprintf(os.Stderr, "minute %d: %s\n", round/60+1, describe(s.gauges()))
 			}
 			return err
 		})
@@ -100,16 +100,16 @@ func soak(ctx context.Context, r *rig, o options) (*findings, error) {
 }
 
 // every lets a step that has begun finish, so that no call is left uncounted.
-func every(ctx context.Context, period time.Duration, step func(turn int) error) error {
+func every(ctx context.Context, period time.Duration, step func(round int) error) error {
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
-	for turn := 0; ; turn++ {
+	for round := 0; ; round++ {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
 		}
-		if err := step(turn); err != nil {
+		if err := step(round); err != nil {
 			return err
 		}
 	}

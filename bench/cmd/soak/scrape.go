@@ -12,7 +12,7 @@ import (
 type scrape map[string]float64
 
 func (c *callers) scrape() (scrape, error) {
-	a, err := c.expect(http.StatusOK, request{method: http.MethodGet, url: "http://" + c.rig.admin + "/metrics"})
+	a, err := c.expect(http.StatusOK, request{method: http.MethodGet, url: "http://" + c.testbed.admin + "/metrics"})
 	if err != nil {
 		return nil, err
 	}
@@ -43,8 +43,8 @@ func (s scrape) reloads() float64 {
 	return s.sum("policy_reloads_total") + s.sum("policy_reload_failures_total")
 }
 
-// turnedAway leaves out what observe mode only counted.
-func (s scrape) turnedAway(reason string) float64 {
+// refused leaves out what observe mode only counted.
+func (s scrape) refused(reason string) float64 {
 	reason = fmt.Sprintf("reason=%q", reason)
 	return s.sum("decisions_total", reason) - s.sum("decisions_total", reason, `result="observe"`)
 }

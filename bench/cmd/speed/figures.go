@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/tools/benchmark/parse"
 
+	"github.com/adaptived/adaptived/bench/internal/paired"
 	"github.com/adaptived/adaptived/bench/internal/table"
-	"github.com/adaptived/adaptived/bench/internal/turns"
 )
 
 // contender holds the rounds of the benchmark named BenchmarkGROUP/NAME.
@@ -62,8 +62,8 @@ func (f figures) markdown() string {
 			group = ""
 		}
 		rows = append(rows, []string{
-			group, c.name, fmt.Sprintf("%.1f", turns.Median(c.nanoseconds[0])), fmt.Sprintf("%.1f", turns.Median(c.nanoseconds[1])),
-			fmt.Sprintf("%.0f", turns.Median(c.allocations)), f.ratio(c, 0), f.ratio(c, 1),
+			group, c.name, fmt.Sprintf("%.1f", paired.Median(c.nanoseconds[0])), fmt.Sprintf("%.1f", paired.Median(c.nanoseconds[1])),
+			fmt.Sprintf("%.0f", paired.Median(c.allocations)), f.ratio(c, 0), f.ratio(c, 1),
 		})
 	}
 	return table.Markdown(2, []string{"benchmark", "limiter", "ns, 1 CPU", "ns, 2 CPUs", "allocations", "ratio, 1 CPU", "ratio, 2 CPUs"}, rows)
@@ -77,11 +77,11 @@ func (f figures) ratio(ours *contender, column int) string {
 	var peers []float64
 	for _, c := range f {
 		if c.group == ours.group && !c.isOurs() {
-			peers = append(peers, turns.Median(c.nanoseconds[column]))
+			peers = append(peers, paired.Median(c.nanoseconds[column]))
 		}
 	}
 	if len(peers) == 0 {
 		return table.Missing
 	}
-	return fmt.Sprintf("**%.2f×**", slices.Min(peers)/turns.Median(ours.nanoseconds[column]))
+	return fmt.Sprintf("**%.2f×**", slices.Min(peers)/paired.Median(ours.nanoseconds[column]))
 }

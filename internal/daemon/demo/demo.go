@@ -27,8 +27,8 @@ const (
 	capacity = workers * float64(time.Second/work)
 	// The load is in multiples of the capacity.
 	calmLoad, surgeLoad = 0.5, 3
-	// The phases are in beats.
-	calmBeats, surgeBeats, afterBeats = 3, 10, 3
+	// The phases are in ticks.
+	calmTicks, surgeTicks, afterTicks = 3, 10, 3
 	// Both runs send the same calls.
 	seed = 1
 
@@ -39,8 +39,8 @@ const (
 type Config struct {
 	// Dashboard is a loopback address. If it is taken, another port is used.
 	Dashboard string
-	// Beat is the time that one line stands for. The demo lasts about 35.
-	Beat time.Duration
+	// Tick is the time that one line stands for. The demo lasts about 35.
+	Tick time.Duration
 	// Keep leaves the dashboard up at the end, until the context ends.
 	Keep bool
 }
@@ -65,7 +65,7 @@ func Run(ctx context.Context, c Config, out io.Writer) error {
 		}
 	}
 	defer dashboard.stop()
-	s := story(c.Beat)
+	s := surgeScenario(c.Tick)
 	service, err := serve(adaptivehttp.Handler(limiter, model.New(s)), anyPort)
 	if err != nil {
 		return err
@@ -73,9 +73,9 @@ func Run(ctx context.Context, c Config, out io.Writer) error {
 	defer service.stop()
 
 	fmt.Fprintf(out, "A service with %d workers and %v of work a request can answer %.0f requests a second.\n", workers, work, capacity)
-	fmt.Fprintf(out, "It gets %.0f a second for %v, twice. The limiter is not told its capacity.\n", surgeLoad*capacity, surgeBeats*c.Beat)
+	fmt.Fprintf(out, "It gets %.0f a second for %v, twice. The limiter is not told its capacity.\n", surgeLoad*capacity, surgeTicks*c.Tick)
 	fmt.Fprintf(out, "Dashboard: %s\n", dashboard.url)
-	if err := show(ctx, limiter, player{s, service.url + "work", c.Beat, out}); err != nil {
+	if err := show(ctx, limiter, player{s, service.url + "work", c.Tick, out}); err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -88,11 +88,11 @@ func Run(ctx context.Context, c Config, out io.Writer) error {
 	return nil
 }
 
-func story(beat time.Duration) scenario.Scenario {
-	phase := func(beats time.Duration, load float64) scenario.Phase {
-		return scenario.Phase{Duration: beats * beat, Slots: workers, Work: work, Rate: load * capacity}
+func surgeScenario(tick time.Duration) scenario.Scenario {
+	phase := func(ticks time.Duration, load float64) scenario.Phase {
+		return scenario.Phase{Duration: ticks * tick, Slots: workers, Work: work, Rate: load * capacity}
 	}
-	return scenario.Scenario{Phases: []scenario.Phase{phase(calmBeats, calmLoad), phase(surgeBeats, surgeLoad), phase(afterBeats, calmLoad)}}
+	return scenario.Scenario{Phases: []scenario.Phase{phase(calmTicks, calmLoad), phase(surgeTicks, surgeLoad), phase(afterTicks, calmLoad)}}
 }
 
 func show(ctx context.Context, limiter *adaptive.Limiter, p player) error {
@@ -110,17 +110,17 @@ func show(ctx context.Context, limiter *adaptive.Limiter, p player) error {
 	return p.compare(without, with)
 }
 
-// player plays the story and describes it.
+// player plays the scenario and describes it.
 type player struct {
-	story  scenario.Scenario
-	target string
-	beat   time.Duration
-	out    io.Writer
+	scenario scenario.Scenario
+	target   string
+	tick     time.Duration
+	out      io.Writer
 }
 
-// play writes a line each beat, for the calls that ended in it.
+// play writes a line each tick, for the calls that ended in it.
 func (p player) play(ctx context.Context, title string) (run loadgen.Run, err error) {
-	calls := p.story.Calls(seed)
+	calls := p.scenario.Calls(seed)
 	// It has room for every result, so that a slow terminal holds up no call.
 	results := make(chan loadgen.Result, len(calls))
 	go func() {
@@ -129,16 +129,16 @@ func (p player) play(ctx context.Context, title string) (run loadgen.Run, err er
 	}()
 	p.heading(title)
 	var ended loadgen.Run
-	for beats, ticks := time.Duration(0), time.Tick(p.beat); ; {
+	for ticks, ticker := time.Duration(0), time.Tick(p.tick); ; {
 		select {
 		case r, more := <-results:
 			if !more {
 				return run, err
 			}
 			ended = append(ended, r)
-		case <-ticks:
-			if beats++; beats*p.beat <= p.story.Duration() {
-				p.line(beats*p.beat, calls, ended)
+		case <-ticker:
+			if ticks++; ticks*p.tick <= p.scenario.Duration() {
+				p.line(ticks*p.tick, calls, ended)
 			}
 			ended = ended[:0]
 		}

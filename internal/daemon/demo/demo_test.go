@@ -50,8 +50,8 @@ func TestPlaysBothRunsAndShowsThemOnTheDashboard(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer taken.Close()
-	const beat = 50 * ms
-	text := start(t, Config{Dashboard: taken.Addr().String(), Beat: beat, Keep: true}, "until Ctrl-C")
+	const tick = 50 * ms
+	text := start(t, Config{Dashboard: taken.Addr().String(), Tick: tick, Keep: true}, "until Ctrl-C")
 	parts := regexp.MustCompile(`(?s)Dashboard: (http://127\.0\.0\.1:\d+/)\n.*Without protection.*With adaptived.*answered on time +\d+/s +\d+/s`).FindStringSubmatch(text)
 	if parts == nil || strings.Contains(parts[1], taken.Addr().String()) {
 		t.Fatalf("the demo said:\n%s", text)
@@ -71,7 +71,7 @@ func TestPlaysBothRunsAndShowsThemOnTheDashboard(t *testing.T) {
 }
 
 func TestInterruptEndsItWithoutError(t *testing.T) {
-	if text := start(t, Config{Dashboard: anyPort, Beat: time.Second}, "Without protection"); !strings.Contains(text, "Dashboard: ") {
+	if text := start(t, Config{Dashboard: anyPort, Tick: time.Second}, "Without protection"); !strings.Contains(text, "Dashboard: ") {
 		t.Errorf("the demo said:\n%s", text)
 	}
 }
@@ -102,7 +102,7 @@ func TestStopWaitsForTheCallsInProgress(t *testing.T) {
 }
 
 func TestEndsWithinAMinute(t *testing.T) {
-	if length := 2 * (story(time.Second).Duration() + 2*scenario.Patience); length > 45*time.Second {
+	if length := 2 * (surgeScenario(time.Second).Duration() + 2*scenario.Patience); length > 45*time.Second {
 		t.Errorf("the demo can take %v", length)
 	}
 }
@@ -110,13 +110,13 @@ func TestEndsWithinAMinute(t *testing.T) {
 func TestComparesTheSurgeAlone(t *testing.T) {
 	run := func(outcome loadgen.Outcome, latency time.Duration) loadgen.Run {
 		results := loadgen.Run{{Outcome: loadgen.HungUp, Latency: time.Hour}}
-		for range 2 * surgeBeats {
-			results = append(results, loadgen.Result{Call: scenario.Call{At: calmBeats * time.Second}, Outcome: outcome, Latency: latency})
+		for range 2 * surgeTicks {
+			results = append(results, loadgen.Result{Call: scenario.Call{At: calmTicks * time.Second}, Outcome: outcome, Latency: latency})
 		}
 		return results
 	}
 	var out strings.Builder
-	err := player{beat: time.Second, out: &out}.compare(run(loadgen.Late, 900*ms), run(loadgen.Refused, ms))
+	err := player{tick: time.Second, out: &out}.compare(run(loadgen.Late, 900*ms), run(loadgen.Refused, ms))
 	want := "answered on time 0/s 0/s late or timed out 2/s 0/s shed with 503 0/s 2/s p99 of those admitted 900 ms -"
 	if got := strings.Join(strings.Fields(out.String()), " "); err != nil || !strings.Contains(got, want) {
 		t.Errorf("got %v and %s", err, got)

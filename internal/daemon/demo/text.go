@@ -29,12 +29,12 @@ func late(run loadgen.Run) int {
 func (p player) line(now time.Duration, calls []scenario.Call, ended loadgen.Run) {
 	sent := 0
 	for _, call := range calls {
-		if call.At >= now-p.beat && call.At < now {
+		if call.At >= now-p.tick && call.At < now {
 			sent++
 		}
 	}
 	bar := func(mark string, count int) string {
-		return strings.Repeat(mark, min(barWidth, int(math.Round(barWidth*float64(count)/p.beat.Seconds()/(surgeLoad*capacity)))))
+		return strings.Repeat(mark, min(barWidth, int(math.Round(barWidth*float64(count)/p.tick.Seconds()/(surgeLoad*capacity)))))
 	}
 	good, shed := ended.Count(loadgen.Good), ended.Count(loadgen.Refused)
 	fmt.Fprintf(p.out, lineColumns+"\n", now, sent, good, late(ended), shed, p99(ended), bar("█", good)+bar("▒", late(ended))+bar("·", shed))
@@ -56,7 +56,7 @@ func p99(run loadgen.Run) string {
 }
 
 func (p player) compare(without, with loadgen.Run) error {
-	from, length := calmBeats*p.beat, surgeBeats*p.beat
+	from, length := calmTicks*p.tick, surgeTicks*p.tick
 	var text strings.Builder
 	const columns = "%-28s %10s %10s\n"
 	row := func(name string, of func(loadgen.Run) string) {

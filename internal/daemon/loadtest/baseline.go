@@ -41,9 +41,9 @@ func newBaseline(latencies []time.Duration, failed, sent int) baseline {
 
 func (b baseline) successShare() float64 { return 1 - b.failed/b.sent }
 
-// chance is by how many the successes of count requests at rate can fall short
+// chanceShortfall is by how many the successes of count requests at rate can fall short
 // in a target that has room: more may be in flight at the end, or more may fail.
-func (b baseline) chance(rate, count float64) float64 {
+func (b baseline) chanceShortfall(rate, count float64) float64 {
 	inFlight := rate * b.mean.Seconds()
 	failures := count * b.successShare() * (1 - b.successShare()) * (1 + count/b.sent)
 	return 1 + 2.5*math.Sqrt(inFlight+failures)

@@ -120,12 +120,12 @@ func (t *test) probe(ctx context.Context) ([]sample, error) {
 	var probes []sample
 	var counts Counts
 	for start := time.Now(); counts.Succeeded < probeCount && time.Since(start) < probeTime; {
-		s, err := t.single(ctx, func(s sample) bool { return s.fate == succeeded })
+		s, err := t.single(ctx, func(s sample) bool { return s.outcome == succeeded })
 		if err != nil {
 			return nil, fmt.Errorf("stopped before %s had been measured: %w", t.report.Target, context.Cause(ctx))
 		}
 		probes = append(probes, s)
-		counts.add(s.fate)
+		counts.add(s.outcome)
 	}
 	switch len(probes) {
 	case counts.TimedOut:
@@ -152,7 +152,7 @@ func (t *test) single(ctx context.Context, well func(sample) bool) (sample, erro
 // working on requests that were given up, or have a breaker open.
 func (t *test) drain(ctx context.Context) error {
 	usual := 2*t.search.idle().tail + t.config.MaxDelay
-	idle := func(s sample) bool { return s.fate == succeeded && s.latency <= usual }
+	idle := func(s sample) bool { return s.outcome == succeeded && s.latency <= usual }
 	for start := time.Now(); time.Since(start) < drainTime; {
 		if s, err := t.single(ctx, idle); err != nil || idle(s) {
 			return err
@@ -176,7 +176,7 @@ func (t *test) findCapacity(ctx context.Context) error {
 }
 
 // play runs one step on a drained target, and records it.
-func (t *test) play(ctx context.Context, p plan) (Step, error) {
+func (t *test) play(ctx context.Context, p stepSpec) (Step, error) {
 	if steps := t.report.Steps; len(steps) > 0 && steps[len(steps)-1].mayLinger() {
 		if err := t.drain(ctx); err != nil {
 			return Step{}, err

@@ -36,13 +36,13 @@ func NewProgress(out io.Writer, terminal bool) *Progress {
 
 func (p *Progress) say(line string) { fmt.Fprintln(p.out, strings.TrimRight(line, " ")) }
 
-func (p *Progress) count(f fate) {
+func (p *Progress) count(f outcome) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.counts.add(f)
 }
 
-func (p *Progress) begin(step plan) {
+func (p *Progress) begin(step stepSpec) {
 	if !p.headed {
 		p.headed = true
 		p.say(fmt.Sprintf(stepColumns, "step", "offered/s", "success/s", "p99", "refused", "errors", ""))
@@ -54,7 +54,7 @@ func (p *Progress) begin(step plan) {
 }
 
 // draw has a goroutine of its own, so that a slow terminal holds up no request.
-func (p *Progress) draw(step plan) {
+func (p *Progress) draw(step stepSpec) {
 	for start, ticks := time.Now(), time.Tick(redrawEvery); ; {
 		p.mu.Lock()
 		c := p.counts
@@ -100,10 +100,10 @@ func (s Step) Rate(successes float64) string {
 	return figure(successes)
 }
 
-// RefusedShare is the percentage of the step's requests that were turned away.
+// RefusedShare is the percentage of the step's requests that were refused.
 func (s Step) RefusedShare() string { return s.share(s.refused()) }
 
-// ErrorShare is the percentage that neither succeeded nor were turned away.
+// ErrorShare is the percentage that neither succeeded nor were refused.
 func (s Step) ErrorShare() string { return s.share(s.errors()) }
 
 func (s Step) share(count int) string {

@@ -97,7 +97,7 @@ func (r *Report) conclude() {
 	r.Advice = advise(r.Capacity, r.Comparison)
 }
 
-// usableMargin is the most doubt under which half the capacity is still a safe floor.
+// usableMargin is the largest Margin at which half the capacity is still a safe --min-qps.
 const usableMargin = 0.5
 
 func (r *Report) summary() string {

@@ -31,9 +31,9 @@ func TestReportsHoldNoSecretsAndNoMarkup(t *testing.T) {
 	c := testConfig()
 	c.Target = "https://SECRET:SECRET@shop.test:8443/v1/hooks/SECRET9/send?SECRET=SECRET#SECRET"
 	c.Headers, c.Body, c.AdminToken = []string{"Authorization: Bearer SECRET"}, []byte("SECRET"), "SECRET"
-	r, _ := simulate(t, &simulated{slots: 10, work: 20 * ms, spoil: func(_ time.Duration, rate float64, s *sample) {
+	r, _ := simulate(t, &simulated{slots: 10, work: 20 * ms, alter: func(_ time.Duration, rate float64, s *sample) {
 		if rate > 100 {
-			s.fate, s.detail = overQuota, rulePrefix+"<script>"
+			s.outcome, s.detail = overQuota, rulePrefix+"<script>"
 		}
 	}}, c)
 	text, json, html := checkWritable(t, r)
@@ -50,7 +50,7 @@ func TestReportsHoldNoSecretsAndNoMarkup(t *testing.T) {
 }
 
 func TestCheckNamesTheFlag(t *testing.T) {
-	for flag, spoil := range map[string]func(*Config){
+	for flag, alter := range map[string]func(*Config){
 		"--target":          func(c *Config) { c.Target = "SECRET:8080" },
 		"--admin":           func(c *Config) { c.Admin = "http://SECRET:%@" },
 		"--admin-token":     func(c *Config) { c.AdminToken = "SECRET\n1" },
@@ -63,7 +63,7 @@ func TestCheckNamesTheFlag(t *testing.T) {
 		"--ratios":          func(c *Config) { c.Ratios = []float64{2, 1} },
 	} {
 		c := testConfig()
-		spoil(&c)
+		alter(&c)
 		if err := c.Check(); err == nil || !strings.HasPrefix(err.Error(), flag+" ") || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%s: got %v", flag, err)
 		}
@@ -76,8 +76,8 @@ func TestClassify(t *testing.T) {
 	}
 	for _, test := range []struct {
 		loadgen.Answer
-		fate   fate
-		detail string
+		outcome outcome
+		detail  string
 	}{
 		{loadgen.Answer{Status: 204}, succeeded, ""},
 		{loadgen.Answer{Status: 302}, succeeded, redirected},
@@ -91,8 +91,8 @@ func TestClassify(t *testing.T) {
 		{loadgen.Answer{Err: io.EOF, Latency: time.Second}, timedOut, "no answer in time"},
 		{loadgen.Answer{Err: &net.OpError{Op: "dial", Err: os.NewSyscallError("socket", syscall.EMFILE)}}, unsent, "socket: too many open files"},
 	} {
-		if fate, detail := classify(test.Answer, time.Second); fate != test.fate || detail != test.detail {
-			t.Errorf("%+v: got %d %q", test, fate, detail)
+		if outcome, detail := classify(test.Answer, time.Second); outcome != test.outcome || detail != test.detail {
+			t.Errorf("%+v: got %d %q", test, outcome, detail)
 		}
 	}
 }
@@ -102,7 +102,7 @@ func TestOnlyATerminalIsRedrawn(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var out strings.Builder
 			p := NewProgress(&out, terminal)
-			p.begin(plan{stage: ramp, rate: 20, window: time.Second})
+			p.begin(stepSpec{stage: ramp, rate: 20, window: time.Second})
 			p.count(shed)
 			time.Sleep(time.Second)
 			p.end()
@@ -121,12 +121,12 @@ func TestAStepThatAnsweredEverythingShowsItsOfferedRate(t *testing.T) {
 		answer sample
 		want   string
 	}{
-		{10, sample{fate: succeeded, latency: 3 * time.Millisecond}, "10"},
-		{4.87, sample{fate: succeeded, latency: 103 * time.Millisecond}, "4.87"},
-		{38.9, sample{fate: succeeded, latency: 103 * time.Millisecond}, "38.9"},
-		{1, sample{fate: timedOut, latency: time.Second}, "0"},
+		{10, sample{outcome: succeeded, latency: 3 * time.Millisecond}, "10"},
+		{4.87, sample{outcome: succeeded, latency: 103 * time.Millisecond}, "4.87"},
+		{38.9, sample{outcome: succeeded, latency: 103 * time.Millisecond}, "38.9"},
+		{1, sample{outcome: timedOut, latency: time.Second}, "0"},
 	} {
-		p := plan{stage: ramp, rate: c.rate, settle: 275 * time.Millisecond}
+		p := stepSpec{stage: ramp, rate: c.rate, settle: 275 * time.Millisecond}
 		idle := newBaseline([]time.Duration{c.answer.latency}, 0, 1)
 		var line strings.Builder
 		NewProgress(&line, false).show(measure(p, slices.Repeat([]sample{c.answer}, int(2*c.rate)), idle, time.Second))

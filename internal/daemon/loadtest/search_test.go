@@ -95,7 +95,7 @@ func TestFindsKnownCapacities(t *testing.T) {
 	}
 }
 
-// Near its peak, one chance crowd tips such a service over for good, so what it
+// Near its peak, one random burst makes such a service collapse for good, so what it
 // sustains for a minute is lower.
 func TestFindsWhatAThrashingServiceSustains(t *testing.T) {
 	for _, service := range []simulated{
@@ -124,19 +124,19 @@ func TestFindsWhatAThrashingServiceSustains(t *testing.T) {
 
 func TestSaysWhatTheLimitWas(t *testing.T) {
 	// above lets through an even share of the requests, so that at most limit a second pass.
-	above := func(limit float64, f fate, detail string) func(time.Duration, float64, *sample) {
+	above := func(limit float64, f outcome, detail string) func(time.Duration, float64, *sample) {
 		var credit float64
 		return func(_ time.Duration, rate float64, s *sample) {
 			if credit += min(1, limit/rate); credit >= 1 {
 				credit--
 			} else {
-				*s = sample{fate: f, detail: detail}
+				*s = sample{outcome: f, detail: detail}
 			}
 		}
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	for name, test := range map[string]struct {
-		spoil    func(at time.Duration, rate float64, s *sample)
+		alter    func(at time.Duration, rate float64, s *sample)
 		change   func(*Config)
 		limit    Limit
 		capacity float64
@@ -145,41 +145,41 @@ func TestSaysWhatTheLimitWas(t *testing.T) {
 		"the rate cap":             {change: func(c *Config) { c.MaxRate = 300 }, limit: LimitRateCap, capacity: 300, says: "--max-rate 300"},
 		"the time cap":             {change: func(c *Config) { c.MaxTime = 4 * time.Second }, limit: LimitUnfinished, capacity: -1, says: "--max-time 4s"},
 		"a short timeout":          {change: func(c *Config) { c.Timeout = 60 * ms }, limit: LimitTarget, capacity: -1, says: "raise --timeout"},
-		"a rule":                   {spoil: above(100, overQuota, rulePrefix+`"x"`), limit: LimitQuota, capacity: 100, says: `the rule "x"`},
-		"bare 429s":                {spoil: above(100, overQuota, "HTTP 429"), limit: LimitQuota, capacity: 100, says: "HTTP 429"},
-		"a block":                  {spoil: above(0, overQuota, "HTTP 429"), limit: LimitQuota, says: "refuses every request"},
-		"no ports":                 {spoil: above(100, unsent, ""), limit: LimitGenerator, capacity: 100, says: "generator"},
-		"only errors":              {spoil: above(0, failed, "HTTP 404"), limit: LimitErrors, says: "only errors (HTTP 404)"},
-		"overload shows as errors": {spoil: above(100, failed, "HTTP 500"), limit: LimitTarget, capacity: 100},
-		"a slow generator": {limit: LimitGenerator, capacity: -1, says: "generator", spoil: func(_ time.Duration, rate float64, s *sample) {
+		"a rule":                   {alter: above(100, overQuota, rulePrefix+`"x"`), limit: LimitQuota, capacity: 100, says: `the rule "x"`},
+		"bare 429s":                {alter: above(100, overQuota, "HTTP 429"), limit: LimitQuota, capacity: 100, says: "HTTP 429"},
+		"a block":                  {alter: above(0, overQuota, "HTTP 429"), limit: LimitQuota, says: "refuses every request"},
+		"no ports":                 {alter: above(100, unsent, ""), limit: LimitGenerator, capacity: 100, says: "generator"},
+		"only errors":              {alter: above(0, failed, "HTTP 404"), limit: LimitErrors, says: "only errors (HTTP 404)"},
+		"overload shows as errors": {alter: above(100, failed, "HTTP 500"), limit: LimitTarget, capacity: 100},
+		"a slow generator": {limit: LimitGenerator, capacity: -1, says: "generator", alter: func(_ time.Duration, rate float64, s *sample) {
 			if rate > 200 {
 				s.lag = time.Second
 				s.latency += s.lag
 			}
 		}},
-		"errors at any rate": {limit: LimitTarget, capacity: 400, says: "fail even at light load", spoil: func(_ time.Duration, _ float64, s *sample) {
+		"errors at any rate": {limit: LimitTarget, capacity: 400, says: "fail even at light load", alter: func(_ time.Duration, _ float64, s *sample) {
 			if random.IntN(5) == 0 {
-				s.fate = failed
+				s.outcome = failed
 			}
 		}},
-		"one hitch": {limit: LimitTarget, capacity: 500, spoil: func(at time.Duration, _ float64, s *sample) {
+		"one hitch": {limit: LimitTarget, capacity: 500, alter: func(at time.Duration, _ float64, s *sample) {
 			if at > 3*time.Second && at < 4*time.Second {
 				s.latency += 4*time.Second - at
 			}
 		}},
-		"a few calls that hang": {limit: LimitTarget, capacity: 500, spoil: func(_ time.Duration, rate float64, s *sample) {
+		"a few calls that hang": {limit: LimitTarget, capacity: 500, alter: func(_ time.Duration, rate float64, s *sample) {
 			if rate > 200 && s.latency%50 == 0 {
 				s.latency += 3 * time.Second
 			}
 		}},
-		"a crash": {limit: LimitTarget, capacity: -1, says: "still slow or unsuccessful", spoil: func(at time.Duration, _ float64, s *sample) {
+		"a crash": {limit: LimitTarget, capacity: -1, says: "still slow or unsuccessful", alter: func(at time.Duration, _ float64, s *sample) {
 			if at > 3*time.Second {
-				s.fate = broken
+				s.outcome = broken
 			}
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c, s := testConfig(), &simulated{slots: 10, work: 20 * ms, spoil: test.spoil}
+			c, s := testConfig(), &simulated{slots: 10, work: 20 * ms, alter: test.alter}
 			if test.change != nil {
 				test.change(&c)
 			}

@@ -25,8 +25,8 @@ type simulated struct {
 	steady bool
 	// admits, if set, is a concurrency limit in front.
 	admits int
-	// spoil, if set, may change a request's result.
-	spoil func(at time.Duration, rate float64, s *sample)
+	// alter, if set, may change a request's result.
+	alter func(at time.Duration, rate float64, s *sample)
 
 	seed    uint64
 	began   time.Time
@@ -53,8 +53,8 @@ func (s *simulated) play(ctx context.Context, rate float64, count int) ([]sample
 	for i, work := range works {
 		at := start + dueAt(i, rate)
 		samples[i] = s.serve(at, work)
-		if s.spoil != nil {
-			s.spoil(at, rate, &samples[i])
+		if s.alter != nil {
+			s.alter(at, rate, &samples[i])
 		}
 		end = max(end, at+samples[i].latency)
 	}
@@ -109,7 +109,7 @@ func (s *simulated) share(rate float64, works []time.Duration) []time.Duration {
 func (s *simulated) serve(at, work time.Duration) sample {
 	s.inside.dropUntil(at)
 	if s.admits > 0 && len(s.inside) >= s.admits {
-		return sample{fate: shed, detail: "HTTP 503"}
+		return sample{outcome: shed, detail: "HTTP 503"}
 	}
 	ends := at + work
 	switch s.kind {
@@ -119,7 +119,7 @@ func (s *simulated) serve(at, work time.Duration) sample {
 		begins := at
 		if s.busy.dropUntil(at); len(s.busy) == s.slots {
 			if begins = s.busy[0]; begins > at+s.timeout {
-				return sample{fate: timedOut, latency: s.timeout}
+				return sample{outcome: timedOut, latency: s.timeout}
 			}
 			heap.Pop(&s.busy)
 		}
@@ -128,7 +128,7 @@ func (s *simulated) serve(at, work time.Duration) sample {
 	}
 	heap.Push(&s.inside, ends)
 	if ends-at > s.timeout {
-		return sample{fate: timedOut, latency: s.timeout}
+		return sample{outcome: timedOut, latency: s.timeout}
 	}
 	return sample{latency: ends - at}
 }

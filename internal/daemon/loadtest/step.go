@@ -14,9 +14,9 @@ const (
 	keptLatencies = 1000
 	// A step keeps up if its successes fall short by no more than shortfallShare, or by chance.
 	shortfallShare = 0.04
-	// growth is by how much a ramp step must beat the earlier ones for its errors to be excused.
+	// A ramp step's errors are not taken for overload if its throughput is growth times that of any earlier step.
 	growth = 1.3
-	// The generator is to blame if its lag is at least noticeableLag, and lagShare of the added latency.
+	// The generator is the bottleneck if its lag is at least noticeableLag, and lagShare of the added latency.
 	noticeableLag = 20 * time.Millisecond
 	lagShare      = 0.15
 
@@ -27,10 +27,10 @@ const (
 	redirected = "redirected"
 )
 
-type fate uint8
+type outcome uint8
 
 const (
-	succeeded fate = iota
+	succeeded outcome = iota
 	shed
 	overQuota
 	failed
@@ -42,14 +42,14 @@ const (
 // sample is one request. Its latency counts from when it was due.
 type sample struct {
 	latency, lag time.Duration
-	fate         fate
+	outcome      outcome
 	detail       string
 }
 
 // Counts says how requests ended.
 type Counts struct {
 	Succeeded int `json:"succeeded"`
-	// Shed were turned away for overload or by a breaker, and OverQuota by a rule or with a bare 429.
+	// Shed were refused for overload or by a breaker, and OverQuota by a rule or with a bare 429.
 	Shed      int `json:"shed"`
 	OverQuota int `json:"over_quota"`
 	// Failed got another status from 400 up.
@@ -60,7 +60,7 @@ type Counts struct {
 	Unsent int `json:"unsent"`
 }
 
-func (c *Counts) add(f fate) {
+func (c *Counts) add(f outcome) {
 	*[...]*int{&c.Succeeded, &c.Shed, &c.OverQuota, &c.Failed, &c.TimedOut, &c.Broken, &c.Unsent}[f]++
 }
 
@@ -78,16 +78,16 @@ const (
 	trial  Stage = "trial"
 )
 
-// plan is a step to be played. It is measured from settle to its end.
-type plan struct {
+// stepSpec is a step to be played. It is measured from settle to its end.
+type stepSpec struct {
 	stage          Stage
 	rate, ratio    float64
 	settle, window time.Duration
 }
 
-func (p plan) length() time.Duration { return p.settle + p.window }
+func (p stepSpec) length() time.Duration { return p.settle + p.window }
 
-func (p plan) count() int { return min(int(math.Ceil(p.rate*p.length().Seconds())), mostRequests) }
+func (p stepSpec) count() int { return min(int(math.Ceil(p.rate*p.length().Seconds())), mostRequests) }
 
 func dueAt(i int, rate float64) time.Duration { return seconds(float64(i) / rate) }
 
@@ -125,7 +125,7 @@ func (s Step) mayLinger() bool { return !s.KeptUp && s.Succeeded < s.total() || 
 // completed is the number of successes behind Throughput.
 func (s Step) completed() float64 { return s.Throughput * s.window }
 
-func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) Step {
+func measure(p stepSpec, samples []sample, idle baseline, maxDelay time.Duration) Step {
 	end := dueAt(len(samples), p.rate)
 	settle := min(p.settle, end/2)
 	s := Step{
@@ -136,8 +136,8 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 	var ended float64
 	var inWindow Counts
 	for i, r := range samples {
-		due, ok := dueAt(i, p.rate), r.fate == succeeded
-		s.add(r.fate)
+		due, ok := dueAt(i, p.rate), r.outcome == succeeded
+		s.add(r.outcome)
 		if ok && i%(1+len(samples)/keptLatencies) == 0 {
 			s.latencies = append(s.latencies, r.latency)
 		}
@@ -150,9 +150,9 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 		if due < settle {
 			continue
 		}
-		inWindow.add(r.fate)
+		inWindow.add(r.outcome)
 		lags = append(lags, r.lag)
-		if ok || r.fate == timedOut {
+		if ok || r.outcome == timedOut {
 			latencies = append(latencies, r.latency)
 		}
 	}
@@ -163,9 +163,9 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 
 	offered := p.rate * s.window
 	shortfall := offered*idle.successShare() - ended
-	s.Throughput, s.window = whileBusy(p.rate, samples, settle, idle)
-	// Chance can explain much in a step of few requests, but not that most of them waited.
-	byChance := shortfall <= idle.chance(p.rate, offered) && quantile(latencies, 0.5) <= max(idle.tail, 5*idle.mean/2)+maxDelay
+	s.Throughput, s.window = busyThroughput(p.rate, samples, settle, idle)
+	// A step of few requests can fall short by chance, unless its median latency shows a queue.
+	byChance := shortfall <= idle.chanceShortfall(p.rate, offered) && quantile(latencies, 0.5) <= max(idle.tail, 5*idle.mean/2)+maxDelay
 	// Errors are no sign of overload while more load still brings far more successes.
 	stillGrows := p.stage == ramp && float64(inWindow.Failed+inWindow.Broken) > shortfall/2 && s.Throughput >= growth*idle.bestThroughput
 	// A ramp step is too short for slow calls to settle, which is no overload while none waits.
@@ -183,13 +183,13 @@ func measure(p plan, samples []sample, idle baseline, maxDelay time.Duration) St
 	return s
 }
 
-// whileBusy returns the rate of successes from settle until the step's backlog is
+// busyThroughput returns the rate of successes from settle until the step's backlog is
 // worked off, and that time in seconds. To stop at the last request would miss the
 // work already done on calls that share a CPU.
-func whileBusy(rate float64, samples []sample, settle time.Duration, idle baseline) (throughput, window float64) {
+func busyThroughput(rate float64, samples []sample, settle time.Duration, idle baseline) (throughput, window float64) {
 	var ends []time.Duration
 	for i, r := range samples {
-		if end := dueAt(i, rate) + r.latency; r.fate == succeeded && end >= settle {
+		if end := dueAt(i, rate) + r.latency; r.outcome == succeeded && end >= settle {
 			ends = append(ends, end)
 		}
 	}
@@ -208,7 +208,7 @@ func whileBusy(rate float64, samples []sample, settle time.Duration, idle baseli
 func commonestFailure(samples []sample) (commonest string) {
 	counts := map[string]int{}
 	for _, s := range samples {
-		if s.fate != succeeded {
+		if s.outcome != succeeded {
 			counts[s.detail]++
 		}
 	}

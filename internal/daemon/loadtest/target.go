@@ -31,13 +31,13 @@ func (h httpTarget) play(ctx context.Context, rate float64, count int) ([]sample
 		Times:   func(i int) (due, timeout time.Duration) { return dueAt(i, rate), c.Timeout },
 		Ended: func(i int, a loadgen.Answer) {
 			samples[i] = sample{latency: a.Latency, lag: a.Lag}
-			samples[i].fate, samples[i].detail = classify(a, c.Timeout)
-			h.progress.count(samples[i].fate)
+			samples[i].outcome, samples[i].detail = classify(a, c.Timeout)
+			h.progress.count(samples[i].outcome)
 		},
 	})
 }
 
-func classify(a loadgen.Answer, timeout time.Duration) (fate, string) {
+func classify(a loadgen.Answer, timeout time.Duration) (outcome, string) {
 	reason := a.Header.Get("Adaptived-Reason")
 	switch {
 	case errors.Is(a.Err, syscall.EMFILE), errors.Is(a.Err, syscall.EADDRNOTAVAIL):

@@ -36,7 +36,7 @@ func (t *test) compareRatios(ctx context.Context) (err error) {
 	}
 	current := Setting{Alpha: before.Alpha, Beta: before.Beta}
 	settings := settingsToTry(current, t.config.Ratios)
-	p := t.trialPlan()
+	p := t.trialSpec()
 	deadline, _ := ctx.Deadline()
 	steps := int(time.Until(deadline) / (p.length() + 2*t.search.idle().tail + t.config.MaxDelay))
 	rounds := min(mostRounds, (steps-1)/len(settings))
@@ -59,9 +59,9 @@ func (t *test) compareRatios(ctx context.Context) (err error) {
 	return nil
 }
 
-func (t *test) trialPlan() plan {
+func (t *test) trialSpec() stepSpec {
 	tail, found := t.search.idle().tail, t.report.Finding
-	return plan{
+	return stepSpec{
 		stage:  trial,
 		rate:   min(trialLoad*found.Capacity/(1-found.ErrorShare), t.config.MaxRate),
 		settle: max(time.Second, 2*tail),
@@ -71,7 +71,7 @@ func (t *test) trialPlan() plan {
 
 // warmUp lets the limiter learn, so that the first trial is like the others. It
 // reports whether this limiter saw the load at all.
-func (t *test) warmUp(ctx context.Context, p plan, before status) (guards bool, err error) {
+func (t *test) warmUp(ctx context.Context, p stepSpec, before status) (guards bool, err error) {
 	p.stage = warmUp
 	step, err := t.play(ctx, p)
 	if err != nil {
@@ -88,8 +88,8 @@ func (t *test) warmUp(ctx context.Context, p plan, before status) (guards bool, 
 	return true, nil
 }
 
-func (t *test) playRounds(ctx context.Context, p plan, settings []Setting, rounds int) (err error) {
-	tuner, err := t.admin.borrow(ctx)
+func (t *test) playRounds(ctx context.Context, p stepSpec, settings []Setting, rounds int) (err error) {
+	tuner, err := t.admin.newTuner(ctx)
 	if err != nil {
 		return err
 	}

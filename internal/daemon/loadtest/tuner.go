@@ -21,14 +21,14 @@ var (
 type tuner struct {
 	admin    *admin
 	original status
-	// ours holds the live tunings that this test may have caused, as by status.settings.
+	// ours holds the live tunings that this test may have caused, keyed by status.settings.
 	ours    map[string]bool
 	changed bool
 }
 
-func (a *admin) borrow(ctx context.Context) (*tuner, error) {
+func (a *admin) newTuner(ctx context.Context) (*tuner, error) {
 	original, err := a.status(ctx)
-	// Having no tuning is also what the end of a ttl leaves.
+	// No tuning ("") counts as ours, since that is what remains when our ttl ends.
 	return &tuner{admin: a, original: original, ours: map[string]bool{"": true, original.settings(): true}}, err
 }
 

@@ -2,7 +2,7 @@ package redistest
 
 import "go.uber.org/goleak"
 
-// Lingering excuses what outlives a closed rueidis client: a refresh that is
+// Lingering has goleak ignore the goroutines that outlive a closed rueidis client: a refresh that is
 // under way, or still to come after a random sleep.
 func Lingering() []goleak.Option {
 	return []goleak.Option{

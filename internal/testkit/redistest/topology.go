@@ -68,11 +68,11 @@ func (s SentinelSet) URL() string { return s.Sentinel.URL() + "?master_set=main"
 // StartCluster returns the three primaries of a Cluster that is ready for use.
 func StartCluster(t testing.TB) []*Server {
 	t.Helper()
-	const slots = 16384
+	const hashSlots = 16384
 	servers := make([]*Server, 3)
 	for i := range servers {
 		s := Start(t, "cluster-enabled yes", "cluster-port PORT")
-		s.Do("CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(i*slots/len(servers)), strconv.Itoa((i+1)*slots/len(servers)-1))
+		s.Do("CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(i*hashSlots/len(servers)), strconv.Itoa((i+1)*hashSlots/len(servers)-1))
 		s.Do("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
 		bus := strings.TrimPrefix(s.Do("CONFIG", "GET", "cluster-port"), "cluster-port\n")
 		for _, earlier := range servers[:i] {

@@ -8,16 +8,16 @@ import (
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
-// tolerableLag is a tenth of the allowance: lag counts as added delay.
+// tolerableLag is a tenth of scenario.Allowance: lag counts as added delay.
 const tolerableLag = scenario.Allowance / 10
 
 // Outcome is the way a call ended.
 type Outcome int
 
 const (
-	// Good is a 200 within the allowance.
+	// Good is a 200 within scenario.Allowance.
 	Good Outcome = iota
-	// Late is a 200 after the allowance.
+	// Late is a 200 later than that.
 	Late
 	// Refused is a 429 or a 503.
 	Refused

@@ -30,11 +30,11 @@ type job struct {
 
 func (p *pool) do(ctx context.Context, work time.Duration, slots int) error {
 	j := &job{arrived: time.Now(), work: work, started: make(chan struct{})}
-	place := p.join(j, slots)
+	element := p.join(j, slots)
 	select {
 	case <-j.started:
 	case <-ctx.Done():
-		if p.leave(j, place) {
+		if p.leave(j, element) {
 			return ctx.Err()
 		}
 	}
@@ -47,16 +47,16 @@ func (p *pool) join(j *job, slots int) *list.Element {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.slots = slots
-	place := p.queue.PushBack(j)
+	element := p.queue.PushBack(j)
 	p.fillLocked(j.arrived)
-	return place
+	return element
 }
 
 // leave takes j out of the queue. It reports false if j has begun.
-func (p *pool) leave(j *job, place *list.Element) bool {
+func (p *pool) leave(j *job, element *list.Element) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.queue.Remove(place)
+	p.queue.Remove(element)
 	return j.ends.IsZero()
 }
 

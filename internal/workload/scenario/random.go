@@ -20,43 +20,43 @@ const (
 // 0.1 to 10 times capacity. One seed always gives the same scenario.
 func Random(seed uint64) Scenario {
 	random := rand.New(rand.NewPCG(seed, 1))
-	story := stories[random.IntN(len(stories))]
+	pattern := patterns[random.IntN(len(patterns))]
 	for {
-		d := draft{random: random}
-		d.slots = int(math.Round(d.spanning(2, 2000)))
-		d.work = time.Duration(d.spanning(float64(time.Millisecond), float64(2*time.Second)))
-		d.calm, d.peak = d.spanning(0.1, 0.8), d.spanning(1, 10)
+		params := parameters{random: random}
+		params.slots = int(math.Round(params.logUniform(2, 2000)))
+		params.work = time.Duration(params.logUniform(float64(time.Millisecond), float64(2*time.Second)))
+		params.calm, params.peak = params.logUniform(0.1, 0.8), params.logUniform(1, 10)
 		// A stage lasts long enough for a few hundred rounds of work, and for 1,000 calls.
-		d.stage = time.Duration(d.spanning(1, 3) * float64(max(15*time.Second, 200*d.work, 1000*d.work/time.Duration(d.slots))))
+		params.stage = time.Duration(params.logUniform(1, 3) * float64(max(15*time.Second, 200*params.work, 1000*params.work/time.Duration(params.slots))))
 
 		s := Scenario{Mix: [...]Mix{Even, Even, Even, Mixed, HeavyTail, Stragglers}[random.IntN(6)]}
 		if random.IntN(4) == 0 {
 			s.Service = Thrashing
 		}
 		if random.IntN(5) == 0 {
-			s.QuickFailures = d.spanning(0.02, 0.4)
+			s.QuickFailures = params.logUniform(0.02, 0.4)
 		}
 		if random.IntN(5) == 0 {
 			s.Retries = 1 + random.IntN(3)
 		}
-		s.Phases = story.phases(&d)
+		s.Phases = pattern.phases(&params)
 
 		// The margin covers chance in the number of arrivals.
 		if fits := 0.99 * MaxRequests / (s.ExpectedCalls() * float64(1+s.Retries)); fits < 1 {
-			if story.fixedLength || scale(d.stage, fits) < max(minStage, minStageWorks*d.work) {
+			if pattern.fixedLength || scale(params.stage, fits) < max(minStage, minStageWorks*params.work) {
 				continue
 			}
 			for i := range s.Phases {
 				s.Phases[i].Duration = scale(s.Phases[i].Duration, fits)
 			}
 		}
-		s.Name = fmt.Sprintf("%s, %v %d × %v, %v", story.name, s.Service, d.slots, d.work.Round(d.work/100).Round(10*time.Microsecond), s.Mix)
+		s.Name = fmt.Sprintf("%s, %v %d × %v, %v", pattern.name, s.Service, params.slots, params.work.Round(params.work/100).Round(10*time.Microsecond), s.Mix)
 		return s
 	}
 }
 
-// draft holds the figures that a story is told with.
-type draft struct {
+// parameters are the random figures from which a load pattern builds its phases.
+type parameters struct {
 	random *rand.Rand
 	slots  int
 	work   time.Duration
@@ -65,80 +65,82 @@ type draft struct {
 	calm, peak float64
 }
 
-// spanning draws evenly on a logarithmic scale.
-func (d *draft) spanning(low, high float64) float64 {
-	return low * math.Pow(high/low, d.random.Float64())
+// logUniform draws evenly on a logarithmic scale.
+func (params *parameters) logUniform(low, high float64) float64 {
+	return low * math.Pow(high/low, params.random.Float64())
 }
 
-func (d *draft) phase(stages, load float64) Phase {
-	return Phase{Duration: scale(d.stage, stages), Slots: d.slots, Work: d.work, Rate: load * float64(d.slots) / d.work.Seconds()}
+func (params *parameters) phase(stages, load float64) Phase {
+	return Phase{Duration: scale(params.stage, stages), Slots: params.slots, Work: params.work, Rate: load * float64(params.slots) / params.work.Seconds()}
 }
 
-func (d *draft) warmup() Phase {
-	p := d.phase(0.5, d.calm)
+func (params *parameters) warmup() Phase {
+	p := params.phase(0.5, params.calm)
 	p.Warmup = true
 	return p
 }
 
-// otherWork draws a mean work within a factor of three of the draft's.
-func (d *draft) otherWork() time.Duration {
-	return min(max(scale(d.work, d.spanning(1.0/3, 3)), time.Millisecond), 2*time.Second)
+// otherWork draws a mean work within a factor of three of params.work.
+func (params *parameters) otherWork() time.Duration {
+	return min(max(scale(params.work, params.logUniform(1.0/3, 3)), time.Millisecond), 2*time.Second)
 }
 
-// changing draws a load that a change of capacity can carry across the limit.
-func (d *draft) changing() float64 { return d.spanning(0.5, 3) }
+// borderlineLoad draws a load that a change of capacity can turn into an overload, or out of one.
+func (params *parameters) borderlineLoad() float64 { return params.logUniform(0.5, 3) }
 
-func scale(d time.Duration, factor float64) time.Duration { return time.Duration(float64(d) * factor) }
+func scale(params time.Duration, factor float64) time.Duration {
+	return time.Duration(float64(params) * factor)
+}
 
-var stories = [...]struct {
+var patterns = [...]struct {
 	name        string
 	fixedLength bool
-	phases      func(d *draft) []Phase
+	phases      func(params *parameters) []Phase
 }{
-	{name: "healthy step", phases: func(d *draft) []Phase {
-		return []Phase{d.warmup(), d.phase(1, d.spanning(0.3, 0.9)), d.phase(0.5, d.calm)}
+	{name: "healthy step", phases: func(params *parameters) []Phase {
+		return []Phase{params.warmup(), params.phase(1, params.logUniform(0.3, 0.9)), params.phase(0.5, params.calm)}
 	}},
-	{name: "step", phases: func(d *draft) []Phase {
-		return []Phase{d.warmup(), d.phase(1, d.peak), d.phase(0.5, d.calm)}
+	{name: "step", phases: func(params *parameters) []Phase {
+		return []Phase{params.warmup(), params.phase(1, params.peak), params.phase(0.5, params.calm)}
 	}},
-	{name: "cold start", phases: func(d *draft) []Phase {
-		return []Phase{d.phase(1, d.peak), d.phase(0.5, d.calm)}
+	{name: "cold start", phases: func(params *parameters) []Phase {
+		return []Phase{params.phase(1, params.peak), params.phase(0.5, params.calm)}
 	}},
-	{name: "ramp", phases: func(d *draft) []Phase {
-		up, down := d.phase(1, d.calm), d.phase(1, d.peak)
+	{name: "ramp", phases: func(params *parameters) []Phase {
+		up, down := params.phase(1, params.calm), params.phase(1, params.peak)
 		up.RateEnd, down.RateEnd = down.Rate, up.Rate
-		return []Phase{d.warmup(), up, down}
+		return []Phase{params.warmup(), up, down}
 	}},
-	{name: "pulses", phases: func(d *draft) []Phase {
-		phases := []Phase{d.warmup()}
-		for range 3 + d.random.IntN(4) {
-			phases = append(phases, d.phase(0.25, d.peak), d.phase(d.spanning(0.1, 0.5), d.calm))
+	{name: "pulses", phases: func(params *parameters) []Phase {
+		phases := []Phase{params.warmup()}
+		for range 3 + params.random.IntN(4) {
+			phases = append(phases, params.phase(0.25, params.peak), params.phase(params.logUniform(0.1, 0.5), params.calm))
 		}
 		return phases
 	}},
-	{name: "drifting work", phases: func(d *draft) []Phase {
-		away := d.phase(1, d.changing())
+	{name: "drifting work", phases: func(params *parameters) []Phase {
+		away := params.phase(1, params.borderlineLoad())
 		back := away
-		away.WorkEnd = d.otherWork()
-		back.Work, back.WorkEnd = away.WorkEnd, d.work
-		return []Phase{d.warmup(), away, back}
+		away.WorkEnd = params.otherWork()
+		back.Work, back.WorkEnd = away.WorkEnd, params.work
+		return []Phase{params.warmup(), away, back}
 	}},
-	{name: "changed work", phases: func(d *draft) []Phase {
-		usual := d.phase(0.5, d.changing())
+	{name: "changed work", phases: func(params *parameters) []Phase {
+		usual := params.phase(0.5, params.borderlineLoad())
 		changed := usual
-		changed.Duration, changed.Work = d.stage, d.otherWork()
-		return []Phase{d.warmup(), usual, changed, usual}
+		changed.Duration, changed.Work = params.stage, params.otherWork()
+		return []Phase{params.warmup(), usual, changed, usual}
 	}},
-	{name: "changed slots", phases: func(d *draft) []Phase {
-		usual := d.phase(0.5, d.changing())
+	{name: "changed slots", phases: func(params *parameters) []Phase {
+		usual := params.phase(0.5, params.borderlineLoad())
 		changed := usual
-		changed.Duration = d.stage
-		changed.Slots = min(max(int(math.Round(float64(d.slots)*d.spanning(1.0/3, 3))), 2), 2000)
-		return []Phase{d.warmup(), usual, changed, usual}
+		changed.Duration = params.stage
+		changed.Slots = min(max(int(math.Round(float64(params.slots)*params.logUniform(1.0/3, 3))), 2), 2000)
+		return []Phase{params.warmup(), usual, changed, usual}
 	}},
-	{name: "half an hour", fixedLength: true, phases: func(d *draft) []Phase {
-		long := d.phase(1, d.peak)
+	{name: "half an hour", fixedLength: true, phases: func(params *parameters) []Phase {
+		long := params.phase(1, params.peak)
 		long.Duration = 30 * time.Minute
-		return []Phase{d.warmup(), long}
+		return []Phase{params.warmup(), long}
 	}},
 }

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// Allowance is the added delay up to which an answer is still good.
+	// Allowance is the added delay up to which an answer is still good. Added delay
+	// is latency beyond what an idle service would have taken.
 	Allowance = 100 * time.Millisecond
 	// Patience is the added delay after which a client hangs up.
 	Patience = time.Second

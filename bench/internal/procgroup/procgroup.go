@@ -1,5 +1,5 @@
-// Package crew runs the processes of a benchmark's trial, and ends them all.
-package crew
+// Package procgroup runs the processes of one benchmark run, and ends them together.
+package procgroup
 
 import (
 	"bytes"
@@ -13,34 +13,34 @@ import (
 	"syscall"
 )
 
-// Crew is the processes and goroutines of one trial. Its context ends, and all
+// Group is the processes and goroutines of one trial. Its context ends, and all
 // of them with it, as soon as one process exits.
-type Crew struct {
+type Group struct {
 	Ctx     context.Context
 	Members sync.WaitGroup
 	cancel  context.CancelCauseFunc
 }
 
-// New returns an empty Crew. The caller must Stop it.
-func New(ctx context.Context) *Crew {
+// New returns an empty Group. The caller must Stop it.
+func New(ctx context.Context) *Group {
 	ctx, cancel := context.WithCancelCause(ctx)
-	return &Crew{Ctx: ctx, cancel: cancel}
+	return &Group{Ctx: ctx, cancel: cancel}
 }
 
 // Start runs a command at a lower priority and returns its pid. Niceness is set
 // before the program starts, so every thread inherits it. Its log goes to stderr,
 // and into the error if it exits by itself.
-func (c *Crew) Start(niceness int, stdout, stderr io.Writer, command ...string) (int, error) {
+func (c *Group) Start(niceness int, stdout, stderr io.Writer, command ...string) (int, error) {
 	return c.start(syscall.SIGKILL, niceness, stdout, stderr, command)
 }
 
 // StartParent runs a command that has children of its own, such as nginx. It is
 // ended with SIGTERM, since SIGKILL would leave them running.
-func (c *Crew) StartParent(command ...string) (int, error) {
+func (c *Group) StartParent(command ...string) (int, error) {
 	return c.start(syscall.SIGTERM, 0, io.Discard, io.Discard, command)
 }
 
-func (c *Crew) start(end syscall.Signal, niceness int, stdout, stderr io.Writer, command []string) (int, error) {
+func (c *Group) start(end syscall.Signal, niceness int, stdout, stderr io.Writer, command []string) (int, error) {
 	var log bytes.Buffer
 	cmd := exec.CommandContext(c.Ctx, "nice", append([]string{"-n", strconv.Itoa(niceness)}, command...)...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, io.MultiWriter(stderr, &log), dieWithParent(end)
@@ -56,7 +56,7 @@ func (c *Crew) start(end syscall.Signal, niceness int, stdout, stderr io.Writer,
 }
 
 // Stop ends every process and waits for all members.
-func (c *Crew) Stop() {
+func (c *Group) Stop() {
 	c.cancel(nil)
 	c.Members.Wait()
 }

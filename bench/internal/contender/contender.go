@@ -1,6 +1,6 @@
-// Package roster names the limiters of the overload benchmark. It links none of
+// Package contender names the limiters of the overload benchmark. It links none of
 // them, so the load generator runs none of their background work.
-package roster
+package contender
 
 import (
 	"slices"

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// gauge is something that must level off.
+// gauge is a metric of the daemon that must stop growing.
 type gauge struct {
 	name, metric string
 	unit         float64
@@ -23,17 +23,17 @@ func allGauges() []gauge {
 	}
 }
 
-// levels has a value for each of allGauges.
-type levels []float64
+// readings has a value for each of allGauges.
+type readings []float64
 
-func (s scrape) gauges() (now levels) {
+func (s scrape) gauges() (now readings) {
 	for _, g := range allGauges() {
 		now = append(now, s.sum(g.metric)/g.unit)
 	}
 	return now
 }
 
-func describe(now levels) string {
+func describe(now readings) string {
 	var parts []string
 	for i, g := range allGauges() {
 		parts = append(parts, fmt.Sprintf("%s %.1f", g.name, now[i]))
@@ -41,12 +41,12 @@ func describe(now levels) string {
 	return strings.Join(parts, "; ")
 }
 
-// floors gives the level that a tenth of the samples are under, in each quarter
-// of the course. A leak raises it, and garbage or a burst of calls does not.
-func floors(course []levels, gauge int) (quarters [4]float64) {
+// floors gives the 10th percentile of a gauge in each quarter
+// of the history. A leak raises it, and garbage or a burst of calls does not.
+func floors(history []readings, gauge int) (quarters [4]float64) {
 	for q := range quarters {
 		var values []float64
-		for _, now := range course[q*len(course)/4 : (q+1)*len(course)/4] {
+		for _, now := range history[q*len(history)/4 : (q+1)*len(history)/4] {
 			values = append(values, now[gauge])
 		}
 		slices.Sort(values)
@@ -55,7 +55,8 @@ func floors(course []levels, gauge int) (quarters [4]float64) {
 	return quarters
 }
 
-// check leaves the first quarter for tables and pools to fill.
+// check fails if the gauge rose from the second quarter to the last. In the first,
+// tables and connection pools are still filling.
 func (g gauge) check(quarters [4]float64) error {
 	switch settled, last := quarters[1], quarters[3]; {
 	case settled == 0:

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/compile"
-	"github.com/adaptived/adaptived/bench/internal/crew"
+	"github.com/adaptived/adaptived/bench/internal/procgroup"
 )
 
 const (
@@ -28,38 +28,38 @@ const (
 	patience = 30 * time.Second
 )
 
-// rig is the daemon, its Redis and the service behind its proxy, all on loopback.
-type rig struct {
+// testbed is the daemon, its Redis and the service behind its proxy, all on loopback.
+type testbed struct {
 	folder   string
 	upstream *httptest.Server
 	daemon   *exec.Cmd
 
-	redis     *crew.Crew
+	redis     *procgroup.Group
 	redisPort int
 
 	decisions, admin, proxy, envoy string
 }
 
-func (r *rig) file(name string) string { return filepath.Join(r.folder, name) }
+func (bed *testbed) file(name string) string { return filepath.Join(bed.folder, name) }
 
-func (r *rig) start(ctx context.Context, program string) (err error) {
-	if r.folder, err = os.MkdirTemp("", "soak"); err != nil {
+func (bed *testbed) start(ctx context.Context, program string) (err error) {
+	if bed.folder, err = os.MkdirTemp("", "soak"); err != nil {
 		return err
 	}
 	if program == "" {
-		program = r.file("adaptived")
+		program = bed.file("adaptived")
 		if err := compile.Daemon(ctx, program, "-race"); err != nil {
 			return err
 		}
 	}
-	if r.redisPort, err = freePort(); err != nil {
+	if bed.redisPort, err = freePort(); err != nil {
 		return err
 	}
-	r.upstream = httptest.NewServer(http.HandlerFunc(serveUpstream))
-	if err := errors.Join(r.startRedis(), r.writePolicy(goodPolicy(0))); err != nil {
+	bed.upstream = httptest.NewServer(http.HandlerFunc(serveUpstream))
+	if err := errors.Join(bed.startRedis(), bed.writePolicy(goodPolicy(0))); err != nil {
 		return err
 	}
-	return r.startDaemon(program)
+	return bed.startDaemon(program)
 }
 
 func freePort() (int, error) {
@@ -79,22 +79,22 @@ func serveUpstream(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, "answered")
 }
 
-func (r *rig) startRedis() error {
-	r.redis = crew.New(context.Background())
-	_, err := r.redis.Start(0, io.Discard, io.Discard,
-		"redis-server", "--bind", "127.0.0.1", "--port", strconv.Itoa(r.redisPort), "--save", "", "--dir", r.folder)
+func (bed *testbed) startRedis() error {
+	bed.redis = procgroup.New(context.Background())
+	_, err := bed.redis.Start(0, io.Discard, io.Discard,
+		"redis-server", "--bind", "127.0.0.1", "--port", strconv.Itoa(bed.redisPort), "--save", "", "--dir", bed.folder)
 	return err
 }
 
-func (r *rig) writePolicy(text string) error {
-	if err := os.WriteFile(r.file("next.yaml"), []byte(text), 0o600); err != nil {
+func (bed *testbed) writePolicy(text string) error {
+	if err := os.WriteFile(bed.file("next.yaml"), []byte(text), 0o600); err != nil {
 		return err
 	}
-	return os.Rename(r.file("next.yaml"), r.file("policy.yaml"))
+	return os.Rename(bed.file("next.yaml"), bed.file("policy.yaml"))
 }
 
-func (r *rig) startDaemon(program string) error {
-	log, err := os.Create(r.file("log"))
+func (bed *testbed) startDaemon(program string) error {
+	log, err := os.Create(bed.file("log"))
 	if err != nil {
 		return err
 	}
@@ -102,37 +102,37 @@ func (r *rig) startDaemon(program string) error {
 	const anyPort = "127.0.0.1:0"
 	daemon := exec.Command(program,
 		"--listen", anyPort, "--admin-listen", anyPort, "--grpc-listen", anyPort, "--proxy-listen", anyPort,
-		"--upstream", r.upstream.URL, "--redis", fmt.Sprint("redis://127.0.0.1:", r.redisPort), "--policy", r.file("policy.yaml"),
+		"--upstream", bed.upstream.URL, "--redis", fmt.Sprint("redis://127.0.0.1:", bed.redisPort), "--policy", bed.file("policy.yaml"),
 		"--max-keys", strconv.Itoa(maxKeys), "--lease-timeout", leaseTimeout.String(),
 		"--watch-pid", strconv.Itoa(os.Getpid()), "--shutdown-delay", "0s")
 	daemon.Stderr = log
 	if err := daemon.Start(); err != nil {
 		return err
 	}
-	r.daemon = daemon
+	bed.daemon = daemon
 	serving := regexp.MustCompile(`listen=(\S+) admin_listen=(\S+) proxy_listen=(\S+) .*grpc_listen=(\S+) `)
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		if found := serving.FindStringSubmatch(r.log()); found != nil {
-			r.decisions, r.admin, r.proxy, r.envoy = found[1], found[2], found[3], found[4]
+		if found := serving.FindStringSubmatch(bed.log()); found != nil {
+			bed.decisions, bed.admin, bed.proxy, bed.envoy = found[1], found[2], found[3], found[4]
 			return nil
 		}
 	}
 	return fmt.Errorf("the daemon did not start within %v", patience)
 }
 
-func (r *rig) log() string {
-	text, _ := os.ReadFile(r.file("log")) // with no log, the daemon is not seen to start
+func (bed *testbed) log() string {
+	text, _ := os.ReadFile(bed.file("log")) // with no log, the daemon is not seen to start
 	return string(text)
 }
 
 // stopDaemon fails unless the daemon exits 0 by itself, with no race in its log.
-func (r *rig) stopDaemon() error {
-	if r.daemon == nil {
+func (bed *testbed) stopDaemon() error {
+	if bed.daemon == nil {
 		return nil
 	}
-	_ = r.daemon.Process.Signal(syscall.SIGTERM) // if it has gone, Wait says how
-	defer time.AfterFunc(patience, func() { _ = r.daemon.Process.Kill() }).Stop()
-	return judgeExit(r.daemon.Wait(), r.log())
+	_ = bed.daemon.Process.Signal(syscall.SIGTERM) // if it has gone, Wait says how
+	defer time.AfterFunc(patience, func() { _ = bed.daemon.Process.Kill() }).Stop()
+	return judgeExit(bed.daemon.Wait(), bed.log())
 }
 
 func judgeExit(exit error, log string) error {
@@ -146,12 +146,12 @@ func judgeExit(exit error, log string) error {
 	return nil
 }
 
-func (r *rig) close() {
-	if r.redis != nil {
-		r.redis.Stop()
+func (bed *testbed) close() {
+	if bed.redis != nil {
+		bed.redis.Stop()
 	}
-	if r.upstream != nil {
-		r.upstream.Close()
+	if bed.upstream != nil {
+		bed.upstream.Close()
 	}
-	os.RemoveAll(r.folder)
+	os.RemoveAll(bed.folder)
 }

@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/adaptived/adaptived/bench/internal/roster"
+	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
-// plan lists the trials that o asks for. The limiters take turns at each
+// selectTrials lists the trials that o asks for. The limiters take turns at each
 // scenario, so that a machine whose speed drifts treats them alike.
-func plan(o options) ([]trial, error) {
+func selectTrials(o options) ([]trial, error) {
 	scenarios, err := chooseScenarios(o.scenarios)
 	if err != nil {
 		return nil, err
@@ -30,8 +30,8 @@ func plan(o options) ([]trial, error) {
 			if l.UsesDaemon() && o.scenarios == "" && target(s.Name, l) == 0 {
 				continue
 			}
-			// Only ours is told the keys and priorities.
-			if s.ProtectedTarget > 0 && o.limiters == "" && l != roster.Ours && l != roster.None {
+			// Only adaptived is told the keys and priorities, so the peers skip the scenarios that need them.
+			if s.ProtectedTarget > 0 && o.limiters == "" && l != contender.Ours && l != contender.None {
 				continue
 			}
 			t := trial{scenario: s, limiter: l, seed: o.seed}
@@ -59,16 +59,16 @@ func chooseScenarios(names string) ([]scenario.Scenario, error) {
 	return chosen, nil
 }
 
-func chooseLimiters(names string) ([]roster.Limiter, error) {
+func chooseLimiters(names string) ([]contender.Limiter, error) {
 	if names == "" {
-		return roster.All(), nil
+		return contender.All(), nil
 	}
-	var chosen []roster.Limiter
+	var chosen []contender.Limiter
 	for name := range strings.SplitSeq(names, ",") {
-		if !roster.Limiter(name).Known() {
+		if !contender.Limiter(name).Known() {
 			return nil, fmt.Errorf("-limiters has %q: choose from %s", name, limiterNames())
 		}
-		chosen = append(chosen, roster.Limiter(name))
+		chosen = append(chosen, contender.Limiter(name))
 	}
 	return chosen, nil
 }
@@ -83,7 +83,7 @@ func scenarioNames() string {
 
 func limiterNames() string {
 	var names string
-	for _, l := range roster.All() {
+	for _, l := range contender.All() {
 		names += string(l) + ", "
 	}
 	return names + "fixed-N"

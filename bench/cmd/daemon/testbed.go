@@ -13,19 +13,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/adaptived/adaptived/bench/internal/crew"
+	"github.com/adaptived/adaptived/bench/internal/procgroup"
 )
 
 // patience is generous, for a loaded machine.
 const patience = 30 * time.Second
 
-// rig starts the servers of one table. After the first error it starts nothing
+// testbed starts the servers of one table. After the first error it starts nothing
 // more, and nothing from it may be used.
-type rig struct {
+type testbed struct {
 	*options
-	crew   *crew.Crew
-	folder string
-	err    error
+	processes *procgroup.Group
+	folder    string
+	err       error
 }
 
 // server is a running process.
@@ -36,41 +36,41 @@ type server struct {
 	admin string
 }
 
-func newRig(ctx context.Context, o *options, folder string) *rig {
-	return &rig{options: o, crew: crew.New(ctx), folder: folder}
+func newTestbed(ctx context.Context, o *options, folder string) *testbed {
+	return &testbed{options: o, processes: procgroup.New(ctx), folder: folder}
 }
 
 // close ends the servers. It adds to an error why one of them ended early.
-func (r *rig) close(err error) error {
-	defer r.crew.Stop()
+func (bed *testbed) close(err error) error {
+	defer bed.processes.Stop()
 	if err == nil {
 		return nil
 	}
-	return errors.Join(err, context.Cause(r.crew.Ctx))
+	return errors.Join(err, context.Cause(bed.processes.Ctx))
 }
 
-func (r *rig) note(err error) (ok bool) {
-	r.err = cmp.Or(r.err, err)
-	return r.err == nil
+func (bed *testbed) note(err error) (ok bool) {
+	bed.err = cmp.Or(bed.err, err)
+	return bed.err == nil
 }
 
-func (r *rig) newFolder() string {
-	folder, err := os.MkdirTemp(r.folder, "")
-	r.note(err)
+func (bed *testbed) newFolder() string {
+	folder, err := os.MkdirTemp(bed.folder, "")
+	bed.note(err)
 	return folder
 }
 
-func (r *rig) write(name, text string) (path string) {
-	if path = filepath.Join(r.newFolder(), name); r.err == nil {
-		r.note(os.WriteFile(path, []byte(text), 0o600))
+func (bed *testbed) write(name, text string) (path string) {
+	if path = filepath.Join(bed.newFolder(), name); bed.err == nil {
+		bed.note(os.WriteFile(path, []byte(text), 0o600))
 	}
 	return path
 }
 
 // freeAddresses holds each port until it has them all, so that they differ.
-func (r *rig) freeAddresses() (addresses [3]string) {
+func (bed *testbed) freeAddresses() (addresses [3]string) {
 	for i := range addresses {
-		if listener, err := net.Listen("tcp", "127.0.0.1:0"); r.note(err) {
+		if listener, err := net.Listen("tcp", "127.0.0.1:0"); bed.note(err) {
 			defer listener.Close()
 			addresses[i] = listener.Addr().String()
 		}
@@ -78,23 +78,23 @@ func (r *rig) freeAddresses() (addresses [3]string) {
 	return addresses
 }
 
-func (r *rig) start(command ...string) (pid int) {
-	if r.err == nil {
-		pid, r.err = r.crew.Start(0, io.Discard, io.Discard, command...)
+func (bed *testbed) start(command ...string) (pid int) {
+	if bed.err == nil {
+		pid, bed.err = bed.processes.Start(0, io.Discard, io.Discard, command...)
 	}
 	return pid
 }
 
 // await returns s once it takes connections.
-func (r *rig) await(s server) server {
-	for deadline := time.Now().Add(patience); r.note(r.crew.Ctx.Err()); time.Sleep(10 * time.Millisecond) {
+func (bed *testbed) await(s server) server {
+	for deadline := time.Now().Add(patience); bed.note(bed.processes.Ctx.Err()); time.Sleep(10 * time.Millisecond) {
 		conn, err := net.Dial(s.network, s.address)
 		if err == nil {
 			conn.Close()
 			break
 		}
 		if time.Now().After(deadline) {
-			r.note(err)
+			bed.note(err)
 		}
 	}
 	return s

@@ -1,6 +1,6 @@
-// Package turns compares the speed of two set-ups. They take many short turns and
+// Package paired compares the speed of two set-ups. They take many short turns and
 // are compared round by round, so that the machine's other work falls on both alike.
-package turns
+package paired
 
 import (
 	"context"
@@ -22,36 +22,36 @@ const warmUpRounds = 5
 // Caller makes one call, and fails unless it was admitted.
 type Caller func(context.Context) error
 
-// Plan is the size of a comparison, and holds the results so far.
-type Plan struct {
+// Benchmark is the size of a comparison, and holds the results so far.
+type Benchmark struct {
 	rounds, callers, calls int
 	only                   string
 	rows                   [][]string
 }
 
-// FromFlags returns a Plan that is set by flag.Parse.
-func FromFlags(calls int) *Plan {
-	p := new(Plan)
-	flag.IntVar(&p.rounds, "rounds", 1000, "turns for each side of a pair")
-	flag.IntVar(&p.callers, "callers", 16, "calls at once")
-	flag.IntVar(&p.calls, "calls", calls, "calls by each caller in a turn")
-	flag.StringVar(&p.only, "only", "", "run only the pairs whose name holds this `text`")
-	return p
+// FromFlags returns a Benchmark that is set by flag.Parse.
+func FromFlags(calls int) *Benchmark {
+	b := new(Benchmark)
+	flag.IntVar(&b.rounds, "rounds", 1000, "turns for each side of a pair")
+	flag.IntVar(&b.callers, "callers", 16, "calls at once")
+	flag.IntVar(&b.calls, "calls", calls, "calls by each caller in a turn")
+	flag.StringVar(&b.only, "only", "", "run only the pairs whose name holds this `text`")
+	return b
 }
 
 // Includes reports whether the pair of that name is to be run.
-func (p *Plan) Includes(name string) bool { return strings.Contains(name, p.only) }
+func (b *Benchmark) Includes(name string) bool { return strings.Contains(name, b.only) }
 
 // Compare adds a row for one pair: our side, and then the other.
-func (p *Plan) Compare(name, beside string, sides [2]Caller) (err error) {
-	if min(p.rounds, p.callers, p.calls) < 1 {
+func (b *Benchmark) Compare(name, beside string, sides [2]Caller) (err error) {
+	if min(b.rounds, b.callers, b.calls) < 1 {
 		return errors.New("-rounds, -callers and -calls must each be 1 or more")
 	}
 	var ours, others, ratios []float64
-	for round := -warmUpRounds; round < p.rounds; round++ {
+	for round := -warmUpRounds; round < b.rounds; round++ {
 		var rates [2]float64
 		for _, side := range [...]int{round & 1, 1 - round&1} {
-			if rates[side], err = Take(sides[side], p.callers, p.calls); err != nil {
+			if rates[side], err = Throughput(sides[side], b.callers, b.calls); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		}
@@ -59,9 +59,10 @@ func (p *Plan) Compare(name, beside string, sides [2]Caller) (err error) {
 			ours, others, ratios = append(ours, rates[0]), append(others, rates[1]), append(ratios, rates[0]/rates[1])
 		}
 	}
-	// The median's rank is binomial, with a deviation of half the root of the count.
-	margin := 1.96 * 0.5 / math.Sqrt(float64(p.rounds))
-	p.rows = append(p.rows, []string{
+	// A 95% interval for the median, in quantiles: the count of samples under the true
+	// median is binomial, with a standard deviation of half the root of the rounds.
+	margin := 1.96 * 0.5 / math.Sqrt(float64(b.rounds))
+	b.rows = append(b.rows, []string{
 		name, beside, fmt.Sprintf("%.0f", Median(ours)), fmt.Sprintf("%.0f", Median(others)),
 		fmt.Sprintf("%.3f", Median(ratios)), fmt.Sprintf("%.3f to %.3f", quantile(ratios, 0.5-margin), quantile(ratios, 0.5+margin)),
 	})
@@ -69,13 +70,13 @@ func (p *Plan) Compare(name, beside string, sides [2]Caller) (err error) {
 }
 
 // Markdown returns the method and the table of results.
-func (p *Plan) Markdown() string {
-	return fmt.Sprintf("Medians of %d turns of %d callers making %d calls each. A ratio is our rate over the other's in the same round.\n\n", p.rounds, p.callers, p.calls) +
-		table.Markdown(2, []string{"with", "beside", "calls/s with", "calls/s beside", "ratio", "95% interval"}, p.rows)
+func (b *Benchmark) Markdown() string {
+	return fmt.Sprintf("Medians of %d turns of %d callers making %d calls each. A ratio is our rate over the other's in the same round.\n\n", b.rounds, b.callers, b.calls) +
+		table.Markdown(2, []string{"with", "beside", "calls/s with", "calls/s beside", "ratio", "95% interval"}, b.rows)
 }
 
-// Take runs one turn, and returns its calls a second. Each call has a deadline, as Envoy's do.
-func Take(call Caller, callers, callsEach int) (float64, error) {
+// Throughput runs one turn, and returns its calls a second. Each call has a deadline, as Envoy's do.
+func Throughput(call Caller, callers, callsEach int) (float64, error) {
 	var all errgroup.Group
 	start := time.Now()
 	for range callers {
