@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
+	"github.com/adaptived/adaptived/internal/testkit/testport"
 )
 
 // fleet is daemons that share a quota of 90 a day for each key.
@@ -119,7 +120,7 @@ func TestDaemonsShareAQuotaInACluster(t *testing.T) {
 
 func TestTheDaemonStartsWithoutRedisAndHidesThePassword(t *testing.T) {
 	t.Parallel()
-	addr := redistest.FreeAddr(t)
+	addr := testport.Reserve(t)
 	url := "redis://ada:hunter2@" + addr
 	f := startFleet(t, 1, url, "50ms")
 	f.want("ada", 100, 90)

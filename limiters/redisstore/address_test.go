@@ -19,11 +19,12 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit"
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
+	"github.com/adaptived/adaptived/internal/testkit/testport"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )
 
 func TestBadSettingsAreRefusedWithoutQuotingTheURL(t *testing.T) {
-	addr := redistest.FreeAddr(t)
+	addr := testport.Reserve(t)
 	for _, form := range []string{
 		"", "4711@ADDR", "http://:4711@ADDR", "redis://:4711@", "redis://:47%11x%zz@ADDR", "redis://ADDR/4711/1", "redis://:4711@ADDR/x",
 		"redis://127.0.0.1:4711/x@ADDR", "redis://127.0.0.1:4711#x@ADDR", "redis://127.0.0.1:4711?x@ADDR",

@@ -14,6 +14,7 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit"
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
+	"github.com/adaptived/adaptived/internal/testkit/testport"
 	"github.com/adaptived/adaptived/limiters/redisstore"
 )
 
@@ -386,7 +387,7 @@ func TestLimitersShareARule(t *testing.T) {
 
 func TestDecidingWithoutARoundTripAllocatesNothing(t *testing.T) {
 	up := open(t, redistest.Start(t).URL(), redisstore.WithRefusalLife(time.Hour))
-	down := open(t, "redis://"+redistest.FreeAddr(t))
+	down := open(t, "redis://"+testport.Reserve(t))
 	for _, s := range []*redisstore.Store{up, down} {
 		call := hold(t, s, on(daily(1), 1, 1), on(token(1, day, 1), 2, 1))
 		equal(t, "allocations to refuse", testing.AllocsPerRun(1000, func() { s.Take(context.Background(), call) }), 0)

@@ -67,14 +67,9 @@ func (bed *testbed) write(name, text string) (path string) {
 	return path
 }
 
-// freeAddresses holds each port until it has them all, so that they differ.
-func (bed *testbed) freeAddresses() (addresses [3]string) {
-	for i := range addresses {
-		if listener, err := net.Listen("tcp", "127.0.0.1:0"); bed.note(err) {
-			defer listener.Close()
-			addresses[i] = listener.Addr().String()
-		}
-	}
+func (bed *testbed) freeAddresses() [3]string {
+	addresses, err := procgroup.FreeAddresses()
+	bed.note(err)
 	return addresses
 }
 

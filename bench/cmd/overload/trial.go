@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"runtime"
@@ -63,7 +62,7 @@ func (t trial) setUp(c *procgroup.Group, p programs, statuses *statusLog) (strin
 		}
 	}
 	// The service must know the daemon's address before the daemon can be told the service's pid.
-	free, err := freeAddresses()
+	free, err := procgroup.FreeAddresses()
 	if err != nil {
 		return "", err
 	}
@@ -115,18 +114,6 @@ func (t trial) startService(c *procgroup.Group, p programs, daemon string, statu
 		}
 	})
 	return address, pid, nil
-}
-
-func freeAddresses() (addresses [3]string, err error) {
-	for i := range addresses {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return addresses, err
-		}
-		defer listener.Close()
-		addresses[i] = listener.Addr().String()
-	}
-	return addresses, nil
 }
 
 func awaitHealthy(ctx context.Context, address string) error {

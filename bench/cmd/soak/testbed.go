@@ -35,7 +35,7 @@ type testbed struct {
 	daemon   *exec.Cmd
 
 	redis     *procgroup.Group
-	redisPort int
+	redisPort string
 
 	decisions, admin, proxy, envoy string
 }
@@ -52,22 +52,16 @@ func (bed *testbed) start(ctx context.Context, program string) (err error) {
 			return err
 		}
 	}
-	if bed.redisPort, err = freePort(); err != nil {
+	free, err := procgroup.FreeAddresses()
+	if err != nil {
 		return err
 	}
+	_, bed.redisPort, _ = net.SplitHostPort(free[0]) // a listener gave it
 	bed.upstream = httptest.NewServer(http.HandlerFunc(serveUpstream))
 	if err := errors.Join(bed.startRedis(), bed.writePolicy(goodPolicy(0))); err != nil {
 		return err
 	}
 	return bed.startDaemon(program)
-}
-
-func freePort() (int, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
-	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }
 
 func serveUpstream(w http.ResponseWriter, r *http.Request) {
@@ -82,7 +76,7 @@ func serveUpstream(w http.ResponseWriter, r *http.Request) {
 func (bed *testbed) startRedis() error {
 	bed.redis = procgroup.New(context.Background())
 	_, err := bed.redis.Start(0, io.Discard, io.Discard,
-		"redis-server", "--bind", "127.0.0.1", "--port", strconv.Itoa(bed.redisPort), "--save", "", "--dir", bed.folder)
+		"redis-server", "--bind", "127.0.0.1", "--port", bed.redisPort, "--save", "", "--dir", bed.folder)
 	return err
 }
 
@@ -102,7 +96,7 @@ func (bed *testbed) startDaemon(program string) error {
 	const anyPort = "127.0.0.1:0"
 	daemon := exec.Command(program,
 		"--listen", anyPort, "--admin-listen", anyPort, "--grpc-listen", anyPort, "--proxy-listen", anyPort,
-		"--upstream", bed.upstream.URL, "--redis", fmt.Sprint("redis://127.0.0.1:", bed.redisPort), "--policy", bed.file("policy.yaml"),
+		"--upstream", bed.upstream.URL, "--redis", "redis://127.0.0.1:"+bed.redisPort, "--policy", bed.file("policy.yaml"),
 		"--max-keys", strconv.Itoa(maxKeys), "--lease-timeout", leaseTimeout.String(),
 		"--watch-pid", strconv.Itoa(os.Getpid()), "--shutdown-delay", "0s")
 	daemon.Stderr = log

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -59,4 +60,18 @@ func (c *Group) start(end syscall.Signal, niceness int, stdout, stderr io.Writer
 func (c *Group) Stop() {
 	c.cancel(nil)
 	c.Members.Wait()
+}
+
+// FreeAddresses returns loopback addresses for processes to listen on. It holds
+// each port until it has them all, so that they differ.
+func FreeAddresses() (addresses [3]string, err error) {
+	for i := range addresses {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return addresses, err
+		}
+		defer listener.Close()
+		addresses[i] = listener.Addr().String()
+	}
+	return addresses, nil
 }

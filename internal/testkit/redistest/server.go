@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/testkit/testport"
 	"github.com/adaptived/adaptived/internal/testkit/testprogram"
 )
 
@@ -42,7 +43,7 @@ func Start(t testing.TB, settings ...string) *Server { return start(t, nil, sett
 func start(t testing.TB, flags, settings []string) *Server {
 	t.Helper()
 	program := testprogram.Find(t, cmp.Or(os.Getenv("ADAPTIVED_TEST_REDIS_SERVER"), "redis-server"))
-	s := &Server{Addr: FreeAddr(t), t: t, dir: t.TempDir()}
+	s := &Server{Addr: testport.Reserve(t), t: t, dir: t.TempDir()}
 	file := filepath.Join(s.dir, "redis.conf")
 	s.arguments = append([]string{program, file}, flags...)
 	t.Cleanup(s.Kill)
@@ -52,7 +53,7 @@ func start(t testing.TB, flags, settings []string) *Server {
 	}
 	for _, line := range settings {
 		if strings.Contains(line, "PORT") {
-			line = strings.ReplaceAll(line, "PORT", port(FreeAddr(t)))
+			line = strings.ReplaceAll(line, "PORT", port(testport.Reserve(t)))
 		}
 		text += line + "\n"
 	}
@@ -153,23 +154,6 @@ func readReply(r *bufio.Reader) (string, error) {
 		values[i], err = readReply(r)
 	}
 	return strings.Join(values, "\n"), err
-}
-
-// FreeAddr returns a loopback address on which nothing listens. Until the test
-// ends an open connection holds the port: a server can ask for it by number, but
-// the system gives it to nobody who asks for just any.
-func FreeAddr(t testing.TB) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	defer listener.Close()
-	near, err := net.Dial("tcp", listener.Addr().String())
-	check(t, err)
-	t.Cleanup(func() { near.Close() })
-	far, err := listener.Accept()
-	check(t, err)
-	t.Cleanup(func() { far.Close() })
-	return listener.Addr().String()
 }
 
 // Eventually waits for a condition, and fails the test if that takes a minute.
