@@ -139,7 +139,7 @@ func (p *compiledPolicy) entryOf(r *Request) *resourceEntry {
 
 func (p *compiledPolicy) entryFor(resource string) *resourceEntry {
 	var buffer [16]int32
-	if found := match.All[Label](p.resourceIndex, buffer[:0], resource, "", 0, nil); len(found) > 0 {
+	if found := p.resourceIndex.All(buffer[:0], resource, "", 0, nil); len(found) > 0 {
 		return p.entryOfPattern[found[0]]
 	}
 	return p.unlisted

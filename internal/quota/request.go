@@ -3,6 +3,8 @@ package quota
 import (
 	"slices"
 	"strings"
+
+	"github.com/adaptived/adaptived/internal/quota/match"
 )
 
 // Request is what a rule can see of a call. Its fields are those of adaptive.Request.
@@ -17,7 +19,7 @@ type Request struct {
 }
 
 // Label is a named attribute of a Request.
-type Label struct{ Name, Value string }
+type Label = match.Label
 
 // dimension is one entry of Rule.Per: a field of a Request that splits a rule's quota.
 type dimension struct {

@@ -69,12 +69,13 @@ type condition struct {
 	list          *trie // of the patterns, if they are many and an entry checks them
 }
 
-type label = struct{ Name, Value string }
+// Label is a named attribute of a call.
+type Label struct{ Name, Value string }
 
-type call[L ~label] struct {
+type call struct {
 	index         *Index
 	resource, key string
-	labels        []L
+	labels        []Label
 	priority      uint8 // as a bit of Selector.Priorities
 }
 
@@ -88,15 +89,15 @@ type results struct {
 
 // All appends to dst, ascending and without repeats, the positions of the
 // selectors that fit. It allocates only if dst lacks room for them.
-func All[L ~struct{ Name, Value string }](ix *Index, dst []int32, resource, key string, priority int8, labels []L) []int32 {
-	var c call[L] // filled in place: copying a literal would cost as much as a small lookup
+func (ix *Index) All(dst []int32, resource, key string, priority int8, labels []Label) []int32 {
+	var c call // filled in place: copying a literal would cost as much as a small lookup
 	c.index, c.resource, c.key, c.labels, c.priority = ix, resource, key, labels, 1<<uint8(priority+1)
 	r := results{dst: dst, kept: len(dst)}
 	c.visit(&r, &ix.root)
 	return r.dst
 }
 
-func (c *call[L]) visit(r *results, n *node) {
+func (c *call) visit(r *results, n *node) {
 entries:
 	for i := range n.entries {
 		e := &n.entries[i]
@@ -126,8 +127,7 @@ entries:
 		}
 	}
 	if n.byLabel != nil {
-		for i := range c.labels {
-			l := label(c.labels[i])
+		for i, l := range c.labels {
 			if t := n.byLabel[l.Name]; t != nil && c.find(l.Name) == i {
 				c.walk(r, t, 0, l.Value, 0)
 			}
@@ -135,7 +135,7 @@ entries:
 	}
 }
 
-func (c *call[L]) follow(r *results, t *trie, targets span) {
+func (c *call) follow(r *results, t *trie, targets span) {
 	for _, target := range t.targets[targets.from:targets.to] {
 		switch {
 		case r.probing:
@@ -171,7 +171,7 @@ func (r *results) add(position int32) {
 	r.dst[at] = position
 }
 
-func (c *call[L]) text(f *field) (string, bool) {
+func (c *call) text(f *field) (string, bool) {
 	switch f.source {
 	case fromResource:
 		return c.resource, true
@@ -179,14 +179,14 @@ func (c *call[L]) text(f *field) (string, bool) {
 		return c.key, true
 	}
 	if i := c.find(f.label); i >= 0 {
-		return label(c.labels[i]).Value, true
+		return c.labels[i].Value, true
 	}
 	return "", false
 }
 
-func (c *call[L]) find(name string) int {
+func (c *call) find(name string) int {
 	for i := range c.labels {
-		if label(c.labels[i]).Name == name {
+		if c.labels[i].Name == name {
 			return i
 		}
 	}
@@ -196,7 +196,7 @@ func (c *call[L]) find(name string) int {
 func (cond *condition) fits(text string) bool {
 	if cond.list != nil {
 		r := results{probing: true}
-		new(call[label]).walk(&r, cond.list, 0, text, 0)
+		new(call).walk(&r, cond.list, 0, text, 0)
 		return r.found
 	}
 	for _, pattern := range cond.patterns {

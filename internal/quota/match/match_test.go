@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-type label struct{ Name, Value string }
+type label = match.Label
 
 type call struct {
 	resource, key string
@@ -31,7 +31,7 @@ type call struct {
 }
 
 func (c *call) all(ix *match.Index, dst []int32) []int32 {
-	return match.All(ix, dst, c.resource, c.key, c.priority, c.labels)
+	return ix.All(dst, c.resource, c.key, c.priority, c.labels)
 }
 
 func naiveFits(pattern, text string) bool {
@@ -136,8 +136,8 @@ func TestEveryShapeIsFoundWithoutAllocating(t *testing.T) {
 				var dst [32]int32
 				labels := [4]label{3: {"spare", string(value)}}
 				copy(labels[:], c.labels)
-				*kept = match.All(ix, (*kept)[:0], string(resource), string(key), 0, labels[:])
-				if !slices.Equal(match.All(ix, dst[:0], string(resource), string(key), 0, labels[:]), *kept) {
+				*kept = ix.All((*kept)[:0], string(resource), string(key), 0, labels[:])
+				if !slices.Equal(ix.All(dst[:0], string(resource), string(key), 0, labels[:]), *kept) {
 					t.Error("the answer changed")
 				}
 			})

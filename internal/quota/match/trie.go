@@ -136,7 +136,7 @@ func sharedText(insertions []insertion, depth int) string {
 }
 
 // walk follows the targets of the patterns under edge i that fit text[start:].
-func (c *call[L]) walk(r *results, t *trie, i int32, text string, start int) {
+func (c *call) walk(r *results, t *trie, i int32, text string, start int) {
 	for at := start; ; {
 		s := &t.edges[i]
 		// The first byte has been seen already, except at a root.
@@ -170,7 +170,7 @@ func (c *call[L]) walk(r *results, t *trie, i int32, text string, start int) {
 }
 
 // search walks from each offset in text where the patterns after a wildcard could go on.
-func (c *call[L]) search(r *results, t *trie, g *wildcard, text string) {
+func (c *call) search(r *results, t *trie, g *wildcard, text string) {
 	text, ok := skip(g.parts, text)
 	if !ok {
 		return
