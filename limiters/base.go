@@ -1,7 +1,6 @@
 package limiters
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -30,11 +29,8 @@ type meter interface {
 }
 
 // copyMeter is forecast for a meter that holds no references.
-func copyMeter[M any, P interface {
-	*M
-	meter
-}](from P, reuse meter) P {
-	to, ok := reuse.(P)
+func copyMeter[M any](from *M, reuse meter) *M {
+	to, ok := any(reuse).(*M)
 	if !ok {
 		to = new(M)
 	}
@@ -43,6 +39,7 @@ func copyMeter[M any, P interface {
 }
 
 // base gives a meter its lock, its clock and its queue. No call overtakes a waiter.
+// The buckets and windows embed it for its exported methods.
 type base struct {
 	clock ratelimit.Clock
 
@@ -136,26 +133,17 @@ func (b *base) changeLocked(now ratelimit.Instant, change func()) {
 	}
 }
 
-// timedBase has the methods that the buckets and windows share.
-type timedBase struct{ base }
-
 // Allow takes a cost of 1 and reports whether it passed.
-func (b *timedBase) Allow() bool { return b.Take(1).OK }
+func (b *base) Allow() bool { return b.Take(1).OK }
 
 // Take charges cost if it can pass now. A refusal charges nothing. A cost of 0
 // always passes, and so reads [Result.Remaining].
-func (b *timedBase) Take(cost int) Result { return b.take(b.clock.Now(), cost) }
+func (b *base) Take(cost int) Result { return b.take(b.clock.Now(), cost) }
 
 // TakeAt is Take at the given time.
-func (b *timedBase) TakeAt(now time.Time, cost int) Result { return b.take(b.clock.At(now), cost) }
+func (b *base) TakeAt(now time.Time, cost int) Result { return b.take(b.clock.At(now), cost) }
 
 // RefundAt gives back a take that has just passed, as when a later check
 // refuses the call. Pass the time and cost of that take, once. A refund never
 // leaves more than an unused limiter has, and a negative cost is ignored.
-func (b *timedBase) RefundAt(now time.Time, cost int) { b.refund(b.clock.At(now), cost) }
-
-// Wait blocks until cost can pass, and charges it. If it returns an error,
-// nothing was charged. It fails at once with [ErrDeadline], [ErrQueueFull] or
-// the [Result.Err] of a call that can never pass, and with the context's error
-// when that ends.
-func (b *timedBase) Wait(ctx context.Context, cost int) error { return b.wait(ctx, cost) }
+func (b *base) RefundAt(now time.Time, cost int) { b.refund(b.clock.At(now), cost) }

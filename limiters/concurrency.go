@@ -47,7 +47,7 @@ func (c *Concurrency) Take(cost int) (Permit, Result) {
 // [Result.Err] of a call that can never pass, and with the context's error
 // when that ends.
 func (c *Concurrency) Wait(ctx context.Context, cost int) (Permit, error) {
-	if err := c.base.wait(ctx, cost); err != nil {
+	if err := c.base.Wait(ctx, cost); err != nil {
 		return Permit{}, err
 	}
 	return Permit{from: c, cost: cost}, nil

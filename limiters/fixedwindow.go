@@ -11,7 +11,7 @@ import (
 // Windows are counted from the Unix epoch, so those of a minute, an hour or a
 // day begin on the UTC minute, hour or day.
 type FixedWindow struct {
-	timedBase
+	base
 	window fixedMeter
 }
 
@@ -30,14 +30,14 @@ func (w *FixedWindow) SetLimit(limit int) error { return w.setLimit(&w.window.al
 
 type fixedMeter struct {
 	algorithm ratelimit.FixedWindow
-	count     ratelimit.FixedCount
+	level     ratelimit.Level
 }
 
 func (m *fixedMeter) decide(now ratelimit.Instant, cost int) Result {
-	return m.algorithm.Decide(&m.count, now, cost)
+	return m.algorithm.Decide(&m.level, now, cost)
 }
-func (m *fixedMeter) charge(cost int) { m.count.Used += cost }
+func (m *fixedMeter) charge(cost int) { m.level.Spent.Lo += uint64(cost) }
 func (m *fixedMeter) refund(taken ratelimit.Instant, cost int) {
-	m.algorithm.Refund(&m.count, taken, cost)
+	m.algorithm.Refund(&m.level, taken, cost)
 }
 func (m *fixedMeter) forecast(reuse meter) meter { return copyMeter(m, reuse) }

@@ -17,7 +17,7 @@ type Keyed struct {
 
 // NewKeyed returns a Keyed for at most maxKeys keys.
 func NewKeyed(s Spec, maxKeys int) (*Keyed, error) {
-	quota, err := keytable.NewLimit(s)
+	limit, err := keytable.NewLimit(s)
 	if err != nil {
 		return nil, err
 	}
@@ -25,7 +25,7 @@ func NewKeyed(s Spec, maxKeys int) (*Keyed, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Keyed{table: table, limit: quota, seed: maphash.MakeSeed()}, nil
+	return &Keyed{table: table, limit: limit, seed: maphash.MakeSeed()}, nil
 }
 
 func (k *Keyed) id(key string) keytable.ID {

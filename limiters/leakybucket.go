@@ -10,7 +10,7 @@ import (
 // c, the next passes c/rate seconds later. Wait queues calls for their turn;
 // Take passes only a call whose turn is now.
 type LeakyBucket struct {
-	timedBase
+	base
 	leak leakMeter
 }
 

@@ -16,7 +16,11 @@ type waitState struct {
 	err error
 }
 
-func (b *base) wait(ctx context.Context, cost int) error {
+// Wait blocks until cost can pass, and charges it. If it returns an error,
+// nothing was charged. It fails at once with [ErrDeadline], [ErrQueueFull] or
+// the [Result.Err] of a call that can never pass, and with the context's error
+// when that ends.
+func (b *base) Wait(ctx context.Context, cost int) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}

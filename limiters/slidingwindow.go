@@ -15,7 +15,7 @@ const MaxSubWindows = 4096
 // sub-window, and weighs the one that is sliding out by the share of it that
 // is still inside. Sub-windows are counted from the Unix epoch.
 type SlidingWindow struct {
-	timedBase
+	base
 	window slidingMeter
 }
 

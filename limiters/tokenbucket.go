@@ -10,7 +10,7 @@ import (
 // TokenBucket lets calls pass at a steady rate, and saves up to a burst of
 // unused tokens for later.
 type TokenBucket struct {
-	timedBase
+	base
 	tokens tokenMeter
 	fast   atomic.Pointer[fastPath] // made for the present settings
 }

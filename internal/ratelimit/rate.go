@@ -56,7 +56,7 @@ func (r Rate) FasterThan(other Rate) bool {
 }
 
 // Level is the state of either bucket: the units that were spent and, as of At, have not been
-// refilled. The zero value is a bucket that was never used.
+// refilled. A [FixedWindow] uses it too. The zero value was never used.
 type Level struct {
 	Spent Uint128
 	At    Instant

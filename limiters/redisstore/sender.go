@@ -77,7 +77,9 @@ func (snd *sender) write(b *batch) []*run {
 			e := &b.entries[i]
 			home := snd.positionOf(e.key)
 			if e.account = home; e.ID != e.key.id {
-				e.account = snd.addPeriod(home, key{id: e.ID})
+				// A further period has an account of its own, in the same Redis key.
+				e.account = len(snd.accounts)
+				snd.accounts = append(snd.accounts, account{key: key{id: e.ID}, run: snd.accounts[home].run})
 			}
 			a := &snd.accounts[home]
 			number, extra := a.number, a.held
@@ -119,13 +121,6 @@ func (snd *sender) positionOf(k key) int {
 		a.held, r.leases = snd.store.slots.report(k.id), true
 	}
 	snd.positions[k], snd.accounts = len(snd.accounts), append(snd.accounts, a)
-	return len(snd.accounts) - 1
-}
-
-// addPeriod adds an account for a further period, in the same Redis key as the account at
-// home.
-func (snd *sender) addPeriod(home int, k key) int {
-	snd.accounts = append(snd.accounts, account{key: k, run: snd.accounts[home].run})
 	return len(snd.accounts) - 1
 }
 

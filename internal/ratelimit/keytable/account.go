@@ -12,8 +12,8 @@ type account struct {
 	id uint64
 	// detail is nil in a free cell.
 	detail *detail
-	// state is a bucket's level. A fixed window keeps its start and its count there, a sliding
-	// window its packed counts, and a concurrency limit the cost in flight.
+	// state is the level of a bucket or a fixed window. A sliding window keeps its packed counts
+	// there, and a concurrency limit the cost in flight.
 	state ratelimit.Level
 }
 
@@ -49,14 +49,6 @@ func (a *account) copyInto(room *detail) account {
 
 func (a *account) count() int { return int(a.state.Spent.Lo) }
 
-func (a *account) fixedCount() ratelimit.FixedCount {
-	return ratelimit.FixedCount{Start: a.state.At, Used: a.count()}
-}
-
-func (a *account) setFixedCount(c ratelimit.FixedCount) {
-	a.state = ratelimit.Level{Spent: ratelimit.Wide(uint64(c.Used)), At: c.Start}
-}
-
 // decide moves a forward to now, and says what taking cost would give.
 func (a *account) decide(now ratelimit.Instant, cost int) ratelimit.Result {
 	switch l := a.detail.limit; l.spec.Algorithm {
@@ -67,10 +59,7 @@ func (a *account) decide(now ratelimit.Instant, cost int) ratelimit.Result {
 	case ratelimit.SlidingWindowAlgorithm:
 		return a.decideSliding(l, now, cost)
 	case ratelimit.FixedWindowAlgorithm:
-		c := a.fixedCount()
-		r := l.fixed.Decide(&c, now, cost)
-		a.setFixedCount(c)
-		return r
+		return l.fixed.Decide(&a.state, now, cost)
 	default:
 		return ratelimit.DecideConcurrency(l.spec.Limit, a.count(), cost)
 	}
@@ -95,9 +84,7 @@ func (a *account) refund(taken ratelimit.Instant, cost int) {
 	case ratelimit.SlidingWindowAlgorithm:
 		a.refundSliding(l, taken, cost)
 	case ratelimit.FixedWindowAlgorithm:
-		c := a.fixedCount()
-		l.fixed.Refund(&c, taken, cost)
-		a.setFixedCount(c)
+		l.fixed.Refund(&a.state, taken, cost)
 	default:
 		a.state.Spent = a.state.Spent.Sub(ratelimit.Wide(uint64(cost)))
 	}

@@ -207,15 +207,15 @@ func (t *Table) evictFrom(s *shard, now ratelimit.Instant, own accountIDs) bool 
 	return true
 }
 
+// drop removes the accounts that accepts picks. It may ask twice about one that it keeps.
 func (t *Table) drop(s *shard, accepts func(*account) bool) {
 	var keys int64
-	s.removeIf(func(a *account) bool {
-		dropped := accepts(a)
-		if dropped {
+	for i := range s.cells {
+		// A removal may move another account into this cell.
+		for a := &s.cells[i]; a.detail != nil && accepts(a); s.remove(i) {
 			keys += int64(a.id & keyBit)
 		}
-		return dropped
-	})
+	}
 	t.held.Add(-keys)
 }
 

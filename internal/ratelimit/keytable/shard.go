@@ -79,15 +79,6 @@ func (s *shard) resize() {
 	}
 }
 
-// removeIf removes the accounts that drop accepts. It may ask twice about one that it keeps.
-func (s *shard) removeIf(drop func(*account) bool) {
-	for i := 0; i < len(s.cells); i++ {
-		for s.cells[i].detail != nil && drop(&s.cells[i]) {
-			s.remove(i)
-		}
-	}
-}
-
 // remove closes the gap, so that no search stops short at it.
 func (s *shard) remove(gap int) {
 	distance := func(from, to int) int {

@@ -1,8 +1,6 @@
 package keytable
 
-import (
-	"github.com/adaptived/adaptived/internal/ratelimit"
-)
+import "github.com/adaptived/adaptived/internal/ratelimit"
 
 // windowCounts is the state of an account's sliding window.
 //
