@@ -19,16 +19,10 @@ const (
 
 // String returns "closed", "open" or "half-open".
 func (s State) String() string {
-	switch s {
-	case Closed:
-		return "closed"
-	case Open:
-		return "open"
-	case HalfOpen:
-		return "half-open"
-	default:
+	if s > HalfOpen {
 		return fmt.Sprintf("State(%d)", uint8(s))
 	}
+	return [...]string{"closed", "open", "half-open"}[s]
 }
 
 // MarshalText encodes the state by name.

@@ -44,7 +44,7 @@ func newTable(size int) table {
 	}
 }
 
-// spread maps a hash onto [0, n) by its high bits.
+// reduce maps a hash onto [0, n) by its high bits.
 func reduce(hash uint64, n int) uint64 {
 	i, _ := bits.Mul64(hash, uint64(n))
 	return i

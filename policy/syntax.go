@@ -180,7 +180,7 @@ func (d *decoder) explainSyntax() {
 	d.add(at, cause, fix)
 }
 
-// lookalike returns the fix for a character in text that passes for YAML's
+// lookalikeFix returns the fix for a character in text that passes for YAML's
 // punctuation, if there is one.
 func lookalikeFix(text string) string {
 	for _, r := range text {

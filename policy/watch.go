@@ -51,14 +51,14 @@ type Watcher struct {
 func Watch(l *adaptive.Limiter, path string) (*Watcher, error) {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	w, err := watch(l, path, hangups, func() { signal.Stop(hangups) })
+	w, err := watch(l, path, hangups)
 	if err != nil {
 		signal.Stop(hangups)
 	}
 	return w, err
 }
 
-func watch(l *adaptive.Limiter, path string, hangups <-chan os.Signal, release func()) (*Watcher, error) {
+func watch(l *adaptive.Limiter, path string, hangups chan os.Signal) (*Watcher, error) {
 	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -71,7 +71,7 @@ func watch(l *adaptive.Limiter, path string, hangups <-chan os.Signal, release f
 	w.stop = stop
 	go func() {
 		defer close(w.stopped)
-		defer release()
+		defer signal.Stop(hangups)
 		w.run(ctx, hangups)
 	}()
 	return w, nil

@@ -29,7 +29,7 @@ type watched struct {
 func watching(t *testing.T, path string) *watched {
 	w := &watched{T: t, Limiter: newLimiter(t), hangups: make(chan os.Signal)}
 	var err error
-	w.watcher, err = watch(w.Limiter, path, w.hangups, func() {})
+	w.watcher, err = watch(w.Limiter, path, w.hangups)
 	check(t, err)
 	t.Cleanup(w.watcher.Close)
 	return w

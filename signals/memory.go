@@ -1,9 +1,10 @@
 package signals
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,11 +34,8 @@ func (m memoryLimits) String() string {
 	}
 	var parts []string
 	if len(m.cgroups) > 0 {
-		smallest := uint64(math.MaxUint64)
-		for _, limit := range m.cgroups {
-			smallest = min(smallest, limit.bytes)
-		}
-		parts = append(parts, fmt.Sprintf("%d MiB (cgroup limit)", smallest>>20))
+		smallest := slices.MinFunc(m.cgroups, func(a, b memoryLimit) int { return cmp.Compare(a.bytes, b.bytes) })
+		parts = append(parts, fmt.Sprintf("%d MiB (cgroup limit)", smallest.bytes>>20))
 	}
 	if m.goLimit > 0 {
 		parts = append(parts, fmt.Sprintf("%d MiB (GOMEMLIMIT)", m.goLimit>>20))

@@ -4,9 +4,20 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// processClock reads a process's CPU-time clock. It is finer than the 10 ms ticks
+// of /proc/PID/stat and takes one system call.
+func processClock(pid int) (time.Duration, error) {
+	const schedulerTime = 2
+	id := int32(^pid<<3 | schedulerTime) // what clock_getcpuclockid(3) computes
+	var t unix.Timespec
+	err := unix.ClockGettime(id, &t)
+	return time.Duration(t.Nano()), err
+}
 
 // readFile is os.ReadFile into a buffer that is reused, and without the system
 // calls that set a file up for polling, which outnumber the useful ones.
