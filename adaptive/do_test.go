@@ -144,7 +144,8 @@ func TestFallbacksAreBounded(t *testing.T) {
 		}
 		synctest.Wait()
 		equal(t, "fallbacks", l.Status().Fallbacks, degrade.Stats{Limit: 3, InFlight: 3, Served: 3, TurnedAway: 2})
-		equal(t, "the shared bound has room", l.Fallbacks().TryEnter(), false)
+		_, err := degrade.Run(t.Context(), l.Fallbacks(), cached, errBroken)
+		is(t, err, errBroken) // the bound is shared
 		close(release)
 		for _, want := range []error{errBroken, errBroken, nil, nil, nil} {
 			is(t, <-errs, want)

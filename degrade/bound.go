@@ -30,8 +30,8 @@ func NewBound(limit int) (*Bound, error) {
 	return &Bound{limit: int64(limit)}, nil
 }
 
-// TryEnter takes a slot if one is free. Call [Bound.Leave] once for each true.
-func (b *Bound) TryEnter() bool {
+// enter takes a slot if one is free. Call leave once for each true.
+func (b *Bound) enter() bool {
 	if b == nil {
 		return true
 	}
@@ -45,15 +45,9 @@ func (b *Bound) TryEnter() bool {
 	return false
 }
 
-// Leave frees a slot. With none taken it does nothing.
-func (b *Bound) Leave() {
-	if b == nil {
-		return
-	}
-	for n := b.inFlight.Load(); n > 0; n = b.inFlight.Load() {
-		if b.inFlight.CompareAndSwap(n, n-1) {
-			return
-		}
+func (b *Bound) leave() {
+	if b != nil {
+		b.inFlight.Add(-1)
 	}
 }
 

@@ -25,13 +25,13 @@ func Value[T any](v T) Func[T] {
 // f runs even when ctx is done, as a missed deadline is a common cause.
 func Run[T any](ctx context.Context, b *Bound, f Func[T], cause error) (T, error) {
 	var zero T
-	if f == nil || !b.TryEnter() {
+	if f == nil || !b.enter() {
 		if cause == nil {
 			return zero, ErrNoFallback
 		}
 		return zero, cause
 	}
-	defer b.Leave()
+	defer b.leave()
 
 	v, err := f(ctx, cause)
 	switch {

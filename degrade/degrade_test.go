@@ -79,29 +79,24 @@ func TestFullBoundReturnsTheCause(t *testing.T) {
 func TestPanicFreesTheSlot(t *testing.T) {
 	b := newBound(t, 1)
 	defer func() {
-		if got := recover(); got != "broken" || !b.TryEnter() {
+		got := recover()
+		if _, err := degrade.Run(t.Context(), b, degrade.Value(7), errCause); got != "broken" || err != nil {
 			t.Errorf("recovered %v with %+v", got, b.Stats())
 		}
 	}()
 	_, _ = degrade.Run(t.Context(), b, func(context.Context, error) (int, error) { panic("broken") }, errCause)
 }
 
-func TestStrayLeaveAddsNoSlot(t *testing.T) {
-	b := newBound(t, 1)
-	b.Leave()
-	if first, second := b.TryEnter(), b.TryEnter(); !first || second {
-		t.Errorf("entered %v, then %v", first, second)
-	}
-}
-
 func TestRunDoesNotAllocate(t *testing.T) {
-	free, full, f := newBound(t, 1), newBound(t, 1), degrade.Value(7)
-	full.TryEnter()
-	for _, b := range []*degrade.Bound{free, full} {
-		if n := testing.AllocsPerRun(100, func() { _, _ = degrade.Run(t.Context(), b, f, errCause) }); n != 0 {
-			t.Errorf("%v allocations", n)
+	b, f := newBound(t, 1), degrade.Value(7)
+	measure := func(ctx context.Context, _ error) (int, error) {
+		if n := testing.AllocsPerRun(100, func() { _, _ = degrade.Run(ctx, b, f, errCause) }); n != 0 {
+			t.Errorf("%v allocations with %+v", n, b.Stats())
 		}
+		return 0, nil
 	}
+	_, _ = measure(t.Context(), nil)
+	_, _ = degrade.Run(t.Context(), b, measure, errCause) // while b is full
 }
 
 func TestBoundNeedsASlot(t *testing.T) {

@@ -2,27 +2,31 @@ package adaptivehttp
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/degrade"
 )
 
 // degrade answers a call that was refused with its fallback, if it may have one.
 func (s *settings) degrade(l *adaptive.Limiter, w http.ResponseWriter, r *http.Request, d adaptive.Decision, refusal Refusal) (answered bool) {
-	fallback, bound := s.fallback, l.Fallbacks()
+	fallback := s.fallback
 	if ofResource := d.Fallback(); ofResource != nil {
 		fallback = ofResource
 	}
-	if !d.Degrade || fallback == nil || !bound.TryEnter() {
+	if !d.Degrade || fallback == nil {
 		return false
 	}
-	defer bound.Leave()
-	refusal.Degraded = true
-	setRefusalHeaders(w.Header(), &refusal)
-	fallback.ServeHTTP(w, r)
-	return true
+	answered, _ = degrade.Run(r.Context(), l.Fallbacks(), func(context.Context, error) (bool, error) {
+		refusal.Degraded = true
+		setRefusalHeaders(w.Header(), &refusal)
+		fallback.ServeHTTP(w, r)
+		return true, nil
+	}, nil)
+	return answered
 }
 
 // recording turns what a fallback writes into a client's response. The one in
