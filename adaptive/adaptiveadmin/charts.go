@@ -35,7 +35,7 @@ func (r *record) span() float64 {
 func (r *record) plot(title string, unit chart.Unit, height int, series ...chart.Series) chart.Plot {
 	p := chart.Plot{
 		Title: title, Height: height, Empty: "No data yet",
-		X: chart.Axis{Unit: chart.Ago, Min: -r.span()}, Y: chart.Axis{Unit: unit},
+		X: chart.Axis{Unit: chart.Ago, Min: -r.span()}, Y: unit,
 		Series: slices.DeleteFunc(series, func(s chart.Series) bool {
 			return !slices.ContainsFunc(s.Points, func(p chart.Point) bool { return !math.IsNaN(p.Y) })
 		}),
@@ -126,7 +126,7 @@ func (r *record) rulesByRefusals() []string {
 func mostRefused(title, empty string, color chart.Color, rows []chart.Row) chart.Bars {
 	return chart.Bars{
 		Title: title, Note: "in about the last minute", Empty: empty,
-		Columns: []chart.Column{{Color: color}}, Groups: []chart.Group{{Rows: rows[:min(len(rows), mostRows)]}},
+		Columns: []chart.Column{{Color: color}}, Rows: rows[:min(len(rows), mostRows)],
 	}
 }
 

@@ -46,9 +46,10 @@ func (r *report) chart() string {
 		overall = append(overall, row)
 	}
 
-	bars := chart.Bars{
-		Title: "Useful work done, in percent of the most that the service could do",
-		Note:  fmt.Sprintf("Answers count if at most %s late. Every limiter at its defaults, over loopback HTTP (%v).", millis(scenario.Allowance), r.Conditions),
+	bars := chart.Scorecard{
+		Highlight: contender.Ours.Title(),
+		Title:     "Useful work done, in percent of the most that the service could do",
+		Note:      fmt.Sprintf("Answers count if at most %s late. Every limiter at its defaults, over loopback HTTP (%v).", millis(scenario.Allowance), r.Conditions),
 		Groups: []chart.Group{
 			{Heading: "Overloaded: shed the excess", Rows: overloaded},
 			{Heading: "Healthy: shed nothing", Rows: healthy},
@@ -61,7 +62,7 @@ func (r *report) chart() string {
 		},
 	}
 	for _, l := range columns {
-		bars.Columns = append(bars.Columns, chart.Column{Title: l.Title(), Max: 100, Highlight: l == contender.Ours})
+		bars.Columns = append(bars.Columns, l.Title())
 	}
 	return bars.SVG()
 }

@@ -41,7 +41,7 @@ func (r *Report) charts() []template.HTML {
 		return s
 	}
 	offered := chart.Axis{Label: "offered", Unit: chart.PerSecond, Max: 1.05 * searched[len(searched)-1].Offered}
-	throughput := chart.Plot{Title: "Throughput", X: offered, Y: chart.Axis{Unit: chart.PerSecond}, Series: []chart.Series{
+	throughput := chart.Plot{Title: "Throughput", X: offered, Y: chart.PerSecond, Series: []chart.Series{
 		series("successes", chart.Blue, func(s Step) float64 { return s.Throughput }),
 		series("goodput", chart.Green, func(s Step) float64 { return s.Goodput }),
 	}}
@@ -49,7 +49,7 @@ func (r *Report) charts() []template.HTML {
 	if r.Limit == LimitTarget {
 		throughput.Levels = []chart.Level{{Name: "capacity", Y: r.Capacity, Color: chart.Grey}}
 	}
-	latency := chart.Plot{Title: "Latency", X: offered, Y: chart.Axis{Unit: chart.Seconds}, Series: []chart.Series{
+	latency := chart.Plot{Title: "Latency", X: offered, Y: chart.Seconds, Series: []chart.Series{
 		series("p99", chart.Orange, func(s Step) float64 { return s.P99.plotted() }),
 		series("median", chart.Blue, func(s Step) float64 { return s.P50.plotted() }),
 	}, Levels: []chart.Level{{Name: "no load", Y: r.NoLoad.plotted(), Color: chart.Grey}}}
@@ -74,7 +74,7 @@ func (r *Report) ratioBars() chart.Bars {
 	return chart.Bars{
 		Title: "Under overload", Note: fmt.Sprintf("%s requests a second", figure(r.Comparison.Offered)),
 		Columns: []chart.Column{{Title: "goodput", Unit: chart.PerSecond, Color: chart.Green}, {Title: "p99", Unit: chart.Seconds, Color: chart.Orange}},
-		Groups:  []chart.Group{{Rows: rows}},
+		Rows:    rows,
 	}
 }
 

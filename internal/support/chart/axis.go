@@ -82,13 +82,10 @@ func duration(seconds float64) string {
 	return digits(seconds) + " s"
 }
 
-// Axis is one direction of a [Plot].
+// Axis is the horizontal direction of a [Plot].
 type Axis struct {
-	// Label is written under the x axis. The y axis is named by the plot's title.
-	Label string
-	Unit  Unit
-	// Min and Max fix the range if Max is above Min. Otherwise it fits the data,
-	// and on the y axis starts at 0 and ends at a round number.
+	Label    string
+	Unit     Unit
 	Min, Max float64
 }
 
@@ -98,10 +95,10 @@ type scale struct {
 	min, max, step float64
 }
 
-// scale cuts the axis into at most about so many steps.
-func (a Axis) scale(low, high float64, steps int) scale {
-	if a.fixed() {
-		low, high = a.Min, a.Max
+// newScale cuts a range into at most about so many steps.
+func newScale(unit Unit, low, high float64, steps int) scale {
+	if math.IsNaN(low) || math.IsNaN(high) {
+		low, high = 0, 1
 	}
 	// Keep the range, and the arithmetic on it, within what a float can tell apart.
 	const largest, finest = 1e18, 1e-9
@@ -109,10 +106,8 @@ func (a Axis) scale(low, high float64, steps int) scale {
 	if high-low <= finest*max(1, math.Abs(low)) {
 		high = low + max(1, math.Abs(low))
 	}
-	return scale{a.Unit, low, high, roundStep((high-low)/float64(steps), a.Unit)}
+	return scale{unit, low, high, roundStep((high-low)/float64(steps), unit)}
 }
-
-func (a Axis) fixed() bool { return a.Max > a.Min }
 
 // roundStep is the first round number from least upward.
 func roundStep(least float64, u Unit) float64 {

@@ -1,6 +1,6 @@
 // Package chart draws the charts of the dashboard, the load test's report and the
 // docs. As HTML a chart fills the width of a page that has [Stylesheet], and
-// [Bars] can also be an SVG file that stands alone. Both forms escape all text,
+// a [Scorecard] is an SVG file that stands alone. Both forms escape all text,
 // follow the light or dark theme, and need neither script nor style attributes.
 package chart
 
@@ -40,14 +40,8 @@ func (c Color) class() string {
 	return [...]string{"blue", "orange", "green", "purple", "grey", "red", "ink"}[min(c, Ink)]
 }
 
-// The measures of a file, in pixels.
-const (
-	margin = 24
-	titleY = 38
-	noteY  = 58
-	// letterWidth is a generous mean for 12px text, which only a browser can measure.
-	letterWidth = 6.6
-)
+// letterWidth is a generous mean in pixels for 12px text, which only a browser can measure.
+const letterWidth = 6.6
 
 // markup is SVG or HTML in the making. Text enters it through escape alone.
 type markup struct{ strings.Builder }
@@ -64,34 +58,7 @@ func escape(text string) string {
 
 func textWidth(text string) float64 { return letterWidth * float64(len([]rune(text))) }
 
-func (m *markup) text(x, y int, class, text string) {
-	if text != "" {
-		fmt.Fprintf(m, `<text class="%s" x="%d" y="%d">%s</text>`+"\n", class, x, y, escape(text))
-	}
-}
-
-func (m *markup) rect(x, y, width, height int, class string) {
-	fmt.Fprintf(m, `<rect class="%s" x="%d" y="%d" width="%d" height="%d" rx="3"/>`+"\n", class, x, y, width, height)
-}
-
-// file paints its own background, so it stays readable on a page whose theme is not the browser's.
-func (m *markup) file(title, note string, width, height int) string {
-	var f markup
-	fmt.Fprintf(&f, `<svg xmlns="http://www.w3.org/2000/svg" class="chart" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img">
-<title>%s</title>
-<style>
-%s</style>
-<rect class="paper" x=".5" y=".5" width="%d" height="%d" rx="8"/>
-`, width, height, escape(title), chartStyle, width-1, height-1)
-	f.text(margin, titleY, "title", title)
-	f.text(margin, noteY, "note", note)
-	return f.String() + m.String() + "</svg>\n"
-}
-
 func (m *markup) figure(title, note string) template.HTML {
-	caption := ""
-	if title+note != "" {
-		caption = fmt.Sprintf(`<figcaption><b>%s</b> <span>%s</span></figcaption>`, escape(title), escape(note))
-	}
+	caption := fmt.Sprintf(`<figcaption><b>%s</b> <span>%s</span></figcaption>`, escape(title), escape(note))
 	return template.HTML(`<figure class="chart">` + caption + m.String() + `</figure>`)
 }

@@ -98,7 +98,7 @@ func TestFormat(t *testing.T) {
 
 func TestAPlotPlacesItsParts(t *testing.T) {
 	all := parse(t, string(Plot{
-		Height: 100, X: Axis{Unit: Ago, Min: -60}, Y: Axis{Unit: PerSecond},
+		Height: 100, X: Axis{Unit: Ago, Min: -60}, Y: PerSecond,
 		Series: []Series{{Points: []Point{{-60, 0}, {-45, 50}, {-30, math.NaN()}, {0, 75}}}},
 		Levels: []Level{{Y: 140, Color: Red}},
 		Marks:  []Mark{{"before the axis", -61}, {"tuned", -15}},
@@ -112,30 +112,37 @@ func TestAPlotPlacesItsParts(t *testing.T) {
 }
 
 func TestCrowdedMarksKeepTheLatestLabels(t *testing.T) {
-	p := Plot{Series: []Series{{Points: []Point{{0, 1}, {100, 1}}}}, Marks: []Mark{{"far", 5}, {"a", 90}, {"b", 91}, {"c", 92}, {"d", 93}}}
+	p := Plot{X: Axis{Max: 100}, Series: []Series{{Points: []Point{{0, 1}, {100, 1}}}}, Marks: []Mark{{"far", 5}, {"a", 90}, {"b", 91}, {"c", 92}, {"d", 93}}}
 	all := parse(t, string(p.HTML()))
 	want(t, pick(all, "flag", ""), "d", "c", "b", "far")
 	want(t, pick(all, "flag", "y"), "23", "39", "55", "23")
 	want(t, pick(all, "mark", "x1"), "93.0%", "92.0%", "91.0%", "90.0%", "5.0%")
 }
 
-func TestBarsAreScaledAndGraded(t *testing.T) {
-	b := Bars{
-		Columns: []Column{{Max: 100}, {}},
-		Groups:  []Group{{Rows: []Row{{Values: []float64{150, 10}}, {Values: []float64{25, 40}}, {Values: []float64{math.NaN()}}}}},
+func TestBarsAreScaledByColumn(t *testing.T) {
+	page := parse(t, string(Bars{
+		Columns: []Column{{Color: Green}, {Color: Red}},
+		Rows:    []Row{{Values: []float64{150, 10}}, {Values: []float64{30, 40}}, {Values: []float64{math.NaN(), math.NaN()}}},
+	}.HTML()))
+	want(t, pick(page, "bar green", "width"), "100.0%", "20.0%")
+	want(t, pick(page, "bar red", "width"), "25.0%", "100.0%")
+}
+
+func TestScoresAreScaledAndGraded(t *testing.T) {
+	file := parse(t, Scorecard{
+		Columns: []string{"a", "b"},
+		Groups:  []Group{{Rows: []Row{{Values: []float64{150, 10}}, {Values: []float64{25, 40}}, {Values: []float64{math.NaN(), math.NaN()}}}}},
 		Grades:  []Grade{{From: 50, Color: Green}, {Color: Red}},
-	}
+	}.SVG())
 	const swatch = "12"
-	page, file := parse(t, string(b.HTML())), parse(t, b.SVG())
-	want(t, pick(page, "bar green", "width"), "100.0%", swatch)
-	want(t, pick(page, "bar red", "width"), "25.0%", "25.0%", "100.0%", swatch)
-	want(t, pick(file, "bar red", "width"), "20", "20", "78", swatch)
+	want(t, pick(file, "bar green", "width"), "78", swatch)
+	want(t, pick(file, "bar red", "width"), "8", "20", "31", swatch)
 	want(t, pick(file, "middle plain", ""), "150", "10", "25", "40")
 }
 
 func TestEmptyChartsSaySo(t *testing.T) {
 	p, b := Plot{Empty: "Nothing yet", Series: []Series{{Points: []Point{{1, math.NaN()}}}}}, Bars{Empty: "Nothing yet"}
-	for _, markup := range []string{string(p.HTML()), string(b.HTML()), b.SVG()} {
+	for _, markup := range []string{string(p.HTML()), string(b.HTML())} {
 		if !slices.ContainsFunc(parse(t, markup), func(e element) bool { return e.text == "Nothing yet" }) {
 			t.Errorf("no word of it in %s", markup)
 		}
@@ -149,15 +156,14 @@ func TestAnyInputGivesSoundMarkup(t *testing.T) {
 		n := func() float64 { return number.Draw(t, "number") }
 		unit := Unit(rapid.IntRange(0, int(Ago)).Draw(t, "unit"))
 		p := Plot{
-			Title: text, Note: text, Empty: text, X: Axis{text, unit, n(), n()}, Y: Axis{text, unit, n(), n()},
+			Title: text, Note: text, Empty: text, X: Axis{text, unit, n(), n()}, Y: unit,
 			Series: []Series{{Name: text, Value: text, Filled: true, Dots: true, Points: []Point{{n(), n()}, {n(), n()}}}},
 			Levels: []Level{{Name: text, Y: n()}}, Marks: []Mark{{text, n()}},
 		}
-		b := Bars{
-			Title: text, Note: text, Columns: []Column{{Title: text, Unit: unit, Max: n()}}, Grades: []Grade{{Name: text, From: n()}},
-			Groups: []Group{{Heading: text, Rows: []Row{{Name: text, Note: text, Values: []float64{n()}}}}},
-		}
-		for _, markup := range []string{string(p.HTML()), string(b.HTML()), b.SVG()} {
+		rows := []Row{{Name: text, Note: text, Values: []float64{n()}}}
+		b := Bars{Title: text, Note: text, Columns: []Column{{Title: text, Unit: unit}}, Rows: rows}
+		c := Scorecard{Title: text, Note: text, Columns: []string{text}, Grades: []Grade{{Name: text, From: n()}}, Groups: []Group{{text, rows}}}
+		for _, markup := range []string{string(p.HTML()), string(b.HTML()), c.SVG()} {
 			for _, e := range parse(t, markup) {
 				if _, has := e.attributes["onload"]; has || e.name == "script" {
 					t.Fatalf("text became markup in %s", markup)

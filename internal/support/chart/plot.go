@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"html/template"
-	"math"
 	"slices"
 )
 
 // Plot is a chart of lines over time, or over any other number.
 type Plot struct {
 	Title, Note string
-	X, Y        Axis
+	X           Axis
+	// Y is the unit of the vertical axis, which fits the data from 0 to a round number.
+	Y Unit
 	// Series are drawn in order, the last on top.
 	Series []Series
 	Levels []Level
@@ -29,7 +30,7 @@ type Series struct {
 	Value string
 	Color Color
 	// Points are in order of X. One that is not finite, such as a NaN, leaves a gap.
-	// One outside a fixed range is drawn at its edge.
+	// One outside the range of X is drawn at its edge.
 	Points []Point
 	// Dashed is for a limit, Filled shades the area below, and Dots shows each point.
 	Dashed, Filled, Dots bool
@@ -82,7 +83,7 @@ func (p Plot) legend() []Series {
 	entries := slices.Clone(p.Series)
 	for _, l := range p.Levels {
 		if finite(l.Y) {
-			entries = append(entries, Series{Name: l.Name, Value: p.Y.Unit.Format(l.Y), Color: l.Color, Dashed: true})
+			entries = append(entries, Series{Name: l.Name, Value: p.Y.Format(l.Y), Color: l.Color, Dashed: true})
 		}
 	}
 	return slices.DeleteFunc(entries, func(s Series) bool { return s.Name == "" })
@@ -101,30 +102,18 @@ func (p Plot) height() int { return cmp.Or(max(p.Height, 0), 180) }
 
 // scales also reports whether there is a point to draw.
 func (p Plot) scales() (x, y scale, drawn bool) {
-	left, right, bottom, top := math.Inf(1), math.Inf(-1), 0.0, 0.0
+	var bottom, top float64
 	for _, s := range p.Series {
 		for _, point := range s.Points {
 			if point.known() {
-				left, right, bottom, top = min(left, point.X), max(right, point.X), min(bottom, point.Y), max(top, point.Y)
+				drawn, bottom, top = true, min(bottom, point.Y), max(top, point.Y)
 			}
 		}
-	}
-	if drawn = left <= right; !drawn {
-		left, right = 0, 1
 	}
 	for _, l := range p.Levels {
 		if finite(l.Y) {
 			bottom, top = min(bottom, l.Y), max(top, l.Y)
 		}
 	}
-	for _, mark := range p.Marks {
-		if finite(mark.X) {
-			left, right = min(left, mark.X), max(right, mark.X)
-		}
-	}
-	x, y = p.X.scale(left, right, 5), p.Y.scale(bottom, top, min(max(p.height()/30, 2), 6))
-	if !p.Y.fixed() {
-		y = y.widened()
-	}
-	return x, y, drawn
+	return newScale(p.X.Unit, p.X.Min, p.X.Max, 5), newScale(p.Y, bottom, top, min(max(p.height()/30, 2), 6)).widened(), drawn
 }
