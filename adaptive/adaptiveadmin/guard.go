@@ -6,8 +6,6 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
-
-	"github.com/adaptived/adaptived/internal/adapter/admintoken"
 )
 
 const (
@@ -17,12 +15,12 @@ const (
 )
 
 // Guard lets through to next only the requests that the Handler itself would serve.
-func (h *Handler) Guard(next http.Handler) http.Handler { return guarded(h.guard.check, next) }
+func (h *Handler) Guard(next http.Handler) http.Handler { return guarded(h.check, next) }
 
 // GuardMetrics lets through any scraper, from anywhere and with no token. It keeps
 // out a web page that has pointed its own host name at this machine's loopback address.
 func (h *Handler) GuardMetrics(next http.Handler) http.Handler {
-	return guarded(h.guard.checkScraper, next)
+	return guarded(h.checkScraper, next)
 }
 
 func guarded(check func(*http.Request) *apiError, next http.Handler) http.Handler {
@@ -46,37 +44,35 @@ func setSafeHeaders(w http.ResponseWriter) {
 	header.Set("X-Frame-Options", "DENY")
 }
 
-// guard decides who may read and tune.
-type guard struct{ token admintoken.Token }
-
-func (g guard) check(r *http.Request) *apiError {
+// check decides who may read and tune.
+func (h *Handler) check(r *http.Request) *apiError {
 	socket, loopback := connection(r)
 	switch {
 	case isCrossOrigin(r):
 		return newAPIError(http.StatusForbidden, "the request comes from another site's page, and those are never served")
-	case g.token.Matches(r.Header.Get("Authorization")):
+	case h.token.Matches(r.Header.Get("Authorization")):
 		return nil
 	case !socket && !loopback:
-		return g.demandToken("the request comes from off loopback")
+		return h.demandToken("the request comes from off loopback")
 	case isForwarded(r):
-		return g.demandToken("a proxy forwarded the request")
+		return h.demandToken("a proxy forwarded the request")
 	case isRebindable(r.Host) && (!socket || mayBeBrowser(r)):
-		return g.demandToken("the host is neither localhost nor an IP address")
+		return h.demandToken("the host is neither localhost nor an IP address")
 	}
 	return nil
 }
 
 // checkScraper goes by the connection alone, since a page can add a proxy's headers.
-func (g guard) checkScraper(r *http.Request) *apiError {
+func (h *Handler) checkScraper(r *http.Request) *apiError {
 	socket, loopback := connection(r)
 	if isCrossOrigin(r) || (socket || loopback) && isRebindable(r.Host) && mayBeBrowser(r) {
-		return g.check(r)
+		return h.check(r)
 	}
 	return nil
 }
 
-func (g guard) demandToken(why string) *apiError {
-	if g.token.IsSet {
+func (h *Handler) demandToken(why string) *apiError {
+	if h.token.IsSet {
 		return newAPIError(http.StatusUnauthorized, "%s, so it needs the admin token, which is missing or wrong: send Authorization: Bearer TOKEN", why)
 	}
 	return newAPIError(http.StatusForbidden, "%s, so it needs an admin token, and none is set: "+

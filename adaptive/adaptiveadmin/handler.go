@@ -11,6 +11,7 @@
 package adaptiveadmin
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -26,11 +27,12 @@ import (
 // Handler is the dashboard and its endpoints.
 type Handler struct {
 	limiter *adaptive.Limiter
-	guard   guard
+	token   admintoken.Token
 	history *history
 	// page waits for the first visit, which most processes never get.
-	page  func() *page
-	close func()
+	page     func() *page
+	stop     context.CancelFunc
+	sampling sync.WaitGroup
 }
 
 // Option changes one setting of a [Handler].
@@ -55,34 +57,32 @@ func New(l *adaptive.Limiter, with ...Option) (*Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Handler{limiter: l, guard: guard{token}, history: newHistory(l.Status), page: sync.OnceValue(newPage)}
-	stop := make(chan struct{})
-	var sampling sync.WaitGroup
-	sampling.Go(func() {
+	ctx, stop := context.WithCancel(context.Background())
+	h := &Handler{limiter: l, token: token, history: newHistory(l.Status), page: sync.OnceValue(newPage), stop: stop}
+	h.sampling.Go(func() {
 		for ticks := time.Tick(sampleEvery); ; {
 			select {
 			case <-ticks:
 				h.history.sample()
-			case <-stop:
+			case <-ctx.Done():
 				return
 			}
 		}
-	})
-	h.close = sync.OnceFunc(func() {
-		close(stop)
-		sampling.Wait()
 	})
 	return h, nil
 }
 
 // Close stops the sampling, and leaves the Limiter and its tuning as they are.
 // It may be called more than once.
-func (h *Handler) Close() { h.close() }
+func (h *Handler) Close() {
+	h.stop()
+	h.sampling.Wait()
+}
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path := "/" + strings.TrimPrefix(r.URL.Path, "/")
 	setSafeHeaders(w)
-	if denied := h.guard.check(r); denied != nil {
+	if denied := h.check(r); denied != nil {
 		if denied.status == http.StatusUnauthorized && path == "/" && r.Method == http.MethodGet {
 			// The page holds no figures, and asks for the token.
 			w.Header().Set("WWW-Authenticate", challenge)

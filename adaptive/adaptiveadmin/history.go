@@ -66,14 +66,7 @@ func newHistory(read func() adaptive.Status) *history {
 	return &history{read: read, sampled: &status, sampledAt: now, record: record{now: now, status: &status}}
 }
 
-// refresh returns the present status, and notes any change of settings in it.
-func (h *history) refresh() *adaptive.Status {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.refreshLocked()
-	return h.status
-}
-
+// refreshLocked reads the present status, and notes any change of settings in it.
 func (h *history) refreshLocked() {
 	status := h.read()
 	h.now = time.Now()
@@ -98,6 +91,7 @@ func (h *history) sample() {
 	h.sampled, h.sampledAt = h.status, h.now
 }
 
+// view returns a copy of the record, brought up to the present.
 func (h *history) view() *record {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -44,7 +44,7 @@ func (h *Handler) serveTuning(w http.ResponseWriter, r *http.Request) {
 		newAPIError(http.StatusBadRequest, "%s", toJSONNames.Replace(err.Error())).write(w)
 		return
 	}
-	status := h.history.refresh()
+	status := h.history.view().status
 	writeJSON(w, http.StatusOK, inForce{settingsOf(status), status.Tuning})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/adapter/identify"
+	"github.com/adaptived/adaptived/internal/adapter/reply"
 )
 
 // UnaryClientInterceptor makes the calls that l admits. Each target has a control
@@ -75,7 +76,7 @@ func (in *interceptor) admitOutgoing(ctx context.Context, target, method string)
 	}
 	d, err := in.limiter.AdmitTo(ctx, target, r)
 	if err != nil {
-		return d, refusalOf(d, err)
+		return d, &refusal{reply.RefusalOf(d, err)}
 	}
 	return d, nil
 }

@@ -1,7 +1,10 @@
 package adaptivegrpc
 
 import (
+	"context"
+
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -14,10 +17,6 @@ import (
 // refusal is a status error that also matches the Limiter's own.
 type refusal struct {
 	reply.Refusal
-}
-
-func refusalOf(d adaptive.Decision, err error) *refusal {
-	return &refusal{reply.RefusalOf(d, err)}
 }
 
 func (r *refusal) Error() string { return grpccode.Status(r.Refusal).String() }
@@ -33,9 +32,12 @@ func (r *refusal) GRPCStatus() *status.Status {
 	return detailed
 }
 
-// trailer has the pushback, and the headers of an HTTP refusal.
-func (r *refusal) trailer() metadata.MD {
+// refuse puts the pushback and the headers of an HTTP refusal in the trailer. It
+// sends no header, because a client does not retry a call that had one.
+func refuse(ctx context.Context, d *adaptive.Decision, err error) error {
+	r := &refusal{reply.RefusalOf(*d, err)}
 	trailer := metadata.Pairs(grpccode.PushbackName, grpccode.Pushback(r.Refusal))
 	r.SetHeaders(func(name, value string) { trailer.Set(name, value) })
-	return trailer
+	_ = grpc.SetTrailer(ctx, trailer) // fails only when the caller has gone
+	return r
 }

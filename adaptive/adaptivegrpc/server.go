@@ -14,9 +14,6 @@ import (
 	"github.com/adaptived/adaptived/internal/adapter/identify"
 )
 
-// usualLabels is how many labels a call can have without an allocation.
-const usualLabels = 8
-
 // UnaryServerInterceptor runs the handler for the calls that l admits. A refusal
 // has the trailer grpc-retry-pushback-ms, which is negative if no retry can pass.
 //
@@ -73,20 +70,13 @@ func (in *interceptor) admitIncoming(ctx context.Context, method string, d *adap
 	if in.describe != nil {
 		r = in.describe(ctx, method)
 	} else {
-		var buffer [usualLabels]adaptive.Label
+		var buffer [identify.UsualLabels]adaptive.Label
 		r = describe(ctx, in.limiter, method, buffer[:0])
 	}
 	if *d, err = in.limiter.Admit(ctx, r); err != nil {
 		return nil, refuse(ctx, d, err)
 	}
 	return in.limiter.Within(ctx, r, *d), nil
-}
-
-// refuse sends no header, because a client does not retry a call that had one.
-func refuse(ctx context.Context, d *adaptive.Decision, err error) error {
-	r := refusalOf(*d, err)
-	_ = grpc.SetTrailer(ctx, r.trailer()) // fails only when the caller has gone
-	return r
 }
 
 // Describe describes an incoming call as the server interceptors do by default,

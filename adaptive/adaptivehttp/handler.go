@@ -45,7 +45,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if h.describe != nil {
 		request = h.describe(r)
 	} else {
-		var buffer [usualLabels]adaptive.Label
+		var buffer [identify.UsualLabels]adaptive.Label
 		request = describe(h.limiter, r, buffer[:0])
 	}
 	if r.URL.RawPath != "" || request.Resource != r.URL.Path {

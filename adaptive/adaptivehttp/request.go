@@ -7,9 +7,6 @@ import (
 	"github.com/adaptived/adaptived/internal/adapter/identify"
 )
 
-// usualLabels is how many labels a request can have without an allocation.
-const usualLabels = 8
-
 // Describe describes r as [Handler] does by default, and is always valid. It is
 // [DefaultRequest] with the key, priority and labels that the Identify of l's
 // policy reads, and with X-Forwarded-For from loopback and trusted proxies.

@@ -16,6 +16,9 @@ import (
 // headerKeyPrefix sets apart a key from a header that could pass for an address.
 const headerKeyPrefix = "header:"
 
+// UsualLabels sizes the buffer on the stack for [Request]. More labels take an allocation.
+const UsualLabels = 8
+
 // Call is what a server knows of a request besides its headers.
 type Call struct {
 	// Peer is the other end of the connection, as a [net.Addr] prints it.

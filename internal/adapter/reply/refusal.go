@@ -37,9 +37,7 @@ type Refusal struct {
 // it refused.
 func RefusalOf(d adaptive.Decision, err error) Refusal {
 	r := Refusal{Status: http.StatusServiceUnavailable, Reason: "overload", Rule: d.Rule, RetryAfter: d.RetryAfter, Err: err}
-	if quota, matched := d.Quota(); matched {
-		r.Quota = quota
-	}
+	r.Quota, _ = d.Quota()
 	switch {
 	case errors.Is(err, adaptive.ErrOverloaded):
 	case errors.Is(err, adaptive.ErrBreakerOpen):

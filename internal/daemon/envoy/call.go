@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -61,14 +62,9 @@ func (c *call) results() []adaptive.Part {
 }
 
 func (c *call) addToWhole(r *adaptive.Request) {
-	if c.whole.Key == "" {
-		c.whole.Key = r.Key
-	}
+	c.whole.Key, c.whole.Priority = cmp.Or(c.whole.Key, r.Key), cmp.Or(c.whole.Priority, r.Priority)
 	if c.whole.Resource == "" {
 		c.whole.Resource, c.whole.Aliases = r.Resource, r.Aliases
-	}
-	if c.whole.Priority == adaptive.Normal {
-		c.whole.Priority = r.Priority
 	}
 }
 
@@ -89,14 +85,11 @@ func requestOf(labels []adaptive.Label) adaptive.Request {
 		}
 		labels[i] = adaptive.Label{Name: identify.LabelValue(labels[i].Name), Value: identify.LabelValue(labels[i].Value)}
 	}
-	r := adaptive.Request{Labels: labels}
+	r := adaptive.Request{Labels: labels, Priority: identify.Priority(priority)}
 	if key != "" {
 		r.Key = identify.HeaderKey(key)
 	} else if address != "" {
 		r.Key = identify.AddressKey(address)
-	}
-	if priority != "" {
-		r.Priority = identify.Priority(priority)
 	}
 	r.Resource, r.Aliases = resourceOf(resource)
 	return r

@@ -186,17 +186,17 @@ func (c *call) fail(err error) {
 		http.Error(w, "the request's own timeout has passed", http.StatusGatewayTimeout)
 	case lacksDescriptors(err):
 		c.decision.Answered(adaptive.Ignored)
-		c.server.failures.note(err)
+		c.server.logFailure(err)
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "the proxy has too many connections", http.StatusServiceUnavailable)
 	case cause != nil, timeout != nil && timeout.Timeout():
-		c.server.failures.note(err)
+		c.server.logFailure(err)
 		http.Error(w, errTimeout.Error(), http.StatusGatewayTimeout)
 	default:
 		if errors.Is(err, errNoH2C) {
 			c.decision.Answered(adaptive.Ignored)
 		}
-		c.server.failures.note(err)
+		c.server.logFailure(err)
 		http.Error(w, "the upstream gave no answer", http.StatusBadGateway)
 	}
 }

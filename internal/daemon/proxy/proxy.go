@@ -41,6 +41,7 @@ const (
 	idleTimeout = 11 * time.Minute
 	// maxStreams is high so that calls queue in the limiter, not unseen in their client.
 	maxStreams = 1000
+	warnEvery  = 10 * time.Second
 )
 
 // Config holds a Server's settings. Every field is needed.
@@ -59,8 +60,11 @@ type Server struct {
 	maxClientWait time.Duration
 	upstream      *upstream
 	// name marks the requests that have been through this proxy.
-	name     string
-	failures failureLog
+	name   string
+	logger *slog.Logger
+	// unreported counts the failed calls since failureWarning last let a line through.
+	unreported     atomic.Int64
+	failureWarning rate.Sometimes
 
 	server               *http.Server
 	guarded, guardedGRPC http.Handler
@@ -89,7 +93,7 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 		limiter: l, timeout: config.Timeout, maxClientWait: defaultMaxClientWait, cancelAll: cancelAll,
 		upstream: newUpstream(lifetime, target, config.Logger),
 		name:     "adaptived-" + rand.Text()[:10],
-		failures: failureLog{logger: config.Logger, warning: rate.Sometimes{Interval: failureLogEvery}},
+		logger:   config.Logger, failureWarning: rate.Sometimes{Interval: warnEvery},
 	}
 	// What net/http logs is one call's error, which a busy client would repeat without end.
 	debugLog := slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug)
@@ -121,7 +125,7 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 }
 
 // Upstream returns the upstream's URL without its credentials.
-func (s *Server) Upstream() string { return s.upstream.shown() }
+func (s *Server) Upstream() string { return s.upstream.url.Scheme + "://" + s.upstream.url.Host }
 
 // CheckListener returns an error if the upstream is plainly at the address where
 // the proxy is to listen. A less direct loop is answered with 508.
@@ -179,7 +183,7 @@ func (s *Server) receive(w http.ResponseWriter, r *http.Request) {
 	case !canBeSent(r):
 		http.Error(w, "the request's method, host or Trailer header is malformed", http.StatusBadRequest)
 	case slices.ContainsFunc(r.Header[loopHeader], func(line string) bool { return strings.Contains(line, s.name) }):
-		s.failures.note(errLoop)
+		s.logFailure(errLoop)
 		http.Error(w, errLoop.Error(), http.StatusLoopDetected)
 	case r.ContentLength == 0:
 		s.guard(w, r)
@@ -197,6 +201,15 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request) {
 		s.guardedGRPC.ServeHTTP(w, r)
 	} else {
 		s.guarded.ServeHTTP(w, r)
+	}
+}
+
+// logFailure says why calls fail, without a line for each.
+func (s *Server) logFailure(err error) {
+	s.unreported.Add(1)
+	due := false
+	if s.failureWarning.Do(func() { due = true }); due { // Do holds a lock, and the log may block
+		s.logger.Warn("the upstream gave no answer", "calls_since_last_line", s.unreported.Swap(0), "error", err)
 	}
 }
 

@@ -34,8 +34,8 @@ func (s *Server) receiveBody(w http.ResponseWriter, original *http.Request) {
 	r.Body = body
 	if size := r.ContentLength; size > 0 && size <= smallBody && r.Header["Expect"] == nil && s.reserve(size) {
 		defer s.buffered.Add(-size)
-		content, err := body.readAll(size)
-		if err != nil {
+		content := make([]byte, size)
+		if _, err := io.ReadFull(body, content); err != nil {
 			refuseBody(w, err)
 			return
 		}
@@ -105,12 +105,6 @@ func (u *upload) Read(p []byte) (n int, err error) {
 
 // Close leaves the body to the server.
 func (u *upload) Close() error { return nil }
-
-func (u *upload) readAll(size int64) ([]byte, error) {
-	content := make([]byte, size)
-	_, err := io.ReadFull(u, content)
-	return content, err
-}
 
 // complete and broken take a nil upload for a body that has all been read.
 func (u *upload) complete() bool { return u == nil || u.end.Load() != nil && u.broken() == nil }

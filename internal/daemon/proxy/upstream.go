@@ -141,8 +141,6 @@ func (u *upstream) sharesConnection(r *http.Request) bool {
 	return isGRPC(r) || r.ProtoMajor == 2 && u.url.Scheme == "h2c"
 }
 
-func (u *upstream) shown() string { return u.url.Scheme + "://" + u.url.Host }
-
 // isAt reports whether the upstream is at address, as far as can be told without a name lookup.
 func (u *upstream) isAt(address net.Addr) bool {
 	own, ok := address.(*net.TCPAddr)

@@ -37,7 +37,7 @@ func answerAllowed(c *fasthttp.RequestCtx, buffer []byte, res *result, leased bo
 	if leased && res.decision.Exempt() {
 		buffer = append(buffer, `,"lease":"`+exemptLease+`"`...)
 	} else if leased {
-		buffer = append(res.lease.appendTo(append(buffer, `,"lease":"`...)), '"')
+		buffer = append(hex.AppendEncode(append(buffer, `,"lease":"`...), res.lease[:]), '"')
 	}
 	buffer = append(buffer, '}')
 	answer(c, http.StatusOK).AppendBody(buffer)

@@ -128,20 +128,14 @@ func (s *Sidecar) decide(ctx context.Context, p *allowParameters) (res result) {
 func (s *Sidecar) decideWithNoLeaseLeft(ctx context.Context, r adaptive.Request) (res result) {
 	if res.decision, res.err = s.limiter.Refuse(r, adaptive.ErrOverloaded, fullRetryAfter); !res.decision.Exempt() {
 		s.leases.overflowed.Add(1)
-		s.warnFull()
+		if isDue(&s.fullWarning) {
+			s.config.Logger.Warn("every lease is held: check that callers POST /done, or raise --max-leases", "max_leases", s.config.MaxLeases)
+		}
 	}
-	if res.err != nil {
-		return res
+	if res.err == nil {
+		res.decision, res.err = s.limiter.Allow(ctx, r)
 	}
-	res.decision, res.err = s.limiter.Allow(ctx, r)
 	return res
-}
-
-func (s *Sidecar) warnFull() {
-	if isDue(&s.fullWarning) {
-		s.config.Logger.Warn("every lease is held: check that callers POST /done, or raise --max-leases",
-			"max_leases", s.config.MaxLeases)
-	}
 }
 
 func (s *Sidecar) done(c *fasthttp.RequestCtx) {

@@ -35,8 +35,6 @@ const (
 // leaseID is the index of an entry, then a random secret.
 type leaseID [indexBytes + secretBytes]byte
 
-func (id *leaseID) appendTo(text []byte) []byte { return hex.AppendEncode(text, id[:]) }
-
 func parseLeaseID(text []byte) (id leaseID, ok bool) {
 	if len(text) != hex.EncodedLen(len(id)) {
 		return id, false
