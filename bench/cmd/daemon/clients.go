@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/adaptived/adaptived/bench/internal/harness"
 	"github.com/adaptived/adaptived/bench/internal/paired"
 )
 
@@ -84,7 +85,7 @@ func (bed *testbed) spend(s server, calls int, key func(call int) int) (statuses
 	})
 	statuses = map[int]int{}
 	var response fasthttp.Response
-	for answers := bufio.NewReader(conn); calls > 0 && bed.note(conn.SetDeadline(time.Now().Add(patience))) && bed.note(response.Read(answers)); calls-- {
+	for answers := bufio.NewReader(conn); calls > 0 && bed.note(conn.SetDeadline(time.Now().Add(harness.Patience))) && bed.note(response.Read(answers)); calls-- {
 		statuses[response.StatusCode()]++
 	}
 	return statuses

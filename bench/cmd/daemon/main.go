@@ -15,13 +15,12 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"syscall"
 
-	"github.com/adaptived/adaptived/bench/internal/compile"
+	"github.com/adaptived/adaptived/bench/internal/harness"
+	"github.com/adaptived/adaptived/bench/internal/procgroup"
 )
 
 type options struct {
@@ -39,27 +38,20 @@ func main() {
 	flag.StringVar(&o.daemon, "daemon", "", "measure this `program` (default a fresh build)")
 	empty := flag.String("serve", "", "be the empty server of this `library`, at the address in the argument; the benchmark starts these itself")
 	flag.Parse()
-	log.SetFlags(0)
 	if *empty != "" {
 		log.Fatal(serveEmpty(*empty, flag.Arg(0)))
 	}
-	if err := run(&o); err != nil {
-		log.Fatal("daemon: ", err)
-	}
+	harness.Main("daemon", o.run)
 }
 
-func run(o *options) error {
+func (o *options) run(ctx context.Context) error {
 	sections := o.selected()
 	switch {
-	case flag.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q: see -help for the flags", flag.Arg(0))
 	case min(o.rounds, o.threads) < 1 || o.connections < o.threads:
 		return errors.New("-rounds and -threads must be 1 or more, and -connections at least -threads")
 	case len(sections) == 0:
 		return fmt.Errorf("-only is %q, which matches nothing: see -help", &o.only)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
 	folder, err := os.MkdirTemp("", "daemon")
 	if err != nil {
 		return err
@@ -67,14 +59,14 @@ func run(o *options) error {
 	defer os.RemoveAll(folder)
 	if o.daemon == "" {
 		o.daemon = filepath.Join(folder, "adaptived")
-		if err := compile.Daemon(ctx, o.daemon); err != nil {
+		if err := harness.BuildDaemon(ctx, o.daemon); err != nil {
 			return err
 		}
 	}
 	fmt.Printf("Medians of %d turns of about a second, on %d CPUs that client and server share; wrk -t%d -c%d. A ratio compares turns of the same round.\n",
 		o.rounds, runtime.NumCPU(), o.threads, o.connections)
 	for _, measure := range sections {
-		bed := newTestbed(ctx, o, folder)
+		bed := &testbed{options: o, processes: procgroup.New(ctx), folder: folder}
 		text, err := measure(bed)
 		if err = bed.close(err); err != nil {
 			return err

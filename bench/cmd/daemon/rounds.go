@@ -2,12 +2,12 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/adaptived/adaptived/bench/internal/harness"
 	"github.com/adaptived/adaptived/bench/internal/paired"
 	"github.com/adaptived/adaptived/bench/internal/table"
 )
@@ -70,17 +70,12 @@ func (s server) allocations() (count float64, err error) {
 	if s.admin == "" {
 		return 0, nil
 	}
-	response, err := (&http.Client{Timeout: patience}).Get("http://" + s.admin + "/metrics")
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
+	text, err := harness.Get(context.Background(), "http://"+s.admin+"/metrics")
 	if err != nil {
 		return 0, err
 	}
 	const metric = "adaptived_go_memstats_mallocs_total"
-	_, value, _ := strings.Cut(string(text), "\n"+metric+" ")
+	_, value, _ := strings.Cut(text, "\n"+metric+" ")
 	if _, err := fmt.Sscan(value, &count); err != nil {
 		return 0, fmt.Errorf("reading %s: %w", metric, err)
 	}

@@ -13,11 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/adaptived/adaptived/bench/internal/harness"
 	"github.com/adaptived/adaptived/bench/internal/procgroup"
 )
-
-// patience is generous, for a loaded machine.
-const patience = 30 * time.Second
 
 // testbed starts the servers of one table. After the first error it starts nothing
 // more, and nothing from it may be used.
@@ -34,10 +32,6 @@ type server struct {
 	network, address string
 	// admin is "" for all but the daemon.
 	admin string
-}
-
-func newTestbed(ctx context.Context, o *options, folder string) *testbed {
-	return &testbed{options: o, processes: procgroup.New(ctx), folder: folder}
 }
 
 // close ends the servers. It adds to an error why one of them ended early.
@@ -82,15 +76,14 @@ func (bed *testbed) start(command ...string) (pid int) {
 
 // await returns s once it takes connections.
 func (bed *testbed) await(s server) server {
-	for deadline := time.Now().Add(patience); bed.note(bed.processes.Ctx.Err()); time.Sleep(10 * time.Millisecond) {
-		conn, err := net.Dial(s.network, s.address)
-		if err == nil {
-			conn.Close()
-			break
-		}
-		if time.Now().After(deadline) {
-			bed.note(err)
-		}
+	if bed.err == nil {
+		bed.err = harness.Await(bed.processes.Ctx, func() error {
+			conn, err := net.Dial(s.network, s.address)
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		})
 	}
 	return s
 }

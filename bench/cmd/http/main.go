@@ -7,12 +7,9 @@ package main
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"io"
-	"log"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -24,55 +21,35 @@ import (
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 	"github.com/adaptived/adaptived/bench/internal/paired"
 	"github.com/adaptived/adaptived/internal/daemon/proxy"
-	"github.com/adaptived/adaptived/signals"
 )
 
-func main() {
-	benchmark := paired.FromFlags(50)
-	flag.Parse()
-	log.SetFlags(0)
-	for _, c := range comparisons() {
-		if !benchmark.Includes(c.name) {
-			continue
-		}
-		if err := benchmark.Compare(c.name, c.beside, c.start()); err != nil {
-			log.Fatal("http: ", err)
-		}
-	}
-	fmt.Print(benchmark.Markdown())
-}
+func main() { paired.Main(50, comparisons()) }
 
-// comparison starts servers that last as long as the process.
-type comparison struct {
-	name, beside string
-	start        func() [2]paired.Caller
-}
-
-func comparisons() []comparison {
+func comparisons() []paired.Comparison {
 	empty := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 	oneRule := adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{{Name: "per-user", Per: []string{"key"}, Limit: adaptive.Per(1e9, time.Minute)}}})
 	handlers := func(ours, other http.Handler) [2]paired.Caller {
 		return [2]paired.Caller{get(serve(ours)), get(serve(other))}
 	}
-	return []comparison{
-		{"nothing (the noise)", "an empty handler", func() [2]paired.Caller { return handlers(empty, empty) }},
-		{"middleware", "an empty handler", func() [2]paired.Caller { return handlers(adaptivehttp.Handler(limiter(), empty), empty) }},
-		{"middleware with a rule", "an empty handler", func() [2]paired.Caller {
-			return handlers(adaptivehttp.Handler(limiter(oneRule), empty), empty)
+	return []paired.Comparison{
+		{Name: "nothing (the noise)", Beside: "an empty handler", Start: func() [2]paired.Caller { return handlers(empty, empty) }},
+		{Name: "middleware", Beside: "an empty handler", Start: func() [2]paired.Caller { return handlers(adaptivehttp.Handler(paired.Limiter(), empty), empty) }},
+		{Name: "middleware with a rule", Beside: "an empty handler", Start: func() [2]paired.Caller {
+			return handlers(adaptivehttp.Handler(paired.Limiter(oneRule), empty), empty)
 		}},
-		{"middleware with a rule", "constant RateLimit headers", func() [2]paired.Caller {
-			return handlers(adaptivehttp.Handler(limiter(oneRule), empty), constantQuota())
+		{Name: "middleware with a rule", Beside: "constant RateLimit headers", Start: func() [2]paired.Caller {
+			return handlers(adaptivehttp.Handler(paired.Limiter(oneRule), empty), constantQuota())
 		}},
-		{"Transport", "its base", func() [2]paired.Caller {
+		{Name: "Transport", Beside: "its base", Start: func() [2]paired.Caller {
 			address := serveConstant()
-			return [2]paired.Caller{getThrough(adaptivehttp.Transport(limiter(), base()), address), getThrough(base(), address)}
+			return [2]paired.Caller{getThrough(adaptivehttp.Transport(paired.Limiter(), base()), address), getThrough(base(), address)}
 		}},
-		{"proxy", "a bare ReverseProxy", func() [2]paired.Caller {
+		{Name: "proxy", Beside: "a bare ReverseProxy", Start: func() [2]paired.Caller {
 			upstream := &url.URL{Scheme: "http", Host: serveConstant()}
-			ours := must(proxy.New(limiter(adaptive.WithSignals(noService{})), proxy.Config{Upstream: upstream.String(), Timeout: proxy.DefaultTimeout, Logger: slog.Default()}))
+			ours := paired.Must(proxy.New(paired.Limiter(adaptive.WithSignals(paired.NoService{})), proxy.Config{Upstream: upstream.String(), Timeout: proxy.DefaultTimeout, Logger: slog.Default()}))
 			bare := httputil.NewSingleHostReverseProxy(upstream)
 			bare.Transport, bare.BufferPool = base(), new(proxy.CopyBuffers)
-			return [2]paired.Caller{get(listen(ours.Serve)), get(serve(bare))}
+			return [2]paired.Caller{get(paired.Listen(ours.Serve)), get(serve(bare))}
 		}},
 	}
 }
@@ -90,23 +67,10 @@ func base() *http.Transport {
 	return &http.Transport{MaxIdleConnsPerHost: 4096, IdleConnTimeout: time.Second, DisableCompression: true}
 }
 
-// noService is a source with no signals, so that the benchmark's own CPU use sheds no call.
-type noService struct{}
-
-func (noService) Read() signals.Reading { return signals.Reading{} }
-
-func limiter(options ...adaptive.Option) *adaptive.Limiter { return must(adaptive.New(options...)) }
-
-func listen(serve func(net.Listener) error) (address string) {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	go func() { log.Fatal("http: ", serve(listener)) }()
-	return listener.Addr().String()
-}
-
-func serve(h http.Handler) (address string) { return listen((&http.Server{Handler: h}).Serve) }
+func serve(h http.Handler) (address string) { return paired.Listen((&http.Server{Handler: h}).Serve) }
 
 func serveConstant() (address string) {
-	return listen((&fasthttp.Server{Handler: func(c *fasthttp.RequestCtx) { c.SetBodyString("ok") }}).Serve)
+	return paired.Listen((&fasthttp.Server{Handler: func(c *fasthttp.RequestCtx) { c.SetBodyString("ok") }}).Serve)
 }
 
 func get(address string) paired.Caller {
@@ -124,7 +88,7 @@ func get(address string) paired.Caller {
 }
 
 func getThrough(transport http.RoundTripper, address string) paired.Caller {
-	request := must(http.NewRequest(http.MethodGet, "http://"+address+"/search", nil))
+	request := paired.Must(http.NewRequest(http.MethodGet, "http://"+address+"/search", nil))
 	return func(ctx context.Context) error {
 		response, err := transport.RoundTrip(request.WithContext(ctx))
 		if err != nil {
@@ -143,11 +107,4 @@ func wantOK(status int) error {
 		return fmt.Errorf("a call got the status %d", status)
 	}
 	return nil
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		log.Fatal("http: ", err)
-	}
-	return v
 }

@@ -14,14 +14,15 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
+	"path/filepath"
 	"runtime"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/adaptived/adaptived/bench/internal/harness"
 )
 
 type options struct {
@@ -52,22 +53,16 @@ func main() {
 
 	// A second thread would spend the service's CPU on looking for work.
 	runtime.GOMAXPROCS(max(1, min(o.parallel, runtime.NumCPU())))
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	err := o.validate(flag.Args())
-	if err == nil {
-		err = run(ctx, o, os.Stdout)
-	}
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "overload:", err)
-		os.Exit(1)
-	}
+	harness.Main("overload", func(ctx context.Context) error {
+		if err := o.validate(); err != nil {
+			return err
+		}
+		return run(ctx, o, os.Stdout)
+	})
 }
 
-func (o options) validate(arguments []string) error {
+func (o options) validate() error {
 	switch {
-	case len(arguments) > 0:
-		return fmt.Errorf("unexpected argument %q: see -help for the flags", arguments[0])
 	case o.parallel < 1:
 		return fmt.Errorf("-parallel is %d: give 1 or more", o.parallel)
 	case o.maxPhase != 0 && o.maxPhase < 100*time.Millisecond:
@@ -111,16 +106,20 @@ func measure(ctx context.Context, o options, stdout io.Writer) ([]result, error)
 	if err != nil {
 		return nil, err
 	}
-	programs, err := build(ctx, trials)
-	defer programs.remove()
+	folder, err := os.MkdirTemp("", "overload")
 	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(folder)
+	p := programs{service: filepath.Join(folder, "service"), daemon: filepath.Join(folder, "adaptived")}
+	if err := p.build(ctx, trials); err != nil {
 		return nil, err
 	}
 
 	var results []result
 	var recording sync.Mutex
 	err = schedule(ctx, trials, o.parallel, func(ctx context.Context, t trial) error {
-		played, statuses, err := t.play(ctx, programs)
+		played, statuses, err := t.play(ctx, p)
 		if err != nil {
 			return fmt.Errorf("%s with %s: %w", t.scenario.Name, t.limiter, err)
 		}

@@ -6,14 +6,15 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/contender"
+	"github.com/adaptived/adaptived/bench/internal/harness"
 	"github.com/adaptived/adaptived/bench/internal/procgroup"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
@@ -23,8 +24,19 @@ const (
 	// The service yields to the generator, so that arrivals stay on time.
 	serviceNiceness   = 5
 	neighbourNiceness = 19
-	startTimeout      = 30 * time.Second
 )
+
+// programs are the paths of what trials run.
+type programs struct{ service, daemon string }
+
+// build compiles only what trials need.
+func (p programs) build(ctx context.Context, trials []trial) error {
+	err := harness.BuildService(ctx, p.service)
+	if err == nil && slices.ContainsFunc(trials, func(t trial) bool { return t.limiter.UsesDaemon() }) {
+		err = harness.BuildDaemon(ctx, p.daemon)
+	}
+	return err
+}
 
 // trial is one scenario played against one limiter, in fresh processes.
 type trial struct {
@@ -71,7 +83,7 @@ func (t trial) setUp(c *procgroup.Group, p programs, statuses *statusLog) (strin
 	if err != nil || !t.limiter.UsesDaemon() {
 		return address, err
 	}
-	daemon := []string{p.daemon(), "--listen", decisions, "--admin-listen", admin}
+	daemon := []string{p.daemon, "--listen", decisions, "--admin-listen", admin}
 	switch t.limiter {
 	case contender.DaemonWatch:
 		daemon = append(daemon, "--watch-pid", strconv.Itoa(pid))
@@ -95,7 +107,7 @@ func (t trial) setUp(c *procgroup.Group, p programs, statuses *statusLog) (strin
 func (t trial) startService(c *procgroup.Group, p programs, daemon string, statuses *statusLog) (address string, pid int, err error) {
 	output, stdout := io.Pipe()
 	context.AfterFunc(c.Ctx, func() { output.Close() })
-	pid, err = c.Start(serviceNiceness, stdout, os.Stderr, p.service(),
+	pid, err = c.Start(serviceNiceness, stdout, os.Stderr, p.service,
 		"-scenario", t.scenario.Name, "-limiter", string(t.limiter), "-daemon", daemon, "-status-every", t.statusEvery.String())
 	if err != nil {
 		return "", 0, err
@@ -117,15 +129,10 @@ func (t trial) startService(c *procgroup.Group, p programs, daemon string, statu
 }
 
 func awaitHealthy(ctx context.Context, address string) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	for {
-		_, err := get(ctx, "http://"+address+"/healthz")
-		if err == nil || ctx.Err() != nil {
-			return err
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
+	return harness.Await(ctx, func() error {
+		_, err := harness.Get(ctx, "http://"+address+"/healthz")
+		return err
+	})
 }
 
 func pollStatus(ctx context.Context, admin string, every time.Duration, statuses *statusLog) {
@@ -135,25 +142,8 @@ func pollStatus(ctx context.Context, admin string, every time.Duration, statuses
 			return
 		case <-ticks:
 		}
-		if status, err := get(ctx, "http://"+admin+"/status"); err == nil {
+		if status, err := harness.Get(ctx, "http://"+admin+"/status"); err == nil {
 			statuses.add(status)
 		}
 	}
-}
-
-func get(ctx context.Context, url string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("GET %s: %s", url, response.Status)
-	}
-	body, err := io.ReadAll(response.Body)
-	return string(body), err
 }

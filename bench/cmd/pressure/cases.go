@@ -1,7 +1,6 @@
 package main
 
 import (
-	"slices"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/workload/scenario"
@@ -68,14 +67,6 @@ func (c testCase) under(cgroup bool) testCase {
 		c.name = "gomemlimit-" + c.name
 	}
 	return c
-}
-
-func caseNamed(name string) (testCase, bool) {
-	cases := allCases()
-	if i := slices.IndexFunc(cases, func(c testCase) bool { return c.name == name }); i >= 0 {
-		return cases[i], true
-	}
-	return testCase{}, false
 }
 
 func (c testCase) traffic() scenario.Scenario {

@@ -11,12 +11,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log"
 	"os"
-	"os/signal"
 	"regexp"
 	"runtime"
-	"syscall"
 	"time"
+
+	"github.com/adaptived/adaptived/bench/internal/harness"
 )
 
 type options struct {
@@ -36,10 +37,11 @@ func main() {
 	flag.StringVar(&o.serve, "serve", "", "be the service of this `case`; the command starts itself so")
 	flag.BoolVar(&o.limited, "limited", false, "with -serve, put adaptived in front")
 	flag.Parse()
-	if err := run(o); err != nil {
-		fmt.Fprintln(os.Stderr, "pressure:", err)
-		os.Exit(1)
+	if o.serve != "" {
+		log.SetFlags(0)
+		log.Fatal("pressure: ", serve(o.serve, o.limited))
 	}
+	harness.Main("pressure", o.run)
 }
 
 func caseNames() (names string) {
@@ -49,25 +51,13 @@ func caseNames() (names string) {
 	return names
 }
 
-func run(o options) error {
-	if flag.NArg() > 0 {
-		return fmt.Errorf("unexpected argument %q: see -help for the flags", flag.Arg(0))
-	}
-	if o.serve != "" {
-		c, ok := caseNamed(o.serve)
-		if !ok {
-			return fmt.Errorf("-serve is %q: give one of %s", o.serve, caseNames())
-		}
-		return serve(c, o.limited)
-	}
+func (o options) run(ctx context.Context) error {
 	planned, err := selectTrials(o)
 	if err != nil {
 		return err
 	}
 	// A second thread would spend the service's CPU on looking for work.
 	runtime.GOMAXPROCS(1)
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
 
 	var played []*trial
 	var missed []error

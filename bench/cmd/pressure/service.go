@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -31,8 +32,14 @@ type report struct {
 	Status               adaptive.Status
 }
 
-// serve runs c's service until it is killed.
-func serve(c testCase, limited bool) error {
+// serve runs the service of a case until it is killed.
+func serve(name string, limited bool) error {
+	cases := allCases()
+	i := slices.IndexFunc(cases, func(c testCase) bool { return c.name == name })
+	if i < 0 {
+		return fmt.Errorf("-serve is %q: give one of %s", name, caseNames())
+	}
+	c := cases[i]
 	handler, status := c.handler(), func() adaptive.Status { return adaptive.Status{} }
 	self, err := process.NewProcess(int32(os.Getpid()))
 	if err != nil {

@@ -18,6 +18,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/adaptived/adaptived/bench/internal/harness"
 )
 
 const (
@@ -35,7 +37,7 @@ type callers struct {
 
 func newCallers(bed *testbed) (*callers, error) {
 	envoy, err := grpc.NewClient(bed.envoy, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
-	client := &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 8}}
+	client := &http.Client{Timeout: harness.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 8}}
 	return &callers{testbed: bed, http: client, envoy: envoy}, err
 }
 
@@ -184,13 +186,13 @@ func (c *callers) lease(next call) error {
 // hangUp leaves while its call waits. It closes only the sending half of the connection,
 // so it still gets the answer if the call was decided first.
 func (c *callers) hangUp(next call) error {
-	conn, err := net.DialTimeout("tcp", c.testbed.decisions, patience)
+	conn, err := net.DialTimeout("tcp", c.testbed.decisions, harness.Patience)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	_, err = io.WriteString(conn, "GET "+next.allowPath()+" HTTP/1.1\r\nHost: soak\r\n\r\n")
-	if err = errors.Join(err, conn.(*net.TCPConn).CloseWrite(), conn.SetDeadline(time.Now().Add(patience))); err != nil {
+	if err = errors.Join(err, conn.(*net.TCPConn).CloseWrite(), conn.SetDeadline(time.Now().Add(harness.Patience))); err != nil {
 		return err
 	}
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
@@ -209,7 +211,7 @@ func (c *callers) hangUp(next call) error {
 }
 
 func (c *callers) askEnvoy(next call) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), harness.Patience)
 	defer cancel()
 	response, err := rls.NewRateLimitServiceClient(c.envoy).ShouldRateLimit(ctx, &rls.RateLimitRequest{
 		Domain: "soak",

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"syscall"
 	"time"
+
+	"github.com/adaptived/adaptived/bench/internal/harness"
 )
 
 // goodPolicy changes a limit, an algorithm, a rule's name and an isolated resource with each version.
@@ -51,13 +53,13 @@ func (c *callers) reload(round int) error {
 }
 
 func (c *callers) await(what string, holds func(scrape) bool) error {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(harness.Patience); time.Now().Before(deadline); {
 		time.Sleep(time.Second)
 		if s, err := c.scrape(); err != nil || holds(s) {
 			return err
 		}
 	}
-	return fmt.Errorf("waited %v in vain until %s", patience, what)
+	return fmt.Errorf("waited %v in vain until %s", harness.Patience, what)
 }
 
 func (c *callers) tune(round int) error {

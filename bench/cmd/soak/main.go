@@ -14,11 +14,11 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/adaptived/adaptived/bench/internal/harness"
 )
 
 // shortest leaves time for each kind of reload and tuning, and for Redis to restart.
@@ -36,23 +36,16 @@ func main() {
 	flag.IntVar(&o.rate, "rate", 200, "calls a second")
 	flag.StringVar(&o.daemon, "daemon", "", "run this `program` (default a fresh build with -race)")
 	flag.Parse()
-	if err := run(o); err != nil {
-		fmt.Fprintln(os.Stderr, "soak:", err)
-		os.Exit(1)
-	}
+	harness.Main("soak", o.run)
 }
 
-func run(o options) error {
+func (o options) run(ctx context.Context) error {
 	switch {
-	case flag.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q: see -help for the flags", flag.Arg(0))
 	case o.duration < shortest:
 		return fmt.Errorf("-duration is %v, and must be at least %v", o.duration, shortest)
 	case o.rate < 100 || o.rate > 10_000:
 		return fmt.Errorf("-rate is %d, and must be from 100 to 10000", o.rate)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
 	bed := new(testbed)
 	defer bed.close()
 	if err := bed.start(ctx, o.daemon); err != nil {

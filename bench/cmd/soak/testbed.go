@@ -17,15 +17,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/adaptived/adaptived/bench/internal/compile"
+	"github.com/adaptived/adaptived/bench/internal/harness"
 	"github.com/adaptived/adaptived/bench/internal/procgroup"
 )
 
 const (
 	maxKeys      = 2000
 	leaseTimeout = 2 * time.Second
-	// patience is generous, for a loaded machine.
-	patience = 30 * time.Second
 )
 
 // testbed is the daemon, its Redis and the service behind its proxy, all on loopback.
@@ -48,7 +46,7 @@ func (bed *testbed) start(ctx context.Context, program string) (err error) {
 	}
 	if program == "" {
 		program = bed.file("adaptived")
-		if err := compile.Daemon(ctx, program, "-race"); err != nil {
+		if err := harness.BuildDaemon(ctx, program, "-race"); err != nil {
 			return err
 		}
 	}
@@ -61,7 +59,7 @@ func (bed *testbed) start(ctx context.Context, program string) (err error) {
 	if err := errors.Join(bed.startRedis(), bed.writePolicy(goodPolicy(0))); err != nil {
 		return err
 	}
-	return bed.startDaemon(program)
+	return bed.startDaemon(ctx, program)
 }
 
 func serveUpstream(w http.ResponseWriter, r *http.Request) {
@@ -87,7 +85,7 @@ func (bed *testbed) writePolicy(text string) error {
 	return os.Rename(bed.file("next.yaml"), bed.file("policy.yaml"))
 }
 
-func (bed *testbed) startDaemon(program string) error {
+func (bed *testbed) startDaemon(ctx context.Context, program string) error {
 	log, err := os.Create(bed.file("log"))
 	if err != nil {
 		return err
@@ -105,13 +103,14 @@ func (bed *testbed) startDaemon(program string) error {
 	}
 	bed.daemon = daemon
 	serving := regexp.MustCompile(`listen=(\S+) admin_listen=(\S+) proxy_listen=(\S+) .*grpc_listen=(\S+) `)
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		if found := serving.FindStringSubmatch(bed.log()); found != nil {
-			bed.decisions, bed.admin, bed.proxy, bed.envoy = found[1], found[2], found[3], found[4]
-			return nil
+	return harness.Await(ctx, func() error {
+		found := serving.FindStringSubmatch(bed.log())
+		if found == nil {
+			return errors.New("the daemon did not start")
 		}
-	}
-	return fmt.Errorf("the daemon did not start within %v", patience)
+		bed.decisions, bed.admin, bed.proxy, bed.envoy = found[1], found[2], found[3], found[4]
+		return nil
+	})
 }
 
 func (bed *testbed) log() string {
@@ -125,7 +124,7 @@ func (bed *testbed) stopDaemon() error {
 		return nil
 	}
 	_ = bed.daemon.Process.Signal(syscall.SIGTERM) // if it has gone, Wait says how
-	defer time.AfterFunc(patience, func() { _ = bed.daemon.Process.Kill() }).Stop()
+	defer time.AfterFunc(harness.Patience, func() { _ = bed.daemon.Process.Kill() }).Stop()
 	return judgeExit(bed.daemon.Wait(), bed.log())
 }
 

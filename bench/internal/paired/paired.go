@@ -4,9 +4,9 @@ package paired
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
+	"log"
 	"math"
 	"slices"
 	"strings"
@@ -22,37 +22,46 @@ const warmUpRounds = 5
 // Caller makes one call, and fails unless it was admitted.
 type Caller func(context.Context) error
 
-// Benchmark is the size of a comparison, and holds the results so far.
-type Benchmark struct {
-	rounds, callers, calls int
-	only                   string
-	rows                   [][]string
+// Comparison is one row of the table.
+type Comparison struct {
+	Name, Beside string
+	// Start returns our side, and then the other. What it starts lasts as long as the process.
+	Start func() [2]Caller
 }
 
-// FromFlags returns a Benchmark that is set by flag.Parse.
-func FromFlags(calls int) *Benchmark {
-	b := new(Benchmark)
-	flag.IntVar(&b.rounds, "rounds", 1000, "turns for each side of a pair")
-	flag.IntVar(&b.callers, "callers", 16, "calls at once")
-	flag.IntVar(&b.calls, "calls", calls, "calls by each caller in a turn")
-	flag.StringVar(&b.only, "only", "", "run only the pairs whose name holds this `text`")
-	return b
-}
+// size is how much a comparison measures.
+type size struct{ rounds, callers, calls int }
 
-// Includes reports whether the pair of that name is to be run.
-func (b *Benchmark) Includes(name string) bool { return strings.Contains(name, b.only) }
-
-// Compare adds a row for one pair: our side, and then the other.
-func (b *Benchmark) Compare(name, beside string, sides [2]Caller) (err error) {
-	if min(b.rounds, b.callers, b.calls) < 1 {
-		return errors.New("-rounds, -callers and -calls must each be 1 or more")
+// Main is the whole of a command that runs comparisons and prints their table.
+func Main(defaultCalls int, comparisons []Comparison) {
+	var s size
+	flag.IntVar(&s.rounds, "rounds", 1000, "turns for each side of a pair")
+	flag.IntVar(&s.callers, "callers", 16, "calls at once")
+	flag.IntVar(&s.calls, "calls", defaultCalls, "calls by each caller in a turn")
+	only := flag.String("only", "", "run only the pairs whose name holds this `text`")
+	flag.Parse()
+	log.SetFlags(0)
+	if min(s.rounds, s.callers, s.calls) < 1 {
+		log.Fatal("-rounds, -callers and -calls must each be 1 or more")
 	}
+	var rows [][]string
+	for _, c := range comparisons {
+		if strings.Contains(c.Name, *only) {
+			rows = append(rows, Must(c.measure(s)))
+		}
+	}
+	fmt.Printf("Medians of %d turns of %d callers making %d calls each. A ratio is our rate over the other's in the same round.\n\n", s.rounds, s.callers, s.calls)
+	fmt.Print(table.Markdown(2, []string{"with", "beside", "calls/s with", "calls/s beside", "ratio", "95% interval"}, rows))
+}
+
+func (c Comparison) measure(s size) (row []string, err error) {
+	sides := c.Start()
 	var ours, others, ratios []float64
-	for round := -warmUpRounds; round < b.rounds; round++ {
+	for round := -warmUpRounds; round < s.rounds; round++ {
 		var rates [2]float64
 		for _, side := range [...]int{round & 1, 1 - round&1} {
-			if rates[side], err = Throughput(sides[side], b.callers, b.calls); err != nil {
-				return fmt.Errorf("%s: %w", name, err)
+			if rates[side], err = Throughput(sides[side], s.callers, s.calls); err != nil {
+				return nil, fmt.Errorf("%s: %w", c.Name, err)
 			}
 		}
 		if round >= 0 {
@@ -61,18 +70,11 @@ func (b *Benchmark) Compare(name, beside string, sides [2]Caller) (err error) {
 	}
 	// A 95% interval for the median, in quantiles: the count of samples under the true
 	// median is binomial, with a standard deviation of half the root of the rounds.
-	margin := 1.96 * 0.5 / math.Sqrt(float64(b.rounds))
-	b.rows = append(b.rows, []string{
-		name, beside, fmt.Sprintf("%.0f", Median(ours)), fmt.Sprintf("%.0f", Median(others)),
+	margin := 1.96 * 0.5 / math.Sqrt(float64(s.rounds))
+	return []string{
+		c.Name, c.Beside, fmt.Sprintf("%.0f", Median(ours)), fmt.Sprintf("%.0f", Median(others)),
 		fmt.Sprintf("%.3f", Median(ratios)), fmt.Sprintf("%.3f to %.3f", quantile(ratios, 0.5-margin), quantile(ratios, 0.5+margin)),
-	})
-	return nil
-}
-
-// Markdown returns the method and the table of results.
-func (b *Benchmark) Markdown() string {
-	return fmt.Sprintf("Medians of %d turns of %d callers making %d calls each. A ratio is our rate over the other's in the same round.\n\n", b.rounds, b.callers, b.calls) +
-		table.Markdown(2, []string{"with", "beside", "calls/s with", "calls/s beside", "ratio", "95% interval"}, b.rows)
+	}, nil
 }
 
 // Throughput runs one turn, and returns its calls a second. Each call has a deadline, as Envoy's do.

@@ -1,5 +1,4 @@
-// Package compile builds the programs that benchmarks run.
-package compile
+package harness
 
 import (
 	"context"
@@ -12,9 +11,9 @@ import (
 
 const module = "github.com/adaptived/adaptived"
 
-// Daemon builds adaptived at an absolute path, with any flags for go build. It is
-// built in its own module, with the versions that users get.
-func Daemon(ctx context.Context, path string, flags ...string) error {
+// BuildDaemon builds adaptived at an absolute path, with any flags for go build. It
+// is built in its own module, with the versions that users get.
+func BuildDaemon(ctx context.Context, path string, flags ...string) error {
 	root, err := goTool(ctx, "list", "-m", "-f", "{{.Dir}}", module)
 	if err != nil {
 		return err
@@ -23,8 +22,8 @@ func Daemon(ctx context.Context, path string, flags ...string) error {
 	return err
 }
 
-// Service builds the model service at path.
-func Service(ctx context.Context, path string) error {
+// BuildService builds the model service at path.
+func BuildService(ctx context.Context, path string) error {
 	_, err := goTool(ctx, "build", "-o", path, module+"/bench/cmd/service")
 	return err
 }
