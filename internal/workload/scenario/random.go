@@ -88,8 +88,8 @@ func (params *parameters) otherWork() time.Duration {
 // borderlineLoad draws a load that a change of capacity can turn into an overload, or out of one.
 func (params *parameters) borderlineLoad() float64 { return params.logUniform(0.5, 3) }
 
-func scale(params time.Duration, factor float64) time.Duration {
-	return time.Duration(float64(params) * factor)
+func scale(d time.Duration, factor float64) time.Duration {
+	return time.Duration(float64(d) * factor)
 }
 
 var patterns = [...]struct {
