@@ -90,7 +90,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, o admitOp
 		err = l.enter(ctx, c, r, parent, d, o)
 	} else {
 		reservation := l.quotas.Begin()
-		err = l.reserveAndEnter(ctx, c, reservation, r, []quota.Request{r.forRules()}, parent, d, o)
+		err = l.reserveAndEnter(ctx, c, reservation, r, []quota.Request{quota.Request(*r)}, parent, d, o)
 		if err == nil && !o.NoFeedback {
 			d.lease = reservation.Hold()
 		} else {

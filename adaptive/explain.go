@@ -54,7 +54,7 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 		e.Summary, e.Shedding = "the resource is exempt", false
 		return e, nil
 	}
-	rules := l.quotas.Explain(ctx, c.quotaPolicy(d.mode), r.forRules())
+	rules := l.quotas.Explain(ctx, c.quotaPolicy(d.mode), quota.Request(r))
 	if e.Rules = rules.Rules; rules.Refused {
 		d.refuseByRule(rules.Answer)
 		if e.refuse("rule", rules.Summary, &d); rules.Waits {

@@ -2,8 +2,8 @@ package adaptive
 
 import (
 	"fmt"
-	"slices"
-	"strings"
+
+	"github.com/adaptived/adaptived/internal/support/spelling"
 )
 
 // Mode says when the limits bind and what becomes of a call that is refused.
@@ -37,18 +37,9 @@ func (m Mode) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
 
 // UnmarshalText reads a mode's name, in any letter case.
 func (m *Mode) UnmarshalText(text []byte) error {
-	i, err := findName("mode", modeNames(), text)
+	i, err := spelling.Find("mode", modeNames(), text)
 	if err == nil {
 		*m = Mode(i)
 	}
 	return err
-}
-
-func findName(kind string, names []string, text []byte) (int, error) {
-	name := strings.TrimSpace(string(text))
-	i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) })
-	if i < 0 {
-		return 0, fmt.Errorf("%s %.40q is unknown: use one of %s", kind, string(text), strings.Join(names, ", "))
-	}
-	return i, nil
 }

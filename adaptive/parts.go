@@ -90,7 +90,7 @@ func (c *config) appendRequests(requests []quota.Request, parts []Part, free boo
 	for i := range parts {
 		if r := parts[i].Request; parts[i].Free == free {
 			c.classify(&r, new(Decision))
-			requests = append(requests, r.forRules())
+			requests = append(requests, quota.Request(r))
 		}
 	}
 	return requests

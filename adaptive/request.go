@@ -44,8 +44,9 @@ type Request struct {
 // Label is an attribute of a Request: a struct of two strings, Name and Value.
 type Label = quota.Label
 
-// Priority ranks calls. Under overload the lowest is shed first.
-type Priority int8
+// Priority ranks calls. Under overload the lowest is shed first. It is written
+// and read as text by its name.
+type Priority = quota.Priority
 
 // The priorities. Normal is the zero value.
 const (
@@ -55,33 +56,7 @@ const (
 	Critical
 )
 
-func priorityNames() []string { return []string{"low", "normal", "high", "critical"} }
-
-func (p Priority) known() bool { return p >= Low && p <= Critical }
-
-// String returns the priority's name in lower case.
-func (p Priority) String() string {
-	if !p.known() {
-		return fmt.Sprintf("Priority(%d)", int8(p))
-	}
-	return priorityNames()[p-Low]
-}
-
-// MarshalText encodes the priority by name.
-func (p Priority) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
-
-// UnmarshalText reads a priority's name, in any letter case.
-func (p *Priority) UnmarshalText(text []byte) error {
-	i, err := findName("priority", priorityNames(), text)
-	if err == nil {
-		*p = Low + Priority(i)
-	}
-	return err
-}
-
-func (r *Request) forRules() quota.Request {
-	return quota.Request{Resource: r.Resource, Aliases: r.Aliases, Key: r.Key, Priority: int8(r.Priority), Cost: r.Cost, Labels: r.Labels}
-}
+func isPriority(p Priority) bool { return p >= Low && p <= Critical }
 
 func (r *Request) validate() error {
 	switch {
@@ -91,7 +66,7 @@ func (r *Request) validate() error {
 		return tooLong("key", len(r.Key), MaxKeyBytes)
 	case r.Cost < 0 || r.Cost > MaxCost:
 		return fmt.Errorf("%w: cost is %d, and must be from 0 to %d", ErrInvalidRequest, r.Cost, MaxCost)
-	case !r.Priority.known():
+	case !isPriority(r.Priority):
 		return fmt.Errorf("%w: priority is %d, and must be Low, Normal, High or Critical", ErrInvalidRequest, int8(r.Priority))
 	case len(r.Labels) > MaxLabels:
 		return fmt.Errorf("%w: there are %d labels, and may be at most %d", ErrInvalidRequest, len(r.Labels), MaxLabels)

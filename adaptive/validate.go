@@ -139,7 +139,7 @@ func (s location) checkLabelName(name string) {
 }
 
 func (s location) checkPriority(p Priority) {
-	if !p.known() {
+	if !isPriority(p) {
 		s.in("priority").fail(fmt.Sprint(p, " is unknown"), "use low, normal, high or critical")
 	}
 }

@@ -1,25 +1,52 @@
 package quota
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/adaptived/adaptived/internal/quota/match"
+	"github.com/adaptived/adaptived/internal/support/spelling"
 )
 
-// Request is what a rule can see of a call. Its fields are those of adaptive.Request.
+// Request is what a rule can see of a call. An adaptive.Request converts to it.
 type Request struct {
 	Resource string
 	Aliases  []string
 	Key      string
-	// Priority is from -1 to 2.
-	Priority int8
+	Priority Priority
 	Cost     int
 	Labels   []Label
 }
 
 // Label is a named attribute of a Request.
 type Label = match.Label
+
+// Priority is from -1, for low, to 2, for critical.
+type Priority int8
+
+// A store keeps hashes of these names, so they never change.
+func priorityNames() []string { return []string{"low", "normal", "high", "critical"} }
+
+// String returns the priority's name in lower case.
+func (p Priority) String() string {
+	if p < -1 || p > 2 {
+		return fmt.Sprintf("Priority(%d)", int8(p))
+	}
+	return priorityNames()[p+1]
+}
+
+// MarshalText encodes the priority by name.
+func (p Priority) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// UnmarshalText reads a priority's name, in any letter case.
+func (p *Priority) UnmarshalText(text []byte) error {
+	i, err := spelling.Find("priority", priorityNames(), text)
+	if err == nil {
+		*p = Priority(i - 1)
+	}
+	return err
+}
 
 // dimension is one entry of Rule.Per: a field of a Request that splits a rule's quota.
 type dimension struct {
@@ -58,7 +85,7 @@ func (d *dimension) of(r *Request) string {
 	case byResource:
 		return r.Resource
 	case byPriority:
-		return [...]string{"low", "normal", "high", "critical"}[r.Priority+1]
+		return r.Priority.String()
 	}
 	for _, label := range r.Labels {
 		if label.Name == d.label {

@@ -95,7 +95,7 @@ func (r *Reservation) findRules(request *Request) []int32 {
 		return found
 	}
 	for _, alias := range request.Aliases {
-		r.found = index.All(r.found, alias, request.Key, request.Priority, request.Labels)
+		r.found = index.All(r.found, alias, request.Key, int8(request.Priority), request.Labels)
 	}
 	slices.Sort(r.found[start:])
 	return slices.Compact(r.found[start:])
@@ -103,7 +103,7 @@ func (r *Reservation) findRules(request *Request) []int32 {
 
 func (r *Reservation) find(index *match.Index, request *Request) []int32 {
 	start := len(r.found)
-	r.found = index.All(r.found, request.Resource, request.Key, request.Priority, request.Labels)
+	r.found = index.All(r.found, request.Resource, request.Key, int8(request.Priority), request.Labels)
 	return r.found[start:]
 }
 

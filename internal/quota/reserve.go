@@ -61,8 +61,7 @@ func (r *Reservation) Reserve(ctx context.Context, p Policy, call *Call) (Answer
 		}
 	}
 	if ok {
-		r.countPassed()
-		return Answer{Quota: r.tightest}, nil
+		return Answer{Quota: r.countPassed()}, nil
 	}
 	// The store refuses a call whose context ends while it is being asked.
 	if (r.askedStore || r.mayWait) && !call.DeadlineFallback && ctx.Err() != nil {
@@ -180,7 +179,8 @@ func (r *Reservation) refundCharges() {
 	r.engine.queues.wakeSlotWaiters(r, r.askedStore)
 }
 
-func (r *Reservation) countPassed() {
+// countPassed counts a call that passed, and returns its tightest quota.
+func (r *Reservation) countPassed() (tightest Quota) {
 	for i := range r.items {
 		it := &r.items[i]
 		c := r.chargeOf(it)
@@ -190,9 +190,11 @@ func (r *Reservation) countPassed() {
 		}
 		r.count(it, passed)
 		if it.limit.onLimit != Shadow {
-			r.tightest = r.tightest.Tighter(Quota{it.limit, c.Result.Remaining, c.Reset})
+			tightest = tightest.Tighter(Quota{it.limit, c.Result.Remaining, c.Reset})
 		}
 	}
+	r.tightest = tightest
+	return tightest
 }
 
 func (r *Reservation) countRefused(degrade bool) {

@@ -1,7 +1,11 @@
 // Package spelling finds the name that a mistyped word was meant to be.
 package spelling
 
-import "strings"
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
 
 // Nearest returns the index of the name that word is a slip for, or -1. Words
 // are compared after fold has dropped the differences that do not count.
@@ -45,4 +49,14 @@ func editDistance(a, b string) int {
 		}
 	}
 	return row[len(b)]
+}
+
+// Find returns the position of text among names, in any letter case.
+func Find(kind string, names []string, text []byte) (int, error) {
+	name := strings.TrimSpace(string(text))
+	i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) })
+	if i < 0 {
+		return 0, fmt.Errorf("%s %.40q is unknown: use one of %s", kind, string(text), strings.Join(names, ", "))
+	}
+	return i, nil
 }
