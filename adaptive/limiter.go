@@ -66,8 +66,12 @@ func New(options ...Option) (*Limiter, error) {
 	if l.fallbacks, err = degrade.NewBound(s.maxFallbacks); err != nil {
 		return nil, err
 	}
-	if l.quotas, err = quota.New(s.maxKeys, s.store, s.leaseTimeout); err != nil {
+	if l.quotas, err = quota.New(s.keyBound(), s.store, s.leaseTimeout, s.logger); err != nil {
 		return nil, err
+	}
+	stopSaving := func() {}
+	if s.stateFile != "" {
+		stopSaving = l.quotas.KeepState(s.stateFile)
 	}
 	l.records.refusedKeys, l.records.slotWait = stats.NewTop(), stats.NewHistogram()
 	l.overload = overload.Start(overload.Config{Source: s.source, LeaseTimeout: s.leaseTimeout, Logger: s.logger}, c.poolSettings(c.mode))
@@ -82,6 +86,7 @@ func New(options ...Option) (*Limiter, error) {
 		close(stop)
 		upkeep.Wait()
 		l.overload.Close()
+		stopSaving()
 	})
 	return l, nil
 }
@@ -103,7 +108,8 @@ func (l *Limiter) runUpkeep(stop <-chan struct{}) {
 	}
 }
 
-// Close stops the control loop. From then on the adaptive limit admits every
+// Close stops the control loop, and saves the state file for the last time.
+// From then on the adaptive limit admits every
 // call, those that are waiting too; rules and breakers still apply. Close may be
 // called more than once.
 func (l *Limiter) Close() { l.close() }

@@ -26,7 +26,6 @@ const (
 	DefaultMaxGoroutines = law.DefaultMaxGoroutines
 	DefaultLeaseTimeout  = gate.DefaultLeaseTimeout
 	defaultMaxFallbacks  = 256
-	DefaultMaxKeys       = 1_000_000
 )
 
 // Option changes one setting of a [Limiter].
@@ -41,15 +40,23 @@ type settings struct {
 	leaseTimeout time.Duration
 	logger       *slog.Logger
 	policy       Policy
-	maxKeys      int
-	store        keytable.Store
+	// maxKeys is nil for the default.
+	maxKeys   *int
+	stateFile string
+	store     keytable.Store
 }
 
 // WithPolicy sets the first policy. See [Limiter.SetPolicy].
 func WithPolicy(p Policy) Option { return func(s *settings) { s.policy = p } }
 
-// WithMaxKeys bounds the keys that all rules together hold in this process.
-func WithMaxKeys(count int) Option { return func(s *settings) { s.maxKeys = count } }
+// WithMaxKeys bounds the keys that all rules together hold in this process. The
+// default is what fits in an eighth of its memory limit, and at least a million.
+func WithMaxKeys(count int) Option { return func(s *settings) { s.maxKeys = &count } }
+
+// WithStateFile keeps what has been spent of the rules across restarts. [New] reads
+// the file at path, and it is saved every 5 s and by [Limiter.Close]. A fault of
+// the file is logged, and stops nothing. The default, or "", is no file.
+func WithStateFile(path string) Option { return func(s *settings) { s.stateFile = path } }
 
 // WithStore sets where shared rules count; see package redisstore. The Limiter
 // does not close it.
@@ -113,10 +120,19 @@ func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logge
 
 // newSettings applies the options in order to the defaults.
 func newSettings(options ...Option) settings {
-	s := settings{law: law.DefaultConfig(), maxFallbacks: defaultMaxFallbacks, leaseTimeout: DefaultLeaseTimeout, maxKeys: DefaultMaxKeys}
+	s := settings{law: law.DefaultConfig(), maxFallbacks: defaultMaxFallbacks, leaseTimeout: DefaultLeaseTimeout}
 	s.apply(options)
 	s.logger = cmp.Or(s.logger, slog.Default())
 	return s
+}
+
+func (s *settings) keyBound() int {
+	// A key takes 67 bytes just after the table has grown.
+	const bytesPerKey, leastKeys = 67, 1_000_000
+	if s.maxKeys != nil {
+		return *s.maxKeys
+	}
+	return int(min(max(signals.MemoryLimit()/8/bytesPerKey, leastKeys), keytable.MaxKeys))
 }
 
 func (s *settings) apply(options []Option) {
@@ -129,7 +145,7 @@ func (s *settings) apply(options []Option) {
 
 // Each condition says what is right, so that NaN fails it.
 func (s *settings) validate() error {
-	c := s.law
+	c, maxKeys := s.law, *cmp.Or(s.maxKeys, new(1))
 	return errors.Join(
 		require(c.Alpha > 0 && c.Alpha <= 1, "alpha", c.Alpha, "above 0 and at most 1"),
 		require(c.Beta > 1 && !math.IsInf(c.Beta, 0), "beta", c.Beta, "a finite number above 1"),
@@ -142,7 +158,7 @@ func (s *settings) validate() error {
 		require(c.Max[law.Memory] > 0 && c.Max[law.Memory] <= 1, "max-memory", c.Max[law.Memory], "a fraction above 0 and at most 1, such as 0.9"),
 		require(c.Max[law.Goroutines] >= 1, "max-goroutines", c.Max[law.Goroutines], "at least 1"),
 		require(s.maxFallbacks >= 1, "max-fallbacks", s.maxFallbacks, "at least 1"),
-		require(s.maxKeys >= 1 && s.maxKeys <= keytable.MaxKeys, "max-keys", s.maxKeys, fmt.Sprint("from 1 to ", keytable.MaxKeys)),
+		require(maxKeys >= 1 && maxKeys <= keytable.MaxKeys, "max-keys", maxKeys, fmt.Sprint("from 1 to ", keytable.MaxKeys)),
 		require(s.leaseTimeout > 0, "lease-timeout", s.leaseTimeout, "above 0"),
 	)
 }

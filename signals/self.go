@@ -13,6 +13,17 @@ func Self(opts ...Option) Source {
 	return newSampler(c, &self{sys: c.sys})
 }
 
+// MemoryLimit returns the bytes that this process may use: the least of its cgroups'
+// limits, GOMEMLIMIT and the host's memory. It is 0 if the last cannot be read.
+func MemoryLimit() uint64 {
+	sys := configure(nil).sys
+	_, limit, _ := sys.hostMemory()
+	for _, cgroup := range sys.limitsOfProcess(sys.pid).memory {
+		limit = min(limit, cgroup.bytes)
+	}
+	return min(limit, sys.goStats().limit)
+}
+
 type self struct{ sys *system }
 
 func (t *self) discover(time.Time) (discovery, error) {

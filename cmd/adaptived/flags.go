@@ -27,9 +27,9 @@ type settings struct {
 	proxy                   proxy.Config
 	shutdownDelay           time.Duration
 
-	policy  string
-	maxKeys int
-	redis   redisSettings
+	policy, stateFile string
+	maxKeys           int
+	redis             redisSettings
 
 	mode                        adaptive.Mode
 	alpha, beta, minQPS, maxQPS float64
@@ -67,7 +67,8 @@ func newSettings() *settings {
 
 	f = s.group("Quotas")
 	f.StringVar(&s.policy, "policy", "", "the policy `file`, reloaded when it changes and on SIGHUP (default none)")
-	f.IntVar(&s.maxKeys, "max-keys", adaptive.DefaultMaxKeys, "the keys whose quotas are held; past it the least spent are dropped")
+	f.IntVar(&s.maxKeys, "max-keys", 0, "the keys whose quotas are held; past it the least spent are dropped (default what fits in an eighth of the memory, at least 1000000)")
+	f.StringVar(&s.stateFile, "state-file", "", "the `file` that keeps spent quota across restarts, or off (default one for each policy file, in $STATE_DIRECTORY or ~/.local/state/adaptived)")
 	s.redis.addFlags(f)
 
 	f = s.group("The adaptive limit")
@@ -117,16 +118,16 @@ func (s *settings) limiterOptions() ([]adaptive.Option, error) {
 		adaptive.WithMaxCPU(s.maxCPU),
 		adaptive.WithMaxMemory(s.maxMemory),
 		adaptive.WithMaxGoroutines(s.maxGoroutines),
-		adaptive.WithMaxKeys(s.maxKeys),
 		adaptive.WithLeaseTimeout(sidecar.MaxLeaseTTL),
 	}
 	// An option overrides the policy, so only the flags that were set become options.
 	for flag, option := range map[string]adaptive.Option{
-		"mode":    adaptive.WithMode(s.mode),
-		"alpha":   adaptive.WithAlpha(s.alpha),
-		"beta":    adaptive.WithBeta(s.beta),
-		"min-qps": adaptive.WithMinQPS(s.minQPS),
-		"max-qps": adaptive.WithMaxQPS(s.maxQPS),
+		"max-keys": adaptive.WithMaxKeys(s.maxKeys),
+		"mode":     adaptive.WithMode(s.mode),
+		"alpha":    adaptive.WithAlpha(s.alpha),
+		"beta":     adaptive.WithBeta(s.beta),
+		"min-qps":  adaptive.WithMinQPS(s.minQPS),
+		"max-qps":  adaptive.WithMaxQPS(s.maxQPS),
 	} {
 		if s.flags.Changed(flag) {
 			options = append(options, option)

@@ -65,13 +65,17 @@ func serve(ctx context.Context, s *settings, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	stateFile, err := s.stateFilePath(logger)
+	if err != nil {
+		return err
+	}
 	store, closeStore, err := s.openStore(logger)
 	if err != nil {
 		return err
 	}
 	defer closeStore()
 	options = append(options, store...)
-	limiter, err := adaptive.New(append(options, adaptive.WithSignals(source), adaptive.WithLogger(logger))...)
+	limiter, err := adaptive.New(append(options, adaptive.WithStateFile(stateFile), adaptive.WithSignals(source), adaptive.WithLogger(logger))...)
 	if err != nil {
 		return err
 	}
@@ -86,6 +90,9 @@ func serve(ctx context.Context, s *settings, stderr io.Writer) error {
 	all, err := openServers(s, limiter, logger)
 	if err != nil {
 		return err
+	}
+	if stateFile != "" {
+		all.addresses = append(all.addresses, slog.String("state_file", stateFile))
 	}
 	logger.LogAttrs(ctx, slog.LevelInfo, "serving", append(all.addresses,
 		slog.String("mode", limiter.Mode().String()), slog.String("watching", limiter.Status().Watching), slog.String("version", version()))...)

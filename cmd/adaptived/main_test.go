@@ -42,6 +42,7 @@ func TestScripts(t *testing.T) {
 		e.Setenv("BUSY", busy.Addr().String())
 		// A bad setting that slips through fails on the port, and does not serve for ever.
 		e.Setenv("ADAPTIVED_LISTEN", busy.Addr().String())
+		e.Setenv("HOME", e.WorkDir)
 		e.Setenv("GORACE", "atexit_sleep_ms=0")
 		return nil
 	}})
@@ -64,7 +65,7 @@ func startDaemon(t *testing.T, environment []string, args ...string) *daemon {
 	d := &daemon{t: t, cmd: exec.CommandContext(t.Context(), "adaptived",
 		append(args, "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--log-format=json")...)}
 	d.cmd.Env = append([]string{
-		"GORACE=atexit_sleep_ms=0", "GOCOVERDIR=" + os.Getenv("GOCOVERDIR"),
+		"GORACE=atexit_sleep_ms=0", "GOCOVERDIR=" + os.Getenv("GOCOVERDIR"), "HOME=" + t.TempDir(),
 		"ADAPTIVED_WATCH_PROCESS=never-started", "ADAPTIVED_MAX_DELAY=1m", "ADAPTIVED_LEASE_TIMEOUT=1h", "ADAPTIVED_UPSTREAM_TIMEOUT=1h",
 	}, environment...)
 	stderr, err := d.cmd.StderrPipe()

@@ -29,9 +29,12 @@ func (s *settings) openStore(logger *slog.Logger) (options []adaptive.Option, cl
 	if s.redis.url == "" {
 		return nil, func() {}, nil
 	}
+	with := []redisstore.Option{redisstore.WithTimeout(s.redis.timeout), redisstore.WithPrefix(s.redis.prefix), redisstore.WithLogger(logger)}
 	// A bad --max-keys is the limiter's to report.
-	store, err := redisstore.Open(s.redis.url, redisstore.WithTimeout(s.redis.timeout), redisstore.WithPrefix(s.redis.prefix),
-		redisstore.WithMaxKeys(min(max(s.maxKeys, 1), keytable.MaxKeys)), redisstore.WithLogger(logger))
+	if s.maxKeys > 0 {
+		with = append(with, redisstore.WithMaxKeys(min(s.maxKeys, keytable.MaxKeys)))
+	}
+	store, err := redisstore.Open(s.redis.url, with...)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,6 +8,7 @@ package quota
 
 import (
 	"hash/maphash"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,28 +25,44 @@ const sweepParts = 16
 type Engine struct {
 	table        *keytable.Table
 	store        keytable.Store
-	seed         maphash.Seed
+	naming       naming
 	leaseTimeout time.Duration
 	reservations sync.Pool
 	queues       queues
 	waitTime     *stats.Histogram
+
+	logger *slog.Logger
+	// fullLoggedAt is when the log last said that the table is full, with the counts in fullLogged.
+	fullLoggedAt time.Time
+	fullLogged   keytable.Stats
 }
 
 // New returns an Engine that holds at most maxKeys keys. store may be nil if no
 // rule is shared. A [Lease] expires after leaseTimeout.
-func New(maxKeys int, store keytable.Store, leaseTimeout time.Duration) (*Engine, error) {
+func New(maxKeys int, store keytable.Store, leaseTimeout time.Duration, logger *slog.Logger) (*Engine, error) {
 	table, err := keytable.New(maxKeys)
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{table: table, store: store, seed: maphash.MakeSeed(), leaseTimeout: leaseTimeout, waitTime: stats.NewHistogram()}
+	e := &Engine{table: table, store: store, leaseTimeout: leaseTimeout, waitTime: stats.NewHistogram()}
+	e.naming.seed, e.logger = maphash.MakeSeed(), logger
 	var made atomic.Uint32
 	e.reservations.New = func() any { return &Reservation{engine: e, stripe: made.Add(1)} }
 	return e, nil
 }
 
-// Sweep forgets some of the keys whose quota is all back. Call it once a second.
-func (e *Engine) Sweep() { e.table.Sweep(sweepParts) }
+// Sweep forgets some of the keys whose quota is all back, and logs once a minute
+// while the table is full. One goroutine calls it once a second.
+func (e *Engine) Sweep() {
+	e.table.Sweep(sweepParts)
+	now := e.table.Stats()
+	evicted, overflowed := now.Evicted-e.fullLogged.Evicted, now.Overflowed-e.fullLogged.Overflowed
+	if evicted+overflowed > 0 && time.Since(e.fullLoggedAt) >= time.Minute {
+		e.fullLoggedAt, e.fullLogged = time.Now(), now
+		e.logger.Warn("the key table is full, so keys are forgotten or share a quota: raise max-keys",
+			"max_keys", now.Limit, "evicted", evicted, "overflowed", overflowed)
+	}
+}
 
 // Status is an Engine's state at one moment.
 type Status struct {

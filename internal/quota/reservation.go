@@ -3,7 +3,6 @@ package quota
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"hash/maphash"
 	"math/bits"
 	"slices"
 	"time"
@@ -208,7 +207,7 @@ func (r *Reservation) hashKey(rule *rule, request *Request) (h keyHash) {
 		return h
 	case !rule.shared:
 		for i := range rule.per {
-			h.first = bits.RotateLeft64(h.first, 23)*31 ^ maphash.String(r.engine.seed, rule.per[i].of(request))
+			h.first = bits.RotateLeft64(h.first, 23)*31 ^ r.engine.naming.hash(rule.per[i].of(request))
 		}
 		return keyHash{h.first, 1}
 	}

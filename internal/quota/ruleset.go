@@ -78,6 +78,7 @@ func (e *Engine) Compile(rules []Rule, old *RuleSet) RuleSet {
 	}
 	s.index = match.NewIndex(selectors)
 	retireCounters(old.rules, s.rules)
+	e.naming.setRules(s.rules)
 	return s
 }
 
@@ -104,6 +105,7 @@ func (e *Engine) compileRule(from *Rule, old *rule) *rule {
 	} else if r.results = old.results; old.id != r.id {
 		old = nil
 	}
+	old = cmp.Or(old, e.naming.loadedRule(r.id))
 	if from.Algorithm.IsWindow() {
 		r.assignCounters(from.Periods, old)
 	} else {

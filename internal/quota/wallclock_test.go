@@ -24,7 +24,7 @@ func stepped(t *testing.T, now time.Time, step time.Duration) time.Time {
 
 // spent returns the reservation of a call that the first of the limits has no room for.
 func spent(t *testing.T, limits ...Limit) *Reservation {
-	e, err := New(10, nil, time.Minute)
+	e, err := New(10, nil, time.Minute, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -32,7 +32,7 @@ func run(rounds int, benchtime time.Duration, pattern string) error {
 	var all figures
 	for round := range rounds {
 		log.Printf("round %d of %d", round+1, rounds)
-		cmd := exec.Command("go", "test", "-run", "^$", "-bench", pattern, "-skip", "Redis", "-benchtime", benchtime.String(), "-cpu", "1,2", benchmarks)
+		cmd := exec.Command("go", "test", "-run", "^$", "-bench", pattern, "-skip", "Redis|StateFile", "-benchtime", benchtime.String(), "-cpu", "1,2", benchmarks)
 		cmd.Stderr = os.Stderr
 		output, err := cmd.Output()
 		if err != nil {

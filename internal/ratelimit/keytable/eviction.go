@@ -245,7 +245,7 @@ func (t *Table) SweepAt(at time.Time, parts int) {
 		s.mu.Lock()
 		t.drop(s, func(a *account) bool { return a.evictionScore(now) == unused })
 		if len(s.cells) > 4*s.used+32 {
-			s.resize()
+			s.resize(s.used)
 		}
 		s.mu.Unlock()
 	}

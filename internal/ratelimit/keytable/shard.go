@@ -16,8 +16,9 @@ type shard struct {
 	used  int
 	// evictionPausedUntil is set after a search has found no key to drop.
 	evictionPausedUntil atomic.Int64
+	changed             changeSet
 	// scratch holds the detail of an account that is only being tried.
-	scratch detail
+	scratch *detail
 }
 
 func (s *shard) home(id uint64) int {
@@ -48,7 +49,7 @@ func (s *shard) find(id uint64) int {
 // add opens an account, and may move the others.
 func (s *shard) add(id uint64, l *Limit) *account {
 	if s.used++; s.used*5 > len(s.cells)*4 {
-		s.resize()
+		s.resize(s.used)
 	}
 	a := s.freeCell(id)
 	a.id = id
@@ -64,13 +65,13 @@ func (s *shard) freeCell(id uint64) *account {
 	return &s.cells[i]
 }
 
-// resize leaves the table about three fifths full.
-func (s *shard) resize() {
+// resize makes a table that so many accounts fill to about three fifths.
+func (s *shard) resize(accounts int) {
 	old := s.cells
-	if s.cells = nil; s.used == 0 {
+	if s.cells = nil; accounts == 0 {
 		return
 	}
-	s.cells = slices.Grow(s.cells, s.used*5/3+8)
+	s.cells = slices.Grow(s.cells, accounts*5/3+8)
 	s.cells = s.cells[:cap(s.cells)]
 	for i := range old {
 		if a := &old[i]; a.detail != nil {

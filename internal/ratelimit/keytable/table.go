@@ -15,8 +15,12 @@ import (
 // MaxKeys is the largest bound that a [Table] accepts.
 const MaxKeys = 100_000_000
 
-// keysPerShard keeps a pause to grow or search one shard near a tenth of a millisecond.
-const keysPerShard = 2048
+const (
+	// keysPerShard keeps a pause to grow or search one shard near a tenth of a millisecond.
+	keysPerShard = 2048
+	// maxShards keeps the shards' locks in the processor's cache, however high the bound.
+	maxShards = 2048
+)
 
 // Table holds an account for each [ID]: what one key hash has spent in one counter. It charges
 // a call to several accounts at once, all or nothing.
@@ -30,6 +34,7 @@ type Table struct {
 	shards           []shard
 	salt, multiplier uint64
 	maxKeys          int64
+	loadedLimits     map[ratelimit.Spec]*Limit
 
 	_    [64]byte
 	held atomic.Int64
@@ -56,11 +61,12 @@ func New(maxKeys int) (*Table, error) {
 		return nil, fmt.Errorf("%w: maxKeys is %d; use 1 to %d", ratelimit.ErrInvalidSetting, maxKeys, MaxKeys)
 	}
 	return &Table{
-		clock:      ratelimit.NewClock(),
-		shards:     make([]shard, 1<<max(bits.Len(uint(maxKeys/keysPerShard))-1, 0)),
-		salt:       rand.Uint64(),
-		multiplier: rand.Uint64() | 1<<63 | 1,
-		maxKeys:    int64(maxKeys),
+		clock:        ratelimit.NewClock(),
+		shards:       make([]shard, 1<<max(bits.Len(uint(min(maxKeys/keysPerShard, maxShards)))-1, 0)),
+		salt:         rand.Uint64(),
+		multiplier:   rand.Uint64() | 1<<63 | 1,
+		maxKeys:      int64(maxKeys),
+		loadedLimits: map[ratelimit.Spec]*Limit{},
 	}, nil
 }
 
@@ -163,7 +169,10 @@ func (t *Table) decideLocked(now ratelimit.Instant, charges []Charge, commit boo
 			// A limit that blocks never refills, so an account must not come under it.
 			trial.open(l)
 		} else if a = &s.cells[c.cell]; !commit {
-			trial = a.copyInto(&s.scratch)
+			if s.scratch == nil {
+				s.scratch = new(detail)
+			}
+			trial = a.copyInto(s.scratch)
 			a = &trial
 		}
 		c.Result = a.answer(l, now, c)
@@ -248,6 +257,7 @@ func (t *Table) chargeLocked(now ratelimit.Instant, charges []Charge) {
 			}
 		}
 		a.charge(c.Cost)
+		s.changed.add(a.id)
 		c.Made, c.Reset = true, a.untilUnused(now)
 	}
 }
@@ -293,6 +303,7 @@ func (t *Table) visit(id uint64, f func(*account)) bool {
 	cell := s.find(id)
 	if cell >= 0 && f != nil {
 		f(&s.cells[cell])
+		s.changed.add(id)
 	}
 	return cell >= 0
 }
@@ -309,6 +320,7 @@ func (t *Table) update(now ratelimit.Instant, id uint64, l *Limit, own accountID
 		} else if done = t.reserve(int64(id & keyBit)); done {
 			change(s.add(id, l), true)
 		}
+		s.changed.add(id)
 		s.mu.Unlock()
 	}
 }

@@ -1,0 +1,215 @@
+package keytable
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"math/rand/v2"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/ratelimit"
+	"github.com/adaptived/adaptived/internal/support/statefile"
+)
+
+// A Table is a [statefile.Section]. Each of its chunks has the salt, the multiplier
+// and the number of keys held, and then accounts.
+// An account is its id, the number of its limit in
+// the chunk, the limit's Spec if the number is new, and its Usage.
+
+const (
+	chunkBytes = 64 << 10
+	// maxSavedCount is above any limit, and low enough that a window's counts can be added up.
+	maxSavedCount = 1 << 58
+)
+
+// changeSet notes which of a shard's accounts have changed since they were saved.
+// Several accounts share each bit, and are saved together.
+type changeSet [8]uint64
+
+// The low bits of an id choose its shard, and the high ones its cell.
+func (c *changeSet) add(id uint64)      { c[id>>26&7] |= 1 << (id >> 20 & 63) }
+func (c *changeSet) has(id uint64) bool { return c[id>>26&7]&(1<<(id>>20&63)) != 0 }
+
+// Save emits every account that has something spent, or those that have changed.
+// Slots are left out, since the calls that hold them end with the process.
+func (t *Table) Save(all bool, emit func(chunk []byte) error) error {
+	var (
+		chunk    []byte
+		accounts []account
+		limits   = map[ratelimit.Spec]int{}
+	)
+	for i := range t.shards {
+		accounts = t.shards[i].copyForSaving(all, accounts[:0])
+		// In the order of their cells, they would pile up at one end of a shard that is being loaded.
+		rand.Shuffle(len(accounts), func(i, j int) { accounts[i], accounts[j] = accounts[j], accounts[i] })
+		now := t.clock.Now()
+		for j := range accounts {
+			a := &accounts[j]
+			a.catchUp()
+			// A change to nothing spent is saved, since it overrules an earlier record.
+			if a.detail.limit.spec.Algorithm == ratelimit.ConcurrencyAlgorithm || all && a.evictionScore(now) == unused {
+				continue
+			}
+			if len(chunk) == 0 {
+				clear(limits)
+				chunk = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(chunk, t.salt), t.multiplier)
+				chunk = appendInts(chunk, int(t.held.Load()))
+			}
+			if chunk = a.appendTo(chunk, limits); len(chunk) >= chunkBytes {
+				if err := emit(chunk); err != nil {
+					return err
+				}
+				chunk = chunk[:0]
+			}
+		}
+	}
+	if len(chunk) == 0 {
+		return nil
+	}
+	return emit(chunk)
+}
+
+// copyForSaving holds the lock only to copy, so that no call waits for the encoding or the disk.
+func (s *shard) copyForSaving(all bool, to []account) []account {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changed := s.changed
+	if s.changed = (changeSet{}); !all && changed == (changeSet{}) {
+		return to
+	}
+	for i := range s.cells {
+		if a := &s.cells[i]; a.detail != nil && (all || changed.has(a.id)) {
+			if to = append(to, *a); a.hasOwnDetail() {
+				to[len(to)-1].detail = new(*a.detail)
+			}
+		}
+	}
+	return to
+}
+
+func (a *account) appendTo(chunk []byte, limits map[ratelimit.Spec]int) []byte {
+	spec := a.detail.limit.spec
+	number, known := limits[spec]
+	if chunk = binary.LittleEndian.AppendUint64(chunk, a.id); known {
+		chunk = appendInts(chunk, number)
+	} else {
+		chunk = appendInts(chunk, len(limits), int(spec.Algorithm), spec.Limit, int(spec.Period), spec.Burst)
+		limits[spec] = len(limits)
+	}
+	// The time, a bit for each of the numbers that is not 0, and those numbers.
+	var numbers savedNumbers
+	a.putNumbers(&numbers)
+	present := 0
+	for i, n := range numbers {
+		present |= min(n, 1) << i
+	}
+	chunk = appendInts(binary.LittleEndian.AppendUint64(chunk, uint64(a.state.At)), present)
+	for _, n := range numbers {
+		if n != 0 {
+			chunk = appendInts(chunk, n)
+		}
+	}
+	return chunk
+}
+
+func appendInts(chunk []byte, numbers ...int) []byte {
+	for _, n := range numbers {
+		chunk = binary.AppendUvarint(chunk, uint64(n))
+	}
+	return chunk
+}
+
+// savedNumbers has a [Usage]'s Counts, and then the numbers named below.
+type savedNumbers [savedCarryOverUntil + 1]int
+
+const (
+	// savedPart is a bucket's part of one more token, in units of 1/partsOfAToken.
+	savedPart = QuotaSubWindows + 1 + iota
+	savedCarryOver
+	savedCarryOverUntil
+
+	partsOfAToken = 1 << 32
+)
+
+func (a *account) putNumbers(numbers *savedNumbers) {
+	switch l := a.detail.limit; {
+	case l.spec.Algorithm.IsBucket():
+		r := l.rate()
+		numbers[0] = int(a.state.Spent.Div(r.PerToken))
+		numbers[savedPart] = int(ratelimit.Mul(a.state.Spent.Sub(r.Units(numbers[0])).Lo, partsOfAToken).Div(r.PerToken))
+		numbers[savedCarryOver], numbers[savedCarryOverUntil] = a.detail.carryOver.cost, int(a.detail.carryOver.until)
+	case l.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
+		var room windowCounts
+		w := a.windowCounts(&room)
+		copy(numbers[:], w.counts[:])
+		a.state.At = w.At
+	default:
+		numbers[0] = a.count()
+	}
+}
+
+// Load adds the accounts of a saved chunk. Each comes under the limit in force at
+// its key's next call, as when a key moves between overrides.
+func (t *Table) Load(chunk []byte) error {
+	d := statefile.NewDecoder(chunk)
+	t.salt, t.multiplier = d.Uint64(), d.Uint64()|1
+	// Making room for all at the first chunk halves the time to load.
+	if keys := min(d.Int(), int(t.maxKeys)); len(t.loadedLimits) == 0 {
+		for i := range t.shards {
+			s := &t.shards[i]
+			s.mu.Lock()
+			s.resize(max(s.used, keys/len(t.shards)))
+			s.mu.Unlock()
+		}
+	}
+	var limits []*Limit
+	for now := t.clock.Now(); d.More(); {
+		id, number := d.Uint64(), d.Int()
+		if number == len(limits) {
+			limits = append(limits, t.loadLimit(d))
+		}
+		at, present := ratelimit.Instant(d.Uint64()), uint(d.Int())
+		if number >= len(limits) || at < 0 || present>>len(savedNumbers{}) != 0 {
+			d.Fail()
+			break
+		}
+		var numbers savedNumbers
+		for ; present != 0; present &= present - 1 {
+			i := bits.TrailingZeros(present)
+			if numbers[i] = d.Int(); numbers[i] > maxSavedCount && i != savedCarryOverUntil {
+				d.Fail()
+			}
+		}
+		if d.Err() == nil {
+			t.update(now, id, limits[number], nil, func(a *account, _ bool) { a.load(limits[number], min(at, now), &numbers) })
+		}
+	}
+	return d.Err()
+}
+
+// loadLimit returns one Limit for each Spec, however many chunks name it.
+func (t *Table) loadLimit(d *statefile.Decoder) *Limit {
+	spec := ratelimit.Spec{Algorithm: ratelimit.Algorithm(d.Int()), Limit: d.Int(), Period: time.Duration(d.Int()), Burst: d.Int()}
+	if t.loadedLimits[spec] == nil {
+		l, err := NewLimit(spec)
+		if err != nil || spec.Algorithm == ratelimit.ConcurrencyAlgorithm {
+			d.Fail()
+			return nil
+		}
+		t.loadedLimits[spec] = l
+	}
+	return t.loadedLimits[spec]
+}
+
+// load takes an at that is not in the future, so that a clock that was set back
+// during the restart holds up no refill.
+func (a *account) load(l *Limit, at ratelimit.Instant, numbers *savedNumbers) {
+	if l.spec.Algorithm == ratelimit.FixedWindowAlgorithm {
+		at -= at % ratelimit.Instant(l.spec.Period)
+	}
+	u := Usage{At: time.Unix(0, int64(at)), Part: numbers[savedPart], Parts: partsOfAToken}
+	copy(u.Counts[:], numbers[:])
+	a.open(l)
+	if a.restore(&u); numbers[savedCarryOver] > 0 && l.spec.Algorithm.IsBucket() {
+		a.ownDetail().carryOver = carryOver{numbers[savedCarryOver], ratelimit.Instant(numbers[savedCarryOverUntil])}
+	}
+}
