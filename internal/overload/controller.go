@@ -58,6 +58,7 @@ type Controller struct {
 // Start returns a Controller whose loop runs until [Controller.Close].
 func Start(config Config, main Settings) *Controller {
 	c := &Controller{config: config, settings: main, latency: stats.NewHistogram()}
+	c.loop.startedAt = time.Now()
 	c.pools.Store(new([]*Pool))
 	c.destinations.Store(&map[string]*Pool{})
 	c.Main = c.addLocked(&Pool{}, main)
@@ -135,6 +136,7 @@ func (c *Controller) addLocked(p *Pool, s Settings) *Pool {
 		p.log.logger = p.log.logger.With("pool", p.Name)
 	}
 	start, wake := time.Now(), func() { c.loop.wakeFor(p) }
+	p.usedAt = c.loop.clock()
 	p.observing.Store(s.Observe)
 	p.Gate = gate.New(gate.Config{
 		Law:          s.Law,

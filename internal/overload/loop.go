@@ -21,12 +21,12 @@ type loop struct {
 	crowded atomic.Bool
 	reading atomic.Pointer[signals.Reading]
 
+	startedAt      time.Time
 	wake, stopping chan struct{}
 	running        sync.WaitGroup
 
 	// The rest belongs to the loop's goroutine.
 	controller *Controller
-	startedAt  time.Time
 	source     signals.Source
 	scheduler  *scheduler
 	collector  collector
@@ -42,7 +42,7 @@ type loop struct {
 func (l *loop) clock() time.Duration { return time.Since(l.startedAt) }
 
 func (l *loop) start(c *Controller, settings law.Config) {
-	l.controller, l.startedAt, l.source, l.log.logger = c, time.Now(), c.config.Source, c.config.Logger
+	l.controller, l.source, l.log.logger = c, c.config.Source, c.config.Logger
 	l.maxDelay, l.maxMemory = settings.Allowance, settings.Max[law.Memory]
 	l.wake, l.stopping = make(chan struct{}, 1), make(chan struct{})
 	if l.source == nil {
