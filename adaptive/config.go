@@ -94,7 +94,12 @@ func (l *Limiter) SetPolicy(p Policy) error {
 
 // Reload sets the policy that load returns, and logs the result. If load or the
 // policy fails, the old one stays in force and [Limiter.Status] shows why.
+//
+// Reloads take turns, so the policy that was read last is the one in force. load
+// must not itself call Reload or SetPolicy.
 func (l *Limiter) Reload(load func() (Policy, error)) error {
+	l.reloading.Lock()
+	defer l.reloading.Unlock()
 	p, err := load()
 	l.changing.Lock()
 	defer l.changing.Unlock()

@@ -37,6 +37,9 @@ type Limiter struct {
 	options         []Option
 	breakerSettings breaker.Settings
 
+	// reloading is held from reading a policy to installing it. It is taken before
+	// changing, so that a slow read does not hold up a tuning.
+	reloading sync.Mutex
 	// changing is held to replace config.
 	changing     sync.Mutex
 	tuningTimer  *time.Timer

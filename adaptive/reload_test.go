@@ -1,6 +1,7 @@
 package adaptive_test
 
 import (
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -190,5 +191,25 @@ func TestRetryAfterAllowsForWhatDidNotFitInAFasterBucket(t *testing.T) {
 			time.Sleep(refusal(t, l, r).RetryAfter)
 			equal(t, "passes at RetryAfter", passes(l, r, 1), 1)
 		})
+	}
+}
+
+func TestOfTwoReloadsAtOnceTheOneThatReadLastWins(t *testing.T) {
+	l := newLimiter(t)
+	var version atomic.Int64
+	load := func() (adaptive.Policy, error) {
+		read := version.Add(1)
+		for range read % 2 * 100 { // the first of each pair is slow to parse
+			runtime.Gosched()
+		}
+		return adaptive.Policy{Adaptive: adaptive.Tuning{MinQPS: new(float64(read))}}, nil
+	}
+	for range 20 {
+		var both sync.WaitGroup
+		for range 2 {
+			both.Go(func() { equal(t, "error", l.Reload(load), nil) })
+		}
+		both.Wait()
+		equal(t, "the version in force", l.Status().MinQPS, float64(version.Load()))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
+	"weak"
 
 	"github.com/adaptived/adaptived/internal/overload/law"
 )
@@ -103,8 +104,13 @@ func (l *Limiter) Tune(t Tuning, ttl time.Duration) error {
 		l.tuningTimer.Stop()
 	}
 	if ttl > 0 {
+		// Rules still apply after Close, so the tuning must still end. The pointer is
+		// weak so that the timer does not keep a discarded Limiter in memory.
+		limiter := weak.Make(l)
 		l.tuningTimer = time.AfterFunc(ttl, func() {
-			l.resetTuning("tuning expired", func(current LiveTuning) bool { return current == live })
+			if l := limiter.Value(); l != nil {
+				l.resetTuning("tuning expired", func(current LiveTuning) bool { return current == live })
+			}
 		})
 	}
 	return nil
