@@ -9,6 +9,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/adapter/linger"
 )
 
 // degrade answers a call that was refused with its fallback, if it may have one.
@@ -23,6 +24,9 @@ func (s *settings) degrade(l *adaptive.Limiter, w http.ResponseWriter, r *http.R
 	answered, _ = degrade.Run(r.Context(), l.Fallbacks(), func(context.Context, error) (bool, error) {
 		refusal.Degraded = true
 		setRefusalHeaders(w.Header(), &refusal)
+		if fixed := d.Fallback(); fixed != nil {
+			linger.SetLength(w, r, len(fixed.Body))
+		}
 		fallback.ServeHTTP(w, r)
 		return true, nil
 	}, nil)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/adapter/identify"
+	"github.com/adaptived/adaptived/internal/adapter/linger"
 )
 
 type handler struct {
@@ -102,4 +103,5 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, d adaptive.Deci
 		setRefusalHeaders(w.Header(), &refusal)
 		h.writeRefusal(w, r, refusal)
 	}
+	linger.Discard(w, r)
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/linger"
 	"github.com/adaptived/adaptived/internal/adapter/reply"
 )
 
@@ -48,11 +49,11 @@ func setAll(header http.Header, headers *reply.Headers, backing []string) {
 	})
 }
 
-func writeAsText(w http.ResponseWriter, _ *http.Request, r Refusal) {
+func writeAsText(w http.ResponseWriter, request *http.Request, r Refusal) {
 	var text string
 	switch r.Reason {
 	case "invalid":
-		http.Error(w, r.Err.Error(), r.Status)
+		linger.Error(w, request, r.Err.Error(), r.Status)
 		return
 	case "rule":
 		text = "too many requests; try again later\n"
@@ -65,6 +66,7 @@ func writeAsText(w http.ResponseWriter, _ *http.Request, r Refusal) {
 		text = "the service is overloaded; try again later\n"
 	}
 	w.Header().Set("Content-Type", reply.PlainText)
+	linger.SetLength(w, request, len(text))
 	w.WriteHeader(r.Status)
 	_, _ = io.WriteString(w, text) // fails only when the client has gone
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/adapter/linger"
 )
 
 const (
@@ -42,6 +43,9 @@ type call struct {
 	clock  clock
 	// deadline is the caller's own, or zero.
 	deadline time.Time
+	cancel   context.CancelCauseFunc
+	// outlasted is the client's context if its end cancels the call only once the upstream has answered.
+	outlasted context.Context
 
 	// ownHeaders are the middleware's, which ReverseProxy clears after a 1xx.
 	ownHeaders http.Header
@@ -74,9 +78,17 @@ func (c *call) Value(key any) any {
 
 // forward serves a request that the limiter has let through.
 func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithCancelCause(r.Context())
-	defer cancel(nil)
-	c := &call{Context: ctx, ResponseWriter: w, server: s, request: r, decision: adaptivehttp.DecisionOf(w), deadline: grpcDeadline(r.Header)}
+	c := &call{ResponseWriter: w, server: s, request: r, decision: adaptivehttp.DecisionOf(w), deadline: grpcDeadline(r.Header)}
+	if _, underRule := c.decision.Quota(); underRule && r.Context().Err() == nil {
+		// Most services go on working when their client hangs up. If the call ended
+		// then, hanging up would free a rule's slot for yet another job.
+		c.outlasted = r.Context()
+		c.Context, c.cancel = context.WithCancelCause(context.WithoutCancel(c.outlasted))
+		defer context.AfterFunc(c.outlasted, c.clientLeft)()
+	} else {
+		c.Context, c.cancel = context.WithCancelCause(r.Context())
+	}
+	defer c.cancel(nil)
 	if middleware, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
 		w = middleware.Unwrap()
 	}
@@ -88,11 +100,22 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 	if header := w.Header(); len(header) > 0 {
 		c.ownHeaders = maps.Clone(header)
 	}
-	c.clock.start(s.timeout, s.maxClientWait, func() { cancel(errTimeout) }, c.freeSlot)
+	c.clock.start(s.timeout, s.maxClientWait, func() { c.cancel(errTimeout) }, c.freeSlot)
 	defer c.finish()
 	// No one else reads r from here on, and a copy would be the call's largest allocation.
 	*r = *r.WithContext(c)
 	s.reverse.ServeHTTP(c, r)
+}
+
+// clientLeft cancels a call whose answer has begun. Any other goes on until its
+// answer, its timeout or the proxy's end.
+func (c *call) clientLeft() {
+	if c.answered.Load() {
+		c.cancel(nil)
+		return
+	}
+	stop := context.AfterFunc(c.server.lifetime, func() { c.cancel(nil) })
+	context.AfterFunc(c.Context, func() { stop() })
 }
 
 // finish leaves the outcome to the middleware, unless the client's body broke, its
@@ -146,6 +169,10 @@ func (c *call) answer(r *http.Response) {
 	}
 	c.response, c.small = r, r.ContentLength >= 0 && r.ContentLength <= smallAnswer
 	c.answered.Store(true)
+	if c.outlasted != nil && c.outlasted.Err() != nil {
+		c.decision.Answered(adaptive.Ignored)
+		c.cancel(nil)
+	}
 	switch {
 	case r.StatusCode == http.StatusSwitchingProtocols:
 		c.clock.stopTiming()
@@ -178,26 +205,26 @@ func (c *call) fail(err error) {
 	case broken != nil:
 		refuseBody(w, broken)
 	case !c.rewritten:
-		http.Error(w, "the request's Upgrade header is malformed", http.StatusBadRequest)
+		linger.Error(w, c.request, "the request's Upgrade header is malformed", http.StatusBadRequest)
 	case cause != nil && !errors.Is(cause, errTimeout):
 		// A client that only closed its sending half must not read a 200.
 		panic(http.ErrAbortHandler)
 	case c.pastDeadline():
-		http.Error(w, "the request's own timeout has passed", http.StatusGatewayTimeout)
+		linger.Error(w, c.request, "the request's own timeout has passed", http.StatusGatewayTimeout)
 	case lacksDescriptors(err):
 		c.decision.Answered(adaptive.Ignored)
 		c.server.logFailure(err)
 		w.Header().Set("Retry-After", "1")
-		http.Error(w, "the proxy has too many connections", http.StatusServiceUnavailable)
+		linger.Error(w, c.request, "the proxy has too many connections", http.StatusServiceUnavailable)
 	case cause != nil, timeout != nil && timeout.Timeout():
 		c.server.logFailure(err)
-		http.Error(w, errTimeout.Error(), http.StatusGatewayTimeout)
+		linger.Error(w, c.request, errTimeout.Error(), http.StatusGatewayTimeout)
 	default:
 		if errors.Is(err, errNoH2C) {
 			c.decision.Answered(adaptive.Ignored)
 		}
 		c.server.logFailure(err)
-		http.Error(w, "the upstream gave no answer", http.StatusBadGateway)
+		linger.Error(w, c.request, "the upstream gave no answer", http.StatusBadGateway)
 	}
 }
 

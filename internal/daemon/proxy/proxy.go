@@ -23,6 +23,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/adapter/linger"
 	"github.com/adaptived/adaptived/internal/daemon/connlimit"
 )
 
@@ -75,7 +76,8 @@ type Server struct {
 	draining atomic.Bool
 	// tunnels are the upgraded connections, which net/http forgets.
 	tunnels sync.WaitGroup
-	// cancelAll ends every call.
+	// cancelAll ends lifetime, and so every call.
+	lifetime  context.Context
 	cancelAll context.CancelFunc
 }
 
@@ -90,7 +92,7 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 	}
 	lifetime, cancelAll := context.WithCancel(context.Background())
 	s := &Server{
-		limiter: l, timeout: config.Timeout, maxClientWait: defaultMaxClientWait, cancelAll: cancelAll,
+		limiter: l, timeout: config.Timeout, maxClientWait: defaultMaxClientWait, lifetime: lifetime, cancelAll: cancelAll,
 		upstream: newUpstream(lifetime, target, config.Logger),
 		name:     "adaptived-" + rand.Text()[:10],
 		logger:   config.Logger, failureWarning: rate.Sometimes{Interval: warnEvery},
@@ -176,15 +178,15 @@ func (s *Server) receive(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case draining && r.URL.Path == "/readyz":
-		http.Error(w, "shutting down", http.StatusServiceUnavailable)
+		reject(w, r, "shutting down", http.StatusServiceUnavailable)
 	case r.Method == http.MethodConnect || r.URL.Opaque != "":
 		// No rule could match such a target.
-		http.Error(w, "the request's target must be a path", http.StatusBadRequest)
+		reject(w, r, "the request's target must be a path", http.StatusBadRequest)
 	case !canBeSent(r):
-		http.Error(w, "the request's method, host or Trailer header is malformed", http.StatusBadRequest)
+		reject(w, r, "the request's method, host or Trailer header is malformed", http.StatusBadRequest)
 	case slices.ContainsFunc(r.Header[loopHeader], func(line string) bool { return strings.Contains(line, s.name) }):
 		s.logFailure(errLoop)
-		http.Error(w, errLoop.Error(), http.StatusLoopDetected)
+		reject(w, r, errLoop.Error(), http.StatusLoopDetected)
 	case r.ContentLength == 0:
 		s.guard(w, r)
 	default:
@@ -194,6 +196,15 @@ func (s *Server) receive(w http.ResponseWriter, r *http.Request) {
 		// net/http sends the end of the answer after this returns.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallTimeout))
 	}
+}
+
+// reject answers a request that the limiter is not to see.
+func reject(w http.ResponseWriter, r *http.Request, text string, status int) {
+	linger.Error(w, r, text, status)
+	client := connlimit.In(r.Context())
+	client.Idle()
+	defer client.Busy()
+	linger.Discard(w, r)
 }
 
 func (s *Server) guard(w http.ResponseWriter, r *http.Request) {

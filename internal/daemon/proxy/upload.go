@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/adapter/linger"
 	"github.com/adaptived/adaptived/internal/daemon/connlimit"
 )
 
@@ -35,6 +36,7 @@ func (s *Server) receiveBody(w http.ResponseWriter, original *http.Request) {
 	if size := r.ContentLength; size > 0 && size <= smallBody && r.Header["Expect"] == nil && s.reserve(size) {
 		defer s.buffered.Add(-size)
 		content := make([]byte, size)
+		body.buffering = true
 		if _, err := io.ReadFull(body, content); err != nil {
 			refuseBody(w, err)
 			return
@@ -44,6 +46,12 @@ func (s *Server) receiveBody(w http.ResponseWriter, original *http.Request) {
 		r.Body, _ = r.GetBody()
 	}
 	s.guard(w, &r)
+	// The middleware lingers after its own answers. A two-way stream must end with its answer.
+	if c := body.call; c != nil && !c.tunnel && body.end.Load() == nil && (r.ContentLength > 0 || w.Header()["Content-Length"] != nil) {
+		body.client.Idle()
+		defer body.client.Busy()
+		linger.Discard(w, original)
+	}
 }
 
 func (s *Server) reserve(size int64) bool {
@@ -69,6 +77,8 @@ type upload struct {
 	control *http.ResponseController
 	// maySitSilent frees the client from stallTimeout.
 	maySitSilent bool
+	// buffering says that the body is being read into memory, before its call is admitted.
+	buffering bool
 	// call is set once the body is being streamed to the upstream.
 	call *call
 	// end is io.EOF, or why the body is broken.
@@ -86,9 +96,9 @@ func (u *upload) Read(p []byte) (n int, err error) {
 		// A deadline set now would end the call: net/http is reading on, to see a hang-up.
 		return 0, *end
 	}
-	if u.call == nil {
+	if u.buffering {
 		u.extendDeadline()
-	} else {
+	} else if u.call != nil {
 		if !u.call.whileServing(u.extendDeadline) {
 			return 0, http.ErrBodyReadAfterClose
 		}
