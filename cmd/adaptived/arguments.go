@@ -33,7 +33,7 @@ func parseSubcommand(f *pflag.FlagSet, args []string, about string, stdout io.Wr
 
 // parseFlags prints help if args ask for it, and then the command does not proceed.
 func parseFlags(f *pflag.FlagSet, args []string, help string, stdout io.Writer) (proceed bool, err error) {
-	if err = f.Parse(args); err == nil {
+	if err = f.ParseAll(args, func(flag *pflag.Flag, value string) error { return setOnce(f, flag, value) }); err == nil {
 		return true, nil
 	}
 	if flag := unknownFlag(err, args); flag != "" {
@@ -46,6 +46,19 @@ func parseFlags(f *pflag.FlagSet, args []string, help string, stdout io.Writer) 
 		return false, err
 	}
 	return false, fmt.Errorf("%w (see %s --help)", err, f.Name())
+}
+
+// setOnce refuses a second value for a flag that holds one, where pflag would keep the last.
+func setOnce(f *pflag.FlagSet, flag *pflag.Flag, value string) error {
+	given, first := flag.Changed, flag.Value.String()
+	if err := f.Set(flag.Name, value); err != nil {
+		return err
+	}
+	if _, isList := flag.Value.(pflag.SliceValue); given && !isList && flag.Value.String() != first {
+		// The values are left out: they may be secrets.
+		return fmt.Errorf("--%s is given twice with different values, and takes only one", flag.Name)
+	}
+	return nil
 }
 
 // unknownFlag returns, as it was typed, the unknown flag that caused err, if one did.
