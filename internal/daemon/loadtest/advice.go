@@ -50,7 +50,9 @@ func compare(current Setting, settings []Setting, steps []Step) *Comparison {
 		for _, step := range steps {
 			if step.Stage == trial && step.Ratio == setting.Ratio() {
 				c.Offered = step.Offered
-				goodputs, logP99s = append(goodputs, step.Goodput), append(logP99s, math.Log1p(float64(step.P99)))
+				if goodputs = append(goodputs, step.Goodput); step.P99 > 0 {
+					logP99s = append(logP99s, math.Log1p(float64(step.P99)))
+				}
 			}
 		}
 		if fewest = min(fewest, len(goodputs)); fewest < leastRounds {
@@ -74,7 +76,7 @@ func compare(current Setting, settings []Setting, steps []Step) *Comparison {
 func (c *Comparison) doesMore(a, b Result) bool { return a.Goodput-b.Goodput > c.GoodputNoise }
 
 func (c *Comparison) isQuicker(a, b Result) bool {
-	return float64(b.P99) > c.P99Noise*float64(a.P99) && b.P99-a.P99 > leastP99Gain
+	return a.P99 > 0 && float64(b.P99) > c.P99Noise*float64(a.P99) && b.P99-a.P99 > leastP99Gain
 }
 
 // choose goes by goodput, then by p99, and changes nothing for a gain within the noise.

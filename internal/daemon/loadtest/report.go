@@ -154,12 +154,25 @@ func (r *Report) WriteJSON(w io.Writer) error {
 	return encoder.Encode(r)
 }
 
-// Millis is a time in milliseconds.
+// Millis is a latency in milliseconds, or 0 if no answer gave one.
 type Millis float64
 
 func millis(d time.Duration) Millis { return Millis(d) / Millis(time.Millisecond) }
 
-func (m Millis) String() string { return figure(float64(m)) + " ms" }
+func (m Millis) String() string {
+	if m == 0 {
+		return "-"
+	}
+	return figure(float64(m)) + " ms"
+}
+
+// MarshalJSON writes null for no latency.
+func (m Millis) MarshalJSON() ([]byte, error) {
+	if m == 0 {
+		return []byte("null"), nil
+	}
+	return json.Marshal(float64(m))
+}
 
 // figure writes three significant digits, and no exponent.
 func figure(value float64) string { return strconv.FormatFloat(rounded(value, 3), 'f', -1, 64) }

@@ -135,3 +135,13 @@ func TestAStepThatAnsweredEverythingShowsItsOfferedRate(t *testing.T) {
 		}
 	}
 }
+
+func TestAStepWithNoAnswersHasNoLatency(t *testing.T) {
+	step := measure(stepSpec{stage: ramp, rate: 10}, slices.Repeat([]sample{{outcome: shed}}, 20), newBaseline([]time.Duration{ms}, 0, 1), time.Second)
+	var line strings.Builder
+	NewProgress(&line, false).show(step)
+	_, json, html := checkWritable(t, &Report{Steps: []Step{step}})
+	if strings.Fields(line.String())[3] != "-" || !strings.Contains(json, `"p99_ms": null`) || strings.Contains(html, `"number">0 ms`) {
+		t.Errorf("got %s%s%s", &line, json, html)
+	}
+}

@@ -273,6 +273,10 @@ func (s *search) finding() Finding {
 	for _, limit := range []Limit{LimitGenerator, LimitQuota} {
 		if held := filter(e.over, func(step Step) bool { return step.Limit == limit }); 2*len(held) > len(e.over) {
 			f.Limit, f.Detail = limit, held[0].Detail
+			if limit == LimitQuota && held[0].quotaRate > 0 {
+				// A step measures what the quota had saved up, and not the rate at which it refills.
+				f.Capacity, f.Margin, f.Collapses = held[0].quotaRate, 0, false
+			}
 		}
 	}
 	return f

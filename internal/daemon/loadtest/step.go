@@ -1,6 +1,7 @@
 package loadtest
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -44,6 +45,8 @@ type sample struct {
 	latency, lag time.Duration
 	outcome      outcome
 	detail       string
+	// quotaRate is the rate that a quota's refusal said it allows, or 0.
+	quotaRate float64
 }
 
 // Counts says how requests ended.
@@ -104,16 +107,18 @@ type Step struct {
 	Detail string `json:"detail,omitempty"`
 
 	// The rest leaves out the step's start. Throughput counts successes, and
-	// Goodput those that came on time. P50 and P99 are of successes and timeouts.
+	// Goodput those that came on time. P50 and P99 are of successes and timeouts, if any.
 	Throughput float64 `json:"throughput_qps"`
 	Goodput    float64 `json:"goodput_qps"`
 	P50        Millis  `json:"p50_ms"`
 	P99        Millis  `json:"p99_ms"`
-	LagP90     Millis  `json:"generator_lag_p90_ms"`
+	LagP90     float64 `json:"generator_lag_p90_ms"`
 	KeptUp     bool    `json:"kept_up"`
 	// Limit is what held back a step that did not keep up.
 	Limit Limit `json:"limit,omitempty"`
 
+	// quotaRate is the lowest of its samples', or 0.
+	quotaRate float64
 	window    float64
 	latencies []time.Duration
 }
@@ -138,6 +143,7 @@ func measure(p stepSpec, samples []sample, idle baseline, maxDelay time.Duration
 	for i, r := range samples {
 		due, ok := dueAt(i, p.rate), r.outcome == succeeded
 		s.add(r.outcome)
+		s.quotaRate = lowerRate(s.quotaRate, r.quotaRate)
 		if ok && i%(1+len(samples)/keptLatencies) == 0 {
 			s.latencies = append(s.latencies, r.latency)
 		}
@@ -159,7 +165,7 @@ func measure(p stepSpec, samples []sample, idle baseline, maxDelay time.Duration
 	slices.Sort(latencies)
 	slices.Sort(lags)
 	lag := quantile(lags, 0.9)
-	s.P50, s.P99, s.LagP90 = millis(quantile(latencies, 0.5)), millis(quantile(latencies, 0.99)), millis(lag)
+	s.P50, s.P99, s.LagP90 = millis(quantile(latencies, 0.5)), millis(quantile(latencies, 0.99)), float64(millis(lag))
 
 	offered := p.rate * s.window
 	shortfall := offered*idle.successShare() - ended
@@ -204,6 +210,9 @@ func busyThroughput(rate float64, samples []sample, settle time.Duration, idle b
 	window = (until - settle).Seconds()
 	return float64(count) / window, window
 }
+
+// lowerRate takes 0 for no rate.
+func lowerRate(a, b float64) float64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
 func commonestFailure(samples []sample) (commonest string) {
 	counts := map[string]int{}

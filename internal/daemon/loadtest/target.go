@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -32,6 +33,9 @@ func (h httpTarget) play(ctx context.Context, rate float64, count int) ([]sample
 		Ended: func(i int, a loadgen.Answer) {
 			samples[i] = sample{latency: a.Latency, lag: a.Lag}
 			samples[i].outcome, samples[i].detail = classify(a, c.Timeout)
+			if samples[i].outcome == overQuota {
+				samples[i].quotaRate = statedRate(a.Header)
+			}
 			h.progress.count(samples[i].outcome)
 		},
 	})
@@ -60,6 +64,18 @@ func classify(a loadgen.Answer, timeout time.Duration) (outcome, string) {
 	}
 	return succeeded, ""
 }
+
+// statedRate returns the lowest rate in RateLimit-Policy, or 0 if it states none.
+func statedRate(header http.Header) (rate float64) {
+	for _, policy := range quotaAndWindow.FindAllStringSubmatch(header.Get("RateLimit-Policy"), -1) {
+		count, _ := strconv.ParseFloat(policy[1], 64) // the pattern allows only numbers
+		seconds, _ := strconv.ParseFloat(policy[2], 64)
+		rate = lowerRate(rate, count/seconds)
+	}
+	return rate
+}
+
+var quotaAndWindow = regexp.MustCompile(`; *q=(\d{1,15}); *w=([1-9]\d{0,14})\b`)
 
 // describeError leaves out a connection's ports, so that like errors read alike.
 func describeError(err error) string {

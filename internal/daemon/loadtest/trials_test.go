@@ -198,3 +198,16 @@ func TestSilentTargetIsAnErrorInSeconds(t *testing.T) {
 		}
 	})
 }
+
+func TestAQuotaIsReportedAtItsOwnRate(t *testing.T) {
+	for says, limit := range map[string]adaptive.Limit{
+		"about 1.67 requests": adaptive.Per(100, time.Minute), "about 0.0833 requests": adaptive.Per(5, time.Minute), "about 15 requests": adaptive.Per(15, time.Second),
+	} {
+		rule := adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{{Name: "per-user", Limit: limit}}})
+		onStack(t, says, []adaptive.Option{rule}, func(t *testing.T, s *stack) {
+			if r, err := s.run(t.Context()); err != nil || r.Limit != LimitQuota || !strings.Contains(r.Summary, says) {
+				t.Errorf("got %v and %s", err, r.Summary)
+			}
+		})
+	}
+}
