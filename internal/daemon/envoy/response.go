@@ -82,7 +82,8 @@ func statusesOf(parts []adaptive.Part, allRefused bool) []*rls.RateLimitResponse
 			continue
 		}
 		setLimit(&r.limit, q)
-		r.status.CurrentLimit, r.status.LimitRemaining = &r.limit, uint32(min(int64(q.Remaining), math.MaxUint32))
+		// Envoy knows no burst, so a bucket that holds more than its limit is shown as full.
+		r.status.CurrentLimit, r.status.LimitRemaining = &r.limit, uint32(min(int64(q.Remaining), int64(r.limit.RequestsPerUnit)))
 		if q.Reset != adaptive.Never {
 			r.status.DurationUntilReset, r.reset.Seconds = &r.reset, secondsUp(q.Reset)
 		}

@@ -281,3 +281,13 @@ func TestAWaitEndsBeforeEnvoysDeadline(t *testing.T) {
 		})
 	}
 }
+
+func TestNoMoreRemainsThanTheLimitShown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, `rules: [{name: bucket, limit: 100/s, burst: 200}]`)
+		for range 100 {
+			says(t, s.ask(user("a")), "OK: OK bucket 100")
+		}
+		says(t, s.ask(user("a")), "OK: OK bucket 99")
+	})
+}
