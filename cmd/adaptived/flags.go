@@ -93,7 +93,7 @@ func newSettings() *settings {
 	f.IntVar(&s.sidecar.MaxLeases, "max-leases", sidecar.DefaultMaxLeases, "the leases held at once; a call for one more is refused")
 
 	f = s.group("Stopping")
-	f.DurationVar(&s.shutdownDelay, "shutdown-delay", 0, "how long to take calls after SIGTERM (default "+proxyShutdownDelay.String()+" with --upstream, else none)")
+	f.DurationVar(&s.shutdownDelay, "shutdown-delay", 0, "how long to take calls after SIGTERM (default "+publicShutdownDelay.String()+" with --upstream or --grpc-listen, else none)")
 	f.DurationVar(&s.sidecar.ShutdownTimeout, "shutdown-timeout", 10*time.Second, "how long calls in flight may take after that")
 
 	f = s.group("Logging")

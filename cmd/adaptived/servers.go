@@ -18,12 +18,14 @@ import (
 	"github.com/adaptived/adaptived/internal/daemon/sidecar/rawsocket"
 )
 
-// proxyShutdownDelay gives Kubernetes the time to take a pod out of its Service.
-const proxyShutdownDelay = 3 * time.Second
+// publicShutdownDelay gives Kubernetes the time to take a pod out of its Service.
+const publicShutdownDelay = 3 * time.Second
 
 // publicServer is a server that takes calls from outside the service.
 type publicServer interface {
 	Serve(net.Listener) error
+	// Drain fails the readiness check, and goes on serving.
+	Drain()
 	Shutdown(context.Context) error
 }
 
@@ -35,8 +37,6 @@ type servers struct {
 	sidecar          *sidecar.Sidecar
 	decisions, admin net.Listener
 	public           map[publicServer]net.Listener
-	// drain fails the readiness check.
-	drain func()
 
 	listeners   []net.Listener
 	connections *connlimit.Group
@@ -47,7 +47,7 @@ type servers struct {
 // openServers listens on every address before any is served, so that a busy port
 // stops the daemon with no call taken.
 func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_ *servers, err error) {
-	all := &servers{logger: logger, delay: s.shutdownDelay, timeout: s.sidecar.ShutdownTimeout, public: map[publicServer]net.Listener{}, drain: func() {}}
+	all := &servers{logger: logger, delay: s.shutdownDelay, timeout: s.sidecar.ShutdownTimeout, public: map[publicServer]net.Listener{}}
 	all.connections = connlimit.NewGroup(logger)
 	defer func() {
 		if err != nil {
@@ -85,10 +85,7 @@ func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_
 		if err = reverse.CheckListener(all.public[reverse].Addr()); err != nil {
 			return nil, err
 		}
-		all.drain, all.addresses = reverse.Drain, append(all.addresses, slog.String("upstream", reverse.Upstream()))
-		if !s.flags.Changed("shutdown-delay") {
-			all.delay = proxyShutdownDelay
-		}
+		all.addresses = append(all.addresses, slog.String("upstream", reverse.Upstream()))
 	}
 	if s.grpcListen != "" {
 		listener, err := all.listen("grpc-listen", "grpc_listen", s.grpcListen, connlimit.Bound{Connections: envoy.MaxConnections})
@@ -96,6 +93,9 @@ func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_
 			return nil, err
 		}
 		all.public[envoy.NewServer(limiter, logger)] = listener
+	}
+	if len(all.public) > 0 && !s.flags.Changed("shutdown-delay") {
+		all.delay = publicShutdownDelay
 	}
 	return all, nil
 }
@@ -136,17 +136,21 @@ func (all *servers) run(ctx context.Context) error {
 	for server, listener := range all.public {
 		go func() { ended <- server.Serve(listener) }()
 	}
+	notifySystemd(all.logger, "READY=1")
 
 	var errs []error
 	select {
 	case err := <-ended:
 		errs = append(errs, err)
 	case <-ctx.Done():
-		if errors.Is(context.Cause(ctx), stopSignal{syscall.SIGTERM}) && all.delay > 0 {
-			all.drain()
-			all.logger.Info("draining", "shutdown_delay", all.delay.String())
-			time.Sleep(all.delay)
+	}
+	notifySystemd(all.logger, "STOPPING=1")
+	if errors.Is(context.Cause(ctx), stopSignal{syscall.SIGTERM}) && all.delay > 0 {
+		for server := range all.public {
+			server.Drain()
 		}
+		all.logger.Info("draining", "shutdown_delay", all.delay.String())
+		time.Sleep(all.delay)
 	}
 	all.stopPublic()
 	stopSidecar()

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
@@ -130,17 +131,36 @@ func TestShutdownGivesUp(t *testing.T) {
 	}
 }
 
-func TestGRPCListener(t *testing.T) {
-	d := startDaemon(t, nil, "--grpc-listen=127.0.0.1:0")
+func TestTheGRPCListenerFailsReadinessAndKeepsServing(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot send the signals")
+	}
+	d := startDaemon(t, nil, "--grpc-listen=127.0.0.1:0", "--shutdown-delay=1h")
 	conn, err := grpc.NewClient(d.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	if got, err := healthpb.NewHealthClient(conn).Check(t.Context(), &healthpb.HealthCheckRequest{}); got.GetStatus() != healthpb.HealthCheckResponse_SERVING {
-		t.Errorf("the health is %v, with error %v", got, err)
+	serves := func(want healthpb.HealthCheckResponse_ServingStatus) {
+		t.Helper()
+		if got, err := healthpb.NewHealthClient(conn).Check(t.Context(), &healthpb.HealthCheckRequest{}); got.GetStatus() != want {
+			t.Errorf("the health is %v, with error %v, want %v", got, err, want)
+		}
+		if got, err := rls.NewRateLimitServiceClient(conn).ShouldRateLimit(t.Context(), &rls.RateLimitRequest{}); got.GetOverallCode() != rls.RateLimitResponse_OK {
+			t.Errorf("the answer is %v, with error %v", got, err)
+		}
 	}
-	if log := d.stop(syscall.SIGTERM); strings.Contains(log, "draining") || strings.Contains(log, "gave up") {
-		t.Errorf("the log is %s", log)
+	serves(healthpb.HealthCheckResponse_SERVING)
+	d.signal(syscall.SIGTERM)
+	d.awaitLog(`"msg":"draining"`)
+	serves(healthpb.HealthCheckResponse_NOT_SERVING)
+}
+
+func TestTheGRPCListenerHasAShutdownDelayByDefault(t *testing.T) {
+	d := startDaemon(t, nil, "--grpc-listen=127.0.0.1:0")
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot send the signal")
 	}
+	d.signal(syscall.SIGTERM)
+	d.awaitLog(`"msg":"draining","shutdown_delay":"3s"`)
 }

@@ -74,10 +74,13 @@ func (s *Server) Serve(listener net.Listener) error {
 	return nil
 }
 
+// Drain makes the health service report NOT_SERVING. Calls are still served.
+func (s *Server) Drain() { s.health.Shutdown() }
+
 // Shutdown reports NOT_SERVING, takes no more calls and waits for those under
 // way. If ctx ends first it cancels them, and returns ctx's error.
 func (s *Server) Shutdown(ctx context.Context) error {
-	s.health.Shutdown()
+	s.Drain()
 	spare := context.AfterFunc(ctx, s.grpc.Stop)
 	if s.grpc.GracefulStop(); spare() {
 		return nil
