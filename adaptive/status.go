@@ -37,6 +37,9 @@ type Status struct {
 	// MemoryAhead is what Memory will be when this process next collects its
 	// garbage. Where it is known, it is what the brake goes by.
 	MemoryAhead signals.Value `json:"memory_ahead"`
+	// Unattributed says that those figures are the host's, and may be anyone's load.
+	// They then cause no shedding, and the maxima do not apply.
+	Unattributed bool `json:"unattributed"`
 	// Above these maxima the brake may act.
 	MaxCPU        float64 `json:"max_cpu"`
 	MaxMemory     float64 `json:"max_memory"`
@@ -147,6 +150,7 @@ func (l *Limiter) Status() Status {
 	}
 	s.MinQPS, s.MaxQPS = c.law.MinQPS, c.law.MaxQPS
 	s.MaxCPU, s.MaxMemory, s.MaxGoroutines = c.law.Max[law.CPU], c.law.Max[law.Memory], c.law.Max[law.Goroutines]
+	s.Unattributed = reading.Unattributed
 	s.Policy.Rules = c.rules.Len()
 	for _, p := range load.Pools[1:] {
 		s.Isolated = append(s.Isolated, PoolStatus{p.Name, p.Outgoing, loopStatusOf(p), p.Counts.Admitted, p.Counts.Shed})

@@ -133,6 +133,28 @@ func TestRetryAfterIsPositiveAtARateThatNeverRefills(t *testing.T) {
 	})
 }
 
+func TestLoadThatMayBeAnyonesIsShownAndShedsNothing(t *testing.T) {
+	for _, mode := range []adaptive.Mode{adaptive.Adaptive, adaptive.Strict, adaptive.Lenient, adaptive.Observe} {
+		for _, unattributed := range []bool{true, false} {
+			synctest.Test(t, func(t *testing.T) {
+				var source script
+				l := newLimiter(t, adaptive.WithMode(mode), adaptive.WithSignals(&source), adaptive.WithMinQPS(400))
+				for i := range 800 {
+					if i == 200 {
+						source.set(signals.Reading{CPU: known(1), Memory: known(0.99), Goroutines: known(1e5), Unattributed: unattributed})
+					}
+					_, _ = l.Allow(t.Context(), search())
+					time.Sleep(10*time.Millisecond + 1009)
+				}
+				s := l.Status()
+				equal(t, mode.String()+": nothing was shed", s.Calls.Shed == 0, unattributed)
+				equal(t, "memory", s.Memory, known(0.99))
+				equal(t, "Unattributed", s.Unattributed, unattributed)
+			})
+		}
+	}
+}
+
 func TestStrictModeBrakesOnEachSignalAndRecovers(t *testing.T) {
 	for signal, reading := range map[string]signals.Reading{
 		"cpu":        {CPU: known(0.6)},

@@ -82,8 +82,12 @@ type cgroupReader struct {
 	group      *processGroup // adds up the members where no controller does
 	pids       cgroupDir     // counts their threads, if found
 
-	threads    int
-	membersErr error
+	memoryCounter cgroupDir     // has their memory, if found
+	held          processMemory // adds it up otherwise
+
+	threads      int
+	membersErr   error
+	processesErr error
 }
 
 // discoverAt finds the counters and limits of watched, whose directories are p.
@@ -104,6 +108,15 @@ func (r *cgroupReader) discoverAt(now time.Time, watched cgroupDir, p cgroupDirs
 	l.cpu, l.memory = r.sys.limits(r.sys.limitsOfCgroup(p))
 	l.tids, r.membersErr = r.sys.members(watched, "tasks", "cgroup.threads")
 	r.threads = len(l.tids)
+	r.memoryCounter = cgroupDir{}
+	if p.memory.path == watched.path && (r.sys.isRoot(p.memory) || r.sys.exists(p.memory.file("memory.usage_in_bytes", "memory.current"))) {
+		r.memoryCounter = p.memory
+	}
+	var members []processInfo
+	if !r.cpuCounter.found() || !r.memoryCounter.found() {
+		members, r.processesErr = r.sys.memberProcesses(watched)
+		r.held.watch(members)
+	}
 	if r.cpuCounter.found() {
 		r.group = nil
 		return l
@@ -113,8 +126,7 @@ func (r *cgroupReader) discoverAt(now time.Time, watched cgroupDir, p cgroupDirs
 		r.group = &processGroup{procs: r.sys.procs}
 	}
 	l.counter = "members of " + watched.dir
-	members, err := r.sys.memberProcesses(watched)
-	l.cpu.err = cmp.Or(l.cpu.err, err)
+	l.cpu.err = cmp.Or(l.cpu.err, r.processesErr)
 	r.group.update(now, members)
 	return l
 }
@@ -145,6 +157,17 @@ func (r *cgroupReader) cpuTime(now time.Time) (time.Duration, error) {
 	default:
 		ns, err := r.sys.readCount(r.cpuCounter.dir + "/cpuacct.usage")
 		return time.Duration(ns), err
+	}
+}
+
+func (r *cgroupReader) memory(now time.Time) (uint64, error) {
+	switch {
+	case !r.memoryCounter.found():
+		return r.held.read(r.sys.procs, now), r.processesErr
+	case r.sys.isRoot(r.memoryCounter):
+		return allMemory, nil
+	default:
+		return r.sys.workingSet(r.memoryCounter)
 	}
 }
 

@@ -52,7 +52,7 @@ func (tr tree) setUsed(m *machine, used time.Duration) {
 func (tr tree) setMemory(m *machine, dir string, limitMiB, usedMiB, cacheMiB int64) {
 	limit, used, stat := "/memory.limit_in_bytes", "/memory.usage_in_bytes", "inactive_file 0\ntotal_inactive_file %d"
 	if tr.v2 {
-		limit, used, stat = "/memory.max", "/memory.current", "active_file 1\ninactive_file %d"
+		limit, used, stat = "/memory.max", "/memory.current", "active_file 0\ninactive_file %d"
 	}
 	m.write(dir+limit, "%d", limitMiB*mib)
 	m.write(dir+used, "%d", usedMiB*mib)
@@ -163,17 +163,8 @@ func TestMemoryIsTheContainersNotTheHosts(t *testing.T) {
 		tr.setMemory(m, tr.memory, 4000, 3600, 1600)
 		wantValue(t, "memory less cache", s.Read().Memory, 0.5)
 
-		if tr.v2 {
-			m.write(tr.memory+"/memory.max", "max")
-		} else {
-			m.write(tr.memory+"/memory.limit_in_bytes", "9223372036854771712")
-		}
-		r := m.readAfter(time.Second, s)
-		wantValue(t, "memory with no limit", r.Memory, 0.0625)
-		wantText(t, r.Scope, "all RAM (host figures)")
-
 		tr.setMemory(m, tr.memory, 256<<10, 3600, 0)
-		wantValue(t, "memory with a limit above the host's", m.readAfter(time.Second, s).Memory, 0.0625)
+		wantText(t, m.readAfter(time.Second, s).Scope, "RAM (host figures)") // a limit above the host's is none
 	})
 }
 
@@ -183,11 +174,12 @@ func TestAncestorsLimitsApply(t *testing.T) {
 			t.Skip("no ancestor is visible")
 		}
 		tr.setQuota(m, tr.cpu+"/..", 50_000)
-		tr.setMemory(m, tr.memory+"/..", 10_000, 9_500, 0) // larger, but filled by siblings
+		tr.setMemory(m, tr.memory+"/..", 6_000, 5_850, 0) // larger, but siblings leave only 3,750
+		tr.setHeld(m, 3600*mib)
 		setUsed(400 * time.Millisecond)
 		r := m.readAfter(time.Second, s)
 		wantValue(t, "CPU", r.CPU, 0.8)
-		wantValue(t, "memory", r.Memory, 0.95)
+		wantValue(t, "memory", r.Memory, 0.96)
 	})
 }
 
@@ -368,6 +360,9 @@ func TestSurroundings(t *testing.T) {
 		wantValue(t, "host CPU", r.CPU, 0.5)
 		wantValue(t, "host memory", r.Memory, 7.0/128)
 		wantValue(t, "host threads", r.Goroutines, 411)
+		if wantText(t, r.Scope, "shown only"); !r.Unattributed {
+			t.Error("the host's load is taken for the service's")
+		}
 
 		m.writeProcess(processInfo{pid: 200, name: "app"})
 		m.write(tr.cpu+"/cgroup.procs", "1\n100\n200")
@@ -382,10 +377,29 @@ func TestSurroundings(t *testing.T) {
 		wantValue(t, "container CPU", r.CPU, 0.8)
 		wantValue(t, "container memory", r.Memory, 0.8)
 		wantValue(t, "container threads", r.Goroutines, 2)
+		if r.Unattributed {
+			t.Error("a shared container's load is not taken for the service's")
+		}
 
 		m.ownCPU += 10 * time.Millisecond
 		wantValue(t, "CPU when the watcher's counter is ahead", m.readAfter(time.Second, s).CPU, 0)
 	})
+}
+
+func TestHostIsTheServicesEvenFromAContainer(t *testing.T) {
+	m := newMachine(t, "v2-container")
+	m.writeProcess(processInfo{pid: 200, name: "app"})
+	m.write(cgroupFS+"/cgroup.procs", "100\n200")
+	s := Host(m.option)
+	m.write("/proc/stat", "cpu  4000 0 800 93100 70 0 0 0 0 0")
+	m.ownCPU += time.Second
+	m.setHostMemory(95)
+	r := m.readAfter(time.Second, s)
+	wantValue(t, "CPU", r.CPU, 0.5)
+	wantValue(t, "memory", r.Memory, 0.95)
+	if r.Unattributed {
+		t.Error("the load is not taken for the service's")
+	}
 }
 
 func TestSurroundingsWithoutLimits(t *testing.T) {
@@ -408,6 +422,7 @@ func TestSurroundingsSharedWithASibling(t *testing.T) {
 	m.write(cgroupFS+"/pod/cpu.max", "200000 100000")
 	m.write(cgroupFS+"/pod/service/cgroup.procs", "200")
 	m.writeProcess(processInfo{pid: 200, name: "app"})
+	tree{v2: true}.setMemory(m, cgroupFS+"/pod", 1<<20, 8<<10, 0)
 	s := Surroundings(m.option)
 	m.write(cgroupFS+"/pod/cpu.stat", "usage_usec 1500000")
 	r := m.readAfter(time.Second, s)

@@ -129,6 +129,18 @@ func TestRealNamedRestart(t *testing.T) {
 	})
 }
 
+func TestRealProcessThatRenamesItsThread(t *testing.T) {
+	sh := startShell(t, uniqueName())
+	sh.run(t, "printf MainThread > /proc/$$/comm")
+	s, err := Named(uniqueName())
+	check(t, err)
+	r := s.Read()
+	wantValue(t, "threads", r.Goroutines, 1)
+	if r.Memory.Value <= 0 {
+		t.Errorf("memory = %+v, want some", r.Memory)
+	}
+}
+
 func TestRealZombieIsNotRunning(t *testing.T) {
 	sh := startShell(t, "service")
 	s, err := Process(sh.Process.Pid)

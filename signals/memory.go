@@ -4,17 +4,22 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/shirou/gopsutil/v3/mem"
 )
 
-// memoryLimit is a limit, and the cgroup whose use counts against it.
+// memoryLimit is a limit, and the cgroup whose use counts against it. With no
+// cgroup it stands for the host's memory.
 type memoryLimit struct {
 	bytes  uint64
 	cgroup cgroupDir
+	// shared says that the cgroup is an ancestor of the target's, so others may fill it.
+	shared bool
 }
 
 func (l memoryLimit) same(other memoryLimit) bool {
@@ -41,41 +46,58 @@ func (m memoryLimits) String() string {
 		parts = append(parts, fmt.Sprintf("%d MiB (GOMEMLIMIT)", m.goLimit>>20))
 	}
 	if len(parts) == 0 {
-		return "memory against all RAM (host figures)"
+		return "memory against RAM (host figures)"
 	}
 	return "memory against " + strings.Join(parts, " and ")
 }
 
-// fractions returns the largest share in use of any limit, leaving out own
-// bytes, and what that will be at the next collection of the Go heap.
-func (m memoryLimits) fractions(sys *system, own uint64, heap goStats) (now, ahead Value, err error) {
+// fractions returns the largest share that the target holds of any limit, and what
+// that will be at the next collection of the Go heap. targetBytes is called only
+// for a limit that others share.
+func (m memoryLimits) fractions(sys *system, u usage, targetBytes func() (uint64, error)) (now, ahead Value, err error) {
 	if m.err != nil {
 		return Value{}, Value{}, m.err
 	}
-	count := func(used, usedAhead, limit uint64) {
-		share := func(used uint64) float64 { return float64(saturatingSub(used, own)) / float64(max(limit, 1)) }
-		now = known(max(now.Value, share(used)))
-		if heap.held > 0 {
-			ahead = known(max(ahead.Value, share(usedAhead)))
+	count := func(held, heldAhead, limit uint64) {
+		share := func(held uint64) float64 { return float64(saturatingSub(held, u.ownMemory)) / float64(max(limit, 1)) }
+		now = known(max(now.Value, share(held)))
+		if u.runtime.held > 0 {
+			ahead = known(max(ahead.Value, share(heldAhead)))
 		}
 	}
 	if m.goLimit > 0 {
-		count(heap.needed, heap.needed, m.goLimit)
-	} else if len(m.cgroups) == 0 {
-		used, total, err := sys.hostMemory()
-		if err != nil {
-			return Value{}, Value{}, err
-		}
-		count(used, heap.ahead(used, total), total)
+		count(u.runtime.needed, u.runtime.needed, m.goLimit)
 	}
-	for _, limit := range m.cgroups {
-		used, err := sys.workingSet(limit.cgroup)
+	limits := m.cgroups
+	if len(limits) == 0 && m.goLimit == 0 {
+		limits = []memoryLimit{{shared: true}}
+	}
+	for _, l := range limits {
+		held, limit, err := l.read(sys, targetBytes)
 		if err != nil {
 			return Value{}, Value{}, err
 		}
-		count(used, heap.ahead(used, limit.bytes), limit.bytes)
+		count(held, u.runtime.ahead(held, limit), limit)
 	}
 	return now, ahead, nil
+}
+
+// read returns what the target holds under this limit, and the most that it can.
+func (l memoryLimit) read(sys *system, targetBytes func() (uint64, error)) (held, limit uint64, err error) {
+	var used uint64
+	if limit = l.bytes; l.cgroup.found() {
+		used, err = sys.workingSet(l.cgroup)
+	} else {
+		used, limit, err = sys.hostMemory()
+	}
+	if err != nil || !l.shared {
+		return used, limit, err
+	}
+	held, err = targetBytes()
+	held = min(held, used)
+	// What others hold is not there for the target. But once they hold over half, a
+	// shortage is more their doing than the target's, and must not show as its load.
+	return held, limit - min(used-held, limit/2), err
 }
 
 // saturatingSub is a-b, or zero: figures read a moment apart need not agree.
@@ -105,7 +127,7 @@ func (s *system) isReachable(limit uint64) bool {
 const noLimit = 1 << 62
 
 // findMemoryLimits lists the limits on n and its ancestors, innermost first. A
-// larger one further up still counts, because siblings may have filled it.
+// larger one further up still counts, because siblings may leave less of it.
 func (s *system) findMemoryLimits(n cgroupDir) ([]memoryLimit, error) {
 	var limits []memoryLimit
 	var top cgroupDir
@@ -116,14 +138,14 @@ func (s *system) findMemoryLimits(n cgroupDir) ([]memoryLimit, error) {
 			return nil, err
 		}
 		if s.isReachable(bytes) {
-			limits, smallest = append(limits, memoryLimit{bytes, top}), min(smallest, bytes)
+			limits, smallest = append(limits, memoryLimit{bytes, top, top != n}), min(smallest, bytes)
 		}
 	}
 	if top.found() && !top.v2 && !s.isRoot(top) {
 		// v1 tells of a limit above the mount point, though not of the use there.
 		hidden, err := s.readKeyedCount(top.dir+"/memory.stat", "hierarchical_memory_limit")
 		if err == nil && hidden < smallest && s.isReachable(hidden) {
-			limits = append(limits, memoryLimit{hidden, top})
+			limits = append(limits, memoryLimit{hidden, top, top != n})
 		}
 	}
 	return limits, nil
@@ -161,16 +183,46 @@ func (s *system) readMemoryLimit(n cgroupDir) (uint64, error) {
 	return limit, nil
 }
 
-// workingSet is a cgroup's memory less the cache that the kernel drops first.
+// workingSet is a cgroup's memory less the cache that the kernel reclaims before
+// it kills, as in the host's MemAvailable. The two lists of file pages hold mapped
+// and dirty ones too, but not locked pages, shared memory or tmpfs.
 func (s *system) workingSet(n cgroupDir) (uint64, error) {
 	used, err := s.readCount(n.file("memory.usage_in_bytes", "memory.current"))
 	if err != nil {
 		return 0, err
 	}
-	key := "total_inactive_file"
+	keys := []string{"total_inactive_file", "total_active_file"}
 	if n.v2 {
-		key = "inactive_file"
+		keys = []string{"inactive_file", "active_file", "slab_reclaimable"}
 	}
-	cache, err := s.readKeyedCount(n.dir+"/memory.stat", key)
+	cache, err := s.readKeyedCount(n.dir+"/memory.stat", keys...)
 	return saturatingSub(used, cache), err
+}
+
+// allMemory is what a target holds if everything on the host is part of it.
+const allMemory = math.MaxUint64
+
+// processMemory adds up what a set of processes hold.
+type processMemory struct {
+	pids  []int
+	bytes uint64
+	at    time.Time
+}
+
+func (m *processMemory) watch(members []processInfo) {
+	*m = processMemory{pids: m.pids[:0]}
+	for _, p := range members {
+		m.pids = append(m.pids, p.pid)
+	}
+}
+
+func (m *processMemory) read(procs processLister, now time.Time) uint64 {
+	if within(m.at, now, rereadInterval(len(m.pids))) {
+		return m.bytes
+	}
+	m.bytes, m.at = 0, now
+	for _, pid := range m.pids {
+		m.bytes += procs.memory(pid)
+	}
+	return m.bytes
 }

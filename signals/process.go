@@ -32,7 +32,9 @@ func Process(pid int, opts ...Option) (Source, error) {
 }
 
 // Named watches every process with this name, other than the caller, and their
-// descendants. While there is none, readings are missing with ErrNotRunning.
+// descendants. On Linux the name may be the kernel's for the process, that in its
+// first argument, or that of its executable. While there is no such process,
+// readings are missing with ErrNotRunning.
 func Named(name string, opts ...Option) (Source, error) {
 	c := configure(opts)
 	if name == "" || strings.ContainsAny(name, "/\x00") {
@@ -42,14 +44,16 @@ func Named(name string, opts ...Option) (Source, error) {
 		return nil, err
 	}
 	subject := fmt.Sprintf("processes named %q and their children", name)
-	return newSampler(c, newProcesses(c.sys, subject, func(all *processCache) (named []processInfo) {
+	t := newProcesses(c.sys, subject, func(all *processCache) (named []processInfo) {
 		for pid, e := range all.byPID {
-			if pid != c.sys.pid && c.sys.procs.isNamed(e.processInfo, name) {
+			if pid != c.sys.pid && e.named {
 				named = append(named, e.processInfo)
 			}
 		}
 		return named
-	})), nil
+	})
+	t.cache.name = name
+	return newSampler(c, t), nil
 }
 
 // processes is the target of some chosen processes and their descendants.
@@ -61,6 +65,7 @@ type processes struct {
 	cache        processCache
 	roots        []processInfo
 	group        processGroup
+	held         processMemory
 	limitsByRoot map[identity]cgroupLimits
 	discoveries  int
 }
@@ -92,6 +97,7 @@ func (t *processes) discover(now time.Time) (discovery, error) {
 
 	members := t.cache.withDescendants(t.sys.procs, t.roots, t.sys.pid)
 	t.group.update(now, members)
+	t.held.watch(members)
 	l.cpu, l.memory = t.sys.limits(t.rootLimits(members)...)
 	if t.group.threads > maxWaitThreads {
 		return l, nil
@@ -147,3 +153,5 @@ func (t *processes) usage(now time.Time) usage {
 	}
 	return usage{cpu: t.group.cpuTime(now), threads: known(float64(t.group.threadCount(now)))}
 }
+
+func (t *processes) memory(now time.Time) (uint64, error) { return t.held.read(t.sys.procs, now), nil }

@@ -2,6 +2,7 @@ package signals
 
 import (
 	"errors"
+	"os"
 	"testing"
 	"time"
 )
@@ -120,6 +121,35 @@ func TestNamedWithALongName(t *testing.T) {
 		m.write(procPath(pid, "cmdline"), "%s\x00", cmdline)
 	}
 	wantValue(t, "threads", m.must(Named("recommendation-server", m.option)).Read().Goroutines, 2)
+}
+
+func TestNamedFindsAProcessThatRenamesItself(t *testing.T) {
+	for _, c := range []struct {
+		name, comm, cmdline, exe string
+		found                    bool
+	}{
+		{"node", "MainThread", "node\x00server.js", "", true},
+		{"node", "MainThread", "/opt/my apps/node\x00server.js", "", true},
+		{"recommendation-server", "MainThread", "bin/recommendation-server", "", true},
+		{"gunicorn", "gunicorn: maste", "gunicorn: master [shop/wsgi]", "", true},
+		{"puma", "ruby", "puma 6.4.2 (tcp://0.0.0.0:3000) [shop]", "", true},
+		{"the shop's order worker", "the shop's orde", "the shop's order worker", "", true},
+		{"node", "next-server (v1", "next-server (v15.1.0)", "/usr/bin/node", true},
+		{"node", "shop", "shop", "/usr/bin/node (deleted)", true},
+		{"node", "vim", "vim\x00node", "/usr/bin/vim", false},
+		{"node", "nodemon", "/opt/node/nodemon", "", false},
+		{"shop", "nginx", "nginx: master process nginx -p /srv/shop", "", false},
+	} {
+		m := newMachine(t, "sandbox")
+		m.writeProcess(processInfo{pid: 200, name: c.comm})
+		m.write("/proc/200/cmdline", "%s\x00", c.cmdline)
+		if c.exe != "" {
+			check(t, os.Symlink(c.exe, m.root+"/proc/200/exe"))
+		}
+		if found := m.must(Named(c.name, m.option)).Read().Goroutines.Known; found != c.found {
+			t.Errorf("%+v: found = %v", c, found)
+		}
+	}
 }
 
 func TestNamedAddsUpDistinctQuotas(t *testing.T) {

@@ -6,10 +6,13 @@ package signals
 type processCache struct {
 	byPID map[int]cachedProcess
 	scan  int
+	// name, if set, is looked for in each process that is described.
+	name string
 }
 
 type cachedProcess struct {
 	processInfo
+	named               bool // it goes by the cache's name
 	firstScan, lastScan int
 }
 
@@ -38,7 +41,8 @@ func (c *processCache) update(procs processLister) error {
 		}
 		if c.scan-e.firstScan <= youngScans || (pid+c.scan)%period == 0 {
 			// One that cannot be described stays in, blank, to wait for its turn.
-			e.processInfo, _ = procs.describe(pid)
+			e.processInfo, err = procs.describe(pid)
+			e.named = err == nil && c.name != "" && procs.isNamed(e.processInfo, c.name)
 		}
 		e.lastScan = c.scan
 		c.byPID[pid] = e

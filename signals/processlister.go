@@ -3,6 +3,7 @@ package signals
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path"
 	"strings"
 	"time"
@@ -19,6 +20,8 @@ type processLister interface {
 	isNamed(p processInfo, name string) bool
 	// cpuTime is the CPU time of a process, without its children.
 	cpuTime(pid int) (time.Duration, error)
+	// memory is the bytes that a process holds in RAM, or 0 if it is gone.
+	memory(pid int) uint64
 }
 
 type processInfo struct {
@@ -87,16 +90,44 @@ func parseStat(text string) (processInfo, error) {
 	return p, firstErr
 }
 
+// isNamed tries each place that may hold the name, because a process can rewrite
+// all but the last: Node 24 calls itself MainThread, and many servers set a title.
 func (t procfs) isNamed(p processInfo, name string) bool {
-	const kept = 15 // the kernel cuts a name to this many bytes
-	if len(name) <= kept || p.name != name[:kept] {
-		return p.name == name
+	if p.name == name {
+		return true
 	}
-	// The whole name is the first argument, or the second for a script.
 	cmdline, _ := t.sys.read(procPath(p.pid, "cmdline"))
-	program, rest, _ := strings.Cut(cmdline, "\x00")
-	script, _, _ := strings.Cut(rest, "\x00")
-	return path.Base(program) == name || path.Base(script) == name
+	first, rest, _ := strings.Cut(cmdline, "\x00")
+	if first == name || programIn(first) == name {
+		return true
+	}
+	// The kernel cuts a name to 15 bytes. A script's whole name is the second argument.
+	const kept = 15
+	if script, _, _ := strings.Cut(rest, "\x00"); len(name) > kept && p.name == name[:kept] && path.Base(script) == name {
+		return true
+	}
+	executable, err := os.Readlink(t.sys.root + procPath(p.pid, "exe"))
+	return err == nil && path.Base(strings.TrimSuffix(executable, " (deleted)")) == name
+}
+
+// programIn returns the program's name in a first argument, which is a path or a
+// title such as "gunicorn: master [app]".
+func programIn(argument string) string {
+	if !path.IsAbs(argument) {
+		argument, _, _ = strings.Cut(argument, " ")
+	}
+	return strings.TrimSuffix(path.Base(argument), ":")
+}
+
+// memory leaves out the pages of files and of shared memory, which every process
+// that maps them would count again.
+func (t procfs) memory(pid int) uint64 {
+	text, _ := t.sys.read(t.sys.procFile(pid, "statm"))
+	var size, resident, shared uint64
+	if _, err := fmt.Sscan(text, &size, &resident, &shared); err != nil {
+		return 0
+	}
+	return saturatingSub(resident, shared) * uint64(os.Getpagesize())
 }
 
 func (t procfs) cpuTime(pid int) (time.Duration, error) {
@@ -145,4 +176,12 @@ func (gopsutilProcesses) cpuTime(pid int) (time.Duration, error) {
 		return 0, err
 	}
 	return seconds(times.User + times.System), nil
+}
+
+func (gopsutilProcesses) memory(pid int) uint64 {
+	info, err := (&process.Process{Pid: int32(pid)}).MemoryInfo()
+	if err != nil {
+		return 0
+	}
+	return info.RSS
 }

@@ -17,6 +17,8 @@ type target interface {
 	discover(now time.Time) (discovery, error)
 	// usage takes the counters of what the last successful discover found.
 	usage(now time.Time) usage
+	// memory is the bytes that it holds, apart from others under the same limit.
+	memory(now time.Time) (uint64, error)
 }
 
 // discovery is what changes seldom about a target: where its counters are, and its limits.
@@ -26,6 +28,8 @@ type discovery struct {
 	cpu     cpuLimit
 	memory  memoryLimits
 	tids    []int // threads whose waiting is measured
+	// unattributed is as in [Reading].
+	unattributed bool
 }
 
 type usage struct {
@@ -85,10 +89,10 @@ func (s *sampler) Read() Reading {
 		return s.missing(u.gone)
 	}
 
-	r := Reading{Scope: s.scope, Goroutines: u.threads}
+	r := Reading{Scope: s.scope, Goroutines: u.threads, Unattributed: s.discovery.unattributed}
 	var cpuErr, memoryErr error
 	r.CPU, r.CPUWait, cpuErr = s.readCPU(now, u)
-	r.Memory, r.MemoryAhead, memoryErr = s.discovery.memory.fractions(s.sys, u.ownMemory, u.runtime)
+	r.Memory, r.MemoryAhead, memoryErr = s.discovery.memory.fractions(s.sys, u, func() (uint64, error) { return s.target.memory(now) })
 	r.Err = errors.Join(wrap("CPU", cpuErr), wrap("memory", memoryErr), wrap("threads", u.threadsErr))
 	return r
 }
@@ -108,6 +112,9 @@ func (s *sampler) discover(now time.Time) {
 	}
 	s.wait.watch(s.discovery.tids)
 	s.scope = fmt.Sprintf("%s; %s; %s", s.discovery.subject, s.discovery.cpu, s.discovery.memory)
+	if s.discovery.unattributed {
+		s.scope += "; shown only, since this load may be anyone's"
+	}
 }
 
 func (s *sampler) readCPU(now time.Time, u usage) (used, waited Value, err error) {

@@ -46,6 +46,11 @@ func (t *self) usage(time.Time) usage {
 	return u
 }
 
+// memory takes the kernel's count where there is one, since it includes C's heap.
+func (t *self) memory(time.Time) (uint64, error) {
+	return max(t.sys.goStats().held, procfs{t.sys}.memory(t.sys.pid)), nil
+}
+
 // threadIDs lists a process's threads, or none where /proc does not.
 func (s *system) threadIDs(pid int) []int {
 	tids, _ := s.readIDs(s.procFile(pid, "task"))

@@ -63,7 +63,8 @@ type Reading struct {
 	// it can be far above 1.
 	CPUWait Value
 	// Memory is the fraction in use of the limit nearest to being reached: a
-	// cgroup's or GOMEMLIMIT, or host memory if there is neither.
+	// cgroup's or GOMEMLIMIT, or host memory if there is neither. Of a limit that
+	// others share, only the watched thing's part counts, against what they leave.
 	Memory Value
 	// MemoryAhead is what Memory will be when the Go heap has grown as far as the
 	// collector lets it, which is about twice what is live. It is below Memory
@@ -71,6 +72,9 @@ type Reading struct {
 	MemoryAhead Value
 	// Goroutines counts goroutines for Self, and threads for other sources.
 	Goroutines Value
+	// Unattributed says that the figures are a whole host's, and so may be anyone's
+	// load. A Limiter shows them, and sheds nothing for them.
+	Unattributed bool
 	// Scope says what is watched and against which limits.
 	Scope string
 	// Err says why a figure is missing. It is nil for figures that the system

@@ -5,27 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/shirou/gopsutil/v3/cpu"
 )
 
-// Surroundings watches the container of this process if it shares it with another,
-// and otherwise the host. This process's own use is left out. A cgroup with a CPU
-// quota or a memory limit counts as a container. The choice is made again about once
-// a second, so it does not matter which of the two starts first.
+// Surroundings watches the container of this process if it shares it with another.
+// Otherwise it gives the host's figures as [Reading.Unattributed], since they may be
+// anyone's. This process's own use is left out. A cgroup with a CPU quota or a memory
+// limit counts as a container. The choice is made again about once a second, so it
+// does not matter which of the two processes starts first.
 func Surroundings(opts ...Option) Source {
 	c := configure(opts)
-	return newSampler(c, &containerOrHost{sys: c.sys, container: cgroupReader{sys: c.sys}})
+	return newSampler(c, &lessThisProcess{target: &containerOrHost{cgroupReader: cgroupReader{sys: c.sys}}, sys: c.sys})
 }
 
 // containerOrHost is the target of Surroundings.
 type containerOrHost struct {
-	sys        *system
-	container  cgroupReader
-	shared     bool
-	ownThreads int
+	cgroupReader
+	shared bool
 }
 
 func (t *containerOrHost) discover(now time.Time) (discovery, error) {
@@ -33,12 +29,11 @@ func (t *containerOrHost) discover(now time.Time) (discovery, error) {
 	if err != nil {
 		return discovery{subject: "the surroundings"}, err
 	}
-	own := t.sys.threadIDs(t.sys.pid)
-	t.ownThreads = len(own)
-
 	watched := t.sharedContainer(p)
 	if t.shared = watched.found(); !t.shared {
-		return discovery{subject: "the host, less this process", counter: "host", cpu: t.sys.hostCPULimit()}, nil
+		l, err := host{t.sys}.discover(now)
+		l.unattributed = true
+		return l, err
 	}
 	for _, n := range p.all() {
 		for ancestor := range n.upward() {
@@ -47,10 +42,23 @@ func (t *containerOrHost) discover(now time.Time) (discovery, error) {
 			}
 		}
 	}
-	l := t.container.discoverAt(now, watched, p)
-	l.subject = fmt.Sprintf("this container (cgroup %q), less this process", watched.path)
-	l.tids = slices.DeleteFunc(l.tids, func(tid int) bool { return slices.Contains(own, tid) })
+	l := t.discoverAt(now, watched, p)
+	l.subject = fmt.Sprintf("this container (cgroup %q)", watched.path)
 	return l, nil
+}
+
+func (t *containerOrHost) usage(now time.Time) usage {
+	if t.shared {
+		return t.cgroupReader.usage(now)
+	}
+	return host{t.sys}.usage(now)
+}
+
+func (t *containerOrHost) memory(now time.Time) (uint64, error) {
+	if t.shared {
+		return t.cgroupReader.memory(now)
+	}
+	return host{t.sys}.memory(now)
 }
 
 // sharedContainer returns the first cgroup with another process in it among those
@@ -95,48 +103,28 @@ func isLauncher(name string) bool {
 	return false
 }
 
-func (t *containerOrHost) usage(now time.Time) usage {
-	var u usage
-	if t.shared {
-		u = t.container.usage(now)
-	} else {
-		u.cpu, u.cpuErr = t.sys.hostCPUTime()
-		u.threads, u.threadsErr = t.sys.hostThreads()
-	}
+// lessThisProcess leaves the watcher's own use out of a target that it is part of.
+type lessThisProcess struct {
+	target
+	sys        *system
+	ownThreads int
+}
+
+func (t *lessThisProcess) discover(now time.Time) (discovery, error) {
+	l, err := t.target.discover(now)
+	own := t.sys.threadIDs(t.sys.pid)
+	t.ownThreads = len(own)
+	l.subject += ", less this process"
+	l.tids = slices.DeleteFunc(l.tids, func(tid int) bool { return slices.Contains(own, tid) })
+	return l, err
+}
+
+func (t *lessThisProcess) usage(now time.Time) usage {
+	u := t.target.usage(now)
 	var err error
 	u.ownCPU, err = t.sys.ownCPU()
 	u.cpuErr = cmp.Or(u.cpuErr, err)
 	u.ownMemory = t.sys.goStats().held
 	u.threads.Value = max(0, u.threads.Value-float64(t.ownThreads))
 	return u
-}
-
-// hostCPUTime is the time that all cores were busy, or taken by the hypervisor.
-func (s *system) hostCPUTime() (time.Duration, error) {
-	times, err := cpu.TimesWithContext(s.gopsutil, false)
-	if err != nil {
-		return 0, err
-	}
-	if len(times) == 0 { // how gopsutil reports a file that it could not read
-		return 0, errors.New("the host's CPU times cannot be read")
-	}
-	t := times[0] // guests' time is part of User and Nice already
-	return seconds(t.User + t.Nice + t.System + t.Irq + t.Softirq + t.Steal), nil
-}
-
-func (s *system) hostThreads() (Value, error) {
-	text, err := s.read("/proc/loadavg")
-	if absent(err) {
-		return Value{}, nil
-	}
-	if err != nil {
-		return Value{}, err
-	}
-	_, rest, _ := strings.Cut(text, "/") // "0.10 0.05 0.01 runnable/all last-pid"
-	all, _, _ := strings.Cut(rest, " ")
-	threads, err := parseCount(all)
-	if err != nil {
-		return Value{}, wrap("/proc/loadavg", err)
-	}
-	return known(float64(threads)), nil
 }

@@ -73,18 +73,27 @@ func (s *system) readCount(path string) (uint64, error) {
 	return n, wrap(path, err)
 }
 
-// readKeyedCount reads one number from a file of "key number" lines.
-func (s *system) readKeyedCount(path, key string) (uint64, error) {
+// readKeyedCount adds up the numbers under these keys, in a file of "key number"
+// lines. It must have at least one of them.
+func (s *system) readKeyedCount(path string, keys ...string) (sum uint64, err error) {
 	text, err := s.read(path)
 	if err != nil {
 		return 0, err
 	}
-	value, ok := valueOf(text, key+" ")
-	if !ok {
-		return 0, fmt.Errorf("%s: no %s", path, key)
+	found := false
+	for _, key := range keys {
+		if value, ok := valueOf(text, key+" "); ok {
+			n, err := parseCount(value)
+			if err != nil {
+				return 0, wrap(path, err)
+			}
+			sum, found = sum+n, true
+		}
 	}
-	n, err := parseCount(value)
-	return n, wrap(path, err)
+	if !found {
+		return 0, fmt.Errorf("%s: no %s", path, keys[0])
+	}
+	return sum, nil
 }
 
 // readIDs lists the entries of a directory whose names are numbers.

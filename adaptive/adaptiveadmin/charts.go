@@ -102,7 +102,9 @@ func (r *record) concurrencyPlot() chart.Plot {
 func (r *record) signalPlots() []chart.Plot {
 	plot := func(title string, unit chart.Unit, maximum float64, read func(*sample) float64) chart.Plot {
 		p := r.plot(title, unit, 76, r.series(unit, chart.Series{Name: "Now", Color: chart.Blue, Filled: true}, read))
-		p.Levels = []chart.Level{{Name: "Max", Y: maximum, Color: chart.Red}}
+		if !r.status.Unattributed {
+			p.Levels = []chart.Level{{Name: "Max", Y: maximum, Color: chart.Red}}
+		}
 		if len(r.samples) > 0 {
 			p.Empty = "Cannot be read"
 		}

@@ -226,3 +226,14 @@ func BenchmarkHistory(b *testing.B) {
 		}
 	})
 }
+
+func TestLoadThatCannotBrakeIsDrawnWithNoMaximum(t *testing.T) {
+	for unattributed, want := range map[bool]int{true: 0, false: 1} {
+		r := record{status: &adaptive.Status{Unattributed: unattributed}}
+		for _, p := range r.signalPlots() {
+			if len(p.Levels) != want {
+				t.Errorf("unattributed is %v, and a plot has the levels %v", unattributed, p.Levels)
+			}
+		}
+	}
+}

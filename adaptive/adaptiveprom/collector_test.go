@@ -114,6 +114,21 @@ func TestALostSignalShows(t *testing.T) {
 	scrape(t, NewCollector(l)).want(t, "signals_up 0")
 }
 
+type anyonesLoad struct{}
+
+func (anyonesLoad) Read() signals.Reading {
+	return signals.Reading{Memory: signals.Value{Value: 0.99, Known: true}, Unattributed: true}
+}
+
+func TestLoadThatCannotBrakeHasNoMaximum(t *testing.T) {
+	l, err := adaptive.New(adaptive.WithSignals(anyonesLoad{}), adaptive.WithLogger(slog.New(slog.DiscardHandler)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	scrape(t, NewCollector(l)).want(t, "memory_ratio 0.99", "signals_up 1").wantNo(t, "signal_max")
+}
+
 // On fake time no quota's window turns, and no breaker's wait ends, between two calls.
 func TestDecisions(t *testing.T) { synctest.Test(t, testDecisions) }
 

@@ -96,6 +96,9 @@ func signalMetrics() []metric {
 		signal("goroutines", "The watched goroutines, or the threads of another process.", func(s *snapshot) signals.Value { return s.Goroutines }),
 		gauge("signals_up", "0 while a load signal that should be there cannot be read.", func(s *snapshot) float64 { return oneIf(s.SignalError == "") }),
 		gauges(describe("signal_max", "The value of each signal above which the brake may act.", "signal"), func(s *snapshot, emit emit) {
+			if s.Unattributed {
+				return
+			}
 			emit(s.MaxCPU, "cpu")
 			emit(s.MaxMemory, "memory")
 			emit(s.MaxGoroutines, "goroutines")

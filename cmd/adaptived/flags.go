@@ -39,6 +39,7 @@ type settings struct {
 
 	watchPID                  int
 	watchProcess, watchCgroup string
+	watchHost                 bool
 	cpuAllowance              float64
 
 	sidecar sidecar.Config
@@ -82,10 +83,11 @@ func newSettings() *settings {
 	f.Float64Var(&s.maxMemory, "max-memory", adaptive.DefaultMaxMemory, "the fraction of memory above which the brake may act")
 	f.IntVar(&s.maxGoroutines, "max-goroutines", adaptive.DefaultMaxGoroutines, "the watched threads above which the brake may act")
 
-	f = s.group("Whose load is read (by default its container if it shares one, else the host)")
+	f = s.group("Whose load may brake (by default its container's if it shares one, else nobody's)")
 	f.IntVar(&s.watchPID, "watch-pid", 0, "read the load of this `pid` and its children")
 	f.StringVar(&s.watchProcess, "watch-process", "", "read the load of the processes with this `name` and their children")
 	f.StringVar(&s.watchCgroup, "watch-cgroup", "", "read the load of the cgroup at this `path`")
+	f.BoolVar(&s.watchHost, "watch-host", false, "take the whole host's load for the service's")
 	f.Float64Var(&s.cpuAllowance, "cpu-allowance", 0, "measure CPU against this many `cores` (default detected)")
 
 	f = s.group("Leases")
@@ -141,14 +143,18 @@ func (s *settings) limiterOptions() ([]adaptive.Option, error) {
 	return append(options, adaptive.WithPolicy(adaptive.Policy{Adaptive: p.Adaptive})), err
 }
 
-func watchFlags() []string { return []string{"watch-pid", "watch-process", "watch-cgroup"} }
+func watchFlags() []string {
+	return []string{"watch-pid", "watch-process", "watch-cgroup", "watch-host"}
+}
 
 func (s *settings) watchFlagsSet() []string {
-	return slices.DeleteFunc(watchFlags(), func(name string) bool { return !s.flags.Changed(name) })
+	return slices.DeleteFunc(watchFlags(), func(name string) bool {
+		return !s.flags.Changed(name) || name == "watch-host" && !s.watchHost
+	})
 }
 
 func (s *settings) source() (source signals.Source, err error) {
-	// Surroundings would report a bad CPU limit only as a missing signal.
+	// Surroundings and Host would report a bad CPU limit only as a missing signal.
 	if cores := s.cpuAllowance; cores != 0 && (cores < 0.001 || math.IsNaN(cores) || math.IsInf(cores, 0)) {
 		return nil, fmt.Errorf("cpu-allowance is %v, and must be a number of cores from 0.001 up, or 0 to detect it", cores)
 	}
@@ -158,6 +164,8 @@ func (s *settings) source() (source signals.Source, err error) {
 		return signals.Surroundings(cpuLimit), nil
 	case len(set) > 1:
 		return nil, fmt.Errorf("--%s and --%s are both set: choose one thing to watch", set[0], set[1])
+	case s.watchHost:
+		return signals.Host(cpuLimit), nil
 	case set[0] == "watch-pid":
 		source, err = signals.Process(s.watchPID, cpuLimit)
 	case set[0] == "watch-process":

@@ -164,7 +164,14 @@ func (l *loop) read(now time.Duration) *law.Load {
 	l.readAt, l.inFlightAtRead = now, l.inFlight()
 	l.reading.Store(&reading)
 	l.log.update(reading)
+	return loadOf(reading)
+}
 
+// loadOf is the part of a reading that may brake: what is the service's own.
+func loadOf(reading signals.Reading) *law.Load {
+	if reading.Unattributed {
+		return &law.Load{}
+	}
 	// Time spent waiting for a core counts as demand for CPU, so a service
 	// that neighbours squeeze still shows as saturated.
 	cpu := reading.CPU
@@ -176,7 +183,8 @@ func (l *loop) read(now time.Duration) *law.Load {
 	if reading.MemoryAhead.Known {
 		memory = reading.MemoryAhead
 	}
-	// The host's figures, which hold the neighbours' too, have no CPUWait.
+	// Neighbours may be the cause if it is mostly waiting, or if the figure is that
+	// of signals.Host, which has no CPUWait.
 	load := &law.Load{OwnCPU: reading.CPUWait.Known && reading.CPU.Value > cpu.Value/2}
 	load.Readings[law.CPU] = usable(cpu)
 	load.Readings[law.Memory] = usable(memory)
