@@ -1,4 +1,4 @@
-# Envoy on :8080, in front of a service on :3000, asking adaptived's rate limit service.
+# Envoy 1.33 or later on :8080, in front of a service on :3000, asking adaptived's rate limit service.
 #
 #   adaptived --grpc-listen 127.0.0.1:7073 --policy policy.yaml
 #   envoy -c envoy.yaml
@@ -22,14 +22,18 @@ static_resources:
                       domains: ["*"]
                       routes:
                         - {match: {prefix: /}, route: {cluster: service}}
-                      rate_limits:
-                        # Sent for every request.
-                        - actions:
-                            - remote_address: {}
-                            - request_headers: {header_name: ":path", descriptor_key: resource}
-                        # Sent only if the request has the header.
-                        - actions:
-                            - request_headers: {header_name: x-api-key, descriptor_key: api_key}
+                      # Envoy honors a hits_addend beside actions only here, not in the host's own rate_limits.
+                      typed_per_filter_config:
+                        envoy.filters.http.ratelimit:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
+                          rate_limits:
+                            # Sent for every request.
+                            - actions:
+                                - remote_address: {}
+                                - request_headers: {header_name: ":path", descriptor_key: resource}
+                            # Sent only if the request has the header.
+                            - actions:
+                                - request_headers: {header_name: x-api-key, descriptor_key: api_key}
                 http_filters:
                   - name: envoy.filters.http.ratelimit
                     typed_config:

@@ -1,7 +1,6 @@
-# Has Istio's ingress gateway ask adaptived about every request.
+# Has the ingress gateway of Istio 1.25 or later ask the daemons of istio-adaptived.yaml
+# about every request.
 #
-# It expects a Service "adaptived" in the namespace "adaptived", with a port 7073
-# named "grpc", for pods that run: adaptived --grpc-listen :7073 --policy policy.yaml
 # Behind a load balancer, set the gateway's numTrustedProxies, or all clients have one address.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
@@ -43,11 +42,15 @@ spec:
       patch:
         operation: MERGE
         value:
-          rate_limits:
-            # Sent for every request.
-            - actions:
-                - remote_address: {}
-                - request_headers: {header_name: ":path", descriptor_key: resource}
-            # Sent only if the request has the header.
-            - actions:
-                - request_headers: {header_name: x-api-key, descriptor_key: api_key}
+          # Envoy honors a hits_addend beside actions only here, not in the host's own rate_limits.
+          typed_per_filter_config:
+            envoy.filters.http.ratelimit:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
+              rate_limits:
+                # Sent for every request.
+                - actions:
+                    - remote_address: {}
+                    - request_headers: {header_name: ":path", descriptor_key: resource}
+                # Sent only if the request has the header.
+                - actions:
+                    - request_headers: {header_name: x-api-key, descriptor_key: api_key}

@@ -1,4 +1,4 @@
-# Rules for the Envoy and Istio files beside this one.
+# Rules for the Envoy files beside this one.
 #
 # Each descriptor is matched by itself, so every rule asks for something that only
 # one of them has. A rule with no match would be charged once for each.

@@ -16,7 +16,7 @@ import (
 	route "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
-	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
+	ratelimit "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ratelimit/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcm "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
@@ -132,9 +132,18 @@ func TestValidationReachesANestedFilter(t *testing.T) {
 	}
 }
 
-// descriptorsFor follows a host's actions as Envoy's documentation says.
-func descriptorsFor(host *route.VirtualHost, address string, headers map[string]string) (all []*common.RateLimitDescriptor) {
-	for _, limit := range host.RateLimits {
+// rateLimitsOf reads the one place where Envoy honors a descriptor's hits_addend.
+func rateLimitsOf(t *testing.T, host *route.VirtualHost) []*route.RateLimit {
+	t.Helper()
+	config := new(ratelimit.RateLimitPerRoute)
+	must(t, host.TypedPerFilterConfig["envoy.filters.http.ratelimit"].UnmarshalTo(config))
+	equal(t, "the number of the host's own rate_limits", len(host.RateLimits), 0)
+	return config.RateLimits
+}
+
+// descriptorsFor follows the actions as Envoy's documentation says.
+func descriptorsFor(limits []*route.RateLimit, address string, headers map[string]string) (all []*common.RateLimitDescriptor) {
+	for _, limit := range limits {
 		var entries []*common.RateLimitDescriptor_Entry
 		for _, action := range limit.Actions {
 			if action.GetRemoteAddress() != nil {
@@ -191,13 +200,13 @@ func TestThePolicyFitsTheDescriptors(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			client := serveShippedPolicy(t)
 			get := func(address, path, apiKey string) *rls.RateLimitResponse {
-				descriptors := descriptorsFor(host, address, map[string]string{":path": path, "x-api-key": apiKey})
+				descriptors := descriptorsFor(rateLimitsOf(t, host), address, map[string]string{":path": path, "x-api-key": apiKey})
 				response, err := client.ShouldRateLimit(t.Context(), &rls.RateLimitRequest{Domain: "edge", Descriptors: descriptors})
 				must(t, err)
 				must(t, response.ValidateAll())
 				return response
 			}
-			says(t, get("192.0.2.1", "/", "k"), "OK: OK per-address 199, OK per-api-key 999")
+			says(t, get("192.0.2.1", "/", "k"), "OK: OK per-address 100, OK per-api-key 999")
 			says(t, get("192.0.2.1", "/healthz", "k"), "OK: OK, OK")
 			for range 5 {
 				equal(t, "a login", get("192.0.2.1", "/login", "").OverallCode, rls.RateLimitResponse_OK)
