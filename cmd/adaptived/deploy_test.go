@@ -1,10 +1,14 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path"
+	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,6 +16,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/policy"
 )
 
@@ -65,61 +70,91 @@ func TestNoShippedGatewayGivesUpOnAWaitThatCheckPasses(t *testing.T) {
 	}
 }
 
-func TestTheKubernetesExampleFitsTheDaemon(t *testing.T) {
-	type probe struct {
-		HTTPGet struct{ Path, Port string } `yaml:"httpGet"`
+type probe struct {
+	HTTPGet struct{ Path, Port string } `yaml:"httpGet"`
+	GRPC    struct{ Port int }
+}
+
+type container struct {
+	Args  []string
+	Env   []struct{ Name string }
+	Ports []struct {
+		Name   string
+		Number int `yaml:"containerPort"`
 	}
+	Startup   probe `yaml:"startupProbe"`
+	Readiness probe `yaml:"readinessProbe"`
+	Liveness  probe `yaml:"livenessProbe"`
+	Mounts    []struct {
+		Path     string `yaml:"mountPath"`
+		ReadOnly bool   `yaml:"readOnly"`
+	} `yaml:"volumeMounts"`
+}
+
+// deployed reads the daemon's container and policy from a file that begins with a
+// ConfigMap and a Deployment, and checks what every such file needs.
+func deployed(t *testing.T, name string) (container, *settings, adaptive.Policy) {
 	var configMap struct{ Data map[string]string }
-	var sidecar struct {
-		Args  []string
-		Ports []struct {
-			Name   string
-			Number int `yaml:"containerPort"`
-		}
-		Startup  probe `yaml:"startupProbe"`
-		Liveness probe `yaml:"livenessProbe"`
-		Mounts   []struct {
-			Path string `yaml:"mountPath"`
-		} `yaml:"volumeMounts"`
-	}
-	first, second, _ := strings.Cut(readFromRoot(t, "deploy/kubernetes/sidecar.yaml"), "\n---\n")
 	var deployment struct {
 		Spec struct {
 			Template struct {
 				Spec struct {
-					Sidecars [1]yaml.Node `yaml:"initContainers"`
+					Sidecars   []container `yaml:"initContainers"`
+					Containers []container
 				}
 			}
 		}
 	}
-	err := yaml.Unmarshal([]byte(second), &deployment)
-	if err == nil {
-		err = deployment.Spec.Template.Spec.Sidecars[0].Decode(&sidecar)
+	documents := yaml.NewDecoder(strings.NewReader(readFromRoot(t, name)))
+	if err := errors.Join(documents.Decode(&configMap), documents.Decode(&deployment)); err != nil {
+		t.Fatal(err)
 	}
-	if err == nil {
-		err = yaml.Unmarshal([]byte(first), &configMap)
+	pod := deployment.Spec.Template.Spec
+	c := slices.Concat(pod.Sidecars, pod.Containers)[0]
+	s := mustParse(t, c.Args)
+	if mounted := c.Mounts[0].Path; path.Dir(s.policy) != mounted {
+		t.Errorf("--policy is %s, but the ConfigMap is at %s", s.policy, mounted)
 	}
+	if state := c.Mounts[1]; state.ReadOnly || !strings.Contains(readFromRoot(t, "deploy/Dockerfile"), "ENV STATE_DIRECTORY="+state.Path+"\n") {
+		t.Errorf("%+v is not a writable volume at the image's STATE_DIRECTORY", state)
+	}
+	p, err := policy.Parse(s.policy, []byte(configMap.Data[path.Base(s.policy)]))
 	if err != nil {
 		t.Fatal(err)
 	}
+	c.checkHealthProbe(t, s, c.Liveness)
+	return c, s, p
+}
 
-	s := mustParse(t, sidecar.Args)
-	if s.watchProcess == "" {
+func (c container) checkHealthProbe(t *testing.T, s *settings, p probe) {
+	for _, port := range c.Ports {
+		if port.Name == p.HTTPGet.Port && s.adminListen == onThePod(port.Number) && p.HTTPGet.Path == "/healthz" {
+			return
+		}
+	}
+	t.Errorf("a probe asks %+v, and not /healthz at --admin-listen %s", p.HTTPGet, s.adminListen)
+}
+
+func onThePod(port int) string { return net.JoinHostPort("", strconv.Itoa(port)) }
+
+func TestTheKubernetesExampleFitsTheDaemon(t *testing.T) {
+	sidecar, s, _ := deployed(t, "deploy/kubernetes/sidecar.yaml")
+	if sidecar.checkHealthProbe(t, s, sidecar.Startup); s.watchProcess == "" {
 		t.Error("the sidecar does not watch the application")
 	}
-	if mounted := sidecar.Mounts[0].Path; path.Dir(s.policy) != mounted {
-		t.Errorf("--policy is %s, but the ConfigMap is at %s", s.policy, mounted)
+}
+
+func TestTheIstioDaemonsCountTogetherAndDrain(t *testing.T) {
+	c, s, got := deployed(t, "deploy/envoy/istio-adaptived.yaml")
+	want, err := policy.Load("../../deploy/envoy/policy.yaml")
+	for i := range want.Rules {
+		want.Rules[i].Shared = true
 	}
-	if _, err := policy.Parse(s.policy, []byte(configMap.Data[path.Base(s.policy)])); err != nil {
-		t.Error(err)
+	if err != nil || !reflect.DeepEqual(got.Rules, want.Rules) || c.Env[0].Name != variableOf("redis") {
+		t.Errorf("the rules are %+v with %+v and error %v, want policy.yaml's, shared in Redis", got.Rules, c.Env, err)
 	}
-	port := sidecar.Ports[0]
-	if s.adminListen != net.JoinHostPort("", strconv.Itoa(port.Number)) {
-		t.Errorf("--admin-listen is %s, but probes come to port %d of the pod's address", s.adminListen, port.Number)
-	}
-	for _, p := range []probe{sidecar.Startup, sidecar.Liveness} {
-		if p.HTTPGet.Port != port.Name || p.HTTPGet.Path != "/healthz" {
-			t.Errorf("a probe asks %+v, and not the admin listener's /healthz", p.HTTPGet)
-		}
+	port := c.Readiness.GRPC.Port
+	if s.grpcListen != onThePod(port) || !strings.Contains(readFromRoot(t, "deploy/envoy/istio-envoyfilter.yaml"), fmt.Sprintf("outbound|%d||", port)) {
+		t.Errorf("the readiness probe's port %d is not both that of --grpc-listen %s and the filter's", port, s.grpcListen)
 	}
 }

@@ -7,6 +7,7 @@ metadata:
 data:
   policy.yaml: |
     rules:
+      # This is for each pod. For one quota across them, add shared: true and ADAPTIVED_REDIS.
       - name: per-user
         per: [key]
         limit: 100/s
@@ -57,7 +58,7 @@ spec:
             httpGet: {path: /healthz, port: adaptived-admin}
             periodSeconds: 1
             failureThreshold: 30
-          # Patient, since a restart forgets spent quotas and the capacity that was measured.
+          # Patient, since a restart forgets the leases and the capacity that was measured.
           livenessProbe:
             httpGet: {path: /healthz, port: adaptived-admin}
             timeoutSeconds: 5
@@ -73,6 +74,8 @@ spec:
           volumeMounts:
             # The whole folder: a file mounted by subPath is never updated.
             - {name: policy, mountPath: /etc/adaptived, readOnly: true}
+            # The image's STATE_DIRECTORY, where spent quota outlasts a restart of this container.
+            - {name: state, mountPath: /var/lib/adaptived}
       containers:
         - name: app
           image: registry.example/app:TAG
@@ -87,3 +90,5 @@ spec:
       volumes:
         - name: policy
           configMap: {name: app-adaptived}
+        - name: state
+          emptyDir: {}
