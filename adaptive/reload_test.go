@@ -197,17 +197,19 @@ func TestRetryAfterAllowsForWhatDidNotFitInAFasterBucket(t *testing.T) {
 func TestOfTwoReloadsAtOnceTheOneThatReadLastWins(t *testing.T) {
 	l := newLimiter(t)
 	var version atomic.Int64
-	load := func() (adaptive.Policy, error) {
+	load := func() adaptive.Policy {
 		read := version.Add(1)
 		for range read % 2 * 100 { // the first of each pair is slow to parse
 			runtime.Gosched()
 		}
-		return adaptive.Policy{Adaptive: adaptive.Tuning{MinQPS: new(float64(read))}}, nil
+		return adaptive.Policy{Adaptive: adaptive.Tuning{MinQPS: new(float64(read))}}
 	}
 	for range 20 {
 		var both sync.WaitGroup
 		for range 2 {
-			both.Go(func() { equal(t, "error", l.Reload(load), nil) })
+			both.Go(func() {
+				equal(t, "error", l.Reload(func() (adaptive.Policy, error) { return load(), nil }), nil)
+			})
 		}
 		both.Wait()
 		equal(t, "the version in force", l.Status().MinQPS, float64(version.Load()))
