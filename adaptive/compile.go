@@ -58,6 +58,11 @@ func (l *Limiter) compile(c *config, policy Policy, old *compiledPolicy) {
 		r := &policy.Rules[i]
 		rules[i] = r.forEngine()
 		c.noteNames(rules[i].Match.Resource)
+		for _, limit := range rules[i].Limits {
+			if limit.Spec != nil {
+				c.noteNames(limit.Match.Resource)
+			}
+		}
 		c.readsResource = c.readsResource || r.readsResource()
 	}
 	c.rules = l.quotas.Compile(rules, &old.rules)

@@ -138,8 +138,12 @@ func (l *Limiter) setPolicyLocked(p Policy) error {
 // canonical form. The pointer changes with the policy. Do not write through it.
 func (l *Limiter) Identify() *Identify { return &l.config.Load().identify }
 
-// Names reports whether the policy spells out this resource, with no *.
-func (l *Limiter) Names(resource string) bool { return l.config.Load().named[resource] }
+// ExemptsProbe reports whether a health check of resource from a client's address
+// should skip the Limiter. It should while it comes at a probe's pace, about 25 a
+// second from one address, unless the policy spells the resource out with no *.
+func (l *Limiter) ExemptsProbe(resource, address string) bool {
+	return !l.config.Load().named[resource] && l.probes.Allow(address)
+}
 
 // RulesReadResource reports whether any rule or override goes by a call's resource.
 func (l *Limiter) RulesReadResource() bool { return l.config.Load().readsResource }

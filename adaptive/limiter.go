@@ -19,6 +19,7 @@ import (
 	"github.com/adaptived/adaptived/degrade"
 	"github.com/adaptived/adaptived/internal/overload"
 	"github.com/adaptived/adaptived/internal/quota"
+	"github.com/adaptived/adaptived/internal/quota/probe"
 	"github.com/adaptived/adaptived/internal/support/stats"
 )
 
@@ -29,6 +30,7 @@ type Limiter struct {
 	quotas    *quota.Engine
 	overload  *overload.Controller
 	fallbacks *degrade.Bound
+	probes    *probe.Pacer
 	records   records
 	seed      maphash.Seed
 
@@ -51,7 +53,7 @@ type Limiter struct {
 // New returns a Limiter and starts its control loop, which runs until
 // [Limiter.Close]. An error names the option that is wrong.
 func New(options ...Option) (*Limiter, error) {
-	l := &Limiter{settings: newSettings(options...), options: slices.Clone(options), seed: maphash.MakeSeed()}
+	l := &Limiter{settings: newSettings(options...), options: slices.Clone(options), seed: maphash.MakeSeed(), probes: probe.NewPacer()}
 	s := &l.settings
 	if err := s.policy.validate(s.store != nil); err != nil {
 		return nil, err

@@ -34,8 +34,9 @@ type Policy struct {
 
 // Identify says how an HTTP request is read. An empty name reads no header.
 type Identify struct {
-	// TrustedProxies are the peers, besides loopback, whose X-Forwarded-For and
-	// priority header count.
+	// TrustedProxies are the peers, besides 127.0.0.1, ::1 and Unix sockets, whose
+	// X-Forwarded-For and priority header count. A list that is empty and not nil
+	// trusts nothing, not even those.
 	TrustedProxies []netip.Prefix
 	// KeyHeader holds the caller's key. Without it the key is the client's address.
 	KeyHeader      string

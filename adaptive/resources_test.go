@@ -36,10 +36,10 @@ func TestTheMostSpecificEntryApplies(t *testing.T) {
 			d, err := call(l, adaptive.Request{Resource: exempt, Priority: adaptive.Low}, adaptive.Failure)
 			is(t, err, nil)
 			equal(t, "exempt", d.Exempt(), true)
-			equal(t, "named", l.Names(exempt), true)
+			equal(t, "a probe that the policy names", l.ExemptsProbe(exempt, ""), false)
 		}
 		equal(t, "calls", l.Status().Calls, before)
-		equal(t, "named by a pattern", l.Names("/healthz"), false)
+		equal(t, "a probe that a pattern fits", l.ExemptsProbe("/healthz", ""), true)
 	})
 }
 

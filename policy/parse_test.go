@@ -178,3 +178,12 @@ func TestZones(t *testing.T) {
 		"!machine": "Local", "!abbreviation": "EST|CET|IST", "!reversed": "Etc/GMT+8", "!Area/City": "Berlin|Europe/Berln|localtime|../etc/passwd||UTC+15",
 	})
 }
+
+func TestAnEmptyListOfProxiesDiffersFromNone(t *testing.T) {
+	for text, listed := range map[string]bool{"identify: {trusted_proxies: []}": true, "identify: {key: {header: X-Key}}": false} {
+		p, err := Parse("policy.yaml", []byte(text))
+		if err != nil || (p.Identify.TrustedProxies != nil) != listed {
+			t.Errorf("%s gives %#v, %v", text, p.Identify.TrustedProxies, err)
+		}
+	}
+}

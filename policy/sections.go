@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"net/netip"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -45,7 +46,8 @@ func (d *decoder) setting(v value, parse func(string) (float64, *textError)) *fl
 
 func (d *decoder) identify(v value) (id adaptive.Identify) {
 	d.fields(v,
-		field{"trusted_proxies", func(v value) { id.TrustedProxies = oneOrList(d, v, d.network) }},
+		// An empty list trusts nothing, so it must not become nil.
+		field{"trusted_proxies", func(v value) { id.TrustedProxies = append([]netip.Prefix{}, oneOrList(d, v, d.network)...) }},
 		field{"key", func(v value) { id.KeyHeader = d.header(v) }},
 		field{"priority", func(v value) { id.PriorityHeader = d.header(v) }},
 		field{"labels", func(v value) { id.LabelHeaders = labels(d, v, d.header) }},

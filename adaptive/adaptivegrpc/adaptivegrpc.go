@@ -3,14 +3,13 @@
 //
 // The interceptors need no option. The full method is the resource. A rule
 // refuses with RESOURCE_EXHAUSTED, and overload or an open circuit breaker with
-// UNAVAILABLE. Health checks are exempt unless the policy names their method.
+// UNAVAILABLE. Health checks are exempt at a probe's pace, unless the policy
+// names their method.
 package adaptivegrpc
 
 import (
 	"context"
 	"time"
-
-	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/adaptived/adaptived/adaptive"
 )
@@ -43,15 +42,6 @@ func newInterceptor(l *adaptive.Limiter, options []Option) *interceptor {
 		}
 	}
 	return in
-}
-
-// skips reports a health check. Shedding one would turn an overload into restarts.
-func (in *interceptor) skips(method string) bool {
-	switch method {
-	case healthpb.Health_Check_FullMethodName, healthpb.Health_Watch_FullMethodName, healthpb.Health_List_FullMethodName:
-		return !in.limiter.Names(method)
-	}
-	return false
 }
 
 // answerSoon frees a stream's adaptive slot after maxStreamSlotTime, if nothing else has.

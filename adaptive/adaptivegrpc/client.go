@@ -21,7 +21,7 @@ import (
 func UnaryClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnaryClientInterceptor {
 	in := newInterceptor(l, options)
 	return func(ctx context.Context, method string, request, response any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-		if in.skips(method) {
+		if in.skipsOutgoing(conn.Target(), method) {
 			return invoke(ctx, method, request, response, conn, options...)
 		}
 		d, err := in.admitOutgoing(ctx, conn.Target(), method)
@@ -44,7 +44,7 @@ func UnaryClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnaryCl
 func StreamClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.StreamClientInterceptor {
 	in := newInterceptor(l, options)
 	return func(ctx context.Context, kind *grpc.StreamDesc, conn *grpc.ClientConn, method string, start grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-		if in.skips(method) {
+		if in.skipsOutgoing(conn.Target(), method) {
 			return start(ctx, kind, conn, method, options...)
 		}
 		d, err := in.admitOutgoing(ctx, conn.Target(), method)
@@ -67,6 +67,11 @@ func StreamClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.Stream
 		runtime.AddCleanup(s, func(d *adaptive.Decision) { d.Done(adaptive.Ignored) }, &d)
 		return s, nil
 	}
+}
+
+// skipsOutgoing reports a health check, which is paced by its target.
+func (in *interceptor) skipsOutgoing(target, method string) bool {
+	return identify.IsGRPCProbe(method) && in.limiter.ExemptsProbe(method, target)
 }
 
 func (in *interceptor) admitOutgoing(ctx context.Context, target, method string) (adaptive.Decision, error) {

@@ -23,7 +23,7 @@ import (
 func UnaryServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnaryServerInterceptor {
 	in := newInterceptor(l, options)
 	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-		if in.skips(info.FullMethod) {
+		if in.skipsIncoming(ctx, info.FullMethod) {
 			return handler(ctx, request)
 		}
 		var d adaptive.Decision
@@ -46,7 +46,7 @@ func UnaryServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnarySe
 func StreamServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.StreamServerInterceptor {
 	in := newInterceptor(l, options)
 	return func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-		if in.skips(info.FullMethod) {
+		if in.skipsIncoming(stream.Context(), info.FullMethod) {
 			return handler(service, stream)
 		}
 		s := &serverStream{ServerStream: stream}
@@ -61,6 +61,16 @@ func StreamServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.Stream
 		outcome = serverOutcome(s.ctx, err)
 		return err
 	}
+}
+
+// skipsIncoming reports a health check. Shedding one would turn an overload into restarts.
+func (in *interceptor) skipsIncoming(ctx context.Context, method string) bool {
+	if !identify.IsGRPCProbe(method) {
+		return false
+	}
+	call := identify.Call{Path: method}
+	call.Address, call.Peer = peerOf(ctx)
+	return identify.ExemptsProbe(in.limiter, call, func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) })
 }
 
 // admitIncoming returns the context for the handler. It is a function of its own

@@ -25,8 +25,8 @@ type handler struct {
 // A 5xx or a panic is a failure, unless the client had hung up. A stream or a
 // WebSocket gives its adaptive slot back when it is first flushed or is hijacked,
 // and its slots in concurrency rules when next returns. Exempt resources go
-// straight to next, as do probes of /healthz, /livez and /readyz unless the
-// policy names them.
+// straight to next, as do checks of /healthz and the other usual probe paths at a
+// probe's pace, unless the policy names them.
 //
 // A call through l under the request's context shares the request's slot.
 func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Handler {
@@ -38,7 +38,7 @@ func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Han
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if identify.IsProbe(r.Method, r.URL.Path, r.URL.RawPath) && !h.limiter.Names(r.URL.Path) {
+	if identify.IsProbe(r.Method, r.URL.Path, r.URL.RawPath) && identify.ExemptsProbe(h.limiter, callOf(r), r.Header.Values) {
 		h.next.ServeHTTP(w, r)
 		return
 	}

@@ -9,12 +9,15 @@ import (
 
 // Describe describes r as [Handler] does by default, and is always valid. It is
 // [DefaultRequest] with the key, priority and labels that the Identify of l's
-// policy reads, and with X-Forwarded-For from loopback and trusted proxies.
+// policy reads, and with X-Forwarded-For from trusted proxies.
 func Describe(l *adaptive.Limiter, r *http.Request) adaptive.Request { return describe(l, r, nil) }
 
 func describe(l *adaptive.Limiter, r *http.Request, buffer []adaptive.Label) adaptive.Request {
-	call := identify.Call{Peer: r.RemoteAddr, Host: r.Host, Path: r.URL.Path}
-	return identify.Request(l.Identify(), call, func(name string) []string { return r.Header[name] }, buffer)
+	return identify.Request(l.Identify(), callOf(r), func(name string) []string { return r.Header[name] }, buffer)
+}
+
+func callOf(r *http.Request) identify.Call {
+	return identify.Call{Peer: r.RemoteAddr, Host: r.Host, Path: r.URL.Path}
 }
 
 // DefaultRequest describes r with no policy, and is always valid. The resource is

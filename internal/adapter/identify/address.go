@@ -27,7 +27,23 @@ func AddressKey(peer string) string { return parseHop(peer).key() }
 
 // Trusts reports whether a peer's forwarded headers count.
 func Trusts(how *adaptive.Identify, peer string) bool {
-	return isUnixSocket(peer) || parseHop(peer).isTrusted(how)
+	_, trusted := (&Call{Peer: peer}).peer(how)
+	return trusted
+}
+
+func (c *Call) peer(how *adaptive.Identify) (peer hop, trusted bool) {
+	if peer.address = c.Address.Unmap().WithZone(""); !peer.address.IsValid() {
+		if isUnixSocket(c.Peer) {
+			return peer, trustsLocalhost(how)
+		}
+		peer = parseHop(c.Peer)
+	}
+	return peer, peer.isTrusted(how)
+}
+
+// trustsLocalhost is false for a list that is there and empty, which trusts nothing.
+func trustsLocalhost(how *adaptive.Identify) bool {
+	return how.TrustedProxies == nil || len(how.TrustedProxies) > 0
 }
 
 func parseHop(text string) hop {
@@ -60,7 +76,9 @@ func withoutPort(text string) string {
 func isUnixSocket(peer string) bool { return peer == "" || peer[0] == '@' || peer[0] == '/' }
 
 func (h hop) isTrusted(how *adaptive.Identify) bool {
-	return h.address.IsLoopback() ||
+	// Not all of 127/8: a mesh such as Istio hands on every client's connection from 127.0.0.6.
+	isLocalhost := h.address == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || h.address == netip.IPv6Loopback()
+	return isLocalhost && trustsLocalhost(how) ||
 		slices.ContainsFunc(how.TrustedProxies, func(network netip.Prefix) bool { return network.Contains(h.address) })
 }
 

@@ -40,11 +40,7 @@ type Headers func(name string) []string
 // has to print, a value that has to be changed, or labels that do not fit.
 func Request(how *adaptive.Identify, call Call, headers Headers, buffer []adaptive.Label) (r adaptive.Request) {
 	r.Resource, r.Labels = Resource(call.Path), buffer
-	peer := hop{address: call.Address.Unmap().WithZone("")}
-	if !peer.address.IsValid() {
-		peer = parseHop(call.Peer)
-	}
-	trusted := peer.isTrusted(how) || !peer.address.IsValid() && isUnixSocket(call.Peer)
+	peer, trusted := call.peer(how)
 
 	if key, agreed := call.header(headers, how.KeyHeader); key != "" && agreed {
 		r.Key = HeaderKey(key)

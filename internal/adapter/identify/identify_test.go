@@ -34,7 +34,7 @@ func describe(peer, header string, lines ...string) adaptive.Request {
 
 func TestWhoIsTrusted(t *testing.T) {
 	for peer, trusted := range map[string]bool{
-		proxy: true, "127.0.0.1:1": true, "127.9.9.9": true, "[::1]:1": true, "[::ffff:127.0.0.1]:1": true,
+		proxy: true, "127.0.0.1:1": true, "127.0.0.6:1": false, "[::1]:1": true, "[::ffff:127.0.0.1]:1": true,
 		"[::ffff:10.0.0.1]:1": true, "[fe80::1%eth0]:1": true, "@": true, "": true, "/run/proxy.sock": true,
 		stranger: false, "172.16.0.1:1": false, "[2001:db8::1]:1": false, "localhost:1": false, ":0": false,
 	} {
@@ -42,6 +42,16 @@ func TestWhoIsTrusted(t *testing.T) {
 		prioritized := describe(peer, "X-Priority", "high").Priority == adaptive.High
 		if believed != trusted || prioritized != trusted {
 			t.Errorf("from %q the forwarded address counts: %v; the priority: %v; want %v", peer, believed, prioritized, trusted)
+		}
+	}
+}
+
+func TestAnEmptyListTrustsNothing(t *testing.T) {
+	how := &adaptive.Identify{TrustedProxies: []netip.Prefix{}, PriorityHeader: "X-Priority"}
+	headers := http.Header{"X-Forwarded-For": {"203.0.113.7"}, "X-Priority": {"high"}}
+	for peer, key := range map[string]string{"127.0.0.1:1": "127.0.0.1", "[::1]:1": "::/64", "@": "@"} {
+		if r := identify.Request(how, identify.Call{Peer: peer}, headers.Values, nil); r.Key != key || r.Priority != adaptive.Normal || identify.Trusts(how, peer) {
+			t.Errorf("%s is believed: %+v", peer, r)
 		}
 	}
 }

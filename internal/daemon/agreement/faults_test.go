@@ -95,7 +95,7 @@ func TestChangingXForwardedForMintsNoQuota(t *testing.T) {
 	for name, open := range map[string]func(*testing.T, sidecartest.Daemon, net.Addr) passCheck{
 		"auth": throughAuth("/auth"), "auth as Envoy": throughAuth("/auth/shop/a"), "auth-nginx": throughAuth("/auth-nginx"), "reverse proxy": throughProxy,
 	} {
-		for peer, appended := range map[string]string{client: "", "10.0.0.1": ", " + client} {
+		for peer, appended := range map[string]string{client: "", "127.0.0.6": "", "10.0.0.1": ", " + client} {
 			daemon := sidecartest.New(t, adaptive.Policy{
 				Identify: adaptive.Identify{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}},
 				Rules:    []adaptive.Rule{{Name: "r", Per: []string{"key"}, Limit: adaptive.Per(5, time.Hour)}},
@@ -106,8 +106,12 @@ func TestChangingXForwardedForMintsNoQuota(t *testing.T) {
 					passed++
 				}
 			}
-			if _, err := daemon.Limiter.Allow(t.Context(), adaptive.Request{Key: client}); passed != 5 || err == nil {
-				t.Errorf("%s from %s: %d passed, and one more for %s got %v", name, peer, passed, client, err)
+			key := peer
+			if appended != "" {
+				key = client
+			}
+			if _, err := daemon.Limiter.Allow(t.Context(), adaptive.Request{Key: key}); passed != 5 || err == nil {
+				t.Errorf("%s from %s: %d passed, and one more for %s got %v", name, peer, passed, key, err)
 			}
 		}
 	}

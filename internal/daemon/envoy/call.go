@@ -61,6 +61,25 @@ func (c *call) results() []adaptive.Part {
 	return c.parts[:c.sent]
 }
 
+// isExemptProbe takes a call for a GET unless an entry gives its method.
+func (c *call) isExemptProbe(l *adaptive.Limiter) bool {
+	path := c.whole.Resource
+	isProbe := identify.IsGRPCProbe(path) || identify.IsProbe(cmp.Or(c.entry("method"), "GET"), path, "")
+	return isProbe && len(c.whole.Aliases) == 0 && l.ExemptsProbe(path, identify.AddressKey(c.entry("remote_address")))
+}
+
+// entry returns the first value that any descriptor gives for name.
+func (c *call) entry(name string) string {
+	for _, d := range c.descriptors {
+		for _, label := range d.labels {
+			if label.Name == name {
+				return label.Value
+			}
+		}
+	}
+	return ""
+}
+
 func (c *call) addToWhole(r *adaptive.Request) {
 	c.whole.Key, c.whole.Priority = cmp.Or(c.whole.Key, r.Key), cmp.Or(c.whole.Priority, r.Priority)
 	if c.whole.Resource == "" {

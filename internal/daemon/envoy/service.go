@@ -62,6 +62,9 @@ func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitRespons
 	if c.describe(); c.refunds {
 		s.warn(c, errRefund)
 	}
+	if c.isExemptProbe(s.limiter) {
+		return respond(adaptive.Decision{}, nil, c.results())
+	}
 	d, err := s.limiter.AllowParts(leavingTimeToAnswer(ctx), c.whole, c.parts)
 	return respond(d, err, c.results())
 }

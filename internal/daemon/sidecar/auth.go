@@ -29,7 +29,7 @@ func (s *Sidecar) auth(c *fasthttp.RequestCtx) {
 	// The headers are read before the body, whose trailers would join them.
 	line, invalid := s.requestLine(c)
 	if invalid == nil {
-		invalid = w.forwarded.read(s.limiter.Identify(), peerOf(c), line, &c.Request.Header)
+		invalid = w.forwarded.read(s.limiter, peerOf(c), line, &c.Request.Header)
 	}
 	// A gateway whose connection is closed while it sends a body takes the daemon to be down.
 	if body := c.RequestBodyStream(); body != nil {
@@ -44,7 +44,7 @@ func (s *Sidecar) auth(c *fasthttp.RequestCtx) {
 	}
 
 	var res result
-	if f := &w.forwarded; !f.probe || s.limiter.Names(f.request.Resource) {
+	if f := &w.forwarded; !f.exempt {
 		res = s.decideFor(c, &allowParameters{request: f.request})
 	}
 	// nginx reads no body, and would close a connection that brought one.

@@ -45,14 +45,15 @@ func lastLine(h *fasthttp.RequestHeader, name string) string {
 // the gateway's request and of its own buffer, which it reuses.
 type forwarded struct {
 	request adaptive.Request
-	probe   bool
+	// exempt marks a health check that skips the limiter.
+	exempt bool
 
 	decoded []byte
 	lines   []string
 	aliases [adaptive.MaxAliases]string
 }
 
-func (f *forwarded) read(how *adaptive.Identify, peer string, line requestLine, h *fasthttp.RequestHeader) (err error) {
+func (f *forwarded) read(l *adaptive.Limiter, peer string, line requestLine, h *fasthttp.RequestHeader) (err error) {
 	sent, usual := pathOf(line.target), false
 	if f.decoded, usual, err = appendDecoded(f.decoded[:0], sent); err != nil {
 		return err
@@ -61,14 +62,16 @@ func (f *forwarded) read(how *adaptive.Identify, peer string, line requestLine, 
 		sent = ""
 	}
 	path := view(f.decoded)
-	f.probe = identify.IsProbe(line.method, path, sent)
-	f.request = identify.Request(how, identify.Call{Peer: peer, Host: line.host, Path: path}, func(name string) []string {
+	call := identify.Call{Peer: peer, Host: line.host, Path: path}
+	headers := func(name string) []string {
 		f.lines = f.lines[:0]
 		for _, value := range h.PeekAll(name) {
 			f.lines = append(f.lines, view(value))
 		}
 		return f.lines
-	}, f.request.Labels[:0])
+	}
+	f.exempt = identify.IsProbe(line.method, path, sent) && identify.ExemptsProbe(l, call, headers)
+	f.request = identify.Request(l.Identify(), call, headers, f.request.Labels[:0])
 	f.request.Aliases = identify.AppendAliases(f.aliases[:0], f.request.Resource, path, sent)
 	return nil
 }
