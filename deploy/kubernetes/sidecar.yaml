@@ -42,7 +42,7 @@ spec:
           # This makes it a sidecar: it starts before the application and is stopped after it.
           restartPolicy: Always
           args:
-            # The name in the application's /proc/PID/comm, such as java, node or gunicorn.
+            # The name of the application's program, such as java, node or gunicorn.
             - --watch-process=app
             - --policy=/etc/adaptived/policy.yaml
             # Probes come to the pod's address. From there only /healthz and /metrics answer

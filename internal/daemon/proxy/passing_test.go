@@ -148,7 +148,9 @@ func TestGRPC(t *testing.T) {
 	healthpb.RegisterHealthServer(server, statuses)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
-	r := newRig(t, "http://"+listener.Addr().String())
+	// Health checks are counted only if the policy names them.
+	named := adaptive.Resource{Match: []string{healthpb.Health_Check_FullMethodName, healthpb.Health_Watch_FullMethodName}, Mode: new(adaptive.Adaptive)}
+	r := newRig(t, "http://"+listener.Addr().String(), withPolicy(adaptive.Policy{Resources: []adaptive.Resource{named}}))
 	conn := must(grpc.NewClient(r.listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))
 	defer conn.Close()
 	client := healthpb.NewHealthClient(conn)
