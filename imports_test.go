@@ -59,7 +59,7 @@ var layers = [][]string{
 	{"adaptive"},
 	{"internal/overload", "internal/quota"},
 	{"signals", "limiters", "breaker", "degrade"},
-	{"internal/ratelimit", "internal/workload", "internal/testkit"},
+	{"internal/circuit", "internal/ratelimit", "internal/workload", "internal/testkit"},
 	{"internal/support"},
 }
 

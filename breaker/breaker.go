@@ -5,28 +5,49 @@
 // pause it is half-open and admits a probe, whose success closes it. Failures
 // that come from one key open the breaker for that key alone.
 //
-// The Set counts outcomes itself and makes a gobreaker only for a breaker that
-// has opened, which keeps healthy calls cheap. It starts no goroutines and needs
-// no upkeep, but is several times faster if its owner calls [Set.Tick].
+// A Set starts no goroutines and needs no upkeep, but is several times faster if
+// its owner calls [Set.Tick].
 package breaker
 
 import (
 	"context"
 	"errors"
 	"hash/maphash"
-	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/circuit"
 )
 
-// Outcome is how an admitted call ended.
-type Outcome uint8
+type (
+	// Settings configures a [Set]. Its fields are FailureRatio, MinRequests, Window,
+	// OpenFor, ProbeTimeout, MaxResources and OnChange. A zero field takes its default.
+	Settings = circuit.Settings
+	// Permit is the right to make one call. Its method Done(Outcome) reports how
+	// the call ended; a second Done does nothing, nor does that of the zero Permit.
+	Permit = circuit.Permit
+	// Outcome is how an admitted call ended.
+	Outcome = circuit.Outcome
+	// State is the position of a breaker.
+	State = circuit.State
+	// Status describes a resource that is open or half-open.
+	Status = circuit.Status
+)
 
 // The outcomes. Any other value counts as Ignored.
 const (
-	Success Outcome = iota
-	Failure
-	Ignored // says nothing of the resource's health
+	Success = circuit.Success
+	Failure = circuit.Failure
+	Ignored = circuit.Ignored // says nothing of the resource's health
+)
+
+// The states.
+const (
+	Closed   = circuit.Closed   // calls pass
+	Open     = circuit.Open     // calls are refused
+	HalfOpen = circuit.HalfOpen // a probe may pass
 )
 
 // OutcomeOf returns Success for nil, Ignored for the caller's own cancellation
@@ -44,59 +65,29 @@ func OutcomeOf(err error) Outcome {
 
 // Set holds a breaker for each resource. It is safe for concurrent use.
 type Set struct {
-	settings Settings
-	seed     maphash.Seed
-	start    time.Time
-	table    table
-	ticked   atomic.Bool
+	config *circuit.Config
+	seed   maphash.Seed
+	table  table
+	ticked atomic.Bool
 
 	_       [cacheLine]byte
-	probes  atomic.Uint64 // the number of the latest probe
 	tracked atomic.Int64
 }
 
 // NewSet returns a Set with every breaker closed.
 func NewSet(settings Settings) (*Set, error) {
-	if err := settings.Validate(); err != nil {
+	config, err := circuit.NewConfig(settings)
+	if err != nil {
 		return nil, err
 	}
-	settings = settings.withDefaults()
-	return &Set{
-		settings: settings,
-		seed:     maphash.MakeSeed(),
-		start:    time.Now(),
-		table:    newTable(settings.MaxResources),
-	}, nil
+	return &Set{config: config, seed: maphash.MakeSeed(), table: newTable(config.MaxResources)}, nil
 }
 
-func (s *Set) now() time.Duration { return time.Since(s.start) }
-
-// hash is never zero, nor is its low half: zero marks a free cell, and is noKey.
+// hash is never zero, nor is its low half: zero marks a free cell.
 func (s *Set) hash(name string) uint64 { return maphash.String(s.seed, name) | 1 }
 
-func (s *Set) announce(c transition) {
-	if c.from != c.to && s.settings.OnChange != nil {
-		s.settings.OnChange(c.resource, c.from, c.to)
-	}
-}
-
-// Permit is the right to make one call. The zero Permit reports nothing.
-type Permit struct {
-	set      *Set
-	resource uint64
-	probe    uint64 // 0 for an ordinary call
-	admission
-}
-
-// admission is nested because the compiler keeps a struct in registers only if it
-// has at most four fields.
-type admission struct {
-	key   keyID
-	epoch uint32
-}
-
 // Allow decides whether key may call resource now. If so, report the call's
-// end with [Permit.Done]. If not, retryAfter is the time until key can next
+// end with the Permit's Done. If not, retryAfter is the time until key can next
 // be admitted as a probe; a probe already running may end the wait sooner or,
 // by failing, extend it.
 //
@@ -104,123 +95,69 @@ type admission struct {
 func (s *Set) Allow(resource, key string) (p Permit, retryAfter time.Duration, ok bool) {
 	id := s.hash(resource)
 	r := s.table.row(id)
-	res := r.find(id)
-	if res == nil {
-		if res = s.track(r, id, resource); res == nil {
-			return Permit{set: s, resource: id, admission: admission{key: keyID(s.hash(key))}}, 0, true
-		}
+	e := r.find(id)
+	if e == nil && s.table.worthAdding(r, id) {
+		e = s.add(r, id, resource)
 	}
-	epoch := res.epoch.Load()
-	if res.skipKeys.Load() {
-		return Permit{set: s, resource: id, admission: admission{noKey, epoch}}, 0, true
+	if e == nil {
+		return Permit{}, 0, true
 	}
-	caller := keyID(s.hash(key))
-	if d := res.deadlines.Load(); d != nil && d.resource == id {
-		if openUntil, applies := d.check(caller); applies {
-			if wait := openUntil - s.now(); wait > 0 {
-				return Permit{}, wait, false
-			}
-			return s.allowProbe(r, Permit{set: s, resource: id, admission: admission{key: caller}})
-		}
+	p, retryAfter, ok = e.circuit.Allow(key)
+	if e.resource.Load() != id { // the entry has just gone to another resource
+		p.Done(Ignored)
+		return Permit{}, 0, true
 	}
-	return Permit{set: s, resource: id, admission: admission{caller, epoch}}, 0, true
+	return p, retryAfter, ok
 }
 
-// track starts counting for a resource, or returns nil if it gets no cell in the table.
-func (s *Set) track(r *row, resource uint64, name string) *resourceState {
-	if !s.table.worthAdding(r, resource) {
-		return nil
-	}
-	res, evicted := s.add(r, resource, name)
-	s.announce(evicted)
-	return res
+func (s *Set) find(resource string) *entry {
+	id := s.hash(resource)
+	return s.table.row(id).find(id)
 }
 
-func (s *Set) allowProbe(r *row, p Permit) (_ Permit, wait time.Duration, ok bool) {
-	s.update(r, p.resource, func(res *resourceState, now time.Duration) {
-		p.epoch = res.epoch.Load()
-		if c := res.breakerFor(p.key); c != nil {
-			p.probe, wait = c.admit(s, p.key, now)
-		}
-	})
-	if wait > 0 {
-		return Permit{}, wait, false
+// RetryAfter is what [Set.Allow] would return for it, or 0 if the call would be
+// admitted. It takes no probe, and starts to track no resource.
+func (s *Set) RetryAfter(resource, key string) time.Duration {
+	if e := s.find(resource); e != nil {
+		return e.circuit.RetryAfter(key)
 	}
-	return p, 0, true
+	return 0
 }
 
-// Done reports how the call ended and empties p, so that a second Done does
-// nothing. Report through one copy of a Permit only.
-func (p *Permit) Done(outcome Outcome) {
-	s := p.set
-	if s == nil {
-		return
+// State returns the state of resource's breaker, which may concern only some keys.
+func (s *Set) State(resource string) State {
+	if e := s.find(resource); e != nil {
+		status, _ := e.circuit.Status()
+		return status.State
 	}
-	p.set = nil
-	r := s.table.row(p.resource)
-	var mask uint32
-	if p.probe == 0 {
-		res := r.find(p.resource)
-		if res == nil || outcome >= Ignored {
-			return
-		}
-		if outcome == Success {
-			if mask = res.sampleMask.Load(); mask != 0 && rand.Uint32()&mask != 0 {
-				return
-			}
-		}
-	}
-	s.report(r, *p, outcome, int64(mask)+1)
+	return Closed
 }
 
-func (s *Set) report(r *row, p Permit, outcome Outcome, weight int64) {
-	s.update(r, p.resource, func(res *resourceState, now time.Duration) {
-		if p.probe != 0 {
-			res.recordProbe(s, p, outcome, now)
-		} else {
-			res.record(s, p, outcome, weight, now)
+// Tripped lists the resources that are open or half-open for any key, by name.
+func (s *Set) Tripped() []Status {
+	var all []Status
+	for e := range s.table.entries {
+		if status, tripped := e.circuit.Status(); tripped {
+			all = append(all, status)
 		}
-	})
+	}
+	slices.SortFunc(all, func(a, b Status) int { return strings.Compare(a.Resource, b.Resource) })
+	return all
 }
 
-// update applies a call's effect to the resource's state, if it is tracked, and
-// tells the listener once the lock is released.
-func (s *Set) update(r *row, resource uint64, apply func(res *resourceState, now time.Duration)) {
-	var changed transition
-	r.mu.Lock()
-	if res := r.find(resource); res != nil {
-		now := s.now()
-		res.lastSeen = now
-		apply(res, now)
-		changed = res.moveTo(res.state(now))
-	}
-	r.mu.Unlock()
-	s.announce(changed)
-}
+// Len returns the number of resources being tracked, at most MaxResources.
+func (s *Set) Len() int { return int(s.tracked.Load()) }
 
 // Tick is optional upkeep. An owner that calls it should do so once at the
 // start, and then at least about once a second for as long as the Set is used.
 //
 // From the first Tick on, a busy resource's successes are sampled, which spares
-// nearly all of them a lock and a clock read. Each Tick returns to exact counts,
-// in case traffic has fallen, and forgets resources that have long been idle.
+// nearly all of them a lock and a clock read. Tick also forgets resources that
+// have long been idle.
 func (s *Set) Tick() {
 	s.ticked.Store(true)
-	now := s.now()
-	longAgo := now - s.settings.forgetAfter()
-	var changes []transition
-	s.each(func(res *resourceState) bool {
-		if res.successesSinceTick > 0 || res.failedSinceTick {
-			res.countExactly()
-		}
-		res.closeIdle(longAgo)
-		if len(res.opened) > 0 || res.announced != Closed {
-			// Read the clock again: an older time could undo a transition that a call has announced since.
-			changes = append(changes, res.moveTo(res.state(s.now())))
-		}
-		return len(res.opened) > 0 || res.lastSeen > longAgo
-	})
-	for _, c := range changes {
-		s.announce(c)
+	for e := range s.table.entries {
+		e.circuit.Tick()
 	}
+	s.forgetIdle()
 }

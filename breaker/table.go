@@ -2,17 +2,45 @@ package breaker
 
 import (
 	"math/bits"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/circuit"
 )
 
 const (
 	rowSize = 8
 	// missesPerCell sizes table.recentMisses.
 	missesPerCell = 16
+	// maxNameBytes bounds the name kept for display. Resources are told apart by hash.
+	maxNameBytes = 256
+
+	cacheLine = 64
 )
+
+// entry is one resource's circuit. An evicted entry is reused, so that a flood of names allocates nothing.
+type entry struct {
+	resource atomic.Uint64
+	circuit  *circuit.Circuit
+
+	baseFrequency int64 // its frequency before any call; the row's lock guards it
+
+	nameMu sync.Mutex
+	name   []byte
+}
+
+func (e *entry) getName() string {
+	e.nameMu.Lock()
+	defer e.nameMu.Unlock()
+	return string(e.name)
+}
+
+func (e *entry) setName(name string) {
+	e.nameMu.Lock()
+	defer e.nameMu.Unlock()
+	e.name = append(e.name[:0], name[:min(len(name), maxNameBytes)]...)
+}
 
 // table is a set-associative cache of resources. A resource's hash picks its row,
 // it may take any cell in that row, and lookups take no lock.
@@ -24,7 +52,7 @@ type table struct {
 
 type row struct {
 	resources [rowSize]atomic.Uint64 // 0 marks a free cell
-	states    [rowSize]atomic.Pointer[resourceState]
+	cells     [rowSize]atomic.Pointer[entry]
 
 	// The padding keeps the lock off the cache lines that lookups read.
 	_                [cacheLine - 8]byte
@@ -54,12 +82,12 @@ func (t *table) row(resource uint64) *row {
 	return &t.rows[reduce(resource, len(t.rows))]
 }
 
-// find returns the resource's state or nil. Without the lock, the state may
+// find returns the resource's entry or nil. Without the lock, the entry may
 // be reused for another resource at any time.
-func (r *row) find(resource uint64) *resourceState {
+func (r *row) find(resource uint64) *entry {
 	for i := range r.resources {
 		if r.resources[i].Load() == resource {
-			return r.states[i].Load()
+			return r.cells[i].Load()
 		}
 	}
 	return nil
@@ -87,13 +115,13 @@ const (
 	retainAlways                    // refusing calls: never evicted
 )
 
-func (res *resourceState) retention(now, window time.Duration) retention {
+func retentionOf(u circuit.Usage, window time.Duration) retention {
 	switch {
-	case slices.ContainsFunc(res.opened, func(b *openBreaker) bool { return now < b.busyUntil() }):
+	case u.Refusing:
 		return retainAlways
-	case now-max(res.lastSeen, res.openUntil()) > window:
+	case u.Idle > window:
 		return retainStale
-	case len(res.opened) > 0:
+	case u.Tripped:
 		return retainHalfOpen
 	default:
 		return retainActive
@@ -101,15 +129,16 @@ func (res *resourceState) retention(now, window time.Duration) retention {
 }
 
 // pickCellLocked picks a cell for a new resource, or returns -1 if none may be evicted.
-func (r *row) pickCellLocked(width int, now, window time.Duration) int {
+func (r *row) pickCellLocked(width int, window time.Duration) int {
 	victim, weakest, frequency := -1, retainAlways, int64(0)
 	for i := range width {
-		res := r.states[i].Load()
-		if res == nil {
+		e := r.cells[i].Load()
+		if e == nil {
 			return i
 		}
-		if h := res.retention(now, window); h < weakest || h == retainActive && weakest == h && res.frequency < frequency {
-			victim, weakest, frequency = i, h, res.frequency
+		u := e.circuit.Usage()
+		if h, f := retentionOf(u, window), e.baseFrequency+u.Calls; h < weakest || h == retainActive && weakest == h && f < frequency {
+			victim, weakest, frequency = i, h, f
 		}
 	}
 	// LFU with dynamic aging: a new resource starts from the frequency of the one it
@@ -120,40 +149,69 @@ func (r *row) pickCellLocked(width int, now, window time.Duration) int {
 	return victim
 }
 
-// add gives the resource a cell if it can, and returns the transition of a
-// half-open resource that was evicted for it.
-func (s *Set) add(r *row, resource uint64, name string) (res *resourceState, evicted transition) {
+// add gives the resource a cell, or returns nil if none may be evicted.
+func (s *Set) add(r *row, resource uint64, name string) *entry {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if res = r.find(resource); res != nil {
-		return res, transition{}
+	e, dropped := s.addLocked(r, resource, name)
+	r.mu.Unlock()
+	if dropped != nil {
+		dropped.circuit.Close()
 	}
-	now := s.now()
-	i := r.pickCellLocked(s.table.width, now, s.settings.Window)
-	if i < 0 {
-		return nil, transition{}
-	}
-	if res = r.states[i].Load(); res == nil {
-		res = new(resourceState)
-		s.tracked.Add(1)
-	}
-	evicted = res.moveTo(Closed)
-	res.reset(name, counters{resource: resource, frequency: r.evictedFrequency + 1, lastSeen: now})
-	r.states[i].Store(res)
-	r.resources[i].Store(resource)
-	return res, evicted
+	return e
 }
 
-// each calls visit for every resource with its row locked, and frees its cell
-// if visit returns false.
-func (s *Set) each(visit func(res *resourceState) (keep bool)) {
+func (s *Set) addLocked(r *row, resource uint64, name string) (e, dropped *entry) {
+	if e = r.find(resource); e != nil {
+		return e, nil
+	}
+	i := r.pickCellLocked(s.table.width, s.config.Window)
+	if i < 0 {
+		return nil, nil
+	}
+	if e = r.cells[i].Load(); e == nil {
+		s.tracked.Add(1)
+	} else {
+		e.resource.Store(0)
+	}
+	if e == nil || !e.circuit.Reset() {
+		dropped, e = e, new(entry)
+		e.circuit = circuit.New(s.config, e.getName)
+	}
+	if s.ticked.Load() {
+		e.circuit.Tick()
+	}
+	e.setName(name)
+	e.baseFrequency = r.evictedFrequency + 1
+	e.resource.Store(resource)
+	r.cells[i].Store(e)
+	r.resources[i].Store(resource)
+	return e, dropped
+}
+
+// entries yields every entry, with no lock held.
+func (t *table) entries(yield func(*entry) bool) {
+	for i := range t.rows {
+		for j := range t.width {
+			if e := t.rows[i].cells[j].Load(); e != nil && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+// forgetIdle frees the cells of closed circuits that have long had no call.
+func (s *Set) forgetIdle() {
 	for i := range s.table.rows {
 		r := &s.table.rows[i]
 		r.mu.Lock()
-		for j := range r.states {
-			if res := r.states[j].Load(); res != nil && !visit(res) {
+		for j := range r.cells {
+			e := r.cells[j].Load()
+			if e == nil {
+				continue
+			}
+			if u := e.circuit.Usage(); !u.Tripped && u.Idle >= s.config.ForgetAfter() {
 				r.resources[j].Store(0)
-				r.states[j].Store(nil)
+				r.cells[j].Store(nil)
 				s.tracked.Add(-1)
 			}
 		}

@@ -1,4 +1,4 @@
-package breaker
+package circuit
 
 // keyID is a key's seeded hash.
 type keyID uint32

@@ -1,12 +1,14 @@
-package breaker
+package circuit
 
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
+	"sync/atomic"
 	"time"
 )
 
-// Settings configures a [Set]. A zero field takes its default.
+// Settings configures breakers. A zero field takes its default.
 type Settings struct {
 	// FailureRatio is the share of calls, in (0, 1], that must fail to open a breaker. Default 0.5.
 	FailureRatio float64
@@ -20,9 +22,9 @@ type Settings struct {
 	ProbeTimeout time.Duration
 	// MaxResources bounds the resources tracked at once. Default 4096.
 	MaxResources int
-	// OnChange hears of changes in what [Set.State] reports. It runs with no
+	// OnChange hears of changes in the state of a resource. It runs with no
 	// lock held, on the goroutine that noticed the change, so it may use the
-	// Set and its calls may overlap.
+	// breakers, and its calls may overlap.
 	OnChange func(resource string, from, to State)
 }
 
@@ -42,7 +44,7 @@ func (s Settings) withDefaults() Settings {
 	return s
 }
 
-// Validate returns the error that [NewSet] would.
+// Validate returns an error that names the first field that is out of range.
 func (s Settings) Validate() error {
 	s = s.withDefaults()
 	switch {
@@ -67,19 +69,40 @@ func checkDuration(field string, d time.Duration) error {
 	return nil
 }
 
+// Config is checked Settings with their defaults, a clock and a hash seed. Many circuits share one.
+type Config struct {
+	Settings
+	seed   maphash.Seed
+	start  time.Time
+	probes atomic.Uint64 // the number of the latest probe
+}
+
+// NewConfig returns the Config for settings, or the error of [Settings.Validate].
+func NewConfig(settings Settings) (*Config, error) {
+	if err := settings.Validate(); err != nil {
+		return nil, err
+	}
+	return &Config{Settings: settings.withDefaults(), seed: maphash.MakeSeed(), start: time.Now()}, nil
+}
+
+func (c *Config) now() time.Duration { return time.Since(c.start) }
+
+// keyID never returns noKey.
+func (c *Config) keyID(key string) keyID { return keyID(maphash.String(c.seed, key) | 1) }
+
 // shouldOpen reports whether these counts call for an open breaker.
-func (s *Settings) shouldOpen(failures, successes int64) bool {
+func (c *Config) shouldOpen(failures, successes int64) bool {
 	calls := failures + successes
-	return calls >= int64(s.MinRequests) && float64(failures)/float64(calls) >= s.FailureRatio
+	return calls >= int64(c.MinRequests) && float64(failures)/float64(calls) >= c.FailureRatio
 }
 
 // step numbers the tenth of a window that now falls in.
-func (s *Settings) step(now time.Duration) int64 {
-	return int64(now / (s.Window / windowSteps))
+func (c *Config) step(now time.Duration) int64 {
+	return int64(now / (c.Window / windowSteps))
 }
 
-// forgetAfter is how long an idle resource is kept: long enough for a slow
+// ForgetAfter is how long an idle resource is kept: long enough for a slow
 // call to report back.
-func (s *Settings) forgetAfter() time.Duration {
-	return max(s.Window, time.Minute)
+func (c *Config) ForgetAfter() time.Duration {
+	return max(c.Window, time.Minute)
 }

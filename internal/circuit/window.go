@@ -1,4 +1,4 @@
-package breaker
+package circuit
 
 const windowSteps = 10
 
