@@ -122,7 +122,7 @@ func (l *Limiter) reserve(ctx context.Context, c *config, reservation *quota.Res
 	call.Requests, call.Options = requests, o
 	call.CurrentPolicy = func() quota.Policy {
 		c := l.config.Load()
-		d.mode = c.modeOf(c.entryOf(r))
+		_, d.mode, _ = c.treatment(r)
 		return c.quotaPolicy(d.mode)
 	}
 	if parent != nil {
@@ -144,7 +144,7 @@ func (l *Limiter) reserve(ctx context.Context, c *config, reservation *quota.Res
 // comes first, so that no call waits for a slot that it cannot use.
 func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *parentCall, d *Decision, o admitOptions) error {
 	e := d.entry
-	call := gate.Call{Key: r.Key, Priority: int8(r.Priority), Observe: d.mode == Observe, Degrades: d.hasCheaperAnswer()}
+	call := gate.Call{Key: c.rules.Caller(r.Key), Priority: int8(r.Priority), Observe: d.mode == Observe, Degrades: d.hasCheaperAnswer()}
 	p := e.pool
 	if p == l.overload.Main {
 		p = cmp.Or(o.pool, p)
@@ -156,7 +156,7 @@ func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *pare
 		skipBreaker = skipBreaker || parent.passedBreaker(e.breakerName(r))
 	}
 	if !skipBreaker {
-		permit, retryAfter, closed := e.breakers.Allow(e.breakerName(r), r.Key)
+		permit, retryAfter, closed := e.breakers.Allow(e.breakerName(r), call.Key)
 		if d.breakerPermit = permit; !closed {
 			if !call.Observe {
 				d.refuse(retryAfter)

@@ -6,6 +6,7 @@ package adaptive_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -50,6 +51,28 @@ func TestDecisionsDoNotAllocate(t *testing.T) {
 		l := newLimiter(t, fragile())
 		trip(t, l, "/search")
 		check(t, l, ctx, adaptive.ErrBreakerOpen)
+	})
+}
+
+func TestOtherSpellingsDoNotAllocate(t *testing.T) {
+	bubble(t, "paths and keys", func(t *testing.T) {
+		l := newLimiter(t, adaptive.WithPolicy(adaptive.Policy{
+			Identify: adaptive.Identify{KeyHeader: "Authorization"},
+			Rules: []adaptive.Rule{{
+				Name: "r", Match: adaptive.Match{Resource: patterns("/*")}, Per: []string{"key", "resource"}, Limit: hourly(1e6),
+				Overrides: []adaptive.Override{{Match: adaptive.Match{Resource: patterns("/shop.Shop/*"), Key: patterns("t1")}, Limit: hourly(1e5)}},
+			}},
+			Resources: []adaptive.Resource{{Match: patterns("/shop.Shop/*"), Priority: adaptive.High}},
+		}))
+		for _, resource := range []string{"/shop.Shop/Get", "/files/" + strings.Repeat("aB3=", 1000), "/x/..;/%41;b/", "/État"} {
+			for _, key := range []string{"t1", "Bearer t1", "token  t1"} {
+				equal(t, "allocations", testing.AllocsPerRun(20, func() {
+					d, err := l.Admit(context.Background(), adaptive.Request{Resource: resource, Key: key})
+					is(t, err, nil)
+					d.Done(adaptive.Success)
+				}), 0)
+			}
+		}
 	})
 }
 

@@ -7,31 +7,33 @@ import (
 	"net/textproto"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
 	"github.com/adaptived/adaptived/internal/overload"
 	"github.com/adaptived/adaptived/internal/quota"
 	"github.com/adaptived/adaptived/internal/quota/match"
+	"github.com/adaptived/adaptived/internal/support/callerkey"
 )
 
 // compiledPolicy is a valid Policy, arranged for deciding calls. It never changes.
 type compiledPolicy struct {
 	rules quota.RuleSet
-	// resourceIndex has a selector for each pattern, in order of precedence, and
+	// resources has a selector for each pattern, in order of precedence, and
 	// entryOfPattern the entry that it belongs to.
-	resourceIndex  *match.Index
+	resources      *match.Matcher
 	entryOfPattern []*resourceEntry
 	entries        map[string]*resourceEntry
 	// unlisted is the entry of the resources that the policy has none for.
 	unlisted *resourceEntry
+	// spellings holds a *match.Spellings for each call that is looking for its entry.
+	spellings sync.Pool
 
 	tuning   Option
 	identify Identify
 	// named has the resources that the policy spells out with no *.
 	named map[string]bool
-	// readsResource says that some rule goes by the resource.
-	readsResource bool
 }
 
 // resourceEntry is how a call's resource is treated.
@@ -55,17 +57,15 @@ func (l *Limiter) compile(c *config, policy Policy, old *compiledPolicy) {
 	c.named, c.identify, c.unlisted = map[string]bool{}, policy.Identify.canonical(), old.unlisted
 	rules := make([]quota.Rule, len(policy.Rules))
 	for i := range policy.Rules {
-		r := &policy.Rules[i]
-		rules[i] = r.forEngine()
+		rules[i] = policy.Rules[i].forEngine()
 		c.noteNames(rules[i].Match.Resource)
 		for _, limit := range rules[i].Limits {
 			if limit.Spec != nil {
 				c.noteNames(limit.Match.Resource)
 			}
 		}
-		c.readsResource = c.readsResource || r.readsResource()
 	}
-	c.rules = l.quotas.Compile(rules, &old.rules)
+	c.rules = l.quotas.Compile(rules, callerkey.IsCredentialsHeader(c.identify.KeyHeader), &old.rules)
 	l.compileResources(c, policy.Resources, old)
 }
 
@@ -98,7 +98,8 @@ func (l *Limiter) compileResources(c *config, resources []Resource, old *compile
 		selectors[i].Resource = []string{choice.pattern}
 		c.entryOfPattern = append(c.entryOfPattern, choice.entry)
 	}
-	c.resourceIndex = match.NewIndex(selectors)
+	c.resources = match.NewMatcher(selectors)
+	c.spellings.New = func() any { return new(match.Spellings) }
 }
 
 func (l *Limiter) newEntry(name string, r *Resource, old *resourceEntry, c *config) *resourceEntry {
@@ -133,23 +134,6 @@ func (p *compiledPolicy) noteNames(patterns []string) {
 	}
 }
 
-// entryOf returns the entry for a call, which is exempt only if all its aliases are.
-func (p *compiledPolicy) entryOf(r *Request) *resourceEntry {
-	e := p.entryFor(r.Resource)
-	for i := 0; e.exempt && i < len(r.Aliases); i++ {
-		e = p.entryFor(r.Aliases[i])
-	}
-	return e
-}
-
-func (p *compiledPolicy) entryFor(resource string) *resourceEntry {
-	var buffer [16]int32
-	if found := p.resourceIndex.All(buffer[:0], resource, "", 0, nil); len(found) > 0 {
-		return p.entryOfPattern[found[0]]
-	}
-	return p.unlisted
-}
-
 // forEngine fills in r's defaults, and copies what the engine keeps.
 func (r *Rule) forEngine() quota.Rule {
 	algorithm := r.algorithm()
@@ -177,11 +161,6 @@ func (r *Rule) forEngine() quota.Rule {
 		Name: r.Name, Match: r.Match.selector(), Per: r.Per, Algorithm: algorithm, Limits: limits, Periods: r.windowPeriods(),
 		MaxWait: cmp.Or(r.MaxWait, DefaultMaxWait), Shared: r.Shared, OnOutage: r.OnOutage,
 	}
-}
-
-func (r *Rule) readsResource() bool {
-	return len(r.Match.Resource) > 0 || slices.Contains(r.Per, "resource") ||
-		slices.ContainsFunc(r.Overrides, func(o Override) bool { return len(o.Match.Resource) > 0 })
 }
 
 func (m *Match) selector() match.Selector {

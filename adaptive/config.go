@@ -59,8 +59,9 @@ func (c *config) modeOf(e *resourceEntry) Mode {
 // classify finds the call's entry among the resources, and with it its mode and priority.
 func (c *config) classify(r *Request, d *Decision) {
 	if d.entry, d.mode = c.unlisted, c.mode; len(c.entryOfPattern) > 0 {
-		d.entry = c.entryOf(r)
-		d.mode, r.Priority = c.modeOf(d.entry), cmp.Or(r.Priority, d.entry.priority)
+		var priority Priority
+		d.entry, d.mode, priority = c.treatment(r)
+		r.Priority = cmp.Or(r.Priority, priority)
 	}
 }
 
@@ -146,7 +147,7 @@ func (l *Limiter) ExemptsProbe(resource, address string) bool {
 }
 
 // RulesReadResource reports whether any rule or override goes by a call's resource.
-func (l *Limiter) RulesReadResource() bool { return l.config.Load().readsResource }
+func (l *Limiter) RulesReadResource() bool { return l.config.Load().rules.ReadsResource() }
 
 // Mode returns the Limiter's mode.
 func (l *Limiter) Mode() Mode { return l.config.Load().mode }

@@ -61,7 +61,7 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 			e.Decision = "wait"
 		}
 	} else if d.entry.breakers != nil {
-		if retryAfter := d.entry.breakers.RetryAfter(d.entry.breakerName(&r), r.Key); retryAfter != 0 {
+		if retryAfter := d.entry.breakers.RetryAfter(d.entry.breakerName(&r), c.rules.Caller(r.Key)); retryAfter != 0 {
 			d.refuse(retryAfter)
 			e.refuse("breaker", "the resource keeps failing, so its breaker is open", &d)
 		}

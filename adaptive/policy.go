@@ -39,6 +39,7 @@ type Identify struct {
 	// trusts nothing, not even those.
 	TrustedProxies []netip.Prefix
 	// KeyHeader holds the caller's key. Without it the key is the client's address.
+	// If it is Authorization, a token is one caller under any scheme, or none.
 	KeyHeader      string
 	PriorityHeader string
 	// LabelHeaders maps a label's name to the header that holds its value.

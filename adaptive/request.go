@@ -26,11 +26,12 @@ var ErrInvalidRequest = errors.New("adaptive: invalid request")
 // no reference to any of them.
 type Request struct {
 	// Resource is what is called. Each has its own circuit breaker, unless the
-	// policy groups it with others.
+	// policy groups it with others. One that begins with / is a path, which also
+	// meets the rules for it in another letter case, cleaned, or with no ;parameters.
 	Resource string
 	// Aliases are other names under which a router may look up the resource, such
-	// as a path before it was cleaned. A rule that matches any of them applies,
-	// and the call is exempt only if they all are.
+	// as a path before it was cleaned. A rule that matches any of them applies.
+	// An exemption, or an override or entry that loosens, must match them all.
 	Aliases []string
 	// Key is who calls.
 	Key      string

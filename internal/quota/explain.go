@@ -49,7 +49,7 @@ type QuotaExplanation struct { //nolint:revive // the name is that of an embedde
 
 // Explain charges and counts nothing.
 func (e *Engine) Explain(ctx context.Context, p Policy, request Request) Explanation {
-	r := &Reservation{engine: e}
+	r := &Reservation{engine: e, explaining: true}
 	r.listCharges(p.Rules, &Call{Requests: []Request{request}})
 	e.queues.setCostAhead(r)
 	r.peekLocal()
@@ -59,15 +59,13 @@ func (e *Engine) Explain(ctx context.Context, p Policy, request Request) Explana
 	x := Explanation{Rules: []RuleExplanation{}}
 	// The items are in the rules' order, and an unlimited rule has none.
 	items := r.items
-	for _, position := range r.findRules(&request) {
-		rule := p.Rules.rules[position]
-		l := &rule.limits[0]
-		if rule.overrideIndex != nil {
-			l = rule.limitAt(r.find(rule.overrideIndex, &request), r.now)
-		}
-		explained := RuleExplanation{Name: rule.name, Override: l.number, Limit: l.text}
-		if len(items) > 0 && items[0].limit.rule == rule {
-			explained.QuotaExplanation, items = r.explainQuota(&items[0]), items[1:]
+	for _, l := range r.applied {
+		explained := RuleExplanation{Name: l.rule.name, Override: l.number, Limit: l.text}
+		for ; len(items) > 0 && items[0].limit.rule == l.rule; items = items[1:] {
+			q, shown := r.explainQuota(&items[0]), explained.QuotaExplanation
+			if shown == nil || shown.HasRoom && (!q.HasRoom || q.Remaining < shown.Remaining) {
+				explained.Override, explained.Limit, explained.QuotaExplanation = items[0].limit.number, items[0].limit.text, q
+			}
 		}
 		x.Rules = append(x.Rules, explained)
 	}

@@ -77,13 +77,14 @@ func dimensionOf(name string) (d dimension, ok bool) {
 	return dimension{byLabel, label}, ok && label != ""
 }
 
-// of returns r's value in d. A store keeps hashes of these, so they never change.
-func (d *dimension) of(r *Request) string {
+// of returns r's value in d, with key and resource for r's own. A store keeps
+// hashes of these, so they never change.
+func (d *dimension) of(r *Request, key, resource string) string {
 	switch d.field {
 	case byKey:
-		return r.Key
+		return key
 	case byResource:
-		return r.Resource
+		return resource
 	case byPriority:
 		return r.Priority.String()
 	}

@@ -1,10 +1,6 @@
 package quota
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"math/bits"
-	"slices"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/quota/match"
@@ -37,20 +33,32 @@ type Reservation struct {
 	// found holds the matching rules, and then each rule's matching overrides.
 	found     []int32
 	hashInput []byte
+	// These hold the other names of the request that is being listed.
+	spellings match.Spellings
+	paths     []string
+	keyNames  []string
+	keyText   []byte
 	// In a call of several requests, positions finds the charges past the first searchedCharges.
 	positions       map[keytable.ID]int
 	severalRequests bool
 
+	// applied has the limit of each rule that matched. It is kept only while explaining.
+	applied    []*limit
+	explaining bool
+
 	lease leaseState
 }
 
-// item is one rule's limit on one request of the call.
+// item is one rule's limit on one request of the call. A rule has several, side by
+// side, if the request's spellings lead to different quotas.
 type item struct {
 	limit *limit
 	// overrides are those of the rule that match the request.
 	overrides []int32
 	// charge is a position in Reservation.local or shared, and request one in Call.Requests.
 	charge, request int
+	// repeats says that the item before is of the same rule and request.
+	repeats bool
 }
 
 // Begin returns an empty Reservation. Follow it with Release or Hold.
@@ -79,54 +87,85 @@ func (r *Reservation) listCharges(rules *RuleSet, call *Call) {
 		clear(r.positions)
 	}
 	for i := range call.Requests {
-		request := &call.Requests[i]
-		for _, position := range r.findRules(request) {
+		s := subject{Request: &call.Requests[i], position: i}
+		s.query.Resource, s.query.Priority, s.query.Labels = s.Resource, int8(s.Priority), s.Labels
+		s.query.Key, s.quotaKey = s.Key, s.Key
+		if rules.readsAsCredentials(s.Key) {
+			s.quotaKey, s.query.KeyAliases = r.nameKey(s.Key)
+		}
+		if rules.readsResource && !match.HasOneSpelling(s.Resource, s.Aliases) {
+			r.spellings.Read(s.Resource, s.Aliases)
+			s.query.Spellings = &r.spellings
+		}
+		for _, position := range r.findRules(&s.query) {
 			if rule := rules.rules[position]; call.Inherits == nil || !call.Inherits(rule.id, rule.holdsSlots) {
-				r.addRule(rule, request, i)
+				r.addRule(rule, &s)
 			}
 		}
 	}
 }
 
-func (r *Reservation) findRules(request *Request) []int32 {
-	index, start := r.rules.index, len(r.found)
-	if found := r.find(index, request); len(request.Aliases) == 0 {
-		return found
-	}
-	for _, alias := range request.Aliases {
-		r.found = index.All(r.found, alias, request.Key, int8(request.Priority), request.Labels)
-	}
-	slices.Sort(r.found[start:])
-	return slices.Compact(r.found[start:])
+// subject is one request of a call, with its other names.
+type subject struct {
+	*Request
+	// position is in Call.Requests.
+	position int
+	query    match.Query
+	quotaKey string
 }
 
-func (r *Reservation) find(index *match.Index, request *Request) []int32 {
+func (r *Reservation) findRules(q *match.Query) []int32 {
 	start := len(r.found)
-	r.found = index.All(r.found, request.Resource, request.Key, int8(request.Priority), request.Labels)
+	r.found = r.rules.index.Any(r.found, q)
 	return r.found[start:]
 }
 
-func (r *Reservation) addRule(rule *rule, request *Request, position int) {
+func (r *Reservation) addRule(rule *rule, s *subject) {
 	r.matched = append(r.matched, rule.id)
 	var overrides []int32
 	l, scheduled := &rule.limits[0], false
 	if rule.overrideIndex != nil {
-		overrides = r.find(rule.overrideIndex, request)
+		start := len(r.found)
+		r.found = rule.overrideIndex.Graded(r.found, &s.query)
+		overrides = r.found[start:]
 		if scheduled = rule.scheduled && len(overrides) > 0; scheduled && r.now.IsZero() {
 			r.now = time.Now()
 		}
 		l = rule.limitAt(overrides, r.now)
 	}
+	if r.explaining {
+		r.applied = append(r.applied, l)
+	}
 	if l.amount == nil && !scheduled {
 		return
 	}
-	key, cost := r.hashKey(rule, request), max(request.Cost, 1)
-	if scheduled {
-		r.scheduled = append(r.scheduled, scheduledRule{rule: rule, overrides: overrides, key: key, cost: cost})
+	var buffer [4]keyHash
+	first, cost := len(r.items), max(s.Cost, 1)
+	for _, key := range r.appendKeyHashes(buffer[:0], rule, s) {
+		if scheduled {
+			r.scheduled = append(r.scheduled, scheduledRule{rule: rule, overrides: overrides, key: key, cost: cost})
+		}
+		if l.amount == nil {
+			continue
+		}
+		r.addItem(l, overrides, key, s, first)
+		for i := range rule.counters {
+			c := &rule.counters[i]
+			if c == l.counter || c.amount == nil {
+				continue
+			}
+			// Of 5/s and 100/h neither is the stricter, so a call that may be under either meets both.
+			if other := rule.strictestIn(c, overrides, r.now); other != nil {
+				r.addItem(other, nil, key, s, first)
+			} else {
+				r.addCharge(rule, c, key, c.amount, cost, keytable.Counted)
+			}
+		}
 	}
-	if l.amount == nil {
-		return
-	}
+}
+
+// addItem takes as first the position of the rule's first item for s.
+func (r *Reservation) addItem(l *limit, overrides []int32, key keyHash, s *subject, first int) {
 	role := keytable.Enforced
 	if l.onLimit == Shadow {
 		role = keytable.Optional
@@ -134,14 +173,9 @@ func (r *Reservation) addRule(rule *rule, request *Request, position int) {
 	// The item is filled in place: copying a struct that was just built stalls the processor.
 	r.items = append(r.items, item{})
 	it := &r.items[len(r.items)-1]
-	it.limit, it.overrides, it.request = l, overrides, position
-	it.charge = r.addCharge(rule, l.counter, key, l.amount, cost, role)
-	for i := range rule.counters {
-		if c := &rule.counters[i]; c != l.counter && c.amount != nil {
-			r.addCharge(rule, c, key, c.amount, cost, keytable.Counted)
-		}
-	}
-	r.mayWait, r.holdsSlots = r.mayWait || l.onLimit == Wait, r.holdsSlots || rule.holdsSlots
+	it.limit, it.overrides, it.request, it.repeats = l, overrides, s.position, len(r.items) > first+1
+	it.charge = r.addCharge(l.rule, l.counter, key, l.amount, max(s.Cost, 1), role)
+	r.mayWait, r.holdsSlots = r.mayWait || l.onLimit == Wait, r.holdsSlots || l.rule.holdsSlots
 }
 
 // addCharge returns the charge's position. Two requests of one call may draw on
@@ -184,38 +218,4 @@ func (r *Reservation) position(charges []keytable.Charge, id keytable.ID) int {
 		r.positions[id] = len(charges)
 	}
 	return len(charges)
-}
-
-// stricter reports whether l allows a lower rate than other, or fewer calls at once.
-func stricter(l, other *keytable.Limit) bool {
-	a, b := l.Spec(), other.Spec()
-	return float64(a.Limit)*float64(max(b.Period, 1)) < float64(b.Limit)*float64(max(a.Period, 1))
-}
-
-// keyHash is the KeyHash of a [keytable.ID]. Unlike an array, it is passed in registers.
-type keyHash struct{ first, second uint64 }
-
-func (h keyHash) in(c *periodCounter) keytable.ID {
-	return keytable.ID{Counter: c.id, KeyHash: [2]uint64{h.first, h.second}}
-}
-
-// hashKey names whose quota a request draws on. A shared rule uses SHA-256,
-// because every node must get the same hash.
-func (r *Reservation) hashKey(rule *rule, request *Request) (h keyHash) {
-	switch {
-	case len(rule.per) == 0:
-		return h
-	case !rule.shared:
-		for i := range rule.per {
-			h.first = bits.RotateLeft64(h.first, 23)*31 ^ r.engine.naming.hash(rule.per[i].of(request))
-		}
-		return keyHash{h.first, 1}
-	}
-	r.hashInput = binary.BigEndian.AppendUint64(r.hashInput[:0], rule.id)
-	for i := range rule.per {
-		value := rule.per[i].of(request)
-		r.hashInput = append(binary.BigEndian.AppendUint32(r.hashInput, uint32(len(value))), value...)
-	}
-	sum := sha256.Sum256(r.hashInput)
-	return keyHash{binary.BigEndian.Uint64(sum[:8]), binary.BigEndian.Uint64(sum[8:])}
 }

@@ -152,7 +152,7 @@ func isSlot(c *keytable.Charge) bool {
 func (r *Reservation) Refund() Quota {
 	for i := range r.items {
 		it := &r.items[i]
-		if c := r.chargeOf(it); it.limit == r.tightest.limit && (c.Made || c.DryRun && c.Result.OK) {
+		if c := r.chargeOf(it); it.limit == r.tightest.limit && c.Result.Remaining == r.tightest.Remaining && (c.Made || c.DryRun && c.Result.OK) {
 			r.tightest.Remaining = remainingBefore(c)
 			break
 		}
@@ -181,16 +181,17 @@ func (r *Reservation) refundCharges() {
 
 // countPassed counts a call that passed, and returns its tightest quota.
 func (r *Reservation) countPassed() (tightest Quota) {
+	result := passed
 	for i := range r.items {
 		it := &r.items[i]
-		c := r.chargeOf(it)
-		if !c.Result.OK {
-			r.count(it, shadowed)
-			continue
-		}
-		r.count(it, passed)
-		if it.limit.onLimit != Shadow {
+		if c := r.chargeOf(it); !c.Result.OK {
+			result = shadowed
+		} else if it.limit.onLimit != Shadow {
 			tightest = tightest.Tighter(Quota{it.limit, c.Result.Remaining, c.Reset})
+		}
+		if i+1 == len(r.items) || !r.items[i+1].repeats {
+			r.count(it, result)
+			result = passed
 		}
 	}
 	r.tightest = tightest
@@ -198,13 +199,15 @@ func (r *Reservation) countPassed() (tightest Quota) {
 }
 
 func (r *Reservation) countRefused(degrade bool) {
+	result, counted := refused, false
+	if degrade {
+		result = degraded
+	}
 	for i := range r.items {
-		switch it := &r.items[i]; {
-		case !r.refuses(it):
-		case degrade:
-			r.count(it, degraded)
-		default:
-			r.count(it, refused)
+		it := &r.items[i]
+		if counted = counted && it.repeats; !counted && r.refuses(it) {
+			r.count(it, result)
+			counted = true
 		}
 	}
 }

@@ -2,6 +2,7 @@ package quota
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/quota/match"
@@ -22,6 +23,11 @@ type Rule struct {
 	MaxWait  time.Duration
 	Shared   bool
 	OnOutage keytable.OnOutage
+}
+
+func (r *Rule) readsResource() bool {
+	return len(r.Match.Resource) > 0 || slices.Contains(r.Per, "resource") ||
+		slices.ContainsFunc(r.Limits, func(l Limit) bool { return len(l.Match.Resource) > 0 })
 }
 
 // Limit is how much a rule, or one of its overrides, allows.

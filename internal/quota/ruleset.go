@@ -18,8 +18,14 @@ import (
 // The zero RuleSet has none.
 type RuleSet struct {
 	rules []*rule
-	index *match.Index
+	index *match.Matcher
+	// keysAreCredentials says that keys are read from an Authorization header.
+	keysAreCredentials bool
+	readsResource      bool
 }
+
+// ReadsResource reports whether any rule or override goes by a call's resource.
+func (s *RuleSet) ReadsResource() bool { return s.readsResource }
 
 // Len is the number of rules.
 func (s *RuleSet) Len() int { return len(s.rules) }
@@ -28,6 +34,8 @@ func (s *RuleSet) Len() int { return len(s.rules) }
 type rule struct {
 	name string
 	per  []dimension
+	// perKey and perResource say that per has that dimension.
+	perKey, perResource bool
 	// id names what is spent under the rule, in every RuleSet and on every node.
 	id       uint64
 	shared   bool
@@ -38,7 +46,7 @@ type rule struct {
 
 	// limits starts with the rule's own, and its overrides follow.
 	limits        []limit
-	overrideIndex *match.Index
+	overrideIndex *match.Matcher
 	// scheduled says that some override goes by the time.
 	scheduled    bool
 	counters     []periodCounter
@@ -65,18 +73,19 @@ type limit struct {
 // Compile arranges rules to replace old. A rule that keeps its name and its Per
 // keeps what has been spent of it. The new limits apply to the key table at once,
 // so the result must be put in force.
-func (e *Engine) Compile(rules []Rule, old *RuleSet) RuleSet {
+func (e *Engine) Compile(rules []Rule, keysAreCredentials bool, old *RuleSet) RuleSet {
 	oldRules := make(map[string]*rule, len(old.rules))
 	for _, r := range old.rules {
 		oldRules[r.name] = r
 	}
-	var s RuleSet
+	s := RuleSet{keysAreCredentials: keysAreCredentials}
 	selectors := make([]match.Selector, len(rules))
 	for i := range rules {
-		s.rules = append(s.rules, e.compileRule(&rules[i], oldRules[rules[i].Name]))
-		selectors[i] = rules[i].Match
+		s.rules = append(s.rules, e.compileRule(&s, &rules[i], oldRules[rules[i].Name]))
+		selectors[i] = s.withKeySpellings(rules[i].Match)
+		s.readsResource = s.readsResource || rules[i].readsResource()
 	}
-	s.index = match.NewIndex(selectors)
+	s.index = match.NewMatcher(selectors)
 	retireCounters(old.rules, s.rules)
 	e.naming.setRules(s.rules)
 	return s
@@ -89,7 +98,7 @@ func fingerprint(text string) uint64 {
 }
 
 // compileRule takes as old the rule of the same name in the RuleSet before, or nil.
-func (e *Engine) compileRule(from *Rule, old *rule) *rule {
+func (e *Engine) compileRule(s *RuleSet, from *Rule, old *rule) *rule {
 	r := &rule{
 		name: from.Name, shared: from.Shared, onOutage: from.OnOutage, maxWait: from.MaxWait,
 		holdsSlots: from.Algorithm == ratelimit.ConcurrencyAlgorithm, limits: make([]limit, len(from.Limits)),
@@ -99,6 +108,7 @@ func (e *Engine) compileRule(from *Rule, old *rule) *rule {
 	for _, name := range per {
 		d, _ := dimensionOf(name)
 		r.per = append(r.per, d)
+		r.perKey, r.perResource = r.perKey || d.field == byKey, r.perResource || d.field == byResource
 	}
 	if old == nil {
 		r.results = new(resultCounts)
@@ -125,10 +135,10 @@ func (e *Engine) compileRule(from *Rule, old *rule) *rule {
 		}
 		l.number, l.inherited, l.onLimit, l.when = i, written.Inherited, written.OnLimit, written.When
 		r.scheduled = r.scheduled || l.when != nil
-		selectors[i] = written.Match
+		selectors[i] = s.withKeySpellings(written.Match)
 	}
 	if len(selectors) > 1 {
-		r.overrideIndex = match.NewIndex(selectors[1:])
+		r.overrideIndex = match.NewMatcher(selectors[1:])
 	}
 	return r
 }
@@ -160,30 +170,4 @@ func (l *limit) setAmount(spec ratelimit.Spec, old *limit, table *keytable.Table
 		table.Replace(old.amount, l.amount)
 	}
 	l.counter.amount = cmp.Or(l.counter.amount, l.amount)
-}
-
-// limitAt returns the first of the matching overrides that is in force at now,
-// or else the rule's own limit.
-func (r *rule) limitAt(overrides []int32, now time.Time) *limit {
-	for _, i := range overrides {
-		if l := &r.limits[i+1]; l.when == nil || l.when.includes(now) {
-			return l
-		}
-	}
-	return &r.limits[0]
-}
-
-// nextChange is the first time after now at which limitAt may change its
-// answer, or zero if it never does.
-func (r *rule) nextChange(overrides []int32, now time.Time) (next time.Time) {
-	for _, i := range overrides {
-		when := r.limits[i+1].when
-		if when == nil {
-			break
-		}
-		if edge := when.nextEdge(now); next.IsZero() || edge.Before(next) {
-			next = edge
-		}
-	}
-	return next
 }

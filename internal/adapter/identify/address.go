@@ -6,14 +6,11 @@ import (
 	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/support/callerkey"
 )
 
-const (
-	// ipv6ClientBits is the smallest network that one subscriber is given.
-	ipv6ClientBits = 64
-	// noAddress is the one key of all the peers that have no IP address.
-	noAddress = "@"
-)
+// ipv6ClientBits is the smallest network that one subscriber is given.
+const ipv6ClientBits = 64
 
 // hop is a peer, or an entry of X-Forwarded-For. It is zero if it has no IP address.
 type hop struct {
@@ -102,7 +99,7 @@ func (h hop) key() string {
 		var text [len("ffff:ffff:ffff:ffff::/64")]byte
 		return string(netip.PrefixFrom(h.address, ipv6ClientBits).Masked().AppendTo(text[:0]))
 	}
-	return noAddress
+	return callerkey.NoAddress
 }
 
 // client follows X-Forwarded-For back from a trusted peer to the first hop that
@@ -123,15 +120,4 @@ func client(how *adaptive.Identify, nearest hop, lines []string) hop {
 		}
 	}
 	return nearest
-}
-
-// beginsLikeAddress reports whether value could equal an address's key, or match
-// a pattern for such keys, as 10.0.* and 2001:db8:* are.
-func beginsLikeAddress(value string) bool {
-	return value == noAddress || beginsWithGroup(value, "0123456789", 3, '.') || beginsWithGroup(value, "0123456789abcdef", 4, ':')
-}
-
-func beginsWithGroup(value, digits string, most int, separator byte) bool {
-	length := strings.IndexByte(value[:min(len(value), most+1)], separator)
-	return length >= 0 && strings.Trim(value[:length], digits) == ""
 }

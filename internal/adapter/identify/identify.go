@@ -11,10 +11,8 @@ import (
 	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/support/callerkey"
 )
-
-// headerKeyPrefix sets apart a key from a header that could pass for an address.
-const headerKeyPrefix = "header:"
 
 // UsualLabels sizes the buffer on the stack for [Request]. More labels take an allocation.
 const UsualLabels = 8
@@ -58,6 +56,9 @@ func Request(how *adaptive.Identify, call Call, headers Headers, buffer []adapti
 	}
 	for name, header := range how.LabelHeaders {
 		if value, _ := call.header(headers, header); value != "" {
+			if callerkey.IsCredentialsHeader(header) {
+				value = callerkey.Spelled(value)
+			}
 			r.Labels = append(r.Labels, adaptive.Label{Name: name, Value: LabelValue(value)})
 		}
 	}
@@ -87,8 +88,11 @@ func trim(s string) string { return strings.Trim(s, " \t") }
 
 // HeaderKey returns the key of a caller that names itself.
 func HeaderKey(value string) string {
-	if beginsLikeAddress(value) || strings.HasPrefix(value, headerKeyPrefix) {
-		value = headerKeyPrefix + value
+	if callerkey.NeedsPrefix(value) {
+		value = callerkey.HeaderPrefix + value
+	} else if len(value) > adaptive.MaxKeyBytes && callerkey.HasUsualScheme(value) {
+		// The limiter sees through a scheme's spelling, but not through the hash of one.
+		value = callerkey.Spelled(value)
 	}
 	return shorten(value, adaptive.MaxKeyBytes)
 }

@@ -146,6 +146,17 @@ func TestLongValuesFitAndStayApart(t *testing.T) {
 	}
 }
 
+func TestASchemesSpellingChangesNoLongKeyOrLabel(t *testing.T) {
+	how := &adaptive.Identify{KeyHeader: "Authorization", LabelHeaders: map[string]string{"token": "Authorization"}}
+	read := func(value string) adaptive.Request {
+		return identify.Request(how, identify.Call{Peer: stranger}, http.Header{"Authorization": {value}}.Values, nil)
+	}
+	long := strings.Repeat("x", 2000)
+	if a, b := read("Bearer "+long), read("bEARER  "+long); !reflect.DeepEqual(a, b) || read("bearer\tt1").Labels[0].Value != "Bearer t1" {
+		t.Errorf("one token is read as %.40v and as %.40v", a, b)
+	}
+}
+
 func TestPriority(t *testing.T) {
 	for header, want := range map[string]adaptive.Priority{
 		"low": adaptive.Low, " Critical ": adaptive.Critical, "critical|low": adaptive.Low,

@@ -1,11 +1,11 @@
 package identify
 
 import (
-	"encoding/hex"
 	"path"
 	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/quota/match"
 )
 
 // Resource returns a path as [path.Clean] leaves it, cut to fit a Request.
@@ -61,20 +61,10 @@ func endsInDirectory(decodedPath string) bool {
 	return last == "" || last == "." || last == ".."
 }
 
-// Unescape leaves a broken escape as it is and decodes the others, as a lenient
-// service does. url.PathUnescape would decode none.
+// Unescape leaves a broken escape as it is and decodes the others.
 func Unescape(sentPath string) string {
 	if !strings.Contains(sentPath, "%") {
 		return sentPath
 	}
-	decoded := make([]byte, 0, len(sentPath))
-	for at := 0; at < len(sentPath); at++ {
-		value := [1]byte{sentPath[at]}
-		if sentPath[at] == '%' && at+2 < len(sentPath) {
-			size, _ := hex.Decode(value[:], []byte(sentPath[at+1:at+3]))
-			at += 2 * size
-		}
-		decoded = append(decoded, value[0])
-	}
-	return string(decoded)
+	return string(match.AppendUnescaped(make([]byte, 0, len(sentPath)), sentPath))
 }

@@ -46,6 +46,7 @@ func ruleCases() map[string]ruleCase {
 	free := ruling{decision: "allow"}
 	ada, bob := adaptive.Request{Resource: "/shop/a", Key: "ada"}, adaptive.Request{Resource: "/shop/a", Key: "bob"}
 	at := func(resource string) adaptive.Request { return adaptive.Request{Resource: resource, Key: "ada"} }
+	as := func(key string) adaptive.Request { return adaptive.Request{Resource: "/shop/a", Key: key} }
 	costing := func(cost int) adaptive.Request { return adaptive.Request{Resource: "/shop/a", Key: "ada", Cost: cost} }
 	in := func(region string) adaptive.Request {
 		return adaptive.Request{Resource: "/shop/a", Key: "ada", Labels: []adaptive.Label{{Name: "region", Value: region}}}
@@ -62,6 +63,27 @@ func ruleCases() map[string]ruleCase {
 		"a partner has no limit": {with(perMinute("user", 0), func(r *adaptive.Rule) {
 			r.Overrides = []adaptive.Override{{Match: adaptive.Match{Key: []string{"ada"}}, Limit: adaptive.Unlimited()}}
 		}), []step{{0, ada, free}, {0, bob, refused("user", 0)}}},
+		"a path in any spelling": {with(perMinute("login", 1), func(r *adaptive.Rule) { r.Match.Resource = []string{"/shop/logIn"} }), []step{
+			{0, at("/shop/login"), allowed("login", 0)}, {0, at("/shop/LOGIN"), refused("login", 60)}, {0, at("/shop/login;a=1"), refused("login", 60)},
+			{0, at("/shop/login%3Ba=1"), refused("login", 60)}, {0, at("/shop/logins"), free},
+		}},
+		"one quota for a path's spellings": {[]adaptive.Rule{perMinute("path", 1, "resource")}, []step{
+			{0, at("/shop/A"), allowed("path", 0)}, {0, at("/shop/a"), refused("path", 60)}, {0, at("/shop/a;1"), refused("path", 60)},
+			{0, at("/shop/b"), allowed("path", 0)},
+		}},
+		"only the exact path loosens": {with(perMinute("all", 2), func(r *adaptive.Rule) {
+			r.Overrides = []adaptive.Override{
+				{Match: adaptive.Match{Resource: []string{"/shop/Free"}}, Limit: adaptive.Unlimited()},
+				{Match: adaptive.Match{Resource: []string{"/shop/admin"}}, Limit: adaptive.Per(0, time.Minute)},
+			}
+		}), []step{
+			{0, at("/shop/Free"), free}, {0, at("/shop/free"), allowed("all", 1)}, {0, at("/shop/Admin"), refused("all", 0)},
+			{0, at("/shop/admin;x"), refused("all", 0)}, {0, at("/shop/Ping"), allowed("all", 0)}, {0, at("/shop/ping;x"), refused("all", 60)},
+		}},
+		"one quota for a scheme's spellings": {[]adaptive.Rule{perMinute("user", 1, "key")}, []step{
+			{0, as("Bearer t1"), allowed("user", 0)}, {0, as("bearer t1"), refused("user", 60)}, {0, as("BEARER   t1"), refused("user", 60)},
+			{0, as("Bearer T1"), allowed("user", 0)}, {0, as("basic  t1"), allowed("user", 0)}, {0, as("Basic t1"), refused("user", 60)},
+		}},
 		"labels": {with(perMinute("region", 1, "labels.region"), func(r *adaptive.Rule) {
 			r.Match.Labels = map[string][]string{"region": {"*"}}
 		}), []step{{0, in("eu"), allowed("region", 0)}, {0, in("eu"), refused("region", 60)}, {0, in("us"), allowed("region", 0)}, {0, ada, free}}},

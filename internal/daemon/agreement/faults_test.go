@@ -116,3 +116,15 @@ func TestChangingXForwardedForMintsNoQuota(t *testing.T) {
 		}
 	}
 }
+
+func TestNoEscapeOrParameterInAPathEscapesItsRule(t *testing.T) {
+	rule := adaptive.Rule{Name: "login", Match: adaptive.Match{Resource: []string{"/api/login"}}, Limit: adaptive.Per(0, time.Minute)}
+	c := ruleCase{rules: []adaptive.Rule{rule}}
+	for _, path := range []string{"/API/Login", "/api;x/login", "/x/..;/api/login", "/api%3Bx/login", "/api;x%2Fy/%4Cogin", "/a/b/..;/../api/login"} {
+		c.steps = append(c.steps, step{0, adaptive.Request{Resource: path}, ruling{decision: "refuse", rule: "login", left: `"login";r=0`}})
+	}
+	all := ways(t)
+	for _, name := range []string{"middleware", "reverse proxy", "allow", "auth", "auth as Envoy", "auth-nginx", "Envoy service"} {
+		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { c.run(t, all[name]) }) })
+	}
+}

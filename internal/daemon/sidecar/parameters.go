@@ -112,8 +112,9 @@ type allowParameters struct {
 	request adaptive.Request
 	lease   bool
 	// ttl is 0 if the call did not choose one.
-	ttl   time.Duration
-	given struct{ resource, key, cost, priority, lease, ttl bool }
+	ttl     time.Duration
+	aliases [1]string
+	given   struct{ resource, key, cost, priority, lease, ttl bool }
 }
 
 // read overwrites p, and reuses its buffer for labels.
@@ -133,7 +134,10 @@ func (p *allowParameters) set(name, value []byte) (err error) {
 	switch string(name) {
 	case "resource":
 		given, err = &p.given.resource, checkLength(name, value, adaptive.MaxResourceBytes)
-		p.request.Resource = view(value)
+		// A caller may pass on a path as its client sent it, and only an alias is decoded.
+		if p.request.Resource = view(value); bytes.HasPrefix(value, []byte("/")) && bytes.Contains(value, []byte("%")) {
+			p.request.Aliases = append(p.aliases[:0], p.request.Resource)
+		}
 	case "key":
 		given, err = &p.given.key, checkLength(name, value, adaptive.MaxKeyBytes)
 		p.request.Key = view(value)

@@ -90,9 +90,14 @@ type results struct {
 // All appends to dst, ascending and without repeats, the positions of the
 // selectors that fit. It allocates only if dst lacks room for them.
 func (ix *Index) All(dst []int32, resource, key string, priority int8, labels []Label) []int32 {
+	return ix.merge(dst, len(dst), resource, key, priority, labels)
+}
+
+// merge is All, but sorts what it finds in among dst[kept:].
+func (ix *Index) merge(dst []int32, kept int, resource, key string, priority int8, labels []Label) []int32 {
 	var c call // filled in place: copying a literal would cost as much as a small lookup
 	c.index, c.resource, c.key, c.labels, c.priority = ix, resource, key, labels, 1<<uint8(priority+1)
-	r := results{dst: dst, kept: len(dst)}
+	r := results{dst: dst, kept: kept}
 	c.visit(&r, &ix.root)
 	return r.dst
 }
