@@ -10,8 +10,8 @@ import (
 // that the policy gives it. Where the spellings of a path lead to different
 // entries, the call gets the strictest of each.
 func (c *config) treatment(r *Request) (entry *resourceEntry, mode Mode, priority Priority) {
-	q := match.Query{Resource: r.Resource}
-	if !match.HasOneSpelling(r.Resource, r.Aliases) {
+	var q match.Query
+	if q.Resource = r.Resource; !match.HasOneSpelling(r.Resource, r.Aliases) {
 		spellings := c.spellings.Get().(*match.Spellings)
 		defer c.spellings.Put(spellings)
 		spellings.Read(r.Resource, r.Aliases)

@@ -19,7 +19,7 @@ func (h keyHash) in(c *periodCounter) keytable.ID {
 
 // appendKeyHashes appends the different quotas of a rule that s draws on. Nearly always there is one.
 func (r *Reservation) appendKeyHashes(hashes []keyHash, rule *rule, s *subject) []keyHash {
-	asGiven := !rule.perKey || s.quotaKey == s.Key
+	asGiven := !rule.perKey || !s.respelledKey
 	if !rule.perResource || s.query.Spellings == nil || !strings.HasPrefix(s.Resource, "/") {
 		hashes = append(hashes, r.hashKey(rule, s.Request, s.quotaKey, s.Resource))
 	} else {

@@ -36,6 +36,7 @@ type Reservation struct {
 	// These hold the other names of the request that is being listed.
 	spellings match.Spellings
 	paths     []string
+	hashes    []keyHash
 	keyNames  []string
 	keyText   []byte
 	// In a call of several requests, positions finds the charges past the first searchedCharges.
@@ -87,17 +88,21 @@ func (r *Reservation) listCharges(rules *RuleSet, call *Call) {
 		clear(r.positions)
 	}
 	for i := range call.Requests {
-		s := subject{Request: &call.Requests[i], position: i}
+		var s subject // filled in place: copying a literal would cost as much as a small lookup
+		s.Request, s.position = &call.Requests[i], i
 		s.query.Resource, s.query.Priority, s.query.Labels = s.Resource, int8(s.Priority), s.Labels
 		s.query.Key, s.quotaKey = s.Key, s.Key
 		if rules.readsAsCredentials(s.Key) {
 			s.quotaKey, s.query.KeyAliases = r.nameKey(s.Key)
+			s.respelledKey = s.quotaKey != s.Key
 		}
 		if rules.readsResource && !match.HasOneSpelling(s.Resource, s.Aliases) {
 			r.spellings.Read(s.Resource, s.Aliases)
 			s.query.Spellings = &r.spellings
 		}
-		for _, position := range r.findRules(&s.query) {
+		start := len(r.found)
+		r.found = rules.index.Any(r.found, &s.query)
+		for _, position := range r.found[start:] {
 			if rule := rules.rules[position]; call.Inherits == nil || !call.Inherits(rule.id, rule.holdsSlots) {
 				r.addRule(rule, &s)
 			}
@@ -111,13 +116,9 @@ type subject struct {
 	// position is in Call.Requests.
 	position int
 	query    match.Query
-	quotaKey string
-}
-
-func (r *Reservation) findRules(q *match.Query) []int32 {
-	start := len(r.found)
-	r.found = r.rules.index.Any(r.found, q)
-	return r.found[start:]
+	// quotaKey names the quota of Key, and respelledKey says that it differs.
+	quotaKey     string
+	respelledKey bool
 }
 
 func (r *Reservation) addRule(rule *rule, s *subject) {
@@ -139,9 +140,13 @@ func (r *Reservation) addRule(rule *rule, s *subject) {
 	if l.amount == nil && !scheduled {
 		return
 	}
-	var buffer [4]keyHash
 	first, cost := len(r.items), max(s.Cost, 1)
-	for _, key := range r.appendKeyHashes(buffer[:0], rule, s) {
+	if s.query.Spellings == nil && !s.respelledKey {
+		r.hashes = append(r.hashes[:0], r.hashKey(rule, s.Request, s.Key, s.Resource))
+	} else {
+		r.hashes = r.appendKeyHashes(r.hashes[:0], rule, s)
+	}
+	for _, key := range r.hashes {
 		if scheduled {
 			r.scheduled = append(r.scheduled, scheduledRule{rule: rule, overrides: overrides, key: key, cost: cost})
 		}

@@ -37,19 +37,7 @@ func releasedPolicy() adaptive.Policy {
 // under each rule, and Redis's time just afterwards. Never write it anew.
 func TestReleasedStateIsRead(t *testing.T) {
 	t.Parallel()
-	var sample struct {
-		Time time.Time
-		Keys map[string]string
-	}
-	if err := json.Unmarshal(must(os.ReadFile("testdata/v1.json")), &sample); err != nil {
-		t.Fatal(err)
-	}
-	server := redistest.Start(t)
-	for key, value := range sample.Keys {
-		server.Do("SET", key, string(must(hex.DecodeString(value))))
-	}
-	s := newSharedCounter(t, server, redisstore.DefaultPrefix)
-	s.setTime(sample.Time)
+	server, s, keys := withReleasedState(t, "testdata/v1.json")
 	l := must(adaptive.New(adaptive.WithStore(s.Store), adaptive.WithPolicy(releasedPolicy())))
 	defer l.Close()
 
@@ -69,6 +57,46 @@ func TestReleasedStateIsRead(t *testing.T) {
 	_, err = l.Allow(t.Context(), adaptive.Request{Resource: "periods/blocked", Key: "alice"})
 	equal(t, "blocked", err, adaptive.ErrLimited)
 	equal(t, "after a blocked call", must(l.Allow(t.Context(), adaptive.Request{Resource: "periods", Key: "alice"})).Remaining, 14)
-	equal(t, "keys", len(keysOf(server, "*:v1:[qc]:*")), len(sample.Keys))
+	equal(t, "keys", len(keysOf(server, "*:v1:[qc]:*")), keys)
+	neverFellBack(t, s.Store)
+}
+
+// withReleasedState starts a server that holds the keys in file, at the time when they were written.
+func withReleasedState(t *testing.T, file string) (_ *redistest.Server, _ *sharedCounter, keys int) {
+	var sample struct {
+		Time time.Time
+		Keys map[string]string
+	}
+	if err := json.Unmarshal(must(os.ReadFile(file)), &sample); err != nil {
+		t.Fatal(err)
+	}
+	server := redistest.Start(t)
+	for key, value := range sample.Keys {
+		server.Do("SET", key, string(must(hex.DecodeString(value))))
+	}
+	s := newSharedCounter(t, server, redisstore.DefaultPrefix)
+	s.setTime(sample.Time)
+	return server, s, len(sample.Keys)
+}
+
+// testdata/v1-spellings.json has the keys that the first release wrote when each of
+// the first three requests had spent 3. Never write it anew.
+func TestReleasedStateCountsUnderItsOwnSpelling(t *testing.T) {
+	t.Parallel()
+	_, s, _ := withReleasedState(t, "testdata/v1-spellings.json")
+	l := must(adaptive.New(adaptive.WithStore(s.Store), adaptive.WithPolicy(adaptive.Policy{
+		Identify: adaptive.Identify{KeyHeader: "Authorization"},
+		Rules:    []adaptive.Rule{{Name: "shared", Per: []string{"key", "resource"}, Algorithm: adaptive.TokenBucket, Limit: adaptive.Per(10, day), Shared: true}},
+	})))
+	defer l.Close()
+	for _, c := range []struct {
+		key, resource string
+		remaining     int
+	}{
+		{"Bearer t1", "/s/a", 6}, {"token t2", "/s/Get", 6}, {"t3", "/s/a", 6},
+		{"bearer  t1", "/s/a", 5}, {"t1", "/S/A;x", 4}, {"Bearer t2", "/s/get", 8},
+	} {
+		equal(t, c.key+" at "+c.resource, must(l.Allow(t.Context(), adaptive.Request{Resource: c.resource, Key: c.key})).Remaining, c.remaining)
+	}
 	neverFellBack(t, s.Store)
 }

@@ -61,7 +61,14 @@ func foldPatterns(patterns []string) (folded []string) {
 // Any appends, ascending, the positions of the selectors that fit some spelling of q.
 func (m *Matcher) Any(dst []int32, q *Query) []int32 {
 	kept := len(dst)
-	if q.Spellings == nil || !m.readsResource {
+	if q.Spellings == nil && len(q.KeyAliases) == 0 {
+		// Most calls come this way, so it spares them two calls with many arguments.
+		var c call
+		c.index, c.resource, c.key, c.labels, c.priority = m.indexFor(q.Resource), q.Resource, q.Key, q.Labels, 1<<uint8(q.Priority+1)
+		r := results{dst: dst, kept: kept}
+		c.visit(&r, &c.index.root)
+		return r.dst
+	} else if q.Spellings == nil || !m.readsResource {
 		return m.find(dst, kept, m.indexFor(q.Resource), q.Resource, q)
 	}
 	for _, at := range q.Spellings.names {
