@@ -1,7 +1,6 @@
 package adaptive
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/adaptived/adaptived/internal/overload"
 	"github.com/adaptived/adaptived/internal/overload/gate"
+	"github.com/adaptived/adaptived/internal/overload/routes"
 	"github.com/adaptived/adaptived/internal/quota"
 )
 
@@ -53,6 +53,7 @@ func (l *Limiter) Refuse(r Request, cause error, retryAfter time.Duration) (d De
 		return d, nil
 	}
 	d.refuse(retryAfter)
+	d.route = l.routeOf(&r, d.entry)
 	why := byOverload
 	if errors.Is(cause, ErrLimited) {
 		why = byRule
@@ -68,7 +69,7 @@ type admitOptions struct {
 	quota.Options
 	// hasFallback says that the caller answers for a call that is degraded.
 	hasFallback bool
-	// pool, if set, stands in for the main one.
+	// pool is a destination's or nil at first, and then the one that the call goes to.
 	pool *overload.Pool
 }
 
@@ -84,6 +85,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, o admitOp
 	if c.classify(r, d); d.entry.exempt {
 		return nil
 	}
+	l.locate(r, d, &o)
 	parent := l.parentIn(ctx)
 	var err error
 	if c.rules.Len() == 0 {
@@ -101,6 +103,15 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, o admitOp
 		parent.excuse()
 	}
 	return err
+}
+
+// locate finds a classified call's route and pool.
+func (l *Limiter) locate(r *Request, d *Decision, o *admitOptions) {
+	if o.pool == nil || d.entry.pool != l.overload.Main {
+		o.pool = d.entry.pool
+	}
+	d.route = l.routeOf(r, d.entry)
+	d.route.SetPool(&o.pool.Pool)
 }
 
 // reserveAndEnter takes requests through the rules, and then r through the other
@@ -145,18 +156,18 @@ func (l *Limiter) reserve(ctx context.Context, c *config, reservation *quota.Res
 func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *parentCall, d *Decision, o admitOptions) error {
 	e := d.entry
 	call := gate.Call{Key: c.rules.Caller(r.Key), Priority: int8(r.Priority), Observe: d.mode == Observe, Degrades: d.hasCheaperAnswer()}
-	p := e.pool
-	if p == l.overload.Main {
-		p = cmp.Or(o.pool, p)
+	p := o.pool
+	if e.pool == l.overload.Main {
 		call.Strict, call.NotStrict = d.mode == Strict && c.mode != Strict, d.mode != Strict && c.mode == Strict
 	}
-	skipBreaker := e.breakers == nil
+	breaker := e.breakerFor(d.route)
 	if parent != nil {
-		d.nested = parent.holdsSlotIn(p.Gate)
-		skipBreaker = skipBreaker || parent.passedBreaker(e.breakerName(r))
+		if d.nested = parent.holdsSlotIn(p.Gate); parent.passedBreaker(breaker) {
+			breaker = nil
+		}
 	}
-	if !skipBreaker {
-		permit, retryAfter, closed := e.breakers.Allow(e.breakerName(r), call.Key)
+	if breaker != nil {
+		permit, retryAfter, closed := breaker.Allow(call.Key)
 		if d.breakerPermit = permit; !closed {
 			if !call.Observe {
 				d.refuse(retryAfter)
@@ -183,6 +194,11 @@ func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *pare
 			return err
 		}
 	}
+	if o.NoFeedback {
+		d.route.Count(routes.NoFeedback)
+	} else {
+		d.route.CountOn(routes.Admitted, d.gatePermit.Stripe())
+	}
 	// A service that is short of CPU queues in the scheduler, before any call
 	// reaches Admit. Letting those goroutines run first brings the queue in
 	// here, where it can be measured and shed.
@@ -206,6 +222,7 @@ func (l *Limiter) waitOrShed(ctx context.Context, g *gate.Gate, verdict gate.Ver
 		}
 	}
 	d.refuse(g.RetryAfter())
+	d.route.Count(routes.Refused)
 	l.noteRefusedKey(r.Key)
 	return ErrOverloaded
 }

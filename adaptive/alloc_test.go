@@ -28,6 +28,24 @@ func TestDecisionsDoNotAllocate(t *testing.T) {
 	bubble(t, "admitted under a limit", func(t *testing.T) {
 		check(t, newLimiter(t, adaptive.WithMode(adaptive.Strict), adaptive.WithMinQPS(1e6)), ctx, nil)
 	})
+	bubble(t, "fresh ids and made-up paths", func(t *testing.T) {
+		l, paths := newLimiter(t), make([]string, 3000)
+		for i := range paths {
+			paths[i] = fmt.Sprintf("/users/%d/x%d", i, i)
+		}
+		next := func() {
+			admit(ctx, t, l, adaptive.Request{Resource: paths[0]}).Done(adaptive.Success)
+			paths = paths[1:]
+		}
+		for range 100 {
+			next()
+		}
+		equal(t, "allocations in 1000 calls", testing.AllocsPerRun(1, func() {
+			for range 1000 {
+				next()
+			}
+		}), 0)
+	})
 	bubble(t, "nested", func(t *testing.T) {
 		l := newLimiter(t)
 		check(t, l, l.Within(ctx, adaptive.Request{}, admit(ctx, t, l, adaptive.Request{})), nil)

@@ -7,49 +7,62 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/breaker"
+	"github.com/adaptived/adaptived/internal/circuit"
+	"github.com/adaptived/adaptived/internal/overload/routes"
 )
 
-// resourceBreakerSettings is the part of [breaker.Settings] that a resource can set.
-type resourceBreakerSettings struct {
+// breakerOfEntry returns the breaker that an entry's resources share. That is old's
+// if its settings are the same, so that a reload closes no breaker.
+func (l *Limiter) breakerOfEntry(name string, own breaker.Settings, old *resourceEntry) (*circuit.Circuit, breakerSettings) {
+	s := breakerSettings{own.FailureRatio, own.MinRequests, own.Window, own.OpenFor, own.ProbeTimeout}
+	if old.breaker != nil && old.breakerSettings == s {
+		return old.breaker, s
+	}
+	usual := &l.breakerSettings
+	config, _ := circuit.NewConfig(breaker.Settings{ // the policy is valid
+		FailureRatio: cmp.Or(s.failureRatio, usual.FailureRatio),
+		MinRequests:  cmp.Or(s.minRequests, usual.MinRequests),
+		Window:       cmp.Or(s.window, usual.Window),
+		OpenFor:      cmp.Or(s.openFor, usual.OpenFor),
+		ProbeTimeout: cmp.Or(s.probeTimeout, usual.ProbeTimeout),
+		OnChange:     usual.OnChange,
+	})
+	return newBreaker(config, func() string { return name }), s
+}
+
+// breakerSettings is the part of [breaker.Settings] that an entry can set.
+type breakerSettings struct {
 	failureRatio                  float64
 	minRequests                   int
 	window, openFor, probeTimeout time.Duration
 }
 
-func resourceBreakerSettingsOf(s breaker.Settings) resourceBreakerSettings {
-	return resourceBreakerSettings{s.FailureRatio, s.MinRequests, s.Window, s.OpenFor, s.ProbeTimeout}
+func newBreaker(config *circuit.Config, name func() string) *circuit.Circuit {
+	c := circuit.New(config, name)
+	c.Tick()
+	return c
 }
 
-// over returns the settings for one resource's own Set.
-func (own resourceBreakerSettings) over(s breaker.Settings) breaker.Settings {
-	return breaker.Settings{
-		FailureRatio: cmp.Or(own.failureRatio, s.FailureRatio),
-		MinRequests:  cmp.Or(own.minRequests, s.MinRequests),
-		Window:       cmp.Or(own.window, s.Window),
-		OpenFor:      cmp.Or(own.openFor, s.OpenFor),
-		ProbeTimeout: cmp.Or(own.probeTimeout, s.ProbeTimeout),
-		MaxResources: 1,
-		OnChange:     s.OnChange,
+// breakerFor returns the breaker of a call to e on a route, or nil if there is none.
+func (e *resourceEntry) breakerFor(route *routes.Route) *circuit.Circuit {
+	if e.name != "" || route == nil {
+		return e.breaker
 	}
+	return route.Breaker
 }
 
-// eachBreakerSet visits the Set of the unlisted resources, and that of each entry.
-func (l *Limiter) eachBreakerSet(visit func(*breaker.Set)) {
-	c := l.config.Load()
-	visit(c.unlisted.breakers)
-	for _, e := range c.entries {
-		if e.breakers != nil {
-			visit(e.breakers)
+// breakers yields those of the routes, and those of the policy's entries.
+func (l *Limiter) breakers(yield func(*circuit.Circuit) bool) {
+	for _, r := range l.routes.All() {
+		if r.Breaker != nil && !yield(r.Breaker) {
+			return
 		}
 	}
-}
-
-// breakerName is the entry's own if it has one, since its resources share a breaker.
-func (e *resourceEntry) breakerName(r *Request) string {
-	if e.name != "" {
-		return e.name
+	for _, e := range l.config.Load().entries {
+		if e.breaker != nil && !yield(e.breaker) {
+			return
+		}
 	}
-	return r.Resource
 }
 
 // withTransitionLog adds logging to the settings' listener. A breaker that stays

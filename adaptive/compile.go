@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/circuit"
 	"github.com/adaptived/adaptived/internal/overload"
 	"github.com/adaptived/adaptived/internal/quota"
 	"github.com/adaptived/adaptived/internal/quota/match"
@@ -46,9 +46,9 @@ type resourceEntry struct {
 	mode     Mode
 	priority Priority
 	fallback *degrade.Response
-	// breakers is nil if the breaker is off.
-	breakers        *breaker.Set
-	breakerSettings resourceBreakerSettings
+	// breaker is nil if it is off, or if each route has its own.
+	breaker         *circuit.Circuit
+	breakerSettings breakerSettings
 }
 
 // compile completes c's policy, and takes over from the old one what lives on:
@@ -56,16 +56,20 @@ type resourceEntry struct {
 func (l *Limiter) compile(c *config, policy Policy, old *compiledPolicy) {
 	c.named, c.identify, c.unlisted = map[string]bool{}, policy.Identify.canonical(), old.unlisted
 	rules := make([]quota.Rule, len(policy.Rules))
+	var patterns []string
 	for i := range policy.Rules {
 		rules[i] = policy.Rules[i].forEngine()
 		c.noteNames(rules[i].Match.Resource)
+		patterns = append(patterns, rules[i].Match.Resource...)
 		for _, limit := range rules[i].Limits {
+			patterns = append(patterns, limit.Match.Resource...)
 			if limit.Spec != nil {
 				c.noteNames(limit.Match.Resource)
 			}
 		}
 	}
 	c.rules = l.quotas.Compile(rules, callerkey.IsCredentialsHeader(c.identify.KeyHeader), &old.rules)
+	l.routes.ShowWords(patterns)
 	l.compileResources(c, policy.Resources, old)
 }
 
@@ -103,7 +107,7 @@ func (l *Limiter) compileResources(c *config, resources []Resource, old *compile
 }
 
 func (l *Limiter) newEntry(name string, r *Resource, old *resourceEntry, c *config) *resourceEntry {
-	e := &resourceEntry{name: name, pool: l.overload.Main, exempt: r.Exempt, priority: r.Priority, breakerSettings: resourceBreakerSettingsOf(r.Breaker)}
+	e := &resourceEntry{name: name, pool: l.overload.Main, exempt: r.Exempt, priority: r.Priority}
 	if r.Mode != nil {
 		e.hasMode, e.mode = true, *r.Mode
 	}
@@ -115,13 +119,8 @@ func (l *Limiter) newEntry(name string, r *Resource, old *resourceEntry, c *conf
 			e.pool = l.overload.Isolate(name, c.poolSettings(c.modeOf(e)))
 		}
 	}
-	switch {
-	case r.NoBreaker || r.Exempt:
-	case old.name != "" && old.breakers != nil && old.breakerSettings == e.breakerSettings:
-		e.breakers = old.breakers
-	default:
-		e.breakers, _ = breaker.NewSet(e.breakerSettings.over(l.breakerSettings)) // the policy is valid
-		e.breakers.Tick()
+	if !r.NoBreaker && !r.Exempt {
+		e.breaker, e.breakerSettings = l.breakerOfEntry(name, r.Breaker, old)
 	}
 	return e
 }

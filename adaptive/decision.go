@@ -7,6 +7,7 @@ import (
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
 	"github.com/adaptived/adaptived/internal/overload/gate"
+	"github.com/adaptived/adaptived/internal/overload/routes"
 	"github.com/adaptived/adaptived/internal/quota"
 	"github.com/adaptived/adaptived/internal/ratelimit"
 )
@@ -33,7 +34,7 @@ const (
 	// Success is a call that the service answered, even if only to say that
 	// the caller made a mistake.
 	Success = breaker.Success
-	// Failure is a call that the service failed. It counts against the resource's breaker.
+	// Failure is a call that the service failed. It counts against the route's breaker.
 	Failure = breaker.Failure
 	// Ignored is a call that says nothing of the resource's health, such as
 	// one that its caller gave up on.
@@ -57,6 +58,7 @@ type Decision struct {
 	mode   Mode
 
 	entry    *resourceEntry
+	route    *routes.Route
 	tightest quota.Quota
 
 	gatePermit    gate.Permit
@@ -125,10 +127,19 @@ func (d *Decision) report(outcome Outcome) {
 	if outcome > Ignored || outcome == Failure && d.gatePermit.Excused() {
 		outcome = Ignored
 	}
-	if d.gatePermit.Done(outcome) {
-		d.breakerPermit.Done(outcome)
+	latency, first := d.gatePermit.DoneTimed(outcome)
+	if !first {
+		return
+	}
+	d.breakerPermit.Done(outcome)
+	d.route.CountOn(routes.Succeeded+routes.Event(outcome), d.gatePermit.Stripe())
+	if latency > 0 && outcome == Success {
+		d.route.Time(latency)
 	}
 }
+
+// HoldsSlots reports whether the call holds a slot in a concurrency rule.
+func (d Decision) HoldsSlots() bool { return d.lease.HoldsSlots() }
 
 // Keep promises that [Decision.Done] will be called, so the call's slots in
 // concurrency rules do not lapse at the lease timeout.

@@ -29,7 +29,7 @@ func Do[T any](ctx context.Context, l *Limiter, r Request, work func(context.Con
 		outcome := Failure
 		func() {
 			defer func() { d.end(outcome) }()
-			value, err = work(l.within(ctx, &r, &d))
+			value, err = work(l.within(ctx, &d))
 			outcome, degradable = outcomeOf(ctx, err, notFailures)
 		}()
 	}

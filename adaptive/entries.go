@@ -52,7 +52,7 @@ func (c *config) protection(e *resourceEntry) int {
 	switch {
 	case c.modeOf(e) == Observe:
 		return 0
-	case e.breakers == nil:
+	case e.breaker == nil && e != c.unlisted:
 		return 1
 	}
 	return 2

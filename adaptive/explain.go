@@ -48,7 +48,7 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 	c.classify(&r, &d)
 	e := Explanation{
 		Decision: "allow", Summary: "no rule or breaker stands in the way", Mode: d.mode, Priority: r.Priority, Rules: []RuleExplanation{},
-		Entry: d.entry.name, Exempt: d.entry.exempt, Isolated: d.entry.pool != l.overload.Main, Shedding: d.entry.pool.Shedding(),
+		Entry: d.entry.name, Exempt: d.entry.exempt, Isolated: d.entry.pool != l.overload.Main, Shedding: d.entry.pool.Shedding.Load(),
 	}
 	if e.Exempt {
 		e.Summary, e.Shedding = "the resource is exempt", false
@@ -60,10 +60,10 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 		if e.refuse("rule", rules.Summary, &d); rules.Waits {
 			e.Decision = "wait"
 		}
-	} else if d.entry.breakers != nil {
-		if retryAfter := d.entry.breakers.RetryAfter(d.entry.breakerName(&r), c.rules.Caller(r.Key)); retryAfter != 0 {
+	} else if b := d.entry.breakerFor(l.routes.Peek(r.Resource, r.Route)); b != nil {
+		if retryAfter := b.RetryAfter(c.rules.Caller(r.Key)); retryAfter != 0 {
 			d.refuse(retryAfter)
-			e.refuse("breaker", "the resource keeps failing, so its breaker is open", &d)
+			e.refuse("breaker", "the route keeps failing, so its breaker is open", &d)
 		}
 	}
 	if e.Decision != "allow" && d.mode == Observe {

@@ -2,14 +2,13 @@
 // it is overloaded, and stays out of the way when it is not.
 //
 // A [Limiter] is a stack of the quotas in a [Policy], an adaptive limit, a
-// circuit breaker for each resource, and fallbacks. A control loop measures the
+// circuit breaker for each route, and fallbacks. A control loop measures the
 // service's capacity, so no option is needed. Wrap an HTTP handler with
 // adaptivehttp.Handler, wrap any call with [Do], or use [Limiter.Admit] and
 // [Decision.Done] yourself.
 package adaptive
 
 import (
-	"hash/maphash"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,7 +16,9 @@ import (
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/circuit"
 	"github.com/adaptived/adaptived/internal/overload"
+	"github.com/adaptived/adaptived/internal/overload/routes"
 	"github.com/adaptived/adaptived/internal/quota"
 	"github.com/adaptived/adaptived/internal/quota/probe"
 	"github.com/adaptived/adaptived/internal/support/stats"
@@ -32,7 +33,7 @@ type Limiter struct {
 	fallbacks *degrade.Bound
 	probes    *probe.Pacer
 	records   records
-	seed      maphash.Seed
+	routes    *routes.Table
 
 	// settings has what only an option can set. The law and the mode are in config.
 	settings        settings
@@ -53,7 +54,7 @@ type Limiter struct {
 // New returns a Limiter and starts its control loop, which runs until
 // [Limiter.Close]. An error names the option that is wrong.
 func New(options ...Option) (*Limiter, error) {
-	l := &Limiter{settings: newSettings(options...), options: slices.Clone(options), seed: maphash.MakeSeed(), probes: probe.NewPacer()}
+	l := &Limiter{settings: newSettings(options...), options: slices.Clone(options), probes: probe.NewPacer()}
 	s := &l.settings
 	if err := s.policy.validate(s.store != nil); err != nil {
 		return nil, err
@@ -63,11 +64,11 @@ func New(options ...Option) (*Limiter, error) {
 		return nil, err
 	}
 	l.breakerSettings = withTransitionLog(s.breaker, s.logger)
-	breakers, err := breaker.NewSet(l.breakerSettings)
+	breakerConfig, err := circuit.NewConfig(l.breakerSettings)
 	if err != nil {
 		return nil, err
 	}
-	breakers.Tick()
+	l.routes = routes.New(func(r *routes.Route) { r.Breaker = newBreaker(breakerConfig, r.BreakerName) })
 	if l.fallbacks, err = degrade.NewBound(s.maxFallbacks); err != nil {
 		return nil, err
 	}
@@ -79,8 +80,8 @@ func New(options ...Option) (*Limiter, error) {
 		stopSaving = l.quotas.KeepState(s.stateFile)
 	}
 	l.records.refusedKeys, l.records.slotWait = stats.NewTop(), stats.NewHistogram()
-	l.overload = overload.Start(overload.Config{Source: s.source, LeaseTimeout: s.leaseTimeout, Logger: s.logger}, c.poolSettings(c.mode))
-	l.compile(c, s.policy, &compiledPolicy{unlisted: &resourceEntry{pool: l.overload.Main, breakers: breakers}})
+	l.overload = overload.Start(overload.Config{Source: s.source, LeaseTimeout: s.leaseTimeout, Logger: s.logger, Routes: l.routes}, c.poolSettings(c.mode))
+	l.compile(c, s.policy, &compiledPolicy{unlisted: &resourceEntry{pool: l.overload.Main}})
 	l.config.Store(c)
 	l.policyStatus.Store(new(PolicyStatus))
 
@@ -106,7 +107,10 @@ func (l *Limiter) runUpkeep(stop <-chan struct{}) {
 		case <-stop:
 			return
 		case <-ticker.C:
-			l.eachBreakerSet((*breaker.Set).Tick)
+			l.routes.Tick()
+			for b := range l.breakers {
+				b.Tick()
+			}
 			l.quotas.Sweep()
 			l.records.refusedKeys.Step()
 		}

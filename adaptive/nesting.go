@@ -2,9 +2,9 @@ package adaptive
 
 import (
 	"context"
-	"hash/maphash"
 	"slices"
 
+	"github.com/adaptived/adaptived/internal/circuit"
 	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/quota"
 )
@@ -15,10 +15,8 @@ type parentCall struct {
 	limiter *Limiter
 	permit  gate.Permit
 	// nested says that the call has no slot of its own to pass on.
-	nested bool
-	// breaker is a hash of its name, because keeping the name would move the
-	// caller's whole Request to the heap.
-	breaker uint64
+	nested  bool
+	breaker *circuit.Circuit
 	// rules is nil if the call met none.
 	rules *rulesMet
 }
@@ -43,12 +41,12 @@ func (p *parentCall) Value(key any) any {
 // in [Do], a failure of d counts as [Ignored].
 //
 // [Do] and the middleware do this themselves.
-func (l *Limiter) Within(ctx context.Context, r Request, d Decision) context.Context {
-	return l.within(ctx, &r, &d)
+func (l *Limiter) Within(ctx context.Context, _ Request, d Decision) context.Context {
+	return l.within(ctx, &d)
 }
 
-func (l *Limiter) within(ctx context.Context, r *Request, d *Decision) context.Context {
-	if d.entry == nil || d.entry.exempt {
+func (l *Limiter) within(ctx context.Context, d *Decision) context.Context {
+	if d.route == nil {
 		return ctx
 	}
 	var p *parentCall
@@ -65,7 +63,7 @@ func (l *Limiter) within(ctx context.Context, r *Request, d *Decision) context.C
 	} else {
 		p = new(parentCall)
 	}
-	p.Context, p.limiter, p.permit, p.breaker = ctx, l, d.gatePermit, maphash.String(l.seed, d.entry.breakerName(r))
+	p.Context, p.limiter, p.permit, p.breaker = ctx, l, d.gatePermit, d.entry.breakerFor(d.route)
 	p.nested = d.nested
 	return p
 }
@@ -103,10 +101,9 @@ func (p *parentCall) holdsSlotIn(g *gate.Gate) bool {
 	return p.anyOuter(func(p *parentCall) bool { return !p.nested && p.permit.Live() && p.permit.In(g) })
 }
 
-// passedBreaker reports whether a call inside p can skip the breaker of that name.
-func (p *parentCall) passedBreaker(name string) bool {
-	hash := maphash.String(p.limiter.seed, name)
-	return p.anyOuter(func(p *parentCall) bool { return p.breaker == hash && p.permit.Live() })
+// passedBreaker reports whether a call inside p can skip a breaker.
+func (p *parentCall) passedBreaker(c *circuit.Circuit) bool {
+	return p.anyOuter(func(p *parentCall) bool { return p.breaker == c && p.permit.Live() })
 }
 
 // metRule reports whether a call inside p can skip a rule. Once a stream is

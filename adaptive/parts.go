@@ -44,6 +44,8 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 	if c.classify(&whole, &d); d.entry.exempt {
 		return d, nil
 	}
+	o := admitOptions{Options: quota.Options{NoFeedback: true, DeadlineFallback: true}}
+	l.locate(&whole, &d, &o)
 	parent, charged := l.parentIn(ctx), l.quotas.Begin()
 	defer charged.Release()
 	var buffer [usualParts]quota.Request
@@ -61,7 +63,6 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 
 	requests = c.appendRequests(requests[:0], parts, false)
 	if err == nil {
-		o := admitOptions{Options: quota.Options{NoFeedback: true, DeadlineFallback: true}}
 		err = l.reserveAndEnter(ctx, c, charged, &whole, requests, parent, &d, o)
 	} else {
 		charged.Peek(&c.rules, &quota.Call{Requests: requests, Inherits: parent.metRule})

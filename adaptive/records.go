@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/internal/overload/gate"
+	"github.com/adaptived/adaptived/internal/overload/routes"
 	"github.com/adaptived/adaptived/internal/support/stats"
 	"github.com/adaptived/adaptived/internal/support/striped"
 )
@@ -72,6 +73,9 @@ type records struct {
 func (l *Limiter) noteRefusal(why reason, r *Request, d *Decision) {
 	call := gate.Call{Observe: d.mode == Observe, Degrades: d.prefersDegrade}
 	l.records.refusals[why][call.Disposition()][r.Priority-Low].Inc()
+	if d.mode != Observe {
+		d.route.Count(routes.Refused)
+	}
 	l.noteRefusedKey(r.Key)
 }
 

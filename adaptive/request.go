@@ -25,14 +25,15 @@ var ErrInvalidRequest = errors.New("adaptive: invalid request")
 // Request describes one call. Every field is optional, and the Limiter keeps
 // no reference to any of them.
 type Request struct {
-	// Resource is what is called. Each has its own circuit breaker, unless the
-	// policy groups it with others. One that begins with / is a path, which also
-	// meets the rules for it in another letter case, cleaned, or with no ;parameters.
+	// Resource is what is called, such as a path. Rules match it.
 	Resource string
 	// Aliases are other names under which a router may look up the resource, such
 	// as a path before it was cleaned. A rule that matches any of them applies.
 	// An exemption, or an override or entry that loosens, must match them all.
 	Aliases []string
+	// Route is the pattern that a router matched, such as /users/{id}. Each route has
+	// its own breaker and figures. If it is empty, it is learned from Resource.
+	Route string
 	// Key is who calls.
 	Key      string
 	Priority Priority
@@ -63,6 +64,8 @@ func (r *Request) validate() error {
 	switch {
 	case len(r.Resource) > MaxResourceBytes:
 		return tooLong("resource", len(r.Resource), MaxResourceBytes)
+	case len(r.Route) > MaxResourceBytes:
+		return tooLong("route", len(r.Route), MaxResourceBytes)
 	case len(r.Key) > MaxKeyBytes:
 		return tooLong("key", len(r.Key), MaxKeyBytes)
 	case r.Cost < 0 || r.Cost > MaxCost:

@@ -49,6 +49,8 @@ type Status struct {
 	SignalError string `json:"signal_error,omitempty"`
 
 	Calls Calls `json:"calls"`
+	// Routes has the 200 busiest, after any that cause an overload.
+	Routes []RouteStatus `json:"routes"`
 	// Breakers lists those that are open or half-open.
 	Breakers  []breaker.Status `json:"breakers"`
 	Fallbacks degrade.Stats    `json:"fallbacks"`
@@ -136,6 +138,7 @@ func (l *Limiter) Status() Status {
 		Goroutines:  reading.Goroutines,
 		MemoryAhead: reading.MemoryAhead,
 		Watching:    reading.Scope,
+		Routes:      l.routes.Status(),
 		Breakers:    []breaker.Status{},
 		Fallbacks:   l.fallbacks.Stats(),
 		Policy:      *l.policyStatus.Load(),
@@ -156,7 +159,11 @@ func (l *Limiter) Status() Status {
 		s.Isolated = append(s.Isolated, PoolStatus{p.Name, p.Outgoing, loopStatusOf(p), p.Counts.Admitted, p.Counts.Shed})
 	}
 	l.records.describe(&s, &load.Totals)
-	l.eachBreakerSet(func(set *breaker.Set) { s.Breakers = append(s.Breakers, set.Tripped()...) })
+	for b := range l.breakers {
+		if status, tripped := b.Status(); tripped {
+			s.Breakers = append(s.Breakers, status)
+		}
+	}
 	slices.SortStableFunc(s.Breakers, func(a, b breaker.Status) int { return strings.Compare(a.Resource, b.Resource) })
 	if c.live != (LiveTuning{}) {
 		s.Tuning = &LiveTuning{c.live.over(Tuning{}), c.live.Until}
@@ -178,6 +185,6 @@ func loopStatusOf(p overload.PoolStatus) LoopStatus {
 		NoLoadLatency:    p.Limits.NoLoad.Seconds(),
 		Enforcing:        p.Enforcing,
 		Cause:            p.Limits.Cause.String(),
-		Shedding:         p.Shedding(),
+		Shedding:         p.Shedding.Load(),
 	}
 }

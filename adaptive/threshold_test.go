@@ -48,7 +48,7 @@ func TestOnlySuccessesRaiseMaxSuccessQPS(t *testing.T) {
 			is(t, err, nil)
 			equal(t, "answer", got, "cached")
 			_, _ = call(l, adaptive.Request{Resource: "/ignored"}, adaptive.Ignored)
-			_, _ = call(l, adaptive.Request{Resource: fmt.Sprint("/failed/", i)}, adaptive.Failure)
+			_, _ = call(l, adaptive.Request{Resource: fmt.Sprint("failed-", i)}, adaptive.Failure)
 			time.Sleep(10 * time.Millisecond)
 		}
 		equal(t, "maxSuccessQPS", l.Status().MaxSuccessQPS, 0)

@@ -3,9 +3,9 @@ package bench
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
-	"strconv"
 	"sync/atomic"
 	"testing"
 
@@ -46,17 +46,20 @@ func BenchmarkAdmitAndDone(b *testing.B) {
 			return admit(l, search(), outcome) == nil
 		})
 	})
-	b.Run("adaptived, 1,000 resources", func(b *testing.B) {
-		l := newLimiter(b)
-		var resources [1000]string
-		for i := range resources {
-			resources[i] = "/items/" + strconv.Itoa(i)
+	b.Run("adaptived, 1,000 routes with fresh ids", func(b *testing.B) {
+		l, users := newLimiter(b), newKeyList(100)
+		paths := make([]string, 1<<16)
+		for i := range paths {
+			route := i % 1000
+			paths[i] = fmt.Sprintf("/api/%c%c%c-things/%d", 'a'+route/100, 'a'+route/10%10, 'a'+route%10, 1_000_000+i)
 		}
-		measure(b, func(i int) bool {
-			request := search()
-			request.Resource = resources[i%len(resources)]
-			return admit(l, request, adaptive.Success) == nil
-		})
+		call := func(i int) bool {
+			return admit(l, adaptive.Request{Resource: paths[i%len(paths)], Key: users.at(i / 1000)}, adaptive.Success) == nil
+		}
+		for i := range paths {
+			call(i)
+		}
+		measure(b, call)
 	})
 	b.Run("adaptived, through Do", func(b *testing.B) {
 		l := newLimiter(b)

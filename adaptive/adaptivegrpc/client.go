@@ -79,6 +79,7 @@ func (in *interceptor) admitOutgoing(ctx context.Context, target, method string)
 	if in.describe != nil {
 		r = in.describe(ctx, method)
 	}
+	nameRoute(&r, method)
 	d, err := in.limiter.AdmitTo(ctx, target, r)
 	if err != nil {
 		return d, &refusal{reply.RefusalOf(d, err)}

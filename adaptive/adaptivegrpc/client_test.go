@@ -103,7 +103,7 @@ func TestAServersOpenBreakerIsHeldAgainstNoCaller(t *testing.T) {
 		server, client := newLimiter(t), newLimiter(t)
 		conn := shop{}.serve(t, inServer(server), inClient(client)...)
 		for i := range 40 {
-			d, _ := server.Admit(t.Context(), adaptive.Request{Resource: unaryMethod, Key: string(rune('A' + i))})
+			d, _ := server.Admit(t.Context(), adaptive.Request{Route: unaryMethod, Key: string(rune('A' + i))})
 			d.Done(adaptive.Failure)
 		}
 		page := adaptive.Request{Resource: "/page"}

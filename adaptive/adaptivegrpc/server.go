@@ -83,10 +83,18 @@ func (in *interceptor) admitIncoming(ctx context.Context, method string, d *adap
 		var buffer [identify.UsualLabels]adaptive.Label
 		r = describe(ctx, in.limiter, method, buffer[:0])
 	}
+	nameRoute(&r, method)
 	if *d, err = in.limiter.Admit(ctx, r); err != nil {
 		return nil, refuse(ctx, d, err)
 	}
 	return in.limiter.Within(ctx, r, *d), nil
+}
+
+// nameRoute takes a method for a route, unless WithRequest has chosen another name.
+func nameRoute(r *adaptive.Request, method string) {
+	if r.Route == "" && r.Resource == method {
+		r.Route = method
+	}
 }
 
 // Describe describes an incoming call as the server interceptors do by default,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/adapter/identify"
 	"github.com/adaptived/adaptived/internal/adapter/linger"
 )
 
@@ -18,7 +19,8 @@ func (s *settings) degrade(l *adaptive.Limiter, w http.ResponseWriter, r *http.R
 	if ofResource := d.Fallback(); ofResource != nil {
 		fallback = ofResource
 	}
-	if !d.Degrade || fallback == nil {
+	// A gRPC client could not read a fixed HTTP answer.
+	if !d.Degrade || fallback == nil || d.Fallback() != nil && identify.IsGRPC(r) {
 		return false
 	}
 	answered, _ = degrade.Run(r.Context(), l.Fallbacks(), func(context.Context, error) (bool, error) {

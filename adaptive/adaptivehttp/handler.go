@@ -2,7 +2,7 @@
 // around an HTTP client's calls.
 //
 // [Handler] needs no option. It answers 429 when a rule refuses a request, and
-// 503 when the service is overloaded or the path's circuit breaker is open.
+// 503 when the service is overloaded or the route's circuit breaker is open.
 // [Transport] limits, breaks and degrades outgoing calls by host.
 package adaptivehttp
 
@@ -18,6 +18,8 @@ type handler struct {
 	settings
 	limiter *adaptive.Limiter
 	next    http.Handler
+	// mux is next, if that is one.
+	mux *http.ServeMux
 }
 
 // Handler returns a handler that runs next for the requests that l admits.
@@ -31,6 +33,7 @@ type handler struct {
 // A call through l under the request's context shares the request's slot.
 func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Handler {
 	h := &handler{settings: settingsOf(options), limiter: l, next: next}
+	h.mux, _ = next.(*http.ServeMux)
 	if h.writeRefusal == nil {
 		h.writeRefusal = writeAsText
 	}
@@ -55,6 +58,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			var buffer [adaptive.MaxAliases]string
 			request.Aliases = identify.AppendAliases(buffer[:0], request.Resource, r.URL.Path, r.URL.RawPath)
 		}
+	}
+	if request.Route == "" {
+		request.Route = h.routeOf(r, request.Resource)
 	}
 	if h.outage != nil {
 		if wait := h.outage(); wait > 0 {

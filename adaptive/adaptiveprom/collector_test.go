@@ -239,8 +239,8 @@ func TestNothingFromACallerBecomesALabel(t *testing.T) {
 			d, _ := l.AdmitTo(t.Context(), secret+".example", r)
 			d.Done(adaptive.Failure)
 		}
-		if s := fmt.Sprint(l.Status()); !strings.Contains(s, "/secret") || !strings.Contains(s, "secret0.example") {
-			t.Fatalf("the status names no caller's path or host, so the test shows nothing: %s", s)
+		if s := fmt.Sprint(l.Status()); !strings.Contains(s, "secret0.example") {
+			t.Fatalf("the status names no caller's host, so the test shows nothing: %s", s)
 		}
 		p := scrape(t, NewCollector(l)).want(t, "destinations 10", `isolated_in_flight{resource="/own/*"} 0`)
 		if strings.Contains(string(p), "secret") || p.count("") != before {

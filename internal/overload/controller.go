@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/internal/overload/gate"
+	"github.com/adaptived/adaptived/internal/overload/routes"
 	"github.com/adaptived/adaptived/internal/support/stats"
 	"github.com/adaptived/adaptived/signals"
 )
@@ -33,6 +34,8 @@ type Config struct {
 	// LeaseTimeout is as in [gate.Config].
 	LeaseTimeout time.Duration
 	Logger       *slog.Logger
+	// Routes is asked which routes cause an overload.
+	Routes *routes.Table
 }
 
 // Controller holds the main pool, those of isolated resources and those of
@@ -74,7 +77,7 @@ func (c *Controller) Close() {
 	c.closed = true
 	for _, p := range *c.pools.Load() {
 		p.Gate.Stop()
-		p.shedding.Store(false)
+		p.Shedding.Store(false)
 	}
 }
 
@@ -105,7 +108,7 @@ func (c *Controller) Destination(name string) *Pool {
 	defer c.mu.Unlock()
 	p := find()
 	if p == nil {
-		p = c.addLocked(&Pool{Name: strings.Clone(name), Outgoing: true}, c.settings)
+		p = c.addLocked(&Pool{Name: strings.Clone(name), Pool: routes.Pool{Outgoing: true}}, c.settings)
 		known := maps.Clone(*c.destinations.Load())
 		known[p.Name] = p
 		c.destinations.Store(&known)
@@ -135,6 +138,7 @@ func (c *Controller) addLocked(p *Pool, s Settings) *Pool {
 	if p.log.logger = c.config.Logger; p.Name != "" {
 		p.log.logger = p.log.logger.With("pool", p.Name)
 	}
+	p.log.causes = func() []string { return c.config.Routes.Causes(&p.Pool) }
 	start, wake := time.Now(), func() { c.loop.wakeFor(p) }
 	p.usedAt = c.loop.clock()
 	p.observing.Store(s.Observe)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/overload/gate"
@@ -18,6 +19,7 @@ const sheddingEndsAfter = 2 * time.Second
 // sheddingLog logs once when a pool starts to shed, and once when it stops.
 type sheddingLog struct {
 	logger *slog.Logger
+	causes func() []string
 
 	shedding          bool
 	causeBefore       law.Cause
@@ -37,6 +39,7 @@ func (l *sheddingLog) update(now time.Duration, limits law.Limits, counts gate.C
 			l.shedding, l.startAt, l.shedAtStart = true, now, l.shed
 			l.logger.Warn(wording(observing, "shedding started", "shedding would have started"),
 				"cause", cause.String(),
+				"routes", strings.Join(l.causes(), ", "),
 				"rate", math.Round(limits.Rate()),
 				"concurrency_limit", limits.NominalConcurrency(),
 				"in_flight", counts.InFlight,

@@ -106,7 +106,7 @@ func (l *loop) tick(woken bool) (next time.Duration) {
 		}
 		busy = busy || pool.dueAt-now <= gate.TickInterval
 		admitted += pool.counts.Admitted - before
-		if pool.binding {
+		if pool.Binding.Load() {
 			harmlessDelay = 0
 		}
 	}
@@ -137,13 +137,14 @@ func (l *loop) tickPool(pool *Pool, now time.Duration) {
 	if counts != pool.counts || counts.InFlight > 0 || woken {
 		pool.usedAt = now
 	}
-	pool.counts, pool.binding = counts, limits.Cause != law.Open
+	pool.counts = counts
+	pool.Binding.Store(limits.Cause != law.Open)
 	observing := pool.observing.Load()
 	if load != nil && limits.Cause == law.MemoryPressure && !observing &&
 		l.reading.Load().MemoryAhead.Value > l.maxMemory {
 		l.collector.collect(l.clock)
 	}
-	pool.shedding.Store(pool.log.update(now, limits, counts, observing))
+	pool.Shedding.Store(pool.log.update(now, limits, counts, observing))
 	if pool.expired(now) {
 		l.controller.remove(pool)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/overload/law"
+	"github.com/adaptived/adaptived/internal/overload/routes"
 )
 
 const (
@@ -26,11 +27,10 @@ type Settings struct {
 type Pool struct {
 	// Name is empty for the main pool.
 	Name string
-	// Outgoing says that the calls leave this process, so its load does not brake them.
-	Outgoing bool
-	Gate     *gate.Gate
+	routes.Pool
+	Gate *gate.Gate
 
-	woken, observing, shedding atomic.Bool
+	woken, observing atomic.Bool
 	// retired asks the loop to remove the pool once it is idle.
 	retired atomic.Bool
 
@@ -39,7 +39,6 @@ type Pool struct {
 	dueAt, usedAt time.Duration
 	loadSeen      *law.Load
 	counts        gate.Counts
-	binding       bool
 }
 
 // PoolStatus is a Pool's state at one moment.
@@ -50,9 +49,6 @@ type PoolStatus struct {
 	// Enforcing says that the limits bind, and are not only observed.
 	Enforcing bool
 }
-
-// Shedding reports whether a call was shed in the last two seconds.
-func (p *Pool) Shedding() bool { return p.shedding.Load() }
 
 func (p *Pool) configure(s Settings) {
 	p.observing.Store(s.Observe)

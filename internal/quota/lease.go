@@ -62,6 +62,9 @@ func (l Lease) Live() bool {
 	return l.reservation != nil && l.reservation.lease.generation.Load() == l.generation
 }
 
+// HoldsSlots reports whether a Live call has met a concurrency rule.
+func (l Lease) HoldsSlots() bool { return l.Live() && l.reservation.holdsSlots }
+
 // AppendRuleIDs appends the ids of the rules that a Live call has met, for [Call.Inherits].
 func (l Lease) AppendRuleIDs(ids []uint64) []uint64 { return append(ids, l.reservation.matched...) }
 

@@ -13,6 +13,8 @@ import (
 type Request struct {
 	Resource string
 	Aliases  []string
+	// Route is not read: rules match the resource.
+	Route    string
 	Key      string
 	Priority Priority
 	Cost     int

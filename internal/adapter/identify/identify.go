@@ -6,6 +6,7 @@ package identify
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -118,4 +119,13 @@ func Priority(name string) adaptive.Priority {
 		}
 	}
 	return adaptive.Normal
+}
+
+// IsGRPC reports whether a request is a gRPC call.
+func IsGRPC(r *http.Request) bool {
+	if r.ProtoMajor != 2 {
+		return false
+	}
+	rest, ok := strings.CutPrefix(r.Header.Get("Content-Type"), "application/grpc")
+	return ok && (rest == "" || rest[0] == '+' || rest[0] == ';')
 }

@@ -79,7 +79,7 @@ func (c *call) Value(key any) any {
 // forward serves a request that the limiter has let through.
 func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 	c := &call{ResponseWriter: w, server: s, request: r, decision: adaptivehttp.DecisionOf(w), deadline: grpcDeadline(r.Header)}
-	if _, underRule := c.decision.Quota(); underRule && r.Context().Err() == nil {
+	if c.decision.HoldsSlots() && r.Context().Err() == nil {
 		// Most services go on working when their client hangs up. If the call ended
 		// then, hanging up would free a rule's slot for yet another job.
 		c.outlasted = r.Context()

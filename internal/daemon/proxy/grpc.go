@@ -14,14 +14,6 @@ import (
 	"github.com/adaptived/adaptived/internal/adapter/grpccode"
 )
 
-func isGRPC(r *http.Request) bool {
-	if r.ProtoMajor != 2 {
-		return false
-	}
-	rest, ok := strings.CutPrefix(r.Header.Get("Content-Type"), "application/grpc")
-	return ok && (rest == "" || rest[0] == '+' || rest[0] == ';')
-}
-
 // refuseGRPC answers as the interceptors do. A gRPC client would read a 429 as
 // UNAVAILABLE, and retry without regard to Retry-After.
 func refuseGRPC(w http.ResponseWriter, _ *http.Request, r adaptivehttp.Refusal) {

@@ -275,7 +275,7 @@ func TestOneClientCannotCloseTheUpstream(t *testing.T) {
 		}
 	}))
 	for id := range 2 * outageAfter {
-		r.want(r.get(fmt.Sprint("/crash/", id)), http.StatusBadGateway, "")
+		r.want(r.get(fmt.Sprint("/crash-", id)), http.StatusBadGateway, "")
 	}
 	r.want(r.get("/"), http.StatusOK, "")
 }

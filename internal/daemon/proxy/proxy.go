@@ -23,6 +23,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/adapter/identify"
 	"github.com/adaptived/adaptived/internal/adapter/linger"
 	"github.com/adaptived/adaptived/internal/daemon/connlimit"
 )
@@ -208,7 +209,7 @@ func reject(w http.ResponseWriter, r *http.Request, text string, status int) {
 }
 
 func (s *Server) guard(w http.ResponseWriter, r *http.Request) {
-	if isGRPC(r) {
+	if identify.IsGRPC(r) {
 		s.guardedGRPC.ServeHTTP(w, r)
 	} else {
 		s.guarded.ServeHTTP(w, r)

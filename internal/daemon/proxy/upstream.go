@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/adapter/identify"
 )
 
 const (
@@ -115,7 +117,7 @@ func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch {
 	case r.Header["Upgrade"] != nil:
 		return u.http1.RoundTrip(r)
-	case isGRPC(r) && u.grpc != u.usual:
+	case identify.IsGRPC(r) && u.grpc != u.usual:
 		return u.tryH2C(r)
 	}
 	return u.usual.RoundTrip(r)
@@ -138,7 +140,7 @@ func (u *upstream) tryH2C(r *http.Request) (*http.Response, error) {
 
 // sharesConnection reports whether r goes from one HTTP/2 connection to another.
 func (u *upstream) sharesConnection(r *http.Request) bool {
-	return isGRPC(r) || r.ProtoMajor == 2 && u.url.Scheme == "h2c"
+	return identify.IsGRPC(r) || r.ProtoMajor == 2 && u.url.Scheme == "h2c"
 }
 
 // isAt reports whether the upstream is at address, as far as can be told without a name lookup.

@@ -114,7 +114,7 @@ type allowParameters struct {
 	// ttl is 0 if the call did not choose one.
 	ttl     time.Duration
 	aliases [1]string
-	given   struct{ resource, key, cost, priority, lease, ttl bool }
+	given   struct{ resource, route, key, cost, priority, lease, ttl bool }
 }
 
 // read overwrites p, and reuses its buffer for labels.
@@ -138,6 +138,9 @@ func (p *allowParameters) set(name, value []byte) (err error) {
 		if p.request.Resource = view(value); bytes.HasPrefix(value, []byte("/")) && bytes.Contains(value, []byte("%")) {
 			p.request.Aliases = append(p.aliases[:0], p.request.Resource)
 		}
+	case "route":
+		given, err = &p.given.route, checkLength(name, value, adaptive.MaxResourceBytes)
+		p.request.Route = view(value)
 	case "key":
 		given, err = &p.given.key, checkLength(name, value, adaptive.MaxKeyBytes)
 		p.request.Key = view(value)
@@ -171,7 +174,7 @@ func (p *allowParameters) addLabel(name, value []byte) error {
 	label, isLabel := strings.CutPrefix(view(name), labelPrefix)
 	switch labels := p.request.Labels; {
 	case !isLabel || label == "":
-		return unknown(name, "resource, key, cost, priority, label.NAME, lease or lease_ttl")
+		return unknown(name, "resource, route, key, cost, priority, label.NAME, lease or lease_ttl")
 	case len(label) > adaptive.MaxLabelBytes:
 		return fmt.Errorf("the name of %.40s… is %d bytes long, and may be at most %d", name, len(label), adaptive.MaxLabelBytes)
 	case slices.ContainsFunc(labels, func(l adaptive.Label) bool { return l.Name == label }):

@@ -141,7 +141,10 @@ func New(config Config) *Gate {
 	g := &Gate{config: config, clock: clock{source: config.Clock}}
 	g.shares.seed = cmp.Or(config.Seed, rand.Uint64())
 	g.adaptive.rate, g.strict.rate = newRateLimit(), newRateLimit()
-	g.callStates.New = func() any { return &callState{gate: g, stripe: g.slots.nextStripe()} }
+	g.callStates.New = func() any {
+		number := g.slots.nextStripe()
+		return &callState{gate: g, stripe: &g.slots.stripes[number], stripeNumber: number}
+	}
 	g.Tick(nil)
 	return g
 }

@@ -26,9 +26,10 @@ type callState struct {
 	// generation changes when the call is done, which makes every copy of its Permit stale.
 	generation atomic.Uint64
 	// excused is the generation that Excuse last marked, plus one so that 0 means none.
-	excused atomic.Uint64
-	gate    *Gate
-	stripe  *stripe
+	excused      atomic.Uint64
+	gate         *Gate
+	stripe       *stripe
+	stripeNumber uint32
 
 	admission
 	epoch     uint16
@@ -80,35 +81,45 @@ func (p Permit) Excused() bool {
 	return p.callState != nil && p.callState.excused.Load() == p.generation+1
 }
 
+// Stripe returns a number that calls on other cores seldom have. p must not be zero.
+func (p Permit) Stripe() uint32 { return p.callState.stripeNumber }
+
 // In reports whether g issued p.
 func (p Permit) In(g *Gate) bool { return p.callState != nil && p.callState.gate == g }
 
 // Done frees the call's slot. Only the first Done, on any copy of p, has an
 // effect and returns true.
 func (p Permit) Done(outcome Outcome) bool {
+	_, first := p.DoneTimed(outcome)
+	return first
+}
+
+// DoneTimed is Done, and also returns the call's latency if it was timed, or else 0.
+func (p Permit) DoneTimed(outcome Outcome) (latency time.Duration, first bool) {
 	t := p.callState
 	if t == nil || !t.generation.CompareAndSwap(p.generation, p.generation+1) {
-		return false
+		return 0, false
 	}
 	g := t.gate
 	if t.holdsSlot {
 		t.holdsSlot = false
 		g.slots.free(t.stripe, t.epoch, outcome)
 		if t.timing != 0 || t.charged || g.slotsWanted.Load() {
-			g.doneLocked(t, outcome)
+			latency = g.doneLocked(t, outcome)
 		}
 	}
 	g.callStates.Put(t)
-	return true
+	return latency, true
 }
 
-func (g *Gate) doneLocked(t *callState, outcome Outcome) {
+func (g *Gate) doneLocked(t *callState, outcome Outcome) (latency time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()
 	now := g.clock.nowLocked()
 	if t.timing != 0 {
-		g.timings.ended = append(g.timings.ended, law.End{Number: t.timing, Level: t.concurrency, Latency: now - t.since, Succeeded: outcome == Success})
+		latency = now - t.since
+		g.timings.ended = append(g.timings.ended, law.End{Number: t.timing, Level: t.concurrency, Latency: latency, Succeeded: outcome == Success})
 	}
 	// The threshold is built from successes. If failures were charged to it, a
 	// service that fails half its calls would be throttled down to the floor.
@@ -118,6 +129,7 @@ func (g *Gate) doneLocked(t *callState, outcome Outcome) {
 	}
 	t.timing, t.charged = 0, false
 	g.serveQueuesLocked(now)
+	return latency
 }
 
 // Wait blocks a Queued call until it is admitted or shed, or until ctx ends.

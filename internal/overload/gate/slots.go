@@ -34,7 +34,7 @@ type stripe struct {
 	admitted [priorities]atomic.Uint64
 }
 
-func (p *slots) nextStripe() *stripe { return &p.stripes[p.next.Add(1)%striped.Stripes] }
+func (p *slots) nextStripe() uint32 { return p.next.Add(1) % striped.Stripes }
 
 func (s *stripe) take() (epoch uint16) { return uint16(s.word.Add(1) >> epochShift) }
 

@@ -65,9 +65,9 @@ func checkSlots(t rapid.TB, p *slots, inFlight, missing int, ended [outcomes]uin
 	}
 }
 
-func TestACallThatEndsWhenItsEraHasComeRoundAgain(t *testing.T) {
+func TestACallThatEndsWhenItsEpochHasComeRoundAgain(t *testing.T) {
 	var p slots
-	s := p.nextStripe()
+	s := &p.stripes[p.nextStripe()]
 	epoch := s.take()
 	for range math.MaxUint16 + 1 {
 		p.nextEpoch()
@@ -82,7 +82,7 @@ func TestSlotsAddUpWhileEpochsChange(t *testing.T) {
 		p   slots
 		all sync.WaitGroup
 	)
-	s := p.nextStripe()
+	s := &p.stripes[p.nextStripe()]
 	for range callers {
 		all.Go(func() {
 			for range calls {

@@ -10,28 +10,35 @@ import (
 // Stripes is the number of lines. More would slow every sum, for little gain.
 const Stripes = 16
 
-// Counter is a count that many cores add to and few read. Its zero value is 0.
-type Counter struct {
+// Picker gives each core a stripe that the others seldom get. Its zero value is ready.
+type Picker struct {
 	// A sync.Pool is the one portable way to keep a value near a core.
-	nearby  sync.Pool
-	next    atomic.Uint32
-	stripes [Stripes]stripe
+	nearby sync.Pool
+	next   atomic.Uint32
 }
 
-type stripe struct {
-	_     [56]byte
-	count atomic.Uint64
+// Stripe returns a number under Stripes.
+func (p *Picker) Stripe() uint32 {
+	// A byte needs no allocation to become an interface.
+	stripe := p.nearby.Get()
+	if stripe == nil {
+		stripe = byte(p.next.Add(1) % Stripes)
+	}
+	p.nearby.Put(stripe)
+	return uint32(stripe.(byte))
+}
+
+// Counter is a count that many cores add to and few read. Its zero value is 0.
+type Counter struct {
+	picker  Picker
+	stripes [Stripes]struct {
+		_     [56]byte
+		count atomic.Uint64
+	}
 }
 
 // Inc adds one.
-func (c *Counter) Inc() {
-	s, ok := c.nearby.Get().(*stripe)
-	if !ok {
-		s = &c.stripes[c.next.Add(1)%Stripes]
-	}
-	s.count.Add(1)
-	c.nearby.Put(s)
-}
+func (c *Counter) Inc() { c.stripes[c.picker.Stripe()].count.Add(1) }
 
 // Load returns the count.
 func (c *Counter) Load() (total uint64) {
