@@ -16,6 +16,7 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/daemon/localurl"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
 	"github.com/adaptived/adaptived/internal/workload/model"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
@@ -37,8 +38,8 @@ const (
 
 // Config says how to run the demo.
 type Config struct {
-	// Dashboard is a loopback address. If it is taken, another port is used.
-	Dashboard string
+	// Dashboard is where the dashboard is served, to this machine alone.
+	Dashboard net.Listener
 	// Tick is the time that one line stands for. The demo lasts about 35.
 	Tick time.Duration
 	// Keep leaves the dashboard up at the end, until the context ends.
@@ -58,18 +59,14 @@ func Run(ctx context.Context, c Config, out io.Writer) error {
 		return err
 	}
 	defer admin.Close()
-	dashboard, err := serve(admin, c.Dashboard)
-	if err != nil {
-		if dashboard, err = serve(admin, anyPort); err != nil {
-			return err
-		}
-	}
+	dashboard := serve(admin, c.Dashboard)
 	defer dashboard.stop()
 	s := surgeScenario(c.Tick)
-	service, err := serve(adaptivehttp.Handler(limiter, model.New(s)), anyPort)
+	listener, err := net.Listen("tcp", anyPort)
 	if err != nil {
 		return err
 	}
+	service := serve(adaptivehttp.Handler(limiter, model.New(s)), listener)
 	defer service.stop()
 
 	fmt.Fprintf(out, "A service with %d workers and %v of work a request can answer %.0f requests a second.\n", workers, work, capacity)
@@ -150,11 +147,7 @@ type server struct {
 	stop func()
 }
 
-func serve(h http.Handler, address string) (server, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return server{}, err
-	}
+func serve(h http.Handler, listener net.Listener) server {
 	// It counts the connections too, since Close does not wait for their handlers.
 	var serving sync.WaitGroup
 	s := &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
@@ -168,8 +161,8 @@ func serve(h http.Handler, address string) (server, error) {
 		}
 	}
 	serving.Go(func() { _ = s.Serve(listener) }) // a failure shows as failed calls
-	return server{url: "http://" + listener.Addr().String() + "/", stop: func() {
+	return server{url: localurl.Of(listener.Addr()) + "/", stop: func() {
 		s.Close()
 		serving.Wait()
-	}}, nil
+	}}
 }

@@ -25,6 +25,14 @@ const ms = time.Millisecond
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+func listen(t *testing.T) net.Listener {
+	listener, err := net.Listen("tcp", anyPort)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return listener
+}
+
 // start runs the demo until the test ends, and returns its output up to the first line that holds until.
 func start(t *testing.T, c Config, until string) (text string) {
 	ctx, interrupt := context.WithCancel(t.Context())
@@ -45,15 +53,11 @@ func start(t *testing.T, c Config, until string) (text string) {
 }
 
 func TestPlaysBothRunsAndShowsThemOnTheDashboard(t *testing.T) {
-	taken, err := net.Listen("tcp", anyPort)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer taken.Close()
+	dashboard := listen(t)
 	const tick = 50 * ms
-	text := start(t, Config{Dashboard: taken.Addr().String(), Tick: tick, Keep: true}, "until Ctrl-C")
+	text := start(t, Config{Dashboard: dashboard, Tick: tick, Keep: true}, "until Ctrl-C")
 	parts := regexp.MustCompile(`(?s)Dashboard: (http://127\.0\.0\.1:\d+/)\n.*Without protection.*With adaptived.*answered on time +\d+/s +\d+/s`).FindStringSubmatch(text)
-	if parts == nil || strings.Contains(parts[1], taken.Addr().String()) {
+	if parts == nil || !strings.Contains(parts[1], dashboard.Addr().String()) {
 		t.Fatalf("the demo said:\n%s", text)
 	}
 	response, err := http.Get(parts[1] + "status")
@@ -71,7 +75,7 @@ func TestPlaysBothRunsAndShowsThemOnTheDashboard(t *testing.T) {
 }
 
 func TestInterruptEndsItWithoutError(t *testing.T) {
-	if text := start(t, Config{Dashboard: anyPort, Tick: time.Second}, "Without protection"); !strings.Contains(text, "Dashboard: ") {
+	if text := start(t, Config{Dashboard: listen(t), Tick: time.Second}, "Without protection"); !strings.Contains(text, "Dashboard: ") {
 		t.Errorf("the demo said:\n%s", text)
 	}
 }
@@ -79,15 +83,12 @@ func TestInterruptEndsItWithoutError(t *testing.T) {
 func TestStopWaitsForTheCallsInProgress(t *testing.T) {
 	began := make(chan struct{})
 	var ended atomic.Bool
-	s, err := serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	s := serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		close(began)
 		<-r.Context().Done()
 		time.Sleep(work)
 		ended.Store(true)
-	}), anyPort)
-	if err != nil {
-		t.Fatal(err)
-	}
+	}), listen(t))
 	var client sync.WaitGroup
 	defer client.Wait()
 	client.Go(func() {
