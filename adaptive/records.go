@@ -2,7 +2,6 @@ package adaptive
 
 import (
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -29,7 +28,7 @@ type RefusedKey struct {
 	// Key is abridged if it may be a secret: if it is long, or if the policy reads
 	// keys from a header and it is not an address.
 	Key string `json:"key"`
-	// Refusals counts each for half as much every 30 s.
+	// Refusals is a lower bound, close only for the keys refused most.
 	Refusals int `json:"refusals"`
 }
 
@@ -58,6 +57,8 @@ const (
 const (
 	priorities  = Critical - Low + 1
 	mostRefused = 10
+	// nowSeconds is the span of Status.MostRefusedNow.
+	nowSeconds = 3
 	// A longer key than this is taken for a token.
 	longestPlainKey = 24
 )
@@ -81,8 +82,24 @@ func (l *Limiter) noteRefusal(why reason, r *Request, d *Decision) {
 
 func (l *Limiter) noteRefusedKey(key string) {
 	if top := l.records.refusedKeys; top.Sampled() {
+		key = l.config.Load().rules.Caller(key)
 		top.Add(key, shownBytes(key, l.Identify().KeyHeader != ""))
 	}
+}
+
+// ShownKey returns key as [RefusedKey] shows it, so that an abridged one can be
+// recognized. Another Limiter abridges it differently.
+func (l *Limiter) ShownKey(key string) string {
+	key = l.config.Load().rules.Caller(key)
+	start := key[:min(shownBytes(key, l.Identify().KeyHeader != ""), stats.MaxNameBytes)]
+	return shownKey(stats.Ranked{Name: start, Cut: start != key, Hash: l.records.refusedKeys.Hash(key)})
+}
+
+func shownKey(key stats.Ranked) string {
+	if !key.Cut {
+		return key.Name
+	}
+	return fmt.Sprintf("%s…%04x", strings.ToValidUTF8(key.Name, ""), uint16(key.Hash))
 }
 
 // shownBytes is how much of a key may be kept and shown.
@@ -113,14 +130,16 @@ func (rs *records) describe(s *Status, gates *gate.Counts) {
 			}
 		}
 	}
-	s.MostRefused = []RefusedKey{}
-	for _, key := range rs.refusedKeys.Most(mostRefused) {
-		if key.Cut {
-			key.Name = fmt.Sprintf("%s…%04x", strings.ToValidUTF8(key.Name, ""), uint16(key.Hash))
-		}
-		s.MostRefused = append(s.MostRefused, RefusedKey{key.Name, int(math.Round(key.Count))})
-	}
+	s.MostRefused, s.MostRefusedNow = rs.mostRefused(stats.TopSeconds), rs.mostRefused(nowSeconds)
 	s.SlotWait = readHistogram(rs.slotWait)
+}
+
+func (rs *records) mostRefused(seconds int) []RefusedKey {
+	keys := []RefusedKey{}
+	for _, key := range rs.refusedKeys.Most(mostRefused, seconds) {
+		keys = append(keys, RefusedKey{shownKey(key), int(key.Count)})
+	}
+	return keys
 }
 
 func readHistogram(from *stats.Histogram) (h Histogram) {

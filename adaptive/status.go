@@ -57,8 +57,10 @@ type Status struct {
 
 	// Decisions splits Calls by result, reason and priority.
 	Decisions []DecisionCount `json:"-"`
-	// MostRefused has the keys that were lately refused most, an estimate.
-	MostRefused []RefusedKey `json:"most_refused"`
+	// MostRefused has the keys that were refused most in the last minute, and
+	// MostRefusedNow those of the last 3 s.
+	MostRefused    []RefusedKey `json:"most_refused"`
+	MostRefusedNow []RefusedKey `json:"-"`
 	// Latency is that of admitted calls; past 64 in 10 ms, of a sample. The
 	// waits are those of the calls that queued for a slot, and for a rule.
 	Latency, SlotWait, RuleWait Histogram `json:"-"`

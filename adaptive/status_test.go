@@ -96,5 +96,6 @@ func TestAKeyThatMayBeASecretIsNotShownWhole(t *testing.T) {
 		l := newLimiter(t, adaptive.WithPolicy(adaptive.Policy{Identify: adaptive.Identify{KeyHeader: c.header}, Rules: []adaptive.Rule{perKey("r", hourly(0))}}))
 		refusal(t, l, adaptive.Request{Key: c.key})
 		equal(t, "shown", strings.SplitAfter(l.Status().MostRefused[0].Key, "…")[0], c.want)
+		equal(t, "looked up", l.ShownKey(c.key), l.Status().MostRefused[0].Key)
 	}
 }

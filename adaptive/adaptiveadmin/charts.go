@@ -1,8 +1,6 @@
 package adaptiveadmin
 
 import (
-	"cmp"
-	"maps"
 	"math"
 	"slices"
 
@@ -62,16 +60,18 @@ func (r *record) ratePlot() chart.Plot {
 	}
 	fits := func(rate float64) bool { return peak == 0 || rate <= farAbove*peak }
 	threshold := r.series(unit, chart.Series{Name: "Threshold", Color: chart.Orange, Dashed: true},
-		func(s *sample) float64 { return when(fits(s.loop.Threshold), s.loop.Threshold) })
+		func(s *sample) float64 { return when(fits(s.loops.threshold), s.loops.threshold) })
 	p := r.plot("Calls a second", unit, 270,
 		r.series(unit, chart.Series{Name: "Offered", Color: chart.Grey, Filled: true}, func(s *sample) float64 { return s.offered }),
 		r.series(unit, chart.Series{Name: "Admitted", Color: chart.Blue, Wide: true}, func(s *sample) float64 { return s.admitted }),
 		r.series(unit, chart.Series{Name: "Successful", Color: chart.Green, Filled: true}, func(s *sample) float64 { return s.succeeded }),
 		threshold,
 		r.series(unit, chart.Series{Name: "With the brake", Color: chart.Purple, Dashed: true},
-			func(s *sample) float64 { return when(s.loop.Brake < 1 && fits(s.loop.Rate), s.loop.Rate) }))
-	if !fits(r.status.Threshold) {
-		p.Note = "the threshold, " + perSecond(r.status.Threshold) + ", is far above"
+			func(s *sample) float64 {
+				return when(s.loops.rate < s.loops.threshold && fits(s.loops.rate), s.loops.rate)
+			}))
+	if now := sumLoops(r.status).threshold; !fits(now) {
+		p.Note = "the threshold, " + perSecond(now) + ", is far above"
 	}
 	for i, c := range r.changes {
 		p.Marks[i].Label = c.what
@@ -93,10 +93,14 @@ func (r *record) latencyPlot() chart.Plot {
 
 func (r *record) concurrencyPlot() chart.Plot {
 	const unit = chart.Number
-	return r.plot("Calls at once", unit, 120,
+	p := r.plot("Calls at once", unit, 120,
 		r.series(unit, chart.Series{Name: "In flight", Color: chart.Blue, Filled: true}, func(s *sample) float64 { return float64(s.loop.InFlight) }),
 		r.series(unit, chart.Series{Name: "Limit", Color: chart.Orange, Dashed: true},
 			func(s *sample) float64 { return when(s.loop.Cause != "", float64(s.loop.ConcurrencyLimit)) }))
+	if len(r.status.Isolated) > 0 {
+		p.Note = "not isolated"
+	}
+	return p
 }
 
 func (r *record) signalPlots() []chart.Plot {
@@ -117,28 +121,20 @@ func (r *record) signalPlots() []chart.Plot {
 	}
 }
 
-// rulesByRefusals puts first the rule that lately refused most calls.
-func (r *record) rulesByRefusals() []string {
-	return slices.SortedFunc(maps.Keys(r.refusals), func(a, b string) int {
-		x, y := r.refusals[a], r.refusals[b]
-		return cmp.Or(cmp.Compare(y.refused, x.refused), cmp.Compare(y.shadowed, x.shadowed), cmp.Compare(a, b))
-	})
-}
-
 func mostRefused(title, empty string, color chart.Color, rows []chart.Row) chart.Bars {
 	return chart.Bars{
-		Title: title, Note: "in about the last minute", Empty: empty,
+		Title: title, Note: "in the last minute", Empty: empty,
 		Columns: []chart.Column{{Color: color}}, Rows: rows[:min(len(rows), mostRows)],
 	}
 }
 
 func (r *record) ruleBars() chart.Bars {
 	var rows []chart.Row
-	for _, name := range r.rulesByRefusals() {
-		if counts := r.refusals[name]; counts.refused >= counts.shadowed {
-			rows = append(rows, chart.Row{Name: name, Values: []float64{math.Ceil(counts.refused)}})
+	for _, rule := range refusalsIn(r.last(minuteSamples)) {
+		if rule.refused >= rule.shadowed {
+			rows = append(rows, chart.Row{Name: rule.name, Values: []float64{rule.refused}})
 		} else {
-			rows = append(rows, chart.Row{Name: name, Note: "shadow", Values: []float64{math.Ceil(counts.shadowed)}})
+			rows = append(rows, chart.Row{Name: rule.name, Note: "shadow", Values: []float64{rule.shadowed}})
 		}
 	}
 	if len(r.status.Rules) == 0 {

@@ -1,7 +1,7 @@
 // Package adaptiveadmin serves a live dashboard for an [adaptive.Limiter], with
 // its status and its tuning:
 //
-//	/        the dashboard, which reads /live
+//	/        the dashboard, which reads /live and /lookup
 //	/status  GET: [adaptive.Status] as JSON
 //	/tuning  GET, PUT or DELETE: α, β and the mode
 //
@@ -29,6 +29,7 @@ type Handler struct {
 	limiter *adaptive.Limiter
 	token   admintoken.Token
 	history *history
+	setup   setup
 	// page waits for the first visit, which most processes never get.
 	page     func() *page
 	stop     context.CancelFunc
@@ -38,7 +39,10 @@ type Handler struct {
 // Option changes one setting of a [Handler].
 type Option func(*options)
 
-type options struct{ token string }
+type options struct {
+	token string
+	setup
+}
 
 // WithToken lets in callers from anywhere that send "Authorization: Bearer" and
 // the token. Space around it is dropped, and an empty token is none.
@@ -58,7 +62,7 @@ func New(l *adaptive.Limiter, with ...Option) (*Handler, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	h := &Handler{limiter: l, token: token, history: newHistory(l.Status), page: sync.OnceValue(newPage), stop: stop}
+	h := &Handler{limiter: l, token: token, history: newHistory(l.Status), setup: o.setup, page: sync.OnceValue(newPage), stop: stop}
 	h.sampling.Go(func() {
 		for ticks := time.Tick(sampleEvery); ; {
 			select {
@@ -99,7 +103,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "/":
 		serve = func() { h.page().serve(w, http.StatusOK) }
 	case "/live":
-		serve = func() { h.page().serveLive(w, h.history.view()) }
+		serve = func() { h.page().serveLive(w, h.view()) }
+	case "/lookup":
+		methods, serve = []string{http.MethodPost}, func() { h.serveLookup(w, r) }
 	case "/status":
 		serve = func() { writeJSON(w, http.StatusOK, h.limiter.Status()) }
 	case "/tuning":
@@ -115,6 +121,15 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	serve()
+}
+
+// view is the history up to the present, with what the Limiter does not know.
+func (h *Handler) view() *record {
+	r := h.history.view()
+	if r.setup = h.setup; r.connectFailure != nil {
+		r.unreachable = r.connectFailure()
+	}
+	return r
 }
 
 // apiError is an answer that says what was wrong with a request.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -28,7 +29,8 @@ func (steadyMemory) Read() signals.Reading {
 
 func newHandler(t testing.TB, token string, options ...adaptive.Option) *Handler {
 	t.Helper()
-	l, err := adaptive.New(append(options, adaptive.WithSignals(steadyMemory{}), adaptive.WithLogger(slog.New(slog.DiscardHandler)))...)
+	quiet := []adaptive.Option{adaptive.WithSignals(steadyMemory{}), adaptive.WithLogger(slog.New(slog.DiscardHandler))}
+	l, err := adaptive.New(append(quiet, options...)...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,9 +62,25 @@ func (h *Handler) call(t testing.TB, r adaptive.Request, outcome adaptive.Outcom
 	d.Done(outcome)
 }
 
+// service returns a call to a service that can do 200 a second.
+func (h *Handler) service(t *testing.T, r adaptive.Request) func(int) {
+	workers := make(chan struct{}, 4)
+	return func(int) {
+		if d, err := h.limiter.Admit(t.Context(), r); err == nil {
+			workers <- struct{}{}
+			time.Sleep(20 * time.Millisecond)
+			<-workers
+			d.Done(adaptive.Success)
+		}
+	}
+}
+
 // shown is the dashboard's text.
 func (h *Handler) shown() string {
-	body := answer(h, localRequest(http.MethodGet, "/live", "")).Body.String()
+	return textOf(answer(h, localRequest(http.MethodGet, "/live", "")).Body.String())
+}
+
+func textOf(body string) string {
 	return html.UnescapeString(strings.Join(strings.Fields(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(body, " ")), " "))
 }
 

@@ -2,7 +2,6 @@ package adaptiveadmin
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -17,9 +16,6 @@ const (
 	maxSamples  = 300
 	maxChanges  = 50
 )
-
-// refusalHalfLife is that of [adaptive.RefusedKey], so that rules and keys compare.
-const refusalHalfLife = 30 * time.Second
 
 // history holds the last minutes of a Limiter.
 type history struct {
@@ -39,10 +35,12 @@ type record struct {
 	status  *adaptive.Status
 	samples []sample
 	changes []change
-	// refusals has the rules that lately met their limit, and pools the last
-	// second of each isolated resource.
-	refusals map[string]ruleRefusals
-	pools    map[poolName]poolRates
+	// pools has the last second of each isolated resource.
+	pools map[poolName]poolRates
+
+	setup
+	// unreachable is nil unless the last attempt to connect to the upstream failed.
+	unreachable *ConnectFailure
 }
 
 // change is a change of settings, by whatever means.
@@ -50,9 +48,6 @@ type change struct {
 	at   time.Time
 	what string
 }
-
-// ruleRefusals is a rule's recent refusals. Each counts half as much after every refusalHalfLife.
-type ruleRefusals struct{ refused, shadowed float64 }
 
 type poolName struct {
 	name     string
@@ -85,9 +80,10 @@ func (h *history) sample() {
 	if elapsed < sampleEvery/2 {
 		return
 	}
-	h.samples = appendBounded(h.samples, newSample(h.sampled, h.status, h.now, elapsed), maxSamples)
-	h.refusals = recentRefusals(h.refusals, h.sampled.Rules, h.status.Rules, elapsed)
 	h.pools = ratesOfPools(h.sampled.Isolated, h.status.Isolated, elapsed)
+	next := newSample(h.sampled, h.status, h.now, elapsed)
+	next.bottleneck = bottleneckOf(h.status, h.pools, next.stopped(byOverload))
+	h.samples = appendBounded(h.samples, next, maxSamples)
 	h.sampled, h.sampledAt = h.status, h.now
 }
 
@@ -125,28 +121,6 @@ func describeChange(before, after *adaptive.Status) string {
 	}
 	note(after.Policy.Reloads != before.Policy.Reloads, "new policy")
 	return strings.Join(parts, ", ")
-}
-
-func recentRefusals(recent map[string]ruleRefusals, before, after []adaptive.RuleStatus, elapsed time.Duration) map[string]ruleRefusals {
-	earlier := map[string]adaptive.RuleStatus{}
-	for _, r := range before {
-		if r.Refused+r.Degraded+r.Shadowed > 0 {
-			earlier[r.Name] = r
-		}
-	}
-	kept := math.Exp2(-elapsed.Seconds() / refusalHalfLife.Seconds())
-	next := map[string]ruleRefusals{}
-	for _, r := range after {
-		was, old := earlier[r.Name], recent[r.Name]
-		sum := ruleRefusals{
-			kept*old.refused + rise(was.Refused+was.Degraded, r.Refused+r.Degraded),
-			kept*old.shadowed + rise(was.Shadowed, r.Shadowed),
-		}
-		if sum.refused+sum.shadowed >= 0.5 {
-			next[r.Name] = sum
-		}
-	}
-	return next
 }
 
 func ratesOfPools(before, after []adaptive.PoolStatus, elapsed time.Duration) map[poolName]poolRates {

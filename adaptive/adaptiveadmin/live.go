@@ -2,9 +2,11 @@ package adaptiveadmin
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -20,21 +22,26 @@ const (
 // live is what live.html shows.
 type live struct {
 	Status *adaptive.Status
-	State  state
-	Whom   string
-	Tiles  []tile
-	// SignalLost is why a load signal is missing. At the start CPU always is, for a moment.
-	SignalLost string
+	// Findings has at least one, the most serious first.
+	Findings []finding
+	Tiles    []tile
+	// Setup is nil once a call has come.
+	Setup *setup
 
 	Rates       chart.Plot
 	Details     []chart.Plot
 	Signals     []chart.Plot
 	Rules, Keys chart.Bars
+	// Abridged says that one of Keys is not shown whole.
+	Abridged bool
 
 	Breakers, Isolated table
 	// Tuned says where the settings in force come from, and Changes has the latest first.
 	Tuned   string
 	Changes []changeRow
+	// Tuning is the tuned settings as JSON, and TuningMillis the time to their end if they have one.
+	Tuning       string
+	TuningMillis int64
 }
 
 type tile struct{ Name, Value, Note string }
@@ -61,54 +68,66 @@ func newTable(rows []tableRow, columns ...string) table {
 
 func (r *record) live() live {
 	l := live{
-		Status: r.status, State: r.state(), Whom: r.whom(), Tiles: r.tiles(), Tuned: r.tuned(),
+		Status: r.status, Findings: r.findings(), Tiles: r.tiles(), Tuned: r.tuned(),
 		Rates: r.ratePlot(), Details: []chart.Plot{r.latencyPlot(), r.concurrencyPlot()}, Signals: r.signalPlots(),
 		Rules: r.ruleBars(), Keys: r.keyBars(), Breakers: r.breakers(), Isolated: r.isolated(),
 	}
-	if len(r.samples) > 0 {
-		l.SignalLost = r.status.SignalError
+	if calls := r.status.Calls; calls.Admitted+calls.Limited+calls.Shed+calls.CutOff == 0 {
+		l.Setup = &r.setup
+	}
+	l.Abridged = slices.ContainsFunc(r.status.MostRefused, func(k adaptive.RefusedKey) bool { return strings.Contains(k.Key, "…") })
+	if t := r.status.Tuning; t != nil {
+		tuning, _ := json.Marshal(t.Tuning) // its numbers are finite
+		if l.Tuning = string(tuning); !t.Until.IsZero() {
+			l.TuningMillis = max(1, t.Until.Sub(r.now).Milliseconds())
+		}
 	}
 	for _, c := range slices.Backward(r.changes[max(0, len(r.changes)-mostChangeRows):]) {
-		l.Changes = append(l.Changes, changeRow{c.what, roughly(r.now.Sub(c.at)) + " ago"})
+		l.Changes = append(l.Changes, changeRow{c.what, r.ago(c.at)})
 	}
 	return l
 }
 
-func roughly(d time.Duration) string {
-	switch {
-	case d < 2*time.Minute:
-		return fmt.Sprintf("%.0f s", max(d, 0).Seconds())
-	case d < 2*time.Hour:
-		return fmt.Sprintf("%.0f min", d.Minutes())
-	}
-	return fmt.Sprintf("%.0f h", d.Hours())
-}
-
+// tiles all cover the same calls: those of every control loop.
 func (r *record) tiles() []tile {
-	t, _ := r.recent()
-	s, loop, median, p99 := r.status, r.status.LoopStatus, math.NaN(), math.NaN()
+	t := meanTraffic(r.last(recentSamples))
+	latest := sample{loops: sumLoops(r.status), median: math.NaN(), p99: math.NaN()}
 	if n := len(r.samples); n > 0 {
-		loop, median, p99 = r.samples[n-1].loop, r.samples[n-1].median, r.samples[n-1].p99
+		latest = r.samples[n-1]
 	}
-	refused, binding := "Refused", "in force"
-	if s.Mode == adaptive.Observe {
-		refused = "Would refuse"
+	loops := latest.loops
+	failed := perSecond(t.failed) + " failed"
+	if t.offered > 0 && t.admitted+t.failed == 0 {
+		failed = "none admitted"
+	}
+	refused := tile{"Refused", percent(t.refused.sum(), t.offered), perSecond(t.refused.sum())}
+	switch observed := t.observed.sum(); {
+	case t.refused.sum() == 0 && (observed > 0 || r.status.Mode == adaptive.Observe):
+		refused = tile{"Would refuse", percent(observed, t.offered), perSecond(observed)}
+	case observed > 0:
+		refused.Note += ", and would " + perSecond(observed)
+	}
+	best, binding := "headroom β/α "+chart.Times.Format(r.status.Beta/r.status.Alpha), "in force"
+	if loops.count > 1 {
+		best = fmt.Sprintf("the sum of %d loops", loops.count)
 	}
 	switch {
-	case !loop.Enforcing:
+	case loops.enforcing == 0:
 		binding = "not in force"
-	case loop.Brake < 1:
-		binding = "braked to " + perSecond(loop.Rate)
-	case t.offered < loop.Rate:
+	case loops.enforcing < loops.count:
+		binding = fmt.Sprintf("in force in %d of %d loops", loops.enforcing, loops.count)
+	case loops.rate < loops.threshold:
+		binding = "braked to " + perSecond(loops.rate)
+	case t.offered < loops.rate:
 		binding = "not reached"
 	}
 	return []tile{
 		{"Offered", perSecond(t.offered), perSecond(t.admitted) + " admitted"},
-		{"Successful", perSecond(t.succeeded), perSecond(t.failed) + " failed"},
-		{refused, percent(t.refused(), t.offered), perSecond(t.refused())},
-		{"Latency, p99", chart.Seconds.Format(p99), "p50 " + chart.Seconds.Format(median)},
-		{"Best rate seen", perSecond(loop.MaxSuccessQPS), "headroom β/α " + chart.Times.Format(s.Beta/s.Alpha)},
-		{"Threshold", perSecond(loop.Threshold), binding},
+		{"Successful", perSecond(t.succeeded), failed},
+		refused,
+		{"Latency, p99", chart.Seconds.Format(latest.p99), "p50 " + chart.Seconds.Format(latest.median)},
+		{"Best rate seen", perSecond(loops.best), best},
+		{"Threshold", perSecond(loops.threshold), binding},
 	}
 }
 
@@ -125,6 +144,9 @@ func (r *record) tuned() string {
 
 func (r *record) breakers() table {
 	var rows []tableRow
+	if r.upstreamIsDown() {
+		rows = append(rows, tableRow{Name: "the upstream", State: "down", Tone: "bad", Cells: []string{"all", "now"}})
+	}
 	for _, b := range r.status.Breakers {
 		row := tableRow{Name: b.Resource, State: b.State.String(), Tone: "warn", Cells: []string{"all", "now"}}
 		if !b.AllKeys {

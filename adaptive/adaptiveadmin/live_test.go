@@ -1,7 +1,6 @@
 package adaptiveadmin
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -46,15 +45,15 @@ func TestWhatIsShownOfTraffic(t *testing.T) {
 			"Memory Now 25% Max 90%", "CPU Max 95% Cannot be read", "all closed", "The policy has no rules.",
 		}},
 		"limited": {adaptive.WithPolicy(quota("search", 25)), adaptive.Success, []string{
-			"Limiting 75% of calls: they are over the quota of the rule “search”.", "Offered 100/s Admitted 25/s", "last minute search 359",
+			"Limiting 75% of calls: the rule “search” has no room for them.", "Offered 100/s Admitted 25/s", "last minute search 375",
 		}},
 		"observed": {adaptive.WithPolicy(adaptive.Policy{Adaptive: adaptive.Tuning{Mode: new(adaptive.Observe)}, Rules: quota("search", 25).Rules}), adaptive.Success, []string{
 			"Only observing, but would limit 75% of calls:", "Offered 100/s Admitted 100/s",
 		}},
 		"failing": {adaptive.WithPolicy(adaptive.Policy{Resources: []adaptive.Resource{{Match: []string{"*"}, NoBreaker: true}}}), adaptive.Failure, []string{
-			"Admitting every call: 100% of them fail.",
+			"100% of admitted calls fail: that is 100/s",
 		}},
-		"broken": {nil, adaptive.Failure, []string{"Refusing 100% of calls: “/pay” keeps failing, so its breaker is open.", "/pay open"}},
+		"broken": {nil, adaptive.Failure, []string{"Refusing 100% of calls: “/pay” keeps failing, so its breaker is open.", "/pay open", "0/s none admitted"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -71,23 +70,19 @@ func TestWhatIsShownOfTraffic(t *testing.T) {
 
 func TestAnOverloadIsExplained(t *testing.T) {
 	for isolate, want := range map[bool][]string{
-		false: {"% of calls: the service is overloaded, with ", "/s coming for it and only "},
-		true:  {"% of calls: at “/report”, calls queue up in the service.", "Isolated resources", "/report queueing"},
+		false: {"% of calls: the service is overloaded, with ", "/s coming for it and "},
+		true:  {"% of calls: at “/report”, calls queue up in the service.", "Isolated resources", "/report queueing", "the sum of 2 loops", "in force in 1 of 2 loops"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			h := newHandler(t, "", adaptive.WithPolicy(adaptive.Policy{Resources: []adaptive.Resource{{Match: []string{"/report"}, Isolate: isolate}}}))
-			slots := make(chan struct{}, 4)
-			work := func(int) {
-				_, _ = adaptive.Do(t.Context(), h.limiter, adaptive.Request{Resource: "/report", Key: "crawler"}, func(context.Context) (bool, error) {
-					slots <- struct{}{}
-					time.Sleep(20 * time.Millisecond)
-					<-slots
-					return true, nil
-				}, nil)
-			}
+			work := h.service(t, adaptive.Request{Resource: "/report", Key: "crawler"})
 			offer(100, 5, work)
 			offer(500, 8, work)
 			wantIn(t, h.shown(), append(want, "Shedding ", "last minute crawler")...)
+			r := h.view()
+			if best, successes := r.last(1)[0].loops.best, meanTraffic(r.last(recentSamples)).succeeded; best < 0.95*successes {
+				t.Errorf("%v/s succeed beside a best rate of %v/s", successes, best)
+			}
 		})
 	}
 }
@@ -98,17 +93,12 @@ func TestEachCauseIsPutInWords(t *testing.T) {
 		"stalled": "hardly any come back", "cpu": "CPU, now at 99% against a maximum of 95%", "memory": "memory, now at 93% against a maximum of 90%",
 		"goroutines": "goroutines, now at 12k against a maximum of 10k", "strict": "strict mode allows 40/s, and 3 at once", "": "found no free slot",
 	} {
-		r := record{samples: []sample{{traffic: traffic{offered: 1000, shed: 999}}}, status: &adaptive.Status{
-			LoopStatus: adaptive.LoopStatus{Cause: cause, Rate: 40, ConcurrencyLimit: 3},
-			CPU:        known(0.99), Memory: known(0.8), MemoryAhead: known(0.93), Goroutines: known(12000), MaxCPU: 0.95, MaxMemory: 0.9, MaxGoroutines: 10000,
+		loop := bottleneck{LoopStatus: adaptive.LoopStatus{Cause: cause, Rate: 40, ConcurrencyLimit: 3}}
+		r := record{samples: []sample{{traffic: traffic{offered: 1000, refused: byLayer{byOverload: 999}}, bottleneck: loop}}, status: &adaptive.Status{
+			CPU: known(0.99), Memory: known(0.8), MemoryAhead: known(0.93), Goroutines: known(12000), MaxCPU: 0.95, MaxMemory: 0.9, MaxGoroutines: 10000,
 		}}
-		wantIn(t, fmt.Sprint(r.state()), "Shedding over 99% of calls", want)
+		wantIn(t, fmt.Sprint(r.findings()[0]), "Shedding over 99% of calls", want)
 	}
-}
-
-func TestSheddingIsNotHiddenByRules(t *testing.T) {
-	r := record{samples: []sample{{traffic: traffic{offered: 100, shed: 5, breakerOpen: 10, limited: 60}}}, status: new(adaptive.Status)}
-	wantIn(t, fmt.Sprint(r.state()), "Shedding 5% of calls", "; breakers stop 10% more; rules stop 60% more")
 }
 
 func TestWhomItRefuses(t *testing.T) {
@@ -119,8 +109,8 @@ func TestWhomItRefuses(t *testing.T) {
 		offer(100, 4, func(i int) {
 			h.call(t, [...]adaptive.Request{{Key: "crawler", Priority: adaptive.Low}, {Priority: adaptive.Low}, {Priority: adaptive.Critical}, {}}[i%4], adaptive.Success)
 		})
-		wantIn(t, h.shown(), "By priority: low 50%, normal 0%, critical 0%. The key refused most is “crawler”.")
-		if time.Sleep(4500 * time.Millisecond); strings.Contains(h.shown(), "refused most is") {
+		wantIn(t, h.shown(), "Calls refused, by priority: low 50%, normal 0%, critical 0%. The key most often refused is “crawler”.")
+		if time.Sleep(4500 * time.Millisecond); strings.Contains(h.shown(), "most often") {
 			t.Error("the key is still named when nothing is refused")
 		}
 	})
@@ -131,14 +121,14 @@ func TestANameCannotRewriteTheSummary(t *testing.T) {
 		"/a\u202e\n” is fine":    "“/a\ufffd\ufffd\ufffd is fine”",
 		strings.Repeat("é", 200): "“" + strings.Repeat("é", longestName) + "…”",
 	} {
-		r := record{samples: []sample{{traffic: traffic{offered: 1, breakerOpen: 1}}}, status: &adaptive.Status{Breakers: []breaker.Status{{Resource: name}}}}
-		wantIn(t, r.state().Detail, want)
+		r := record{samples: []sample{{traffic: traffic{offered: 1, refused: byLayer{byBreaker: 1}}}}, status: &adaptive.Status{Breakers: []breaker.Status{{Resource: name}}}}
+		wantIn(t, r.findings()[0].Detail, want)
 	}
 }
 
 func TestAThresholdAboveTheTrafficIsNotGivenAsTheCause(t *testing.T) {
 	for offered, want := range map[float64]string{900: "not reached", 1100: "in force"} {
-		r := record{samples: []sample{{traffic: traffic{offered: offered}, loop: adaptive.LoopStatus{Enforcing: true, Brake: 1, Threshold: 1000, Rate: 1000}}}, status: new(adaptive.Status)}
+		r := record{samples: []sample{{traffic: traffic{offered: offered}, loops: loopSum{count: 1, enforcing: 1, threshold: 1000, rate: 1000}}}, status: new(adaptive.Status)}
 		wantIn(t, fmt.Sprint(r.tiles()), "{Threshold 1k/s "+want+"}")
 	}
 }
@@ -183,8 +173,8 @@ func TestTheHistoryIsBoundedAndEndsAtClose(t *testing.T) {
 		h.Close()
 		time.Sleep(time.Minute)
 		r := h.history.view()
-		if len(r.samples) != maxSamples || len(r.changes) != maxChanges || len(r.refusals) != 0 || time.Since(r.samples[maxSamples-1].at) != time.Minute {
-			t.Errorf("%d samples to %v, %d changes and %d rules", len(r.samples), r.samples[len(r.samples)-1].at, len(r.changes), len(r.refusals))
+		if len(r.samples) != maxSamples || len(r.changes) != maxChanges || time.Since(r.samples[maxSamples-1].at) != time.Minute {
+			t.Errorf("%d samples to %v, and %d changes", len(r.samples), r.samples[len(r.samples)-1].at, len(r.changes))
 		}
 	})
 }

@@ -51,9 +51,11 @@ func (p *page) serve(w http.ResponseWriter, status int) {
 	writeHTML(w, status, []byte(p.body))
 }
 
-func (p *page) serveLive(w http.ResponseWriter, r *record) {
+func (p *page) serveLive(w http.ResponseWriter, r *record) { servePart(w, p.live, r.live()) }
+
+func servePart[T live | lookup](w http.ResponseWriter, part *template.Template, shown T) {
 	var body bytes.Buffer
-	if err := p.live.Execute(&body, r.live()); err != nil {
+	if err := part.Execute(&body, shown); err != nil {
 		newAPIError(http.StatusInternalServerError, "the dashboard was not drawn: %v", err).write(w)
 		return
 	}

@@ -3,197 +3,196 @@ package adaptiveadmin
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
-	"strconv"
-	"strings"
+	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
-	"github.com/adaptived/adaptived/internal/support/chart"
 )
 
 const (
-	// recentSamples are averaged for the summary, so that its figures are steady enough to read.
+	// What the summary says in the present tense is true of the last recentSamples,
+	// whose mean is steady enough to read.
 	recentSamples = 3
-	// From this share of failures, admitting every call is not called healthy.
-	worryingFailures = 0.05
-	// longestName keeps a caller's long path from burying the summary.
-	longestName = 60
+	recentTime    = recentSamples * sampleEvery
+	minuteSamples = int(time.Minute / sampleEvery)
+
+	// From these shares of the calls that end, failures are worth a warning and an alarm.
+	worryingFailures, alarmingFailures = 0.05, 0.5
+	// From this share, so are the calls that end with no outcome.
+	worryingIgnored = 0.25
+	// A service is silent when it has answered nothing for this many of its usual latencies.
+	silentLatencies = 3
 )
 
-// state is the summary at the top of the page: Headline, a colon, and Detail.
-type state struct {
-	// Tone is a class of the stylesheet, or empty.
-	Tone             string
+// tone is how serious a finding is. Its name is a class of the stylesheet.
+type tone int
+
+const (
+	good tone = iota
+	neutral
+	warn
+	bad
+)
+
+func (t tone) String() string { return [...]string{"good", "neutral", "warn", "bad"}[t] }
+
+// finding is one thing that is true of the service: Headline, a colon, and Detail.
+// More has further sentences, and Error is another program's text. The zero value is none.
+type finding struct {
+	Tone             tone
 	Headline, Detail string
+	More, Error      string
 }
 
-func perSecond(rate float64) string { return chart.PerSecond.Format(rate) }
-
-// quoted keeps a name from posing as part of the summary, or reversing the rest of it.
-func quoted(name string) string {
-	runes := []rune(strings.Map(func(r rune) rune {
-		if !strconv.IsPrint(r) || r == '”' {
-			return '\uFFFD'
-		}
-		return r
-	}, name))
-	if len(runes) > longestName {
-		runes = append(runes[:longestName], '…')
+// findings is the summary at the top of the page. Each check looks at one thing and
+// claims nothing of the others, so that any mix of incidents reads true. The most
+// serious comes first, and among equals a cause comes before its effects.
+func (r *record) findings() []finding {
+	if len(r.samples) == 0 {
+		return collect(finding{Tone: neutral, Headline: "Starting", Detail: "the first figures come in a second"}, r.redisDown(), r.reloadFailed())
 	}
-	return "“" + string(runes) + "”"
+	t := meanTraffic(r.last(recentSamples))
+	ofCalls := collect(r.upstreamDown(), r.silence(), r.shedding(t), r.breaking(t), r.failing(t), r.abandoned(t), r.limiting(t))
+	if len(ofCalls) == 0 {
+		ofCalls = []finding{r.calm(t)}
+	}
+	if t.refused.sum()+t.observed.sum() > 0 {
+		ofCalls[0].More = r.whom(t)
+	}
+	return collect(append(ofCalls, r.upstreamWasDown(), r.redisDown(), r.reloadFailed(), r.signalLost(), r.strained(t))...)
 }
 
-// percent never rounds to 0% or 100%.
-func percent(part, whole float64) string {
-	switch share := 100 * part / max(whole, part); {
-	case part == 0:
-		return "0%"
-	case share < 1:
-		return "under 1%"
-	case share > 99 && share < 100:
-		return "over 99%"
-	default:
-		return fmt.Sprintf("%.0f%%", share)
+func collect(findings ...finding) []finding {
+	findings = slices.DeleteFunc(findings, func(f finding) bool { return f == finding{} })
+	slices.SortStableFunc(findings, func(a, b finding) int { return cmp.Compare(b.Tone, a.Tone) })
+	return findings
+}
+
+func (r *record) last(samples int) []sample { return r.samples[max(0, len(r.samples)-samples):] }
+
+// latestWith returns the latest of some samples of which holds is true, or nil.
+func latestWith(samples []sample, holds func(*sample) bool) *sample {
+	for i := range slices.Backward(samples) {
+		if holds(&samples[i]) {
+			return &samples[i]
+		}
+	}
+	return nil
+}
+
+func (r *record) ago(at time.Time) string { return roughly(r.now.Sub(at)) + " ago" }
+
+func (r *record) upstreamIsDown() bool {
+	return r.unreachable != nil && r.now.Sub(r.unreachable.At) <= recentTime+sampleEvery
+}
+
+func (r *record) upstreamDown() finding {
+	if !r.upstreamIsDown() {
+		return finding{}
+	}
+	return finding{Tone: bad, Headline: "The upstream is down", Detail: r.upstream + " takes no connections", Error: r.unreachable.Err.Error()}
+}
+
+// upstreamWasDown is for a service with so few calls that nothing has tried it since.
+func (r *record) upstreamWasDown() finding {
+	if r.unreachable == nil || r.upstreamIsDown() {
+		return finding{}
+	}
+	return finding{
+		Tone: warn, Headline: "The upstream was down " + r.ago(r.unreachable.At),
+		Detail: r.upstream + " took no connection, and none has been made since", Error: r.unreachable.Err.Error(),
 	}
 }
 
-func (r *record) latest() []sample { return r.samples[max(0, len(r.samples)-recentSamples):] }
-
-// recent returns the mean traffic of the last seconds, and the loop's latest cause in them.
-func (r *record) recent() (t traffic, cause string) {
-	samples := r.latest()
-	n := float64(len(samples))
-	for _, s := range samples {
-		t = traffic{
-			t.offered + s.offered/n, t.admitted + s.admitted/n, t.succeeded + s.succeeded/n, t.failed + s.failed/n,
-			t.limited + s.limited/n, t.shed + s.shed/n, t.breakerOpen + s.breakerOpen/n,
+// silence notices a frozen service at any rate of calls. The control loop does only once they pile up.
+func (r *record) silence() finding {
+	start, entered := len(r.samples), 0.0
+	for ; start > 0; start-- {
+		s := &r.samples[start-1]
+		if s.succeeded+s.failed > 0 || s.loops.inFlight == 0 {
+			break
 		}
-		cause = cmp.Or(s.loop.Cause, cause)
+		entered += s.admitted
 	}
-	return t, cmp.Or(r.status.Cause, cause)
+	silent, patience := time.Duration(len(r.samples)-start)*sampleEvery, recentTime.Seconds()
+	if s := latestWith(r.samples, func(s *sample) bool { return s.succeeded > 0 && !math.IsNaN(s.median) }); s != nil {
+		patience = max(patience, silentLatencies*s.median)
+	}
+	// One call alone may just be a long one.
+	inFlight := r.samples[len(r.samples)-1].loops.inFlight
+	if silent.Seconds() < patience || max(math.Round(entered), float64(inFlight)) < 2 {
+		return finding{}
+	}
+	return finding{Tone: bad, Headline: "Nothing comes back", Detail: fmt.Sprintf("no call has been answered for %s, and %d %s in flight", roughly(silent), inFlight, byNumber(inFlight, "is", "are"))}
 }
 
-// state names the most serious reason why calls are refused, if any are.
-func (r *record) state() state {
-	t, cause := r.recent()
-	s := r.status
-	refusing := func(tone, doing, wouldDo string, rate float64, detail string) state {
-		share := " " + percent(rate, t.offered) + " of calls"
-		if s.Mode == adaptive.Observe {
-			return state{"warn", "Only observing, but would " + wouldDo + share, detail}
-		}
-		return state{tone, doing + share, detail}
+func (r *record) failing(t traffic) finding {
+	ended := t.succeeded + t.failed + t.ignored
+	if t.failed <= worryingFailures*ended {
+		return finding{}
 	}
-	besides := func(layer string, rate float64) string {
-		if rate == 0 {
-			return ""
-		}
-		return "; " + layer + " stop " + percent(rate, t.offered) + " more"
+	f := finding{Tone: warn, Headline: percent(t.failed, ended) + " of admitted calls fail", Detail: "that is " + perSecond(t.failed)}
+	if t.failed >= alarmingFailures*ended {
+		f.Tone = bad
 	}
-	switch {
-	case len(r.samples) == 0:
-		return state{"", "Starting", "the first figures come in a second"}
-	case t.shed > 0:
-		return refusing("warn", "Shedding", "shed", t.shed, r.whyShedding(t, cause)+besides("breakers", t.breakerOpen)+besides("rules", t.limited))
-	case t.breakerOpen > 0:
-		return refusing("bad", "Refusing", "refuse", t.breakerOpen, r.whyBreakersRefuse()+besides("rules", t.limited))
-	case t.limited > 0:
-		return refusing("", "Limiting", "limit", t.limited, r.whyLimiting())
+	return f
+}
+
+func (r *record) abandoned(t traffic) finding {
+	ended := t.succeeded + t.failed + t.ignored
+	if t.ignored <= worryingIgnored*ended {
+		return finding{}
+	}
+	return finding{Tone: warn, Headline: percent(t.ignored, ended) + " of admitted calls end with no outcome", Detail: "their callers may be giving up before the answer"}
+}
+
+// calm is said only when no other check has found anything wrong with the calls.
+func (r *record) calm(t traffic) finding {
+	f := finding{Tone: good, Headline: "Admitting every call", Detail: "there is no sign of overload at " + perSecond(t.offered)}
+	switch b := r.samples[len(r.samples)-1].bottleneck; {
+	case r.status.Calls == adaptive.Calls{}:
+		f = finding{Tone: neutral, Headline: "Ready", Detail: "no call has come yet"}
 	case t.offered == 0:
-		return state{"", "Idle", "no calls are arriving"}
-	case t.failed > worryingFailures*(t.failed+t.succeeded):
-		return state{"bad", "Admitting every call", percent(t.failed, t.failed+t.succeeded) + " of them fail"}
-	case s.Cause == "strict":
-		return state{"good", "Admitting every call", "traffic is within strict mode's limit of " + perSecond(s.Rate)}
-	case s.Cause != "":
-		return state{"warn", "On guard, with nothing to shed yet", r.explain(s.Cause, s.LoopStatus)}
+		f = finding{Tone: neutral, Headline: "Idle", Detail: "no calls are arriving"}
+	case b.Cause == "strict":
+		f.Detail = b.where() + "traffic is within strict mode's limit of " + perSecond(b.Rate)
+	case b.Cause != "":
+		f.Detail = perSecond(t.offered) + " are arriving"
 	}
-	return state{"good", "Admitting every call", "there is no sign of overload at " + perSecond(t.offered)}
-}
-
-// whom names the priorities that are refused, if there are several, and the key refused most.
-func (r *record) whom() string {
-	if t, _ := r.recent(); t.refused() == 0 {
-		return ""
-	}
-	var shares, parts []string
-	for i := range priorities {
-		var sum share
-		for _, s := range r.latest() {
-			sum = share{sum.offered + s.byPriority[i].offered, sum.refused + s.byPriority[i].refused}
+	if shed := latestWith(r.last(minuteSamples), func(s *sample) bool { return s.stopped(byOverload) > 0 }); shed != nil && !r.isStrained() {
+		f.Headline, f.Detail = "The overload ended "+r.ago(shed.at), "every call is admitted, at "+perSecond(t.offered)
+		if shed.bottleneck.Cause == "strict" || shed.bottleneck.Cause == "" {
+			f.Headline = "Shedding ended " + r.ago(shed.at)
 		}
-		if sum.offered > 0 {
-			shares = append(shares, fmt.Sprint(adaptive.Low+adaptive.Priority(i), " ", percent(sum.refused, sum.offered)))
+		if t.offered == 0 {
+			f.Detail = "no calls are arriving"
 		}
 	}
-	if len(shares) > 1 {
-		parts = append(parts, "By priority: "+strings.Join(shares, ", ")+".")
+	if r.status.Mode == adaptive.Observe {
+		f.More = "The mode is observe, so an overload would not be shed."
 	}
-	if keys := r.status.MostRefused; len(keys) > 0 && keys[0].Key != "" {
-		parts = append(parts, "The key refused most is "+quoted(keys[0].Key)+".")
-	}
-	return strings.Join(parts, " ")
+	return f
 }
 
-func (r *record) whyShedding(t traffic, cause string) string {
-	var worst adaptive.PoolStatus
-	most, ofMain := 0.0, t.shed
-	for _, p := range r.status.Isolated {
-		shed := r.pools[poolName{p.Name, p.Outgoing}].shed
-		if ofMain -= shed; shed > most {
-			worst, most = p, shed
-		}
+func (r *record) redisDown() finding {
+	store := r.status.Store
+	if store == nil || store.Up {
+		return finding{}
 	}
-	switch {
-	case most > 0 && (most > ofMain || !r.status.Shedding):
-		return "at " + quoted(worst.Name) + ", " + r.explain(worst.Cause, worst.LoopStatus)
-	case cause == "queueing" && len(r.status.Isolated) == 0: // else the rates are not this loop's alone
-		return fmt.Sprintf("the service is overloaded, with %s coming for it and only %s completed", perSecond(t.offered-t.limited-t.breakerOpen), perSecond(t.succeeded+t.failed))
-	}
-	return r.explain(cause, r.status.LoopStatus)
+	return finding{Tone: warn, Headline: "Redis is out of reach at " + store.Address, Detail: "this node decides shared rules alone, as their on_outage says", Error: store.Error}
 }
 
-func (r *record) explain(cause string, loop adaptive.LoopStatus) string {
-	s := r.status
-	pressure := func(name string, unit chart.Unit, value, maximum float64) string {
-		return fmt.Sprintf("the brake is on for %s, now at %s against a maximum of %s", name, unit.Format(value), unit.Format(maximum))
+func (r *record) reloadFailed() finding {
+	if r.status.Policy.Error == "" {
+		return finding{}
 	}
-	switch cause {
-	case "queueing":
-		return "calls queue up in the service"
-	case "stalled":
-		return "calls go in and hardly any come back"
-	case "cpu":
-		return pressure("CPU", chart.Fraction, valueOf(s.CPU), s.MaxCPU)
-	case "memory":
-		return pressure("memory", chart.Fraction, max(valueOf(s.Memory), s.MemoryAhead.Value), s.MaxMemory)
-	case "goroutines":
-		return pressure("goroutines", chart.Number, valueOf(s.Goroutines), s.MaxGoroutines)
-	case "strict":
-		return fmt.Sprintf("strict mode allows %s, and %d at once", perSecond(loop.Rate), loop.ConcurrencyLimit)
-	}
-	return "they found no free slot, though the service as a whole shows no overload now"
+	return finding{Tone: warn, Headline: "The policy was not reloaded", Detail: "the old one stays in force", Error: r.status.Policy.Error}
 }
 
-func (r *record) whyBreakersRefuse() string {
-	switch open := r.status.Breakers; len(open) {
-	case 0:
-		return "a breaker was open a moment ago"
-	case 1:
-		return quoted(open[0].Resource) + " keeps failing, so its breaker is open"
-	default:
-		return fmt.Sprintf("%d resources keep failing, so their breakers are open", len(open))
+func (r *record) signalLost() finding {
+	if r.status.SignalError == "" {
+		return finding{}
 	}
-}
-
-func (r *record) whyLimiting() string {
-	rules := slices.DeleteFunc(r.rulesByRefusals(), func(name string) bool { return r.refusals[name].refused < 0.5 })
-	switch len(rules) {
-	case 0:
-		return "they are over a rule's quota"
-	case 1:
-		return "they are over the quota of the rule " + quoted(rules[0])
-	default:
-		return "they are over the quotas of rules, chiefly " + quoted(rules[0])
-	}
+	return finding{Tone: warn, Headline: "A load signal is missing", Detail: "it causes no shedding until it is back", Error: r.status.SignalError}
 }

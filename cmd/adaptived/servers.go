@@ -132,7 +132,7 @@ func (all *servers) run(ctx context.Context) error {
 	ended := make(chan error, len(all.public)+1)
 	last, stopSidecar := context.WithCancel(context.Background())
 	defer stopSidecar()
-	go func() { ended <- all.sidecar.Serve(last, all.decisions, all.admin) }()
+	go func() { ended <- all.sidecar.Serve(last, all.decisions, all.admin, all.dashboardOptions()...) }()
 	for server, listener := range all.public {
 		go func() { ended <- server.Serve(listener) }()
 	}

@@ -62,9 +62,10 @@ func newDashboard(t *testing.T, token string, rules ...adaptive.Rule) (*adaptive
 }
 
 func TestInABrowser(t *testing.T) {
+	certificate := newCertificate(t)
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testprogram.Find(t, "chromium")), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.StartTimeout(patience),
-		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("no-proxy-server", true), chromedp.Flag("ignore-certificate-errors-spki-list", certificate.keyHash),
 		chromedp.Flag("host-resolver-rules", "MAP "+otherName+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	defer stop()
 	browser, closeBrowser := chromedp.NewContext(allocator)
@@ -81,6 +82,12 @@ func TestInABrowser(t *testing.T) {
 		}
 	}()
 	t.Run("watching and tuning", func(t *testing.T) { watchAndTune(t, openTab(browser, t)) })
+	t.Run("editing the settings", func(t *testing.T) { editTheSettings(t, openTab(browser, t)) })
+	t.Run("looking up a key", func(t *testing.T) { lookUpAKey(t, openTab(browser, t)) })
+	t.Run("a daemon behind TLS", func(t *testing.T) {
+		program := buildDaemon(t) // before the tab, whose time is limited
+		useADaemonBehindTLS(t, openTab(browser, t), certificate, program)
+	})
 	t.Run("giving the token", func(t *testing.T) { giveTheToken(t, openTab(browser, t)) })
 	t.Run("other sites", func(t *testing.T) { keepOtherSitesOut(t, openTab(browser, t)) })
 }
@@ -154,6 +161,58 @@ func watchAndTune(t *testing.T, b *tab) {
 	if len(b.requested) == 0 || slices.ContainsFunc(b.requested, outside) {
 		t.Errorf("the page requested %q", b.requested)
 	}
+}
+
+func editTheSettings(t *testing.T, b *tab) {
+	h, limiter := newDashboard(t, "")
+	server := httptest.NewServer(h)
+	defer server.Close()
+	b.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(server.URL))
+	b.waitFor("#in-force", "as configured")
+
+	b.do(press("#apply"))
+	b.waitFor("#outcome", "Nothing to apply")
+	for _, typed := range []string{kb.Backspace, "1.2.3"} {
+		b.retype("#beta", typed+kb.Enter)
+		b.waitFor("#outcome", "Nothing changed: β must be a number")
+	}
+	if tuning := limiter.Status().Tuning; tuning != nil {
+		t.Fatalf("the tuning is %+v", tuning)
+	}
+
+	if err := limiter.Tune(adaptive.Tuning{Mode: new(adaptive.Observe)}, time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	end := limiter.Status().Tuning.Until
+	b.do(chromedp.Reload())
+	b.waitFor("#in-force", "tuned for another")
+	b.retype("#beta", "1,5"+kb.Enter)
+	b.waitFor("#outcome", "Applied.")
+	if s := limiter.Status(); s.Beta != 1.5 || s.Tuning.Until.Sub(end).Abs() > patience {
+		t.Fatalf("beta is %v, and observe mode ends at %v, want 1.5 and %v", s.Beta, s.Tuning.Until, end)
+	}
+
+	b.do(chromedp.Focus(chromedp.CSS("#ttl")), chromedp.KeyEvent(kb.ArrowDown), press("#apply"))
+	b.waitFor("#in-force", "tuned until reset")
+	if s := limiter.Status(); s.Beta != 1.5 || s.Mode != adaptive.Observe || s.Tuning.Alpha != nil {
+		t.Errorf("a new end changed the tuning to %+v", s.Tuning)
+	}
+}
+
+func lookUpAKey(t *testing.T, b *tab) {
+	const rule, key = "<i>closed", "sk_live_0123456789+&=abcdefghijklmn"
+	h, limiter := newDashboard(t, "", adaptive.Rule{Name: rule, Limit: adaptive.Per(0, time.Second)})
+	server := httptest.NewServer(h)
+	defer server.Close()
+	_, _ = limiter.Allow(t.Context(), adaptive.Request{Key: key})
+	shown := limiter.Status().MostRefused[0].Key
+
+	b.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(server.URL))
+	b.waitFor("#in-force", "as configured")
+	b.retype("#lookup-key", key+kb.Enter)
+	b.waitFor("#found", "A call would be refused")
+	b.waitFor("#found code", shown)
+	b.waitFor("#found td", rule)
 }
 
 func giveTheToken(t *testing.T, b *tab) {

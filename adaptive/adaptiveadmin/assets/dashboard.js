@@ -26,6 +26,9 @@ const outcome = find("outcome", HTMLElement);
 const alpha = find("alpha", HTMLInputElement);
 const beta = find("beta", HTMLInputElement);
 const mode = /** @type {RadioNodeList} */ (form.elements.namedItem("mode"));
+const ttl = find("ttl", HTMLSelectElement);
+const sameEnd = find("same-end", HTMLOptionElement);
+const found = find("found", HTMLElement);
 
 /**
  * The controls that were changed and not yet applied. A refresh leaves them alone.
@@ -36,6 +39,8 @@ let token = "";
 let latestRefresh = 0;
 let timer = 0;
 let lastHeard = "";
+/** When the tuning in force ends, by performance.now(). It is 0 if there is no end. */
+let tuningEnd = 0;
 
 /**
  * A token is kept for the life of the tab, unless the browser blocks storage.
@@ -54,7 +59,7 @@ function rememberToken(given) {
 /**
  * @param {string} method
  * @param {string} path
- * @param {string} [body]
+ * @param {string | URLSearchParams} [body]
  * @returns {Promise<{status: number, text: string, error: string}>} status is 0 if no answer came
  */
 async function call(method, path, body) {
@@ -105,12 +110,26 @@ function draw(html) {
     const value = inForce[name] ?? "";
     if (!edited.has(name) && control.value !== value) control.value = value;
   }
+  // One end holds for all that is tuned, so a further change keeps it unless told otherwise.
+  const millis = Number(inForce.millis);
+  tuningEnd = millis && performance.now() + millis;
+  sameEnd.hidden = sameEnd.disabled = !millis;
+  if (!edited.has("ttl")) ttl.value = millis ? sameEnd.value : "";
   showRatio();
   return true;
 }
 
+/**
+ * Takes a comma for a decimal point, which a field of type number would drop.
+ * @param {HTMLInputElement} field
+ * @returns {number} NaN if it holds no number
+ */
+function numberIn(field) {
+  return /^\s*-?(\d+[.,]?|\d*[.,]\d+)\s*$/.test(field.value) ? Number(field.value.replace(",", ".")) : NaN;
+}
+
 function showRatio() {
-  const ratio = beta.valueAsNumber / alpha.valueAsNumber;
+  const ratio = numberIn(beta) / numberIn(alpha);
   find("ratio", HTMLElement).textContent = Number.isFinite(ratio) ? `β/α = ${Number(ratio.toPrecision(3))}` : "";
 }
 
@@ -172,16 +191,41 @@ async function tune(method, done, body) {
 
 form.addEventListener("input", ({ target }) => {
   if (target instanceof HTMLInputElement) edited.add(target.name || target.id);
+  if (target === ttl && ttl.value === sameEnd.value) edited.delete("ttl");
+  else if (target === ttl) edited.add("ttl");
   say(outcome, "", "");
   showRatio();
 });
 
-// Only what was edited is sent, so the rest goes on following the policy.
+// Only what was changed is sent, so the rest goes on following the policy.
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  const shown = Object.entries({ alpha: alpha.valueAsNumber, beta: beta.valueAsNumber, mode: mode.value });
-  const sent = Object.fromEntries(shown.filter(([name]) => edited.size === 0 || edited.has(name)));
-  tune("PUT", "Applied.", JSON.stringify({ ...sent, ttl: find("ttl", HTMLSelectElement).value || undefined }));
+  const wrong = [alpha, beta].find((field) => Number.isNaN(numberIn(field)));
+  if (wrong) {
+    say(outcome, `Nothing changed: ${wrong === alpha ? "α must be a number, such as 0.8" : "β must be a number, such as 1.2"}.`, "bad");
+    return;
+  }
+  const inForce = find("in-force", HTMLElement).dataset;
+  const shown = Object.entries({ alpha: numberIn(alpha), beta: numberIn(beta), mode: mode.value });
+  const changes = shown.filter(([name, value]) => edited.has(name) && String(value) !== inForce[name]);
+  if (changes.length === 0 && !(edited.has("ttl") && inForce.tuning)) {
+    say(outcome, "Nothing to apply: these settings are in force.", "");
+    return;
+  }
+  // A new end alone is sent with the settings that it is for.
+  /** @type {Record<string, number | string>} */
+  const settings = changes.length > 0 ? Object.fromEntries(changes) : JSON.parse(inForce.tuning ?? "");
+  const lasts = ttl.value === sameEnd.value ? `${Math.max(1, Math.round(tuningEnd - performance.now()))}ms` : ttl.value;
+  tune("PUT", "Applied.", JSON.stringify({ ...settings, ttl: lasts || undefined }));
+});
+
+// The key goes in the body, so that it is in no proxy's log.
+find("lookup", HTMLFormElement).addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const [key, resource] = ["lookup-key", "lookup-resource"].map((id) => find(id, HTMLInputElement).value.trim());
+  const { text, error } = await call("POST", "lookup", new URLSearchParams({ key, resource }));
+  say(found, error && `It was not looked up: ${error}.`, error && "bad");
+  if (!error) found.innerHTML = text;
 });
 
 find("undo", HTMLButtonElement).addEventListener("click", () => tune("DELETE", "Back to the configured settings."));

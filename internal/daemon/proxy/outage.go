@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
 	"github.com/adaptived/adaptived/internal/daemon/connlimit"
 )
 
@@ -30,6 +31,8 @@ type outage struct {
 
 	failures atomic.Int64
 	open     atomic.Bool
+	// lastFailure is nil if a connection or an answer has come since.
+	lastFailure atomic.Pointer[adaptiveadmin.ConnectFailure]
 
 	// mu orders the start of a redial with wait.
 	mu        sync.Mutex
@@ -44,7 +47,15 @@ func (o *outage) retryAfter() time.Duration {
 }
 
 func (o *outage) connect(ctx context.Context) (net.Conn, error) {
-	return connlimit.Dial(ctx, &net.Dialer{Timeout: connectTimeout}, o.address)
+	conn, err := connlimit.Dial(ctx, &net.Dialer{Timeout: connectTimeout}, o.address)
+	switch {
+	case err == nil:
+		o.alive()
+	case ctx.Err() == nil && !lacksDescriptors(err):
+		o.lastFailure.Store(&adaptiveadmin.ConnectFailure{At: time.Now(), Err: err})
+		o.failures.Add(1)
+	}
+	return conn, err
 }
 
 // lacksDescriptors reports a failure to connect that says nothing of the upstream.
@@ -54,10 +65,7 @@ func lacksDescriptors(err error) bool {
 
 func (o *outage) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	conn, err := o.connect(ctx)
-	switch {
-	case err == nil:
-		o.alive()
-	case ctx.Err() == nil && !lacksDescriptors(err) && o.failures.Add(1) >= outageAfter:
+	if err != nil && o.failures.Load() >= outageAfter {
 		o.begin(err)
 	}
 	return conn, err
@@ -67,6 +75,7 @@ func (o *outage) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 func (o *outage) alive() {
 	if o.failures.Load() != 0 {
 		o.failures.Store(0)
+		o.lastFailure.Store(nil)
 	}
 }
 
@@ -89,7 +98,6 @@ func (o *outage) redial() {
 		}
 		if conn, err := o.connect(o.lifetime); err == nil {
 			conn.Close()
-			o.alive()
 		}
 	}
 	o.logger.Info("the upstream takes connections again")

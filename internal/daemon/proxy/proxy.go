@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 	"github.com/adaptived/adaptived/internal/adapter/identify"
 	"github.com/adaptived/adaptived/internal/adapter/linger"
@@ -129,6 +130,11 @@ func New(l *adaptive.Limiter, config Config) (*Server, error) {
 
 // Upstream returns the upstream's URL without its credentials.
 func (s *Server) Upstream() string { return s.upstream.url.Scheme + "://" + s.upstream.url.Host }
+
+// ConnectFailure returns the last failure to connect to the upstream, or nil if it has been reached since.
+func (s *Server) ConnectFailure() *adaptiveadmin.ConnectFailure {
+	return s.upstream.outage.lastFailure.Load()
+}
 
 // CheckListener returns an error if the upstream is plainly at the address where
 // the proxy is to listen. A less direct loop is answered with 508.

@@ -29,7 +29,7 @@ func (s *Sidecar) adminHandler(dashboard *adaptiveadmin.Handler) http.Handler {
 	own := s.adminPages()
 	guarded := dashboard.Guard(own)
 	others := map[string]http.Handler{
-		"/": dashboard, "/live": dashboard, "/tuning": dashboard,
+		"/": dashboard, "/live": dashboard, "/lookup": dashboard, "/tuning": dashboard,
 		"/metrics": dashboard.GuardMetrics(own),
 		"/healthz": own,
 	}

@@ -108,8 +108,8 @@ func New(l *adaptive.Limiter, config Config) (*Sidecar, error) {
 // Serve answers on both listeners until ctx ends or one of them fails. Then it
 // closes them, finishes the calls in flight within the time limit, and ends the
 // leases still held. It returns an error only if a listener failed.
-func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener) error {
-	dashboard, err := adaptiveadmin.New(s.limiter, adaptiveadmin.WithToken(s.config.AdminToken))
+func (s *Sidecar) Serve(ctx context.Context, decisions, admin net.Listener, shown ...adaptiveadmin.Option) error {
+	dashboard, err := adaptiveadmin.New(s.limiter, append(shown, adaptiveadmin.WithToken(s.config.AdminToken))...)
 	if err != nil {
 		return err
 	}
