@@ -145,3 +145,25 @@ func TestTheDaemonStartsWithoutRedisAndHidesThePassword(t *testing.T) {
 		}
 	}
 }
+
+func TestTheDaemonPresentsACertificateToRedis(t *testing.T) {
+	t.Parallel()
+	file, empty := redistest.Certificate(t, "localhost"), filepath.Join(t.TempDir(), "empty.pem")
+	save(t, empty, "")
+	url := "rediss://localhost:" + redistest.Start(t, redistest.TLS(file)...).TLSPort()
+	fleet{startDaemon(t, nil, "--redis", url, "--redis-timeout=20s", "--redis-ca", file, "--redis-cert", file)}.await(true, 0)
+
+	for want, args := range map[string][]string{
+		"--redis-ca: open":            {"--redis", url, "--redis-ca", file + ".missing"},
+		"has no PEM certificate":      {"--redis", url, "--redis-ca", empty},
+		"--redis-key needs":           {"--redis", url, "--redis-key", file},
+		"--redis-key: tls: failed to": {"--redis", url, "--redis-cert", file, "--redis-key", empty},
+		"need --redis":                {"--redis-ca", file},
+	} {
+		cmd := exec.CommandContext(t.Context(), "adaptived", append([]string{"--listen=nowhere"}, args...)...)
+		cmd.Env = []string{"GORACE=atexit_sleep_ms=0"}
+		if said, _ := cmd.CombinedOutput(); !strings.Contains(string(said), want) {
+			t.Errorf("%q: %s", args, said)
+		}
+	}
+}

@@ -2,12 +2,15 @@ package redisstore
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -26,6 +29,9 @@ type address struct {
 	// name is the URL without its credentials.
 	name   string
 	client rueidis.ClientOption
+	// network is tcp or unix, and hosts are those that the URL names.
+	network string
+	hosts   []string
 	// nodes is how many to assume until Redis has said.
 	nodes int
 }
@@ -65,11 +71,25 @@ func parseAddress(text string, s *settings) (address, error) {
 		return address{}, badURL(fmt.Sprintf("has nodes outside 1 to %d", maxNodes))
 	}
 
-	if o.TLSConfig != nil && len(o.InitAddress) > 1 {
-		// Each server is then checked against its own name.
-		o.TLSConfig.ServerName = ""
+	a := address{nodes: nodes, network: "tcp"}
+	if u.Scheme == "unix" {
+		a.network = "unix"
 	}
-	o.TLSConfig = cmp.Or(s.tls, o.TLSConfig)
+	for _, server := range o.InitAddress {
+		host, _, _ := net.SplitHostPort(server)
+		a.hosts = append(a.hosts, host)
+	}
+	skipVerify := false
+	if o.TLSConfig != nil {
+		o.TLSConfig.ServerName, skipVerify = "", o.TLSConfig.InsecureSkipVerify
+	}
+	if o.TLSConfig = cmp.Or(s.tls, o.TLSConfig).Clone(); skipVerify {
+		o.TLSConfig.InsecureSkipVerify = true
+	}
+	if u.Scheme == "unix" {
+		o.TLSConfig = nil
+	}
+	o.DialCtxFn = a.dial
 	o.Dialer = net.Dialer{Timeout: max(dialTimeout, s.timeout)}
 	o.ConnWriteTimeout = s.backgroundTimeout()
 	o.DisableCache, o.DisableRetry = true, true
@@ -83,7 +103,8 @@ func parseAddress(text string, s *settings) (address, error) {
 	query.Del("sentinel_username")
 	query.Del("sentinel_password")
 	u.User, u.RawQuery = nil, strings.ReplaceAll(query.Encode(), "%3A", ":")
-	return address{name: u.String(), client: o, nodes: nodes}, nil
+	a.name, a.client = u.String(), o
+	return a, nil
 }
 
 // describe returns err's text without the passwords, which a server may quote back.
@@ -93,6 +114,11 @@ func (a *address) describe(err error) string {
 		if password != "" {
 			text = strings.ReplaceAll(text, password, "***")
 		}
+	}
+	// A server that wants a certificate often hangs up before its reason can be read.
+	hungUp := errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF) || strings.Contains(text, "remote error: tls")
+	if c := a.client.TLSConfig; hungUp && c != nil && len(c.Certificates) == 0 && c.GetClientCertificate == nil {
+		text += "; if the server wants a client certificate, give --redis-cert (in Go, WithTLS)"
 	}
 	return text
 }

@@ -1,20 +1,13 @@
 package redisstore_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/adaptived/adaptived/internal/ratelimit"
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
@@ -72,24 +65,46 @@ func TestSentinelsPasswordIsNotShown(t *testing.T) {
 	equal(t, "up without it", open(t, set.URL()).Status().Up, false)
 }
 
+// trusting has the certificate in a file as its authority and, if asked, as its own.
+func trusting(file string, presents bool) redisstore.Option {
+	config := &tls.Config{RootCAs: x509.NewCertPool()}
+	if config.RootCAs.AppendCertsFromPEM(must(os.ReadFile(file))); presents {
+		config.Certificates = []tls.Certificate{must(tls.LoadX509KeyPair(file, file))}
+	}
+	return redisstore.WithTLS(config)
+}
+
 func TestTLS(t *testing.T) {
 	t.Parallel()
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{NotAfter: time.Now().Add(day), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	certificate := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-	file := filepath.Join(t.TempDir(), "server.pem")
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})...)
-	equal(t, "writing", os.WriteFile(file, text, 0o600), nil)
-	server := redistest.Start(t, "tls-port PORT", "tls-cert-file "+file, "tls-key-file "+file, "tls-auth-clients no")
-	url := "rediss://127.0.0.1:" + strings.Fields(server.Do("CONFIG", "GET", "tls-port"))[1]
-
-	if status := open(t, url).Status(); status.Up || !strings.Contains(status.Error, "certificate") {
-		t.Errorf("with an unknown authority the status is %+v", status)
+	file := redistest.Certificate(t, "127.0.0.1")
+	server := redistest.Start(t, redistest.TLS(file)...)
+	url := "rediss://127.0.0.1:" + server.TLSPort()
+	for want, s := range map[string]*redisstore.Store{
+		"unknown authority":  open(t, url),
+		"client certificate": open(t, url, trusting(file, false)),
+		"localhost":          open(t, "rediss://localhost:"+server.TLSPort(), trusting(file, true)),
+	} {
+		if status := s.Status(); status.Up || !strings.Contains(status.Error, want) {
+			t.Errorf("the status is %+v, want an error with %q", status, want)
+		}
 	}
-	authorities := x509.NewCertPool()
-	authorities.AppendCertsFromPEM(text)
-	trusting, careless := open(t, url, redisstore.WithTLS(&tls.Config{RootCAs: authorities})), open(t, url+"?skip_verify=true")
-	equal(t, "passed", passes(trusting, 3, on(daily(5), 1, 1))+passes(careless, 3, on(daily(5), 1, 1)), 5)
-	neverFellBack(t, trusting, careless)
+	mutual := open(t, url, trusting(file, true))
+	server.Do("CONFIG", "SET", "tls-auth-clients", "no")
+	careless := open(t, url+"?skip_verify=true")
+	equal(t, "passed", passes(mutual, 3, on(daily(5), 1, 1))+passes(careless, 3, on(daily(5), 1, 1)), 5)
+	neverFellBack(t, mutual, careless)
+}
+
+func TestAClusterThatAnnouncesAddressesIsCheckedByItsName(t *testing.T) {
+	t.Parallel()
+	file := redistest.Certificate(t, "localhost")
+	servers := redistest.StartCluster(t, append(redistest.TLS(file), "tls-cluster yes")...)
+	first, second := servers[0].TLSPort(), servers[1].TLSPort()
+	for i, url := range []string{"localhost:" + first, "localhost:" + first + "?addr=localhost:" + second, "127.0.0.1:" + first + "?addr=localhost:" + second} {
+		s := open(t, "rediss://"+url, trusting(file, true))
+		for key := range 30 {
+			equal(t, "passed", passes(s, 3, on(daily(2), 30*i+key, 1)), 2)
+		}
+		neverFellBack(t, s)
+	}
 }

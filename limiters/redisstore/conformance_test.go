@@ -60,8 +60,12 @@ func (s *sharedCounter) setTime(now time.Time) {
 		left(s.Store, on(daily(1), 0, 0))
 		defer left(s.Store, on(daily(1), 0, 0))
 	}
-	s.server.Do("HSET", s.clockKey, "seconds", strconv.FormatInt(now.Unix(), 10), "micros", strconv.Itoa(now.Nanosecond()/1000))
+	s.setRedisTime(now)
 	s.elapsed.Store(int64(now.Sub(midnight)))
+}
+
+func (s *sharedCounter) setRedisTime(now time.Time) {
+	s.server.Do("HSET", s.clockKey, "seconds", strconv.FormatInt(now.Unix(), 10), "micros", strconv.Itoa(now.Nanosecond()/1000))
 }
 
 // step is a call at a time after midnight, and the answer to its first charge.

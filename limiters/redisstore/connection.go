@@ -51,7 +51,7 @@ type connection struct {
 func newConnection(s *Store, client rueidis.Client) *connection {
 	return &connection{
 		store: s, broken: make(chan struct{}), wake: make(chan struct{}, 1),
-		sender:  sender{store: s, client: client, cluster: client.Mode() == rueidis.ClientModeCluster, positions: map[key]int{}},
+		sender:  sender{store: s, client: client, sharded: client.Mode() == rueidis.ClientModeCluster, positions: map[key]int{}},
 		batches: sync.Pool{New: func() any { return new(batch) }},
 	}
 }

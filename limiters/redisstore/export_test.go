@@ -40,3 +40,9 @@ func (s *Store) Die() {
 	}
 	s.Close()
 }
+
+// Clock is the node's estimate of the time by which quotas are counted.
+func (s *Store) Clock() time.Time { return s.clockAt(s.elapsed()) }
+
+// SetClock sets that.
+func (s *Store) SetClock(now time.Time) { s.setClock(now, s.elapsed()) }

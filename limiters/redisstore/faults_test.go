@@ -57,17 +57,19 @@ func TestCallsAtOneInstantAllCountInEveryQuota(t *testing.T) {
 	})
 }
 
-func TestSwingingTimesRefillNoQuota(t *testing.T) {
-	eachQuota(t, func(t *testing.T, c counter, per func(int, time.Duration) *keytable.Limit, together func(int) int) {
-		q, passed := per(10, 10*time.Second), 0
+// A Store's times cannot swing: Redis reads its clock in order, so an earlier time means that it was set.
+func TestSwingingTimesRefillNoQuotaInATable(t *testing.T) {
+	const period = 10 * time.Second
+	for q, want := range map[*keytable.Limit]int{token(10, period, 10): 10, leaky(10, period, 10): 1, fixed(10, period): 10, sliding(10, period): 10} {
+		c, passed := newLocalCounter(), 0
 		for range 10 {
 			for _, at := range []time.Duration{100 * time.Second, 80 * time.Second} {
 				c.setTime(midnight.Add(at))
 				passed += passedOf(1, c, q)
 			}
 		}
-		equal(t, "passed while swinging", passed, together(10))
-	})
+		equal(t, "passed while swinging", passed, want)
+	}
 }
 
 func TestLongIdleRefillsOnlyTheLimitOfEveryQuota(t *testing.T) {

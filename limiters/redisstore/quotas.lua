@@ -3,7 +3,8 @@
 --
 --   ARGV[1]  an entry for each charge, laid out as the main loop says
 --   ARGV[2]  this node's id, and
---   ARGV[3]  the length of a lease, both only if some key is a concurrency rule's
+--   ARGV[3]  the length of a lease, if some key is a concurrency rule's
+--   ARGV[4]  the time, if scripts may not read Redis's clock
 --   reply    the time, then for each entry a status byte and its account
 --
 -- An account is what one caller has spent under one limit. It is a string:
@@ -31,8 +32,13 @@
 -- Redis makes the script's functions and tables anew on every run. To keep that
 -- cheap, accounts stay strings, constants are literals, and functions share few variables.
 
-local clock = redis.call('TIME')
-local now = clock[1] * 1000000 + clock[2]
+local now = tonumber(ARGV[4] or '')
+-- leeway is how far ahead of now another node's time may be.
+local leeway = now and 1000000 or 0
+if not now then
+  local clock = redis.call('TIME')
+  now = clock[1] * 1000000 + clock[2]
+end
 local pack, read = struct.pack, struct.unpack
 
 -- Returns the quotient and remainder of a*b/c, even if a double cannot hold a*b.
@@ -77,8 +83,11 @@ local function decode(account, now)
   else
     algorithm, limit, period, burst, at, count, aux = struct.unpack('<Bdddddd', account)
     tail, used = #account > 49 and account:sub(50) or '', count
-    -- A clock that goes back by more than a minute has been set, and is not waited for.
-    if at - now > 60000000 then at = algorithm == 3 and now - now % period or now end
+    -- If the clock has been set back, the account goes on from now. A long window waits out
+    -- a small step instead, or it could pass the same boundary twice.
+    if at > now and at - now > leeway + (algorithm > 2 and period / 100 or 0) then
+      at = algorithm == 3 and now - now % period or now
+    end
     if algorithm <= 2 then
       if now > at then
         local tokens, part = muldiv(now - at, limit, period)
@@ -129,8 +138,9 @@ local function slowPath(now)
     local all, others = held, {}
     for i = 1, #value - 23, 24 do
       local node, slots, expiry = read('<c8dd', value, i)
-      if node ~= ARGV[2] and expiry > now and expiry - now < ARGV[3] + 60000000 then
-        all, others[#others + 1] = all + slots, value:sub(i, i + 23)
+      if node ~= ARGV[2] and expiry > now then
+        -- If the clock has been set back, the lease runs from now.
+        all, others[#others + 1] = all + slots, pack('<c8dd', node, slots, min(expiry, now + ARGV[3] + leeway))
       end
     end
     return pack('<c25ddd', header, now, all, held) .. table.concat(others)

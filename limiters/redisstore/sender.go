@@ -3,6 +3,8 @@ package redisstore
 import (
 	"context"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -15,8 +17,11 @@ import (
 type sender struct {
 	store  *Store
 	client rueidis.Client
-	// In a Cluster each key has a run of its own, since keys lie in different hash slots.
-	cluster bool
+	// sharded says that keys lie in different hash slots, so that each has a run of its own.
+	sharded bool
+	// ownClock says that scripts may not read Redis's clock, and are sent the node's.
+	ownClock bool
+	time     []byte
 
 	positions map[key]int
 	accounts  []account
@@ -46,13 +51,17 @@ type account struct {
 
 // send sets the results in b's entries, of which there are some.
 func (snd *sender) send(ctx context.Context, b *batch, sent time.Duration) error {
-	runs := snd.write(b)
-	if failed, err := snd.store.script.execute(ctx, snd.client, runs, false); err != nil {
+	failed, err := snd.execute(ctx, snd.write(b), sent)
+	// Some servers show that they are sharded only by this refusal.
+	if refusal, ok := rueidis.IsRedisErr(err); ok && !snd.sharded && strings.Contains(refusal.Error(), "CROSSSLOT") {
+		snd.sharded = true
+		failed, err = snd.execute(ctx, snd.write(b), sent)
+	}
+	if err != nil {
 		// The client may still be reading the buffers.
-		snd.failedKey, snd.runs, snd.names = failed.keys[0], nil, nil
+		snd.failedKey, snd.runs, snd.names, snd.time = failed.keys[0], nil, nil, nil
 		return err
 	}
-	snd.store.setClock(runs[0].reply.now, sent)
 	for i := range b.calls {
 		c := &b.calls[i]
 		c.ok = true
@@ -65,6 +74,22 @@ func (snd *sender) send(ctx context.Context, b *batch, sent time.Duration) error
 		}
 	}
 	return nil
+}
+
+// execute makes the runs by whichever clock is in use, and returns the run that met an error.
+func (snd *sender) execute(ctx context.Context, runs []*run, sent time.Duration) (*run, error) {
+	s := snd.store
+	if snd.time = snd.time[:0]; snd.ownClock {
+		snd.time = strconv.AppendInt(snd.time, s.clockAt(sent).UnixMicro(), 10)
+	}
+	for _, r := range runs {
+		r.time = snd.time
+	}
+	failed, err := s.script.execute(ctx, snd.client, runs, false)
+	if err == nil && !snd.ownClock {
+		s.setClock(runs[0].reply.now, sent)
+	}
+	return failed, err
 }
 
 // write encodes b as runs of the script.
@@ -94,7 +119,7 @@ func (snd *sender) write(b *batch) []*run {
 			} else if e.action != peek {
 				a.final = len(a.run.entries) + finalFlag
 			}
-			last := i == c.to-1 || snd.cluster && e.inCall == e.periods
+			last := i == c.to-1 || snd.sharded && e.inCall == e.periods
 			a.run.entries = appendEntry(a.run.entries, e, number, last, extra)
 		}
 	}
@@ -110,7 +135,7 @@ func (snd *sender) positionOf(k key) int {
 	if position, ok := snd.positions[k]; ok {
 		return position
 	}
-	if snd.cluster || len(snd.runs) == 0 {
+	if snd.sharded || len(snd.runs) == 0 {
 		snd.startRun()
 	}
 	r, start := snd.runs[len(snd.runs)-1], len(snd.names)

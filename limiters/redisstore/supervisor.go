@@ -2,12 +2,10 @@ package redisstore
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -18,9 +16,6 @@ import (
 )
 
 const (
-	heartbeatEvery = 500 * time.Millisecond
-	// nodeLife is how long a node counts as live after its last heartbeat.
-	nodeLife = 3 * time.Second
 	// handover is how long a node stays on its local fallback once Redis is back. By then every
 	// node has sent its unsynced usage, so none is offered what another has spent.
 	handover = heartbeatEvery * 3 / 2
@@ -30,9 +25,6 @@ const (
 	closeTimeout = time.Second
 	pollEvery    = 200 * time.Microsecond
 )
-
-//go:embed heartbeat.lua
-var heartbeatSource string
 
 var errClosed = errors.New("the store is closed")
 
@@ -115,7 +107,7 @@ func (sv *supervisor) probe(conn *connection) error {
 		return err
 	}
 	name := sv.prefix + formatVersion + "probe"
-	if conn.sender.cluster && sv.failedKey != "" {
+	if sv.failedKey != "" {
 		name += ":{" + sv.failedKey + "}"
 	}
 	e := entry{
@@ -128,11 +120,10 @@ func (sv *supervisor) probe(conn *connection) error {
 	var took time.Duration
 	for range timeoutsPerOutage {
 		sent := sv.elapsed()
-		if _, err := sv.script.execute(ctx, conn.sender.client, []*run{r}, false); err != nil {
+		if _, err := conn.sender.execute(ctx, []*run{r}, sent); err != nil {
 			return err
 		}
 		if took = sv.elapsed() - sent; took <= sv.timeout {
-			sv.setClock(r.reply.now, sent)
 			return nil
 		}
 	}
@@ -165,12 +156,12 @@ func (sv *supervisor) use(conn *connection, tried chan struct{}) {
 		sv.leave(conn)
 	}
 	client := conn.sender.client
-	if conn.sender.cluster {
+	if client.Mode() == rueidis.ClientModeCluster {
 		sv.members = slices.Collect(maps.Keys(client.Nodes()))
 	}
 	client.Close()
 	serving.Wait()
-	if conn.idle() {
+	if conn.idle() && conn.sender.sharded {
 		sv.failedKey = conn.sender.failedKey
 	}
 }
@@ -220,17 +211,3 @@ func (sv *supervisor) leave(conn *connection) {
 }
 
 func (s *Store) nodesKey() string { return s.prefix + formatVersion + "nodes" }
-
-func (s *Store) heartbeat(ctx context.Context, conn *connection) error {
-	arguments := []string{s.script.node, strconv.FormatInt(nodeLife.Milliseconds(), 10)}
-	nodes, err := s.heartbeatScript.Exec(ctx, conn.sender.client, []string{s.nodesKey()}, arguments).AsInt64()
-	if err != nil {
-		return err
-	}
-	// After an outage the other nodes take a moment to come back.
-	if s.elapsed() < conn.nodesKnownAt {
-		nodes = max(nodes, s.nodes.Load())
-	}
-	s.nodes.Store(max(nodes, 1))
-	return nil
-}

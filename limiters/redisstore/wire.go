@@ -163,7 +163,9 @@ type run struct {
 	entries []byte
 	// leases says that some key is a concurrency rule's.
 	leases bool
-	reply  reply
+	// time is empty if the script is to read Redis's clock.
+	time  []byte
+	reply reply
 }
 
 // script is quotas.lua, with the arguments that never change.
@@ -179,8 +181,8 @@ func newScript(source, node string) script {
 }
 
 func (s *script) command(client rueidis.Client, r *run, withSource bool) rueidis.Completed {
-	keys, arguments := int64(len(r.keys)), []string{rueidis.BinaryString(r.entries), s.node, s.lease}
-	if !r.leases {
+	keys, arguments := int64(len(r.keys)), []string{rueidis.BinaryString(r.entries), s.node, s.lease, rueidis.BinaryString(r.time)}
+	if !r.leases && len(r.time) == 0 {
 		arguments = arguments[:1]
 	}
 	if withSource {

@@ -66,12 +66,26 @@ func (s SentinelSet) FailOver(meanwhile func()) {
 func (s SentinelSet) URL() string { return s.Sentinel.URL() + "?master_set=main" }
 
 // StartCluster returns the three primaries of a Cluster that is ready for use.
-func StartCluster(t testing.TB) []*Server {
+func StartCluster(t testing.TB, settings ...string) []*Server {
+	t.Helper()
+	return startCluster(t, 3, settings)
+}
+
+// StartSharded returns a server that does not say it is a Cluster, and yet refuses a
+// command whose keys lie in different hash slots.
+func StartSharded(t testing.TB) *Server {
+	t.Helper()
+	s := startCluster(t, 1, nil)[0]
+	s.Do("ACL", "SETUSER", "default", "-cluster")
+	return s
+}
+
+func startCluster(t testing.TB, primaries int, settings []string) []*Server {
 	t.Helper()
 	const hashSlots = 16384
-	servers := make([]*Server, 3)
+	servers := make([]*Server, primaries)
 	for i := range servers {
-		s := Start(t, "cluster-enabled yes", "cluster-port PORT")
+		s := Start(t, append([]string{"cluster-enabled yes", "cluster-port PORT"}, settings...)...)
 		s.Do("CLUSTER", "ADDSLOTSRANGE", strconv.Itoa(i*hashSlots/len(servers)), strconv.Itoa((i+1)*hashSlots/len(servers)-1))
 		s.Do("CLUSTER", "SET-CONFIG-EPOCH", strconv.Itoa(i+1))
 		bus := strings.TrimPrefix(s.Do("CONFIG", "GET", "cluster-port"), "cluster-port\n")
