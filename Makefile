@@ -38,8 +38,8 @@ SEQUENTIAL := $(addprefix ./internal/,support/chart overload/law overload/sim qu
 CONCURRENT = $(filter-out $(SEQUENTIAL),$(patsubst $(shell go list -m)%,.%,$(shell go list ./...)))
 # The race detector allocates, so it leaves out the tests in these packages that count allocations.
 ALLOC_TESTS = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build !race' .)))
-# These need chromedp or Envoy's config types, which are slow to build a second time for the race detector.
-E2E_UNRACED := ./dashboard ./envoy
+# These need chromedp, gin or Envoy's config types, which are slow to build a second time for the race detector.
+E2E_UNRACED := ./dashboard ./envoy ./routers
 E2E_RACED = $(filter-out $(E2E_UNRACED),$(patsubst e2e/%/,./%,$(filter %/,$(wildcard e2e/*/))))
 
 # `make lint` runs vet. A program built for the race detector would sleep for a second as it exits.

@@ -13,8 +13,6 @@ data:
       - {name: per-address, match: {resource: /*}, per: [key], limit: 100/s, burst: 200, shared: true}
       - {name: login, match: {resource: /login}, per: [key], limit: 5/m, shared: true}
       - {name: per-api-key, match: {labels: {api_key: "*"}}, per: [labels.api_key], limit: 1000/h, shared: true}
-    resources:
-      - {match: /healthz, exempt: true}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -23,6 +23,3 @@ rules:
     match: {labels: {api_key: "*"}}
     per: [labels.api_key]
     limit: 1000/h
-
-resources:
-  - {match: /healthz, exempt: true}
