@@ -1,11 +1,13 @@
 package adaptive
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
+	"github.com/adaptived/adaptived/internal/circuit"
 	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/overload/routes"
 	"github.com/adaptived/adaptived/internal/quota"
@@ -140,6 +142,16 @@ func (d *Decision) report(outcome Outcome) {
 
 // HoldsSlots reports whether the call holds a slot in a concurrency rule.
 func (d Decision) HoldsSlots() bool { return d.lease.HoldsSlots() }
+
+// WatchCaller is for a call that has a fallback. If ctx is canceled after half a
+// second or more, while no call to the resource succeeds, the call counts against
+// the breaker at once, so that a resource that hangs gets its fallback. With
+// atDeadline the same goes for the deadline of ctx: set it if a call that passes
+// its deadline is reported as [Ignored]. Call stop before [Decision.Done].
+// [Do], the middleware and the gRPC server interceptor do this themselves.
+func (d Decision) WatchCaller(ctx context.Context, atDeadline bool) (stop func()) {
+	return circuit.WatchCaller(ctx, d.breakerPermit, atDeadline)
+}
 
 // Keep promises that [Decision.Done] will be called, so the call's slots in
 // concurrency rules do not lapse at the lease timeout.

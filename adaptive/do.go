@@ -29,6 +29,9 @@ func Do[T any](ctx context.Context, l *Limiter, r Request, work func(context.Con
 		outcome := Failure
 		func() {
 			defer func() { d.end(outcome) }()
+			if fallback != nil {
+				defer d.WatchCaller(ctx, false)()
+			}
 			value, err = work(l.within(ctx, &d))
 			outcome, degradable = outcomeOf(ctx, err, notFailures)
 		}()

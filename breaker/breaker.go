@@ -1,9 +1,9 @@
 // Package breaker fails fast for resources that keep failing.
 //
-// A [Set] tracks a bounded number of resources by name. When enough of a
-// resource's recent calls fail, its breaker opens and refuses calls; after a
+// A [Set] tracks a bounded number of resources by name. When a resource's
+// calls keep failing, its breaker opens and refuses calls; after a
 // pause it is half-open and admits a probe, whose success closes it. Failures
-// that come from one key open the breaker for that key alone.
+// that come from a few keys open the breaker for those keys alone.
 //
 // A Set starts no goroutines and needs no upkeep, but is several times faster if
 // its owner calls [Set.Tick].

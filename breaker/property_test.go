@@ -19,10 +19,10 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func check(t *testing.T, property func(t *rapid.T, s *breaker.Set)) {
+func check(t *testing.T, ratio float64, property func(t *rapid.T, s *breaker.Set)) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			s, err := breaker.NewSet(breaker.Settings{MinRequests: 4})
+			s, err := breaker.NewSet(breaker.Settings{FailureRatio: ratio, MinRequests: 4})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -31,12 +31,12 @@ func check(t *testing.T, property func(t *rapid.T, s *breaker.Set)) {
 	})
 }
 
-func TestOpensWhenAPlainLogSaysSo(t *testing.T) {
+func TestAnExplicitRatioOpensWhenAPlainLogSaysSo(t *testing.T) {
 	type call struct {
 		second int
 		failed bool
 	}
-	check(t, func(t *rapid.T, s *breaker.Set) {
+	check(t, 0.5, func(t *rapid.T, s *breaker.Set) {
 		who := only("")
 		if rapid.Bool().Draw(t, "many keys") {
 			who = manyKeys
@@ -64,7 +64,7 @@ func TestOpensWhenAPlainLogSaysSo(t *testing.T) {
 }
 
 func TestRetryAfterIsExactAndRecoveryIsAlwaysPossible(t *testing.T) {
-	check(t, func(t *rapid.T, s *breaker.Set) {
+	check(t, 0, func(t *rapid.T, s *breaker.Set) {
 		admit := func(key string) breaker.Permit {
 			foretold := s.RetryAfter(route, key)
 			p, wait, ok := s.Allow(route, key)

@@ -34,6 +34,9 @@ func UnaryServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnarySe
 		d.Keep()
 		outcome := adaptive.Failure
 		defer func() { d.Done(outcome) }()
+		if d.Fallback() != nil {
+			defer d.WatchCaller(ctx, true)()
+		}
 		response, err := handler(within, request)
 		outcome = serverOutcome(ctx, err)
 		return response, err

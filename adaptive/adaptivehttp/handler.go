@@ -89,6 +89,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A panic is not recovered, so it keeps its value and its stack.
 	aborted := true
 	defer func() { rw.finish(r, aborted) }()
+	if h.fallback != nil || d.Fallback() != nil {
+		defer d.WatchCaller(ctx, false)()
+	}
 	h.next.ServeHTTP(rw.writer(), &rw.request)
 	aborted = false
 }

@@ -22,17 +22,18 @@ const (
 // Circuit is the breaker of one resource. It is safe for concurrent use.
 type Circuit struct {
 	// Every call reads these without the lock, so they change rarely.
-	deadlines  atomic.Pointer[deadlines] // nil while no breaker is open
-	epoch      atomic.Uint32             // rises whenever a breaker closes
-	sampleMask atomic.Uint32             // one success in sampleMask+1 is counted
-	skipKeys   atomic.Bool               // busy, with no recent failure: keys go unhashed
-	ticked     atomic.Bool
+	deadlines   atomic.Pointer[deadlines] // nil while no breaker is open
+	failingKeys atomic.Uint64             // a filter of the keys whose successes are not sampled
+	epoch       atomic.Uint32             // rises whenever a breaker closes
+	sampleMask  atomic.Uint32             // one success in sampleMask+1 is counted
+	skipKeys    atomic.Bool               // busy, with no recent failure: keys go unhashed
+	ticked      atomic.Bool
 
 	config *Config
 	name   func() string
 
 	mu       sync.Mutex
-	failures *failuresByKey // made at the first failure
+	evidence *evidence      // made at the first failure
 	opened   []*openBreaker // one for all keys, one for each of a few, or both
 	counters
 }
@@ -114,7 +115,7 @@ func (p *Permit) Done(outcome Outcome) {
 		if outcome >= Ignored {
 			return
 		}
-		if outcome == Success {
+		if outcome == Success && c.failingKeys.Load()&p.key.bit() == 0 {
 			if mask = c.sampleMask.Load(); mask != 0 && rand.Uint32()&mask != 0 {
 				return
 			}
@@ -159,6 +160,9 @@ func (c *Circuit) Tick() {
 	}
 	c.update(func(now time.Duration) {
 		c.closeIdle(now - c.config.ForgetAfter())
+		if c.evidence != nil {
+			c.evidence.streaks.expire(now - c.config.Window)
+		}
 		c.adjustSampling(now)
 	})
 }

@@ -32,7 +32,9 @@ func (c *Circuit) Reset() (ok bool) {
 	}
 	now := c.config.now()
 	c.counters = counters{lastSeen: now, validFrom: c.epoch.Add(1)}
-	c.clearFailures()
+	if e := c.evidence; e != nil {
+		*e = evidence{streaks: e.streaks[:0]}
+	}
 	c.adjustSampling(now)
 	return true
 }

@@ -6,6 +6,9 @@ type keyID uint32
 // noKey is the hash of no key.
 const noKey keyID = 0
 
+// bit is the key's place in a filter of 64 bits.
+func (k keyID) bit() uint64 { return 1 << (k >> 26) }
+
 // failuresByKey counts a resource's failures, in all and for the keys with the most.
 type failuresByKey struct {
 	all       window

@@ -7,8 +7,6 @@ import (
 )
 
 const (
-	// maxKeyBreakers keys can have an open breaker of their own. One more opens the resource for all.
-	maxKeyBreakers = 4
 	// A sampled success stands for at most 1/sampleFineness of the successes
 	// in the window, and for at most maxSampleWeight.
 	sampleFineness  = 256
@@ -24,6 +22,8 @@ type counters struct {
 	hashKeysUntil time.Duration
 	successes     window
 	announced     State
+	lastSuccess   time.Duration
+	hasSucceeded  bool
 	hasOpened     bool
 
 	// Calls admitted before a breaker closed belong to the outage that has
@@ -67,25 +67,37 @@ func (c *Circuit) publish() {
 	c.deadlines.Store(d)
 }
 
-func (c *Circuit) clearFailures() {
-	if c.failures != nil {
-		*c.failures = failuresByKey{}
-	}
-}
-
-// adjustSampling fits the share of successes that are counted to how many there are.
+// adjustSampling fits the share of successes that are counted to how many there
+// are. Where the next success would be news, none is missed.
 func (c *Circuit) adjustSampling(now time.Duration) {
+	if !c.ticked.Load() {
+		return
+	}
+	step := c.config.step(now)
+	exact := c.silence(now) >= minPatience
+	var failingKeys uint64
+	if e := c.evidence; e != nil && !c.config.countsEveryFailure {
+		exact = exact || e.standing.all.sum(step) >= exactFrom || c.breakerOf(noKey) != nil
+		failingKeys = e.streaks.filter()
+	}
 	var mask uint32
-	if c.ticked.Load() {
-		weight := min(c.successes.sum(c.config.step(now))/sampleFineness, maxSampleWeight)
+	if !exact {
+		weight := min(c.successes.sum(step)/sampleFineness, maxSampleWeight)
 		mask = 1<<bits.Len32(uint32(weight/2)) - 1
 	}
-	// A store would take the cache line from every other core, even if it changed nothing.
-	if c.sampleMask.Load() != mask {
-		c.sampleMask.Store(mask)
-	}
-	if skip := mask != 0 && now >= c.hashKeysUntil && len(c.opened) == 0; c.skipKeys.Load() != skip {
-		c.skipKeys.Store(skip)
+	storeIfChanged(&c.sampleMask, mask)
+	storeIfChanged(&c.failingKeys, failingKeys)
+	storeIfChanged(&c.skipKeys, mask != 0 && now >= c.hashKeysUntil && failingKeys == 0 && len(c.opened) == 0)
+}
+
+// storeIfChanged spares the other cores a store that would only take their cache line.
+func storeIfChanged[T comparable](to interface {
+	Load() T
+	Store(T)
+}, value T,
+) {
+	if to.Load() != value {
+		to.Store(value)
 	}
 }
 
@@ -110,52 +122,20 @@ func (c *Circuit) breakerFor(key keyID) *openBreaker {
 // record counts a success or a failure that stands for weight calls.
 func (c *Circuit) record(p Permit, outcome Outcome, weight int64, now time.Duration) {
 	outdated := p.epoch < c.validFrom || p.key == c.closedKey && p.epoch < c.keyValidFrom
-	if outdated || c.breakerFor(p.key) != nil {
+	if outdated {
 		return
 	}
-	c.calls += weight
-	if outcome == Success {
-		c.successes.add(c.config.step(now), weight)
-	} else {
+	switch b := c.breakerFor(p.key); {
+	case b == nil && outcome == Success:
+		c.succeed(p.key, weight, now)
+	case b == nil:
 		c.fail(p.key, now)
+	case outcome == Success && !c.config.countsEveryFailure:
+		// Failures can be quicker than successes: this call was still running when the breaker opened.
+		c.recover(b, p.key, now)
 	}
+	c.calls += weight
 	c.adjustSampling(now)
-}
-
-func (c *Circuit) fail(key keyID, now time.Duration) {
-	c.hashKeysUntil = now + keysMatterFor
-	if key == noKey {
-		return // admitted under skipKeys: such failures might all be one key's
-	}
-	if c.failures == nil {
-		c.failures = new(failuresByKey)
-	}
-	step := c.config.step(now)
-	own := c.failures.add(step, key)
-	successes := c.successes.sum(step)
-	switch {
-	case c.config.shouldOpen(c.failures.acrossKeys(step), successes):
-		c.open(noKey, now)
-	case c.config.shouldOpen(own.sum(step), successes):
-		c.failures.drop(step, own)
-		if len(c.opened) == maxKeyBreakers {
-			c.closeIdle(now)
-		}
-		if len(c.opened) == maxKeyBreakers {
-			key = noKey
-		}
-		c.open(key, now)
-	}
-}
-
-func (c *Circuit) open(key keyID, now time.Duration) {
-	c.hasOpened = true
-	if key == noKey {
-		c.successes = window{}
-		c.clearFailures()
-	}
-	c.opened = append(c.opened, newOpenBreaker(c.config, key, now))
-	c.publish()
 }
 
 // recordProbe takes the outcome of a probe.
@@ -164,8 +144,9 @@ func (c *Circuit) recordProbe(p Permit, outcome Outcome, now time.Duration) {
 	switch {
 	case b == nil:
 	case b.recordProbe(c.config, p.probe, outcome, now):
-		c.close(b)
+		c.recover(b, p.key, now)
 	case outcome == Failure:
+		c.mergeKeyBreakers(now)
 		c.publish()
 	}
 }
@@ -195,7 +176,7 @@ func (c *Circuit) closeIdle(since time.Duration) {
 func (c *Circuit) openUntil() (until time.Duration) {
 	for _, b := range c.opened {
 		if b.key == noKey {
-			return b.openUntil
+			return max(b.openUntil, b.suspectsUntil)
 		}
 		until = max(until, b.openUntil)
 	}

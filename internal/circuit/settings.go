@@ -10,7 +10,8 @@ import (
 
 // Settings configures breakers. A zero field takes its default.
 type Settings struct {
-	// FailureRatio is the share of calls, in (0, 1], that must fail to open a breaker. Default 0.5.
+	// FailureRatio is the share of calls, in (0, 1], that must fail to open a breaker.
+	// By default it is 0.5, and only failures that no success has followed count.
 	FailureRatio float64
 	// MinRequests is the fewest calls in Window that can open a breaker. Default 20.
 	MinRequests int
@@ -72,6 +73,9 @@ func checkDuration(field string, d time.Duration) error {
 // Config is checked Settings with their defaults, a clock and a hash seed. Many circuits share one.
 type Config struct {
 	Settings
+	// countsEveryFailure says that FailureRatio was given, so that a success excuses no failure.
+	countsEveryFailure bool
+
 	seed   maphash.Seed
 	start  time.Time
 	probes atomic.Uint64 // the number of the latest probe
@@ -82,7 +86,7 @@ func NewConfig(settings Settings) (*Config, error) {
 	if err := settings.Validate(); err != nil {
 		return nil, err
 	}
-	return &Config{Settings: settings.withDefaults(), seed: maphash.MakeSeed(), start: time.Now()}, nil
+	return &Config{Settings: settings.withDefaults(), countsEveryFailure: settings.FailureRatio != 0, seed: maphash.MakeSeed(), start: time.Now()}, nil
 }
 
 func (c *Config) now() time.Duration { return time.Since(c.start) }
@@ -95,6 +99,9 @@ func (c *Config) shouldOpen(failures, successes int64) bool {
 	calls := failures + successes
 	return calls >= int64(c.MinRequests) && float64(failures)/float64(calls) >= c.FailureRatio
 }
+
+// outage is how long failures must go on, with no success, to be more than a gap between successes.
+func (c *Config) outage() time.Duration { return c.Window / 4 }
 
 // step numbers the tenth of a window that now falls in.
 func (c *Config) step(now time.Duration) int64 {
