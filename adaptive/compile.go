@@ -70,6 +70,7 @@ func (l *Limiter) compile(c *config, policy Policy, old *compiledPolicy) {
 	}
 	c.rules = l.quotas.Compile(rules, callerkey.IsCredentialsHeader(c.identify.KeyHeader), &old.rules)
 	l.routes.ShowWords(patterns)
+	l.quotas.Announce(&c.rules, func() string { return policyFingerprint(rules, c.identify, policy.Resources) })
 	l.compileResources(c, policy.Resources, old)
 }
 

@@ -87,6 +87,8 @@ func (s *tableStore) Peek(_ context.Context, charges []keytable.Charge) bool {
 
 func (s *tableStore) Recall(charges []keytable.Charge) { s.PeekAt(time.Now(), charges) }
 
+func (*tableStore) SetPolicy(keytable.Policy) {}
+
 func (*tableStore) Status() keytable.StoreStatus { return keytable.StoreStatus{Up: true} }
 
 // farStore takes a millisecond to answer.

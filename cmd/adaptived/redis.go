@@ -22,7 +22,7 @@ type redisSettings struct {
 func (r *redisSettings) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&r.url, "redis", "", "count shared rules in the Redis or Valkey at this `URL` (default off)")
 	f.DurationVar(&r.timeout, "redis-timeout", redisstore.DefaultTimeout, "how long a decision may wait for Redis")
-	f.StringVar(&r.prefix, "redis-prefix", redisstore.DefaultPrefix, "the `text` that starts every key in Redis. Give each service its own: under one prefix, rules of one name are one quota")
+	f.StringVar(&r.prefix, "redis-prefix", redisstore.DefaultPrefix, "the `text` that starts every key in Redis. If set, it names the service, whose nodes share quotas; otherwise the policy does")
 	f.StringVar(&r.authority, "redis-ca", "", "use TLS, and trust only the authorities in this PEM `file` (default the system's)")
 	f.StringVar(&r.certificate, "redis-cert", "", "use TLS, and present the client certificate in this PEM `file` (default none)")
 	f.StringVar(&r.key, "redis-key", "", "the PEM `file` with that certificate's key (default the same file)")
@@ -35,7 +35,10 @@ func (s *settings) openStore(logger *slog.Logger) (options []adaptive.Option, cl
 	if err != nil || s.redis.url == "" {
 		return nil, func() {}, err
 	}
-	with := []redisstore.Option{redisstore.WithTimeout(s.redis.timeout), redisstore.WithPrefix(s.redis.prefix), redisstore.WithLogger(logger), redisstore.WithTLS(config)}
+	with := []redisstore.Option{redisstore.WithTimeout(s.redis.timeout), redisstore.WithPolicyPath(s.policy), redisstore.WithLogger(logger), redisstore.WithTLS(config)}
+	if s.flags.Changed("redis-prefix") {
+		with = append(with, redisstore.WithPrefix(s.redis.prefix))
+	}
 	// A bad --max-keys is the limiter's to report.
 	if s.maxKeys > 0 {
 		with = append(with, redisstore.WithMaxKeys(min(s.maxKeys, keytable.MaxKeys)))

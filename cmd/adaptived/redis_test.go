@@ -92,6 +92,7 @@ func TestDaemonsShareAQuotaThroughOutages(t *testing.T) {
 	server.Restart()
 	f.await(true, 2)
 	f[:1].want("restarted", 100, 90)
+	f.want("one-node", 20, 0)
 	f.want("killed", 100, 60)
 	if log := f[0].stop(syscall.SIGTERM); !strings.Contains(log, "Redis is out of reach") || !strings.Contains(log, "sharing quotas") {
 		t.Errorf("the log is %s", log)
@@ -166,4 +167,17 @@ func TestTheDaemonPresentsACertificateToRedis(t *testing.T) {
 			t.Errorf("%q: %s", args, said)
 		}
 	}
+}
+
+func TestDaemonsWithDifferentPoliciesShareOnlyUnderAPrefix(t *testing.T) {
+	t.Parallel()
+	url := redistest.Start(t).URL()
+	start := func(limit string, args ...string) fleet {
+		path := filepath.Join(t.TempDir(), "policy.yaml")
+		save(t, path, "rules:\n  - {name: per-user, per: [key], limit: "+limit+", shared: true}\n")
+		return fleet{startDaemon(t, nil, append(args, "--policy", path, "--redis", url, "--redis-timeout=20s", "--min-qps=1e6")...)}
+	}
+	start("8/day").want("ada", 20, 8)
+	start("12/day").want("ada", 20, 12)
+	start("10/day", "--redis-prefix=adaptived:").want("ada", 20, 2)
 }

@@ -91,6 +91,22 @@ func (e *Engine) Compile(rules []Rule, keysAreCredentials bool, old *RuleSet) Ru
 	return s
 }
 
+// Announce tells the store of the shared rules, if there are any, before they come into force.
+// policyFingerprint is that of the whole policy.
+func (e *Engine) Announce(s *RuleSet, policyFingerprint func() string) {
+	limits := map[uint64][]ratelimit.Spec{}
+	for _, r := range s.rules {
+		for i := range r.limits {
+			if l := &r.limits[i]; r.shared && l.amount != nil {
+				limits[r.id] = append(limits[r.id], l.amount.Spec())
+			}
+		}
+	}
+	if len(limits) > 0 {
+		e.store.SetPolicy(keytable.Policy{Fingerprint: policyFingerprint(), Limits: limits})
+	}
+}
+
 // fingerprint is the same in every process and release, since a store keeps it.
 func fingerprint(text string) uint64 {
 	sum := sha256.Sum256([]byte(text))

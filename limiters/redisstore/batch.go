@@ -33,8 +33,8 @@ type entry struct {
 	// Of the rule's periods, this entry is number inCall in the call, and number inValue in the
 	// stored value, which has the shortest first. Both count from 1.
 	inCall, inValue, periods uint8
-	// account is the position in the sender's accounts.
-	account int
+	// account is the position in the sender's accounts, and home that of the rule's first period.
+	account, home int
 }
 
 // maxPeriods is the most that a rule has.

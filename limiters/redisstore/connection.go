@@ -27,8 +27,14 @@ const (
 // flight at a time, and the calls that come meanwhile gather in the next.
 type connection struct {
 	store *Store
-	// broken is closed when the connection fails. Its cause is then in err.
-	broken chan struct{}
+	// ctx ends when the connection fails. The cause is then in err.
+	ctx    context.Context
+	cancel context.CancelFunc
+	// registry is a second client, so that no call waits for the registry. It is nil if the
+	// prefix names the service.
+	registry      rueidis.Client
+	hasRedisClock bool
+	sockets       *socketWatch
 	// wake tells serve to send the queued batches.
 	wake    chan struct{}
 	batches sync.Pool
@@ -39,19 +45,22 @@ type connection struct {
 	// nodesKnownAt is when the other nodes will all have been heard from again.
 	nodesKnownAt time.Duration
 
-	mu          sync.Mutex
-	queue       []*batch
-	inFlight    *batch
-	sending     bool
+	mu       sync.Mutex
+	queue    []*batch
+	inFlight *batch
+	sending  bool
+	// sent counts the batches that are done with.
+	sent        int
 	timeouts    int
 	lastTimeout time.Duration
 	err         error
 }
 
-func newConnection(s *Store, client rueidis.Client) *connection {
+func newConnection(s *Store, client rueidis.Client, sockets *socketWatch) *connection {
+	ctx, cancel := context.WithCancel(context.Background())
 	return &connection{
-		store: s, broken: make(chan struct{}), wake: make(chan struct{}, 1),
-		sender:  sender{store: s, client: client, sharded: client.Mode() == rueidis.ClientModeCluster, positions: map[key]int{}},
+		store: s, ctx: ctx, cancel: cancel, sockets: sockets, wake: make(chan struct{}, 1),
+		sender:  sender{store: s, client: client, positions: map[key]int{}},
 		batches: sync.Pool{New: func() any { return new(batch) }},
 	}
 }
@@ -147,7 +156,7 @@ func (conn *connection) refundLocked(e *entry) {
 // syncLocked queues some of the unsynced usage, and leaves room in its batch for callers.
 func (conn *connection) syncLocked() {
 	s := conn.store
-	if s.unsynced.keys.Load() == 0 {
+	if s.unsynced.keys.Load() == 0 || s.unplaced.Load() {
 		return
 	}
 	elapsed := s.elapsed()
@@ -212,7 +221,7 @@ func (conn *connection) wakeLocked() {
 func (conn *connection) serve() {
 	for {
 		select {
-		case <-conn.broken:
+		case <-conn.ctx.Done():
 			return
 		case <-conn.wake:
 		}
@@ -240,7 +249,12 @@ func (conn *connection) sendFirstLocked(direct bool, start time.Duration) {
 	var err error
 	var prompt bool
 	if len(b.calls) > 0 {
-		if err = conn.sender.send(conn.deadline.in(wait), b, start); err == nil {
+		ctx := conn.deadline.in(wait)
+		// Answers on a new socket count only if the server still has its data.
+		if err = conn.sender.send(ctx, b, start); err == nil && conn.sockets.dialed.Load() {
+			err = s.heartbeat(ctx, conn)
+		}
+		if err == nil {
 			end := s.elapsed()
 			prompt = end-start <= s.timeout
 			conn.sender.remember(b, end)
@@ -267,6 +281,7 @@ func (conn *connection) sendFirstLocked(direct bool, start time.Duration) {
 			conn.failLocked(err)
 		}
 	}
+	conn.sent++
 	// Unsynced usage goes a batch at a time, so little is lost if the connection breaks.
 	if err == nil && (len(conn.queue) <= 1 || b.heartbeat) {
 		conn.syncLocked()
@@ -324,7 +339,7 @@ func (conn *connection) failLocked(err error) {
 	}
 	conn.err = err
 	conn.store.setDown(err)
-	close(conn.broken)
+	conn.cancel()
 	if conn.inFlight != nil {
 		conn.inFlight.conclude(unanswered)
 	}
@@ -334,10 +349,37 @@ func (conn *connection) failLocked(err error) {
 	conn.queue = nil
 }
 
+// close ends the clients together, since each may wait a second for a server that is frozen.
+func (conn *connection) close() {
+	conn.cancel()
+	var closing sync.WaitGroup
+	if conn.registry != nil {
+		closing.Go(conn.registry.Close)
+	}
+	conn.sender.client.Close()
+	closing.Wait()
+}
+
 func (conn *connection) queued() int {
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
 	return len(conn.queue)
+}
+
+// flush sends a heartbeat, what is queued and the unsynced usage, and waits for the answers.
+// Calls may keep the connection busy, so it does not wait for those that come later.
+func (conn *connection) flush(ctx context.Context) {
+	for conn.queueHeartbeat(); conn.store.unsynced.keys.Load() > 0 && !conn.idle() && ctx.Err() == nil; {
+		time.Sleep(pollEvery)
+	}
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	// The last batch may be followed by its heartbeat, and then by the refunds that it gave rise to.
+	for until := conn.sent + len(conn.queue) + 2; conn.sending && conn.sent < until && conn.err == nil && ctx.Err() == nil; {
+		conn.mu.Unlock()
+		time.Sleep(pollEvery)
+		conn.mu.Lock()
+	}
 }
 
 // idle reports whether nothing is queued or being sent.

@@ -7,6 +7,9 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"sync/atomic"
+
+	"github.com/redis/rueidis"
 )
 
 // dial connects to a server that the URL names, or that a Cluster or Sentinel has announced.
@@ -38,4 +41,17 @@ func (a *address) dial(ctx context.Context, server string, dialer *net.Dialer, c
 		}
 	}
 	return conn, err
+}
+
+// socketWatch notes when a client opens a socket. It replaces a closed one without a word, and
+// the server may have restarted meanwhile.
+type socketWatch struct{ dialed atomic.Bool }
+
+func (w *socketWatch) watch(option rueidis.ClientOption) rueidis.ClientOption {
+	dial := option.DialCtxFn
+	option.DialCtxFn = func(ctx context.Context, server string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+		w.dialed.Store(true)
+		return dial(ctx, server, dialer, config)
+	}
+	return option
 }

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"crypto/rand"
 	"strings"
 	"time"
 )
@@ -46,3 +47,24 @@ func (s *Store) Clock() time.Time { return s.clockAt(s.elapsed()) }
 
 // SetClock sets that.
 func (s *Store) SetClock(now time.Time) { s.setClock(now, s.elapsed()) }
+
+// ReadInBackground puts the client in the mode in which it notices a closed socket by itself,
+// as it does once it has had a context with no deadline.
+func (s *Store) ReadInBackground() {
+	conn := s.conn.Load()
+	conn.sender.client.Do(conn.ctx, conn.sender.client.B().Ping().Build())
+}
+
+// WithOrigin makes the Store one in a process of its own, with that host name and policy file.
+func WithOrigin(host, policyPath string) Option {
+	return func(s *settings) {
+		s.origin = newOrigin(host, policyPath)
+		s.origin.process = rand.Text()
+	}
+}
+
+// Join looks at the registry now, as a node does twice a second.
+func (s *Store) Join() error {
+	conn := s.conn.Load()
+	return s.join(conn.ctx, conn)
+}

@@ -112,7 +112,7 @@ func (s *Store) decideLocally(what action, charges []keytable.Charge) (ok bool) 
 	for rest := charges; ok && what == take && len(rest) > 0; {
 		n, id := periodsOf(rest)
 		if inTable(&rest[0]) && slices.ContainsFunc(rest[:n], func(c keytable.Charge) bool { return c.Made }) {
-			s.unsynced.add(id, rest[:n], now, s.conn.Load() == nil)
+			s.unsynced.add(id, rest[:n], now, s.usable() == nil)
 		}
 		rest = rest[n:]
 	}

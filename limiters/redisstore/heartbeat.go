@@ -7,6 +7,8 @@ import (
 	"errors"
 	"strconv"
 	"time"
+
+	"github.com/redis/rueidis"
 )
 
 const (
@@ -18,10 +20,22 @@ const (
 //go:embed heartbeat.lua
 var heartbeatSource string
 
-// heartbeat keeps this node on the count, and learns the number of nodes and whose clock to use.
+// errDataLost starts an outage, so that Redis is sent the backup before it is asked again.
+var errDataLost = errors.New("it has lost its data")
+
+// epoch names the life of Redis's data, as a set of nodes has seen it.
+type epoch struct{ nodesKey, id string }
+
+// heartbeat keeps this node on the count. It learns the number of nodes, whose clock to use,
+// and whether Redis still has its data.
 func (s *Store) heartbeat(ctx context.Context, conn *connection) error {
-	nodesKey, sent := s.nodesKey(), s.clockAt(s.elapsed()).UnixMilli()
-	keys := []string{nodesKey, s.prefix + formatVersion + "epoch:{" + nodesKey + "}"}
+	set, last := s.placement.Load().nodesKey, s.epoch.Load()
+	if last != nil && last.nodesKey != set {
+		if err := s.leaveCount(ctx, conn.sender.client); err != nil {
+			return err
+		}
+	}
+	keys, sent := []string{set, s.prefix + formatVersion + "epoch" + besideKey(set)}, s.clockAt(s.elapsed()).UnixMilli()
 	arguments := []string{
 		s.script.node, strconv.FormatInt(nodeLife.Milliseconds(), 10), strconv.FormatInt(sent, 10),
 		strconv.Itoa(int(flag(!conn.sender.ownClock))), rand.Text()[:8],
@@ -35,7 +49,8 @@ func (s *Store) heartbeat(ctx context.Context, conn *connection) error {
 	nodes, badNodes := reply[0].AsInt64()
 	now, badTime := reply[1].AsInt64()
 	redisClock, badFlag := reply[2].AsBool()
-	if errors.Join(badNodes, badTime, badFlag) != nil {
+	id, badID := reply[3].ToString()
+	if errors.Join(badNodes, badTime, badFlag, badID) != nil {
 		return errBadReply
 	}
 	if conn.sender.ownClock = !redisClock; conn.sender.ownClock {
@@ -46,5 +61,21 @@ func (s *Store) heartbeat(ctx context.Context, conn *connection) error {
 		nodes = max(nodes, s.nodes.Load())
 	}
 	s.nodes.Store(max(nodes, 1))
+
+	s.epoch.Store(&epoch{set, id})
+	switch dialed := conn.sockets.dialed.Swap(false); {
+	case last == nil || last.nodesKey != set || last.id == id:
+	case dialed:
+		s.forgotten.Store(true)
+		return errDataLost
+	default:
+		// Data that goes while the socket stays open was flushed on purpose.
+		s.backup.clear()
+	}
 	return nil
+}
+
+// leaveCount takes this node out of the set that it last sent a heartbeat to.
+func (s *Store) leaveCount(ctx context.Context, client rueidis.Client) error {
+	return client.Do(ctx, client.B().Zrem().Key(s.epoch.Load().nodesKey).Member(s.script.node).Build()).Error()
 }

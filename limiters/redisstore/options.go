@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
@@ -27,11 +28,15 @@ type Option func(*settings)
 type settings struct {
 	timeout time.Duration
 	prefix  string
-	maxKeys int
-	logger  *slog.Logger
-	tls     *tls.Config
+	// named says that the prefix was given, and so names the service.
+	named      bool
+	policyPath string
+	maxKeys    int
+	logger     *slog.Logger
+	tls        *tls.Config
 
 	source string
+	origin origin
 	// elapsed is a monotonic clock.
 	elapsed     func() time.Duration
 	refusalLife time.Duration
@@ -41,15 +46,24 @@ type settings struct {
 // 1 minute. Allow for two round trips.
 func WithTimeout(d time.Duration) Option { return func(s *settings) { s.timeout = d } }
 
-// WithPrefix sets the start of every key's name. Processes share quotas, and
-// count each other as nodes, if they have the same prefix.
-func WithPrefix(prefix string) Option { return func(s *settings) { s.prefix = prefix } }
+// WithPrefix sets the start of every key's name, and with that names the service: processes
+// with the same prefix share quotas and count each other as nodes. Without this option,
+// services are told apart by their policies.
+func WithPrefix(prefix string) Option {
+	return func(s *settings) { s.prefix, s.named = prefix, true }
+}
+
+// WithPolicyPath says which file the policy comes from. A node that restarts with an edited
+// policy is then known by that path and its host's name, and not by its command line.
+func WithPolicyPath(path string) Option {
+	return func(s *settings) { s.policyPath = path }
+}
 
 // WithMaxKeys bounds the keys whose last known state is kept for an outage.
 // At the bound those that have spent the least are dropped.
 func WithMaxKeys(n int) Option { return func(s *settings) { s.maxKeys = n } }
 
-// WithLogger sets where the loss and return of Redis are logged. By default they are not.
+// WithLogger sets where the loss and return of Redis, and the choice of a service, are logged. By default they are not.
 func WithLogger(logger *slog.Logger) Option { return func(s *settings) { s.logger = logger } }
 
 // WithTLS connects with this configuration, whatever the URL's scheme. Use it
@@ -64,6 +78,10 @@ func newSettings(options []Option) (settings, error) {
 	}
 	for _, option := range options {
 		option(&s)
+	}
+	if s.origin == (origin{}) {
+		host, _ := os.Hostname() // with none, the path alone is the origin
+		s.origin = newOrigin(host, s.policyPath)
 	}
 	if s.logger == nil {
 		s.logger = slog.New(slog.DiscardHandler)

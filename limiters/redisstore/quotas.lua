@@ -5,6 +5,8 @@
 --   ARGV[2]  this node's id, and
 --   ARGV[3]  the length of a lease, if some key is a concurrency rule's
 --   ARGV[4]  the time, if scripts may not read Redis's clock
+--   ARGV[5]  pairs of indexes in KEYS: a key, and one that it inherits from and never writes
+--   ARGV[6]  in place of entries, a backup of the one key's value
 --   reply    the time, then for each entry a status byte and its account
 --
 -- An account is what one caller has spent under one limit. It is a string:
@@ -299,7 +301,24 @@ local function slowPath(now)
     return longest
   end
 
+  local function spent(value)
+    local sum = 0
+    for _, account in ipairs(split(value)) do
+      local algorithm, _, period, _, _, count, aux, _, _, used = decode(account, now)
+      sum = sum + (algorithm <= 2 and count + aux / period or used)
+    end
+    return sum
+  end
+
+  -- Returns whichever value has more spent, or else the first.
+  function slow.moreSpent(value, other) return spent(other) > spent(value or '') and other or value end
+
   return slow
+end
+
+local function write(key, value, ttl)
+  local GRACE_SECONDS = 1
+  redis.call('SET', key, value, 'EX', string.format('%d', (ttl < 2^52 and ttl or 2^52) / 1000000 + 1 + GRACE_SECONDS))
 end
 
 local entries, keys = ARGV[1], #KEYS
@@ -307,11 +326,24 @@ local entries, keys = ARGV[1], #KEYS
 local values = redis.call('MGET', unpack(KEYS, 1, keys < 1000 and keys or 1000))
 for i = 1001, keys do values[i] = redis.call('MGET', KEYS[i])[1] end
 
+local slow
+if ARGV[6] and ARGV[6] ~= '' then
+  slow = slowPath(now)
+  if slow.moreSpent(values[1], ARGV[6]) ~= values[1] then write(KEYS[1], ARGV[6], slow.longestTimeToLive(ARGV[6])) end
+end
+for i = 1, ARGV[5] and #ARGV[5] or 0, 8 do
+  local heir, from = read('<I4I4', ARGV[5], i)
+  if values[from] then
+    slow = slow or slowPath(now)
+    values[heir] = slow.moreSpent(values[heir], values[from])
+  end
+end
+
 -- A call is charged entry by entry. If a later entry refuses it, its keys are put back
 -- from undo, and it is read again from callStart with passes false, which charges nothing.
 local position, callStart, callReplyLength, passes, undo = 1, 1, 1, true, nil
 local reply, length = {pack('<d', now), nil, nil}, 1
-local slow, leasesRead, ttl = nil, nil, 0
+local leasesRead, ttl = nil, 0
 -- The last entry's decoded account, which the next reuses if it finds the same value and limit.
 local account, header, algorithm, limit, period, burst, at, count, aux, tail, size, used
 while position < #entries do
@@ -410,8 +442,7 @@ while position < #entries do
         ttl = slow.longestTimeToLive(value)
       end
       if ttl > 0 then
-        local GRACE_SECONDS = 1
-        redis.call('SET', KEYS[key], value, 'EX', string.format('%d', (ttl < 2^52 and ttl or 2^52) / 1000000 + 1 + GRACE_SECONDS))
+        write(KEYS[key], value, ttl)
       else
         redis.call('DEL', KEYS[key])
       end

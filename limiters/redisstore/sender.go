@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"encoding/binary"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,8 +18,6 @@ import (
 type sender struct {
 	store  *Store
 	client rueidis.Client
-	// sharded says that keys lie in different hash slots, so that each has a run of its own.
-	sharded bool
 	// ownClock says that scripts may not read Redis's clock, and are sent the node's.
 	ownClock bool
 	time     []byte
@@ -27,6 +26,7 @@ type sender struct {
 	accounts  []account
 	runs      []*run
 	names     []byte
+	place     *placement
 	// failedKey is a key that Redis did not answer for.
 	failedKey string
 }
@@ -47,14 +47,15 @@ type account struct {
 	usage  keytable.Usage
 	// exhausted says that the next call may well be refused.
 	exhausted bool
+	// shown is for the backup. Of a rule's periods, the first account has them all.
+	shown shownValue
 }
 
 // send sets the results in b's entries, of which there are some.
 func (snd *sender) send(ctx context.Context, b *batch, sent time.Duration) error {
 	failed, err := snd.execute(ctx, snd.write(b), sent)
 	// Some servers show that they are sharded only by this refusal.
-	if refusal, ok := rueidis.IsRedisErr(err); ok && !snd.sharded && strings.Contains(refusal.Error(), "CROSSSLOT") {
-		snd.sharded = true
+	if refusal, ok := rueidis.IsRedisErr(err); ok && strings.Contains(refusal.Error(), "CROSSSLOT") && !snd.store.sharded.Swap(true) {
 		failed, err = snd.execute(ctx, snd.write(b), sent)
 	}
 	if err != nil {
@@ -95,13 +96,14 @@ func (snd *sender) execute(ctx context.Context, runs []*run, sent time.Duration)
 // write encodes b as runs of the script.
 func (snd *sender) write(b *batch) []*run {
 	clear(snd.positions)
+	snd.place = snd.store.placement.Load()
 	snd.accounts, snd.runs, snd.names = snd.accounts[:0], snd.runs[:0], snd.names[:0]
 	for number := range b.calls {
 		c := &b.calls[number]
 		for i := c.from; i < c.to; i++ {
 			e := &b.entries[i]
 			home := snd.positionOf(e.key)
-			if e.account = home; e.ID != e.key.id {
+			if e.home, e.account = home, home; e.ID != e.key.id {
 				// A further period has an account of its own, in the same Redis key.
 				e.account = len(snd.accounts)
 				snd.accounts = append(snd.accounts, account{key: key{id: e.ID}, run: snd.accounts[home].run})
@@ -119,7 +121,7 @@ func (snd *sender) write(b *batch) []*run {
 			} else if e.action != peek {
 				a.final = len(a.run.entries) + finalFlag
 			}
-			last := i == c.to-1 || snd.sharded && e.inCall == e.periods
+			last := i == c.to-1 || snd.store.sharded.Load() && e.inCall == e.periods
 			a.run.entries = appendEntry(a.run.entries, e, number, last, extra)
 		}
 	}
@@ -135,18 +137,28 @@ func (snd *sender) positionOf(k key) int {
 	if position, ok := snd.positions[k]; ok {
 		return position
 	}
-	if snd.sharded || len(snd.runs) == 0 {
+	if snd.store.sharded.Load() || len(snd.runs) == 0 {
 		snd.startRun()
 	}
-	r, start := snd.runs[len(snd.runs)-1], len(snd.names)
-	snd.names = appendKey(snd.names, snd.store.prefix, k)
-	r.keys = append(r.keys, rueidis.BinaryString(snd.names[start:]))
-	a := account{key: k, run: r, number: len(r.keys)}
+	r := snd.runs[len(snd.runs)-1]
+	a := account{key: k, run: r, number: snd.addKey(r, snd.place.namespace(k.id.Counter), k)}
 	if k.concurrency {
 		a.held, r.leases = snd.store.slots.report(k.id), true
+	} else {
+		for _, namespace := range snd.place.inherited[k.id.Counter] {
+			r.inherited = binary.LittleEndian.AppendUint32(r.inherited, uint32(a.number))
+			r.inherited = binary.LittleEndian.AppendUint32(r.inherited, uint32(snd.addKey(r, namespace, k)))
+		}
 	}
 	snd.positions[k], snd.accounts = len(snd.accounts), append(snd.accounts, a)
 	return len(snd.accounts) - 1
+}
+
+func (snd *sender) addKey(r *run, namespace string, k key) (number int) {
+	start := len(snd.names)
+	snd.names = appendKey(snd.names, snd.store.prefix, namespace, k)
+	r.keys = append(r.keys, rueidis.BinaryString(snd.names[start:]))
+	return len(r.keys)
 }
 
 func (snd *sender) startRun() {
@@ -155,7 +167,7 @@ func (snd *sender) startRun() {
 		snd.runs[last] = new(run)
 	}
 	r := snd.runs[last]
-	r.keys, r.entries, r.leases = r.keys[:0], r.entries[:0], false
+	r.keys, r.entries, r.inherited, r.leases = r.keys[:0], r.entries[:0], r.inherited[:0], false
 }
 
 // read works out e's results from the script's status and the account that came with it.
@@ -199,6 +211,7 @@ func (snd *sender) read(e *entry) error {
 	e.Result, e.Reset, e.Made, e.Receipt = trial.Result, trial.Reset, status == made, keytable.Receipt{At: now.UnixMicro()}
 	if e.action != peek && !current.blocks() && (e.action == take || e.periods == 1) {
 		a.stored, a.usage = current, usage
+		snd.accounts[e.home].shown.add(e, text, current)
 		a.exhausted = e.action == take && (status == noRoom || e.Result.Remaining == 0)
 	}
 	return nil
@@ -215,6 +228,9 @@ func (snd *sender) remember(b *batch, elapsed time.Duration) {
 		case elapsed-b.opened <= s.timeout: // a late answer would undo what the local fallback has charged since
 			s.known.RestoreAt(a.run.reply.now, a.id, a.stored.local, &a.usage)
 			s.refusals.note(a, b.opened, b.opened+s.refusalLife)
+			if a.shown.accounts[0] != "" {
+				s.backup.note(a.id, &a.shown, a.run.reply.now)
+			}
 		}
 	}
 }

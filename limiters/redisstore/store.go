@@ -22,7 +22,7 @@ import (
 )
 
 // Store keeps shared quotas on one server, a Sentinel set or a Cluster. It is safe for
-// concurrent use. Take, Peek, Recall and Refund are for the limiter to call.
+// concurrent use. Its methods other than Status and Close are for the limiter to call.
 type Store struct {
 	settings
 	address         address
@@ -33,14 +33,29 @@ type Store struct {
 	refusals refusalCache
 	slots    heldSlots
 	unsynced unsyncedUsage
+	backup   backup
 	// known has what each key had spent when Redis last said, and what the local fallback has
 	// charged since.
 	known *keytable.Table
 	// fallbackMu lets unsynced see calls in the order in which known has counted them.
 	fallbackMu sync.Mutex
 
+	member    membership
+	policy    atomic.Pointer[sharedPolicy]
+	placement atomic.Pointer[placement]
+	// unplaced says that the placement may not be the policy's, so Redis must not be charged.
+	unplaced atomic.Bool
+	// epoch is that of Redis's data at the last heartbeat. forgotten says that Redis may have
+	// lost some, and has yet to be sent the backup.
+	epoch     atomic.Pointer[epoch]
+	forgotten atomic.Bool
+	// saved is what the state file has.
+	saved savedNode
+
 	// conn is nil while Redis is out of reach.
 	conn atomic.Pointer[connection]
+	// sharded says that keys lie in different hash slots, so that each needs a run of its own.
+	sharded atomic.Bool
 	// clockOffset is Redis's clock less elapsed, in nanoseconds.
 	clockOffset atomic.Int64
 	nodes       atomic.Int64
@@ -85,6 +100,11 @@ func Open(url string, options ...Option) (*Store, error) {
 	s.script, s.heartbeatScript = newScript(s.source, string(node[:])), rueidis.NewLuaScript(heartbeatSource)
 	s.nodes.Store(int64(s.address.nodes))
 	s.unsynced.most = min(s.maxKeys, maxUnsyncedKeys)
+	s.backup = backup{most: min(s.maxKeys, maxBackupKeys), positions: map[keytable.ID]int{}}
+	s.member.registryScript, s.member.liveScript = rueidis.NewLuaScript(registrySource), rueidis.NewLuaScript(liveSource)
+	if s.placement.Store(&placement{nodesKey: nodesKey(s.prefix, noService)}); s.named {
+		s.placement.Store(&placement{nodesKey: nodesKey(s.prefix, "")})
+	}
 	s.setClock(time.Now(), s.elapsed())
 	s.failure = errors.New("no answer yet")
 
@@ -122,7 +142,7 @@ func (s *Store) Peek(ctx context.Context, charges []keytable.Charge) bool {
 
 // Recall answers as Peek would, from what this node last heard and without asking Redis.
 func (s *Store) Recall(charges []keytable.Charge) {
-	if s.conn.Load() == nil {
+	if s.usable() == nil {
 		s.decideLocally(peek, charges)
 		return
 	}
@@ -148,7 +168,7 @@ func (s *Store) recall(c *keytable.Charge, now time.Time) {
 }
 
 func (s *Store) decide(ctx context.Context, what action, charges []keytable.Charge) bool {
-	conn, elapsed := s.conn.Load(), s.elapsed()
+	conn, elapsed := s.usable(), s.elapsed()
 	switch {
 	case len(charges) == 0:
 		return true
@@ -193,7 +213,7 @@ func (s *Store) refund(e *entry) {
 		s.refundShare(e)
 		return
 	}
-	if conn := s.conn.Load(); conn != nil {
+	if conn := s.usable(); conn != nil {
 		conn.queueRefunds(*e)
 	}
 }
@@ -210,6 +230,14 @@ func (s *Store) Status() keytable.StoreStatus {
 		status.Error = s.address.describe(s.failure)
 	}
 	return status
+}
+
+// usable returns the connection, or nil if calls must go to the local fallback.
+func (s *Store) usable() *connection {
+	if s.unplaced.Load() {
+		return nil
+	}
+	return s.conn.Load()
 }
 
 func (s *Store) setUp(conn *connection) {

@@ -84,31 +84,68 @@ func (sv *supervisor) tick(broken <-chan struct{}) bool {
 func (sv *supervisor) connect(first bool) (*connection, error) {
 	option := sv.address.client
 	option.InitAddress = slices.Compact(slices.Sorted(slices.Values(slices.Concat(option.InitAddress, sv.members))))
-	client, err := rueidis.NewClient(option)
+	sockets := new(socketWatch)
+	client, err := rueidis.NewClient(sockets.watch(option))
 	if err != nil {
 		return nil, err
 	}
-	conn := newConnection(sv.Store, client)
+	if client.Mode() == rueidis.ClientModeCluster {
+		sv.sharded.Store(true)
+	}
+	conn := newConnection(sv.Store, client, sockets)
 	if !first {
 		conn.nodesKnownAt = sv.elapsed() + nodeLife
 	}
-	if err := sv.probe(conn); err != nil {
-		client.Close()
+	if err = sv.probe(conn); err == nil && !sv.named {
+		conn.hasRedisClock = !conn.sender.ownClock
+		if conn.registry, err = rueidis.NewClient(option); err == nil {
+			err = sv.join(conn.ctx, conn)
+		}
+	}
+	if err == nil {
+		err = sv.restore(conn)
+	}
+	if err != nil {
+		conn.close()
 		return nil, err
 	}
 	return conn, nil
+}
+
+// restore sends the backup if Redis may have lost data. Each key ends with the most that any
+// node knew it to have spent.
+func (sv *supervisor) restore(conn *connection) error {
+	if !sv.forgotten.Load() {
+		return nil
+	}
+	values, place := sv.backup.values(sv.clockAt(sv.elapsed())), sv.placement.Load()
+	for ids := range slices.Chunk(slices.Collect(maps.Keys(values)), batchEntries) {
+		runs := make([]*run, len(ids))
+		for i, id := range ids {
+			runs[i] = &run{keys: []string{string(appendKey(nil, sv.prefix, place.namespace(id.Counter), key{id: id}))}, backup: values[id]}
+		}
+		if _, err := conn.sender.execute(conn.deadline.in(sv.backgroundTimeout()), runs, sv.elapsed()); err != nil {
+			return err
+		}
+	}
+	// Unsynced usage adds to a key, so it must come after every node's backup.
+	if !sv.pause(conn) {
+		return errClosed
+	}
+	sv.forgotten.Store(false)
+	return nil
 }
 
 // probe checks that Redis takes writes and runs the script, and does so in time.
 func (sv *supervisor) probe(conn *connection) error {
 	ctx, cancel := context.WithTimeout(context.Background(), sv.backgroundTimeout())
 	defer cancel()
-	if err := sv.heartbeat(ctx, conn); err != nil {
+	if err := sv.heartbeat(ctx, conn); err != nil && !errors.Is(err, errDataLost) {
 		return err
 	}
 	name := sv.prefix + formatVersion + "probe"
 	if sv.failedKey != "" {
-		name += ":{" + sv.failedKey + "}"
+		name += besideKey(sv.failedKey)
 	}
 	e := entry{
 		Charge: keytable.Charge{Cost: 1, Role: keytable.Counted},
@@ -135,6 +172,9 @@ func (sv *supervisor) probe(conn *connection) error {
 func (sv *supervisor) use(conn *connection, tried chan struct{}) {
 	var serving sync.WaitGroup
 	serving.Go(conn.serve)
+	if !sv.named {
+		serving.Go(func() { sv.followRegistry(conn) })
+	}
 	opened := (tried != nil || sv.handOver(conn)) && conn.open()
 	if opened {
 		sv.logger.Info("sharing quotas through Redis", "address", sv.address.name, "nodes", sv.nodes.Load())
@@ -143,12 +183,12 @@ func (sv *supervisor) use(conn *connection, tried chan struct{}) {
 		close(tried)
 	}
 	sv.renew(conn, 0)
-	for opened && sv.tick(conn.broken) {
+	for opened && sv.tick(conn.ctx.Done()) {
 		conn.queueHeartbeat()
 		sv.renew(conn, renewalEvery)
 	}
 	select {
-	case <-conn.broken:
+	case <-conn.ctx.Done():
 		if opened {
 			sv.logOutage()
 		}
@@ -159,10 +199,13 @@ func (sv *supervisor) use(conn *connection, tried chan struct{}) {
 	if client.Mode() == rueidis.ClientModeCluster {
 		sv.members = slices.Collect(maps.Keys(client.Nodes()))
 	}
-	client.Close()
+	conn.close()
 	serving.Wait()
-	if conn.idle() && conn.sender.sharded {
-		sv.failedKey = conn.sender.failedKey
+	if sv.sharded.Load() {
+		// The epoch shows only whether its own shard has lost its data.
+		if sv.forgotten.Store(true); conn.idle() {
+			sv.failedKey = conn.sender.failedKey
+		}
 	}
 }
 
@@ -170,9 +213,14 @@ func (sv *supervisor) use(conn *connection, tried chan struct{}) {
 func (sv *supervisor) handOver(conn *connection) (done bool) {
 	sv.renew(conn, 0)
 	conn.queueHeartbeat()
+	return sv.pause(conn)
+}
+
+// pause gives every other node the time to connect.
+func (sv *supervisor) pause(conn *connection) (done bool) {
 	select {
 	case <-sv.closing:
-	case <-conn.broken:
+	case <-conn.ctx.Done():
 	case <-time.After(handover):
 		return true
 	}
@@ -200,14 +248,7 @@ func (sv *supervisor) renew(conn *connection, after time.Duration) {
 func (sv *supervisor) leave(conn *connection) {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	conn.queueHeartbeat()
-	for !conn.idle() && ctx.Err() == nil {
-		time.Sleep(pollEvery)
-	}
+	conn.flush(ctx)
 	conn.fail(errClosed)
-	client := conn.sender.client
-	// If this fails the node drops out after nodeLife.
-	client.Do(ctx, client.B().Zrem().Key(sv.nodesKey()).Member(sv.script.node).Build())
+	_ = sv.leaveCount(ctx, conn.sender.client) // if this fails the node drops out after nodeLife
 }
-
-func (s *Store) nodesKey() string { return s.prefix + formatVersion + "nodes" }

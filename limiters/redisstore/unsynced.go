@@ -21,6 +21,8 @@ type unsyncedUsage struct {
 	most int
 	// keys is the size of byID.
 	keys atomic.Int64
+	// changed says that the state file is behind.
+	changed atomic.Bool
 
 	mu sync.Mutex
 	// byID has a cost for each period of a rule.
@@ -57,6 +59,7 @@ func (u *unsyncedUsage) add(id keytable.ID, charges []keytable.Charge, at time.T
 	if !known && len(u.byID) >= u.most {
 		return
 	}
+	u.changed.Store(true)
 	now := at.UnixMicro()
 	if len(costs) != len(charges) || slices.ContainsFunc(charges, func(c keytable.Charge) bool { return costFor(costs, c.Limit) == nil }) {
 		costs = rearranged(costs, charges, now)
@@ -115,6 +118,7 @@ func (u *unsyncedUsage) refund(e *entry) {
 	defer u.mu.Unlock()
 	if p := costFor(u.byID[e.key.id], e.Limit); p != nil {
 		p.cost = max(p.cost-e.Cost, 0)
+		u.changed.Store(true)
 	}
 }
 
@@ -127,6 +131,7 @@ func (u *unsyncedUsage) drain(at time.Time, most int, send func([]keytable.Charg
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	now := at.UnixMicro()
+	u.changed.Store(true)
 	charges := make([]keytable.Charge, 0, maxPeriods)
 	for id, costs := range u.byID {
 		if most <= 0 {

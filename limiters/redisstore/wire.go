@@ -16,9 +16,6 @@ import (
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 )
 
-// formatVersion is in every key's name. Whatever changes the meaning of a stored value changes it.
-const formatVersion = "v1:"
-
 const (
 	headerBytes = 25
 	numberBytes = 8
@@ -33,26 +30,6 @@ const (
 )
 
 var errBadReply = errors.New("the script's reply is malformed")
-
-// key names an account.
-type key struct {
-	id          keytable.ID
-	concurrency bool
-}
-
-func appendKey(to []byte, prefix string, k key) []byte {
-	to = append(append(to, prefix...), formatVersion...)
-	if k.concurrency {
-		to = append(to, "c:"...)
-	} else {
-		to = append(to, "q:"...)
-	}
-	var id [24]byte
-	binary.BigEndian.PutUint64(id[:], k.id.Counter)
-	binary.BigEndian.PutUint64(id[8:], k.id.KeyHash[0])
-	binary.BigEndian.PutUint64(id[16:], k.id.KeyHash[1])
-	return hex.AppendEncode(append(hex.AppendEncode(to, id[:8]), ':'), id[8:])
-}
 
 func appendNumbers(to []byte, numbers ...int) []byte {
 	for _, n := range numbers {
@@ -164,8 +141,12 @@ type run struct {
 	// leases says that some key is a concurrency rule's.
 	leases bool
 	// time is empty if the script is to read Redis's clock.
-	time  []byte
-	reply reply
+	time []byte
+	// inherited has pairs of key numbers: a key, and a predecessor's for the same caller.
+	inherited []byte
+	// backup is a value for the one key, which then has no entries.
+	backup string
+	reply  reply
 }
 
 // script is quotas.lua, with the arguments that never change.
@@ -181,8 +162,9 @@ func newScript(source, node string) script {
 }
 
 func (s *script) command(client rueidis.Client, r *run, withSource bool) rueidis.Completed {
-	keys, arguments := int64(len(r.keys)), []string{rueidis.BinaryString(r.entries), s.node, s.lease, rueidis.BinaryString(r.time)}
-	if !r.leases && len(r.time) == 0 {
+	keys := int64(len(r.keys))
+	arguments := []string{rueidis.BinaryString(r.entries), s.node, s.lease, rueidis.BinaryString(r.time), rueidis.BinaryString(r.inherited), r.backup}
+	if !r.leases && len(r.time)+len(r.inherited)+len(r.backup) == 0 {
 		arguments = arguments[:1]
 	}
 	if withSource {

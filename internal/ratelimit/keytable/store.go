@@ -109,6 +109,8 @@ func (o OnOutage) String() string {
 // always answers: what it cannot reach it decides by each charge's OnOutage.
 // It keeps no reference to the charges.
 type Store interface {
+	// SetPolicy is called before a policy with shared rules comes into force. It may wait for the server.
+	SetPolicy(Policy)
 	// Take makes all the charges, or none if an Enforced one has no room. If
 	// ctx ends while it waits for its server, it refuses the call, unless that has DeadlineFallback.
 	Take(ctx context.Context, charges []Charge) (ok bool)
@@ -121,6 +123,14 @@ type Store interface {
 	// concurrency this is how a call ends. It does not wait for the server.
 	Refund(charges []Charge)
 	Status() StoreStatus
+}
+
+// Policy is what a [Store] needs in order to tell one service's quotas from another's.
+type Policy struct {
+	// Fingerprint is the same wherever the whole policy means the same.
+	Fingerprint string
+	// Limits has those of each shared rule, by its Group.
+	Limits map[uint64][]ratelimit.Spec
 }
 
 // StoreStatus is a [Store]'s state at one moment.
