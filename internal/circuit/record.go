@@ -70,7 +70,7 @@ func (c *Circuit) publish() {
 // adjustSampling fits the share of successes that are counted to how many there
 // are. Where the next success would be news, none is missed.
 func (c *Circuit) adjustSampling(now time.Duration) {
-	if !c.ticked.Load() {
+	if !c.ticked.Load() || c.config.Clock != nil {
 		return
 	}
 	step := c.config.step(now)

@@ -73,6 +73,9 @@ func checkDuration(field string, d time.Duration) error {
 // Config is checked Settings with their defaults, a clock and a hash seed. Many circuits share one.
 type Config struct {
 	Settings
+	// Clock, if set before the first circuit is made, replaces the real clock for a
+	// run that must repeat. Successes are then never sampled.
+	Clock func() time.Duration
 	// countsEveryFailure says that FailureRatio was given, so that a success excuses no failure.
 	countsEveryFailure bool
 
@@ -89,7 +92,12 @@ func NewConfig(settings Settings) (*Config, error) {
 	return &Config{Settings: settings.withDefaults(), countsEveryFailure: settings.FailureRatio != 0, seed: maphash.MakeSeed(), start: time.Now()}, nil
 }
 
-func (c *Config) now() time.Duration { return time.Since(c.start) }
+func (c *Config) now() time.Duration {
+	if c.Clock != nil {
+		return c.Clock()
+	}
+	return time.Since(c.start)
+}
 
 // keyID never returns noKey.
 func (c *Config) keyID(key string) keyID { return keyID(maphash.String(c.seed, key) | 1) }

@@ -46,7 +46,7 @@ func selectTrials(o options) ([]trial, error) {
 
 func chooseScenarios(names string) ([]scenario.Scenario, error) {
 	if names == "" {
-		return scenario.All(), nil
+		return append(scenario.Table(), scenario.Protections()...), nil
 	}
 	var chosen []scenario.Scenario
 	for name := range strings.SplitSeq(names, ",") {

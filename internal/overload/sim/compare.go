@@ -21,6 +21,6 @@ func Compare(seed uint64) Comparison {
 		Seed:      seed,
 		Scenario:  s,
 		Ours:      Adaptive(s, calls, Watcher{}).Goodput(),
-		BestFixed: Fixed(s, calls, BestFixed(s, calls)).Goodput(),
+		BestFixed: Fixed(s, calls, BestFixed(s, calls)...).Goodput(),
 	}
 }

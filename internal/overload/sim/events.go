@@ -6,11 +6,13 @@ type eventKind uint8
 
 const (
 	finish eventKind = iota
+	answer
 	hangUp
 	retry
 )
 
-// event is void if its request's id has changed since.
+// event is void if its request's id has changed since. A tick has no request,
+// and the number of its replica for an id.
 type event struct {
 	at      time.Duration
 	request *request

@@ -9,72 +9,103 @@ import (
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
-// Fixed plays calls through a plain concurrency limit, one for each phase.
-func Fixed(s scenario.Scenario, calls []scenario.Call, limits []int) *scenario.Score {
-	score, _ := playFixed(s, calls, limits)
+// Fixed plays calls through plain concurrency limits: for each backend, one for
+// each phase. All replicas count against the same limit, as if they shared a store.
+func Fixed(s scenario.Scenario, calls []scenario.Call, limits ...[]int) *scenario.Score {
+	score, _ := playFixed(s, calls, func(backend, phase int) int { return limits[backend][phase] })
 	return score
 }
 
 // Unlimited plays calls with no limiter.
 func Unlimited(s scenario.Scenario, calls []scenario.Call) *scenario.Score {
-	return Fixed(s, calls, slices.Repeat([]int{math.MaxInt}, len(s.Phases)))
+	return newRun(s, calls).play(calls)
 }
 
-// BestFixed returns the concurrency limit that, with hindsight, gives each
-// phase its highest goodput on these very calls.
-func BestFixed(s scenario.Scenario, calls []scenario.Call) []int {
-	limits := make([]int, len(s.Phases))
-	for phase, p := range s.Phases {
-		count := 0
-		for count < len(calls) && calls[count].Phase == phase {
-			count++
-		}
-		own := calls[:count]
-		calls = calls[count:]
-
-		// A limit under the number of slots only leaves some idle. Above it,
-		// goodput has one peak.
-		var best time.Duration
-		limits[phase] = p.Slots
-		for extra, worse := 0, 0; worse < 3 && !p.Warmup; extra += 1 + extra/3 {
-			score, refused := playFixed(s, own, slices.Repeat([]int{p.Slots + extra}, len(s.Phases)))
-			switch good := score.GoodWork(phase); {
-			case good > best:
-				best, limits[phase], worse = good, p.Slots+extra, 0
-			case good < best-best/200:
-				worse++
+// BestFixed returns the limits for [Fixed] that, with hindsight, give each
+// backend and phase its highest goodput on these very calls.
+func BestFixed(s scenario.Scenario, calls []scenario.Call) [][]int {
+	s = s.WithDefaults()
+	limits := make([][]int, len(s.Backends))
+	for backend := range s.Backends {
+		for phase := range s.Phases {
+			var own []scenario.Call
+			for _, c := range calls {
+				if c.Phase == phase && s.Routes[c.Route].Backend == backend {
+					own = append(own, c)
+				}
 			}
-			if !refused {
-				break
-			}
+			limits[backend] = append(limits[backend], bestLimit(s, own, backend, phase))
 		}
 	}
 	return limits
 }
 
-func playFixed(s scenario.Scenario, calls []scenario.Call, limits []int) (score *scenario.Score, refused bool) {
-	f := &fixed{run: newRun(s, calls), limits: limits}
-	f.limiter = f
-	return f.play(calls), f.refused
+// bestLimit takes only the calls of that backend and phase.
+func bestLimit(s scenario.Scenario, calls []scenario.Call, backend, phase int) int {
+	scored := slices.ContainsFunc(s.Routes, func(r scenario.Route) bool { return r.Backend == backend && !r.Bystander })
+	if !scored || s.Backends[backend].Service == scenario.Ample {
+		return math.MaxInt
+	}
+	// A limit under the number of slots only leaves some idle, unless a direct
+	// client takes them. Above it, goodput has one peak.
+	least := s.Backends[backend].SlotsIn(phase)
+	if slices.ContainsFunc(s.Routes, func(r scenario.Route) bool { return r.Backend == backend && r.Direct }) {
+		least = (least + 1) / 2
+	}
+	var best time.Duration
+	limit := least
+	for extra, worse := 0, 0; worse < 3 && !s.Phases[phase].Warmup; extra += 1 + extra/3 {
+		score, refused := playFixed(s, calls, func(_, _ int) int { return least + extra })
+		switch good := score.GoodWork(phase); {
+		case good > best:
+			best, limit, worse = good, least+extra, 0
+		case good < best-best/200:
+			worse++
+		}
+		if !refused {
+			break
+		}
+	}
+	return limit
+}
+
+func playFixed(s scenario.Scenario, calls []scenario.Call, limit func(backend, phase int) int) (score *scenario.Score, refused bool) {
+	w := newRun(s, calls)
+	f := &fixed{run: w, limit: limit, inFlight: make([]int, len(w.backends))}
+	for i := range w.replicas {
+		w.replicas[i] = f
+	}
+	return w.play(calls), f.refused
 }
 
 type fixed struct {
 	*run
-	limits   []int
-	inFlight int
+	limit func(backend, phase int) int
+	// inFlight has a count for each backend.
+	inFlight []int
 	refused  bool
 }
 
 func (f *fixed) arrive(r *request) {
-	if f.inFlight >= f.limits[f.phase] {
+	backend := f.scenario.Routes[r.Route].Backend
+	if f.inFlight[backend] >= f.limit(backend, f.phase) {
 		f.refused = true
 		f.refuse(r)
 		return
 	}
-	f.inFlight++
+	f.inFlight[backend]++
 	f.serve(r)
 }
 
-func (f *fixed) done(*request, gate.Outcome) { f.inFlight-- }
+func (f *fixed) done(r *request, _ gate.Outcome) { f.inFlight[f.scenario.Routes[r.Route].Backend]-- }
 
-func (f *fixed) tick() {}
+func (f *fixed) tick() time.Duration { return never }
+
+// unlimited admits every request.
+type unlimited struct{ *run }
+
+func (u unlimited) arrive(r *request) { u.serve(r) }
+
+func (unlimited) done(*request, gate.Outcome) {}
+
+func (unlimited) tick() time.Duration { return never }

@@ -1,20 +1,18 @@
-// Package sim plays scenarios on fake time, through the real gate and the real
+// Package sim plays scenarios on fake time, through the real breakers, gate and
 // control law. A run depends on nothing but its scenario and seed.
 package sim
 
 import (
 	"math"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
-const (
-	never = time.Duration(math.MaxInt64)
-	// retryPause is how long an impatient client waits, whatever it was told.
-	retryPause = 100 * time.Millisecond
-)
+const never = time.Duration(math.MaxInt64)
 
 // Fate is what became of a request.
 type Fate uint8
@@ -31,69 +29,72 @@ const (
 type Watcher struct {
 	// Ended hears of each request. The call's At is that of this attempt.
 	Ended func(call scenario.Call, fate Fate, latency time.Duration)
-	// Ticked hears of each step of the control loop.
+	// Ticked hears of each step of each replica's control loop.
 	Ticked func(now time.Duration, g *gate.Gate)
 }
 
-// request is one attempt at a call.
-type request struct {
-	scenario.Call
-	retries int
-	permit  gate.Permit
-	// waiting is set while it is in a pool's queue.
-	waiting bool
-	// id tells a request from an earlier one that had the same memory.
-	id uint32
-}
-
-func (r *request) deadline() time.Duration { return r.At + r.Work + scenario.Patience }
-
-// limiter stands between the clients and the service. It answers each arrival,
-// at once or later, with run.serve or run.refuse.
+// limiter stands between the clients and the backends, in one replica. A request's
+// Route is an index in the scenario's routes.
 type limiter interface {
+	// arrive answers a request, at once or later, with run.serve or run.refuse.
 	arrive(r *request)
+	// done ends a request that was served. With Setup.Proxy it may be called twice.
 	done(r *request, outcome gate.Outcome)
-	// tick does what is due at run.nextTick.
-	tick()
+	// tick first comes when run.tickBy asks for it, and returns the time until the next.
+	tick() time.Duration
 }
 
-// run is the clients and the service of one play.
+// run is the clients, replicas and backends of one play.
 type run struct {
 	scenario scenario.Scenario
-	limiter  limiter
 	watcher  Watcher
+	proxy    bool
 	score    *scenario.Score
+	random   *rand.Rand
 
-	now, nextTick time.Duration
-	events        events
-	live          int
-	spare         []*request
+	now    time.Duration
+	events events
+	live   int
+	spare  []*request
+
+	replicas []limiter
+	// nextTick is when each replica ticks. An event in ticks at any other time is void.
+	nextTick []time.Duration
+	ticks    events
 
 	phase    int
 	phaseEnd time.Duration
-	// working counts the requests being worked on, and queue holds those that wait in a pool.
-	working int
-	queue   []event
+	backends []backend
 }
 
+// newRun returns a run whose replicas have no limiter.
 func newRun(s scenario.Scenario, calls []scenario.Call) *run {
-	return &run{scenario: s, score: scenario.NewScore(s, calls), nextTick: never, phaseEnd: s.Phases[0].Duration}
+	s = s.WithDefaults()
+	w := &run{scenario: s, score: scenario.NewScore(s, calls), phaseEnd: s.Phases[0].Duration}
+	// The calls differ with the seed, so their number makes the jitter differ too.
+	w.random = rand.New(rand.NewPCG(uint64(len(calls)), 0))
+	w.replicas = slices.Repeat([]limiter{unlimited{w}}, len(s.Replicas))
+	w.nextTick = slices.Repeat([]time.Duration{never}, len(s.Replicas))
+	for _, b := range s.Backends {
+		w.backends = append(w.backends, backend{Backend: b})
+	}
+	return w
 }
 
 // play runs until every call has ended.
 func (w *run) play(calls []scenario.Call) *scenario.Score {
 	for len(calls) > 0 || w.live > 0 {
-		arrival := never
+		arrival, tick := never, w.ticks.next()
 		if len(calls) > 0 {
 			arrival = calls[0].At
 		}
-		switch w.now = min(arrival, w.events.next(), w.nextTick, w.phaseEnd); w.now {
+		switch w.now = min(arrival, w.events.next(), tick, w.phaseEnd); w.now {
 		case w.phaseEnd:
 			w.nextPhase()
-		case w.nextTick:
-			w.limiter.tick()
+		case tick:
+			w.tick(int(w.ticks.pop().id))
 		case arrival:
-			w.limiter.arrive(w.newRequest(calls[0]))
+			w.send(w.newRequest(calls[0], 0))
 			calls = calls[1:]
 		default:
 			w.handle(w.events.pop())
@@ -103,56 +104,50 @@ func (w *run) play(calls []scenario.Call) *scenario.Score {
 }
 
 func (w *run) handle(e event) {
-	r := e.request
-	switch {
-	case e.id != r.id:
-	case e.kind == retry:
-		w.limiter.arrive(r)
-	case e.kind == finish:
-		w.finish(r)
-	case r.waiting:
-		w.end(r, HungUp, gate.Ignored)
-	}
-}
-
-func (w *run) refuse(r *request) {
-	w.report(r, Refused)
-	if r.retries == w.scenario.Retries {
-		w.recycle(r)
+	if e.id != e.request.id {
 		return
 	}
-	r.retries++
-	r.At = w.now + retryPause
-	w.events.push(event{at: r.At, kind: retry, request: r, id: r.id})
-}
-
-func (w *run) end(r *request, fate Fate, outcome gate.Outcome) {
-	if w.report(r, fate); fate == Answered {
-		w.score.Answered(r.Call, w.now-r.At)
-	}
-	w.limiter.done(r, outcome)
-	w.recycle(r)
-}
-
-func (w *run) report(r *request, fate Fate) {
-	if w.watcher.Ended != nil {
-		w.watcher.Ended(r.Call, fate, w.now-r.At)
+	switch e.kind {
+	case retry:
+		w.send(e.request)
+	case finish:
+		w.finish(e.request)
+	case answer:
+		w.answer(e.request)
+	case hangUp:
+		w.hangUp(e.request)
 	}
 }
 
-func (w *run) newRequest(call scenario.Call) *request {
-	w.live++
-	if len(w.spare) == 0 {
-		return &request{Call: call}
+func (w *run) limiterOf(r *request) limiter {
+	if w.scenario.Routes[r.Route].Direct {
+		return unlimited{w}
 	}
-	r := w.spare[len(w.spare)-1]
-	w.spare = w.spare[:len(w.spare)-1]
-	r.Call = call
-	return r
+	return w.replicas[r.Replica]
 }
 
-func (w *run) recycle(r *request) {
-	w.live--
-	*r = request{id: r.id + 1}
-	w.spare = append(w.spare, r)
+// tickBy makes a replica's next tick come no later than at.
+func (w *run) tickBy(replica int, at time.Duration) {
+	if at < w.nextTick[replica] {
+		w.nextTick[replica] = at
+		w.ticks.push(event{at: at, id: uint32(replica)})
+	}
+}
+
+func (w *run) tick(replica int) {
+	if w.nextTick[replica] != w.now {
+		return
+	}
+	w.nextTick[replica] = never
+	if wait := w.replicas[replica].tick(); wait != never {
+		w.tickBy(replica, w.now+wait+w.jitter())
+	}
+}
+
+// jitter draws how late the scheduler runs something that is due.
+func (w *run) jitter() time.Duration {
+	if w.scenario.Jitter == 0 {
+		return 0
+	}
+	return time.Duration(w.random.ExpFloat64() * float64(w.scenario.Jitter))
 }

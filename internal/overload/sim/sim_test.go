@@ -51,7 +51,7 @@ func TestBestFixedLimitBeatsItsNeighbours(t *testing.T) {
 	for _, name := range []string{"thrash", "cold-start"} {
 		s := named(t, name)
 		calls := s.Calls(1)
-		limits := sim.BestFixed(s, calls)
+		limits := sim.BestFixed(s, calls)[0]
 		best := sim.Fixed(s, calls, limits).Goodput()
 		for _, factor := range []float64{0.5, 0.8, 1.25, 2} {
 			other := make([]int, len(limits))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -22,7 +23,9 @@ type Call struct {
 	// Work is how long an idle service takes to answer it.
 	Work  time.Duration
 	Phase int
-	Fails bool
+	// Route and Replica are indexes in its scenario.
+	Route, Replica uint16
+	Fails          bool
 
 	Protected bool
 	Priority  int8
@@ -42,32 +45,69 @@ func (c Call) KeyText() string {
 // Calls draws the scenario's traffic, in order of time: Poisson arrivals that
 // do not slow down when the service does. One seed always gives the same calls.
 func (s Scenario) Calls(seed uint64) []Call {
+	s = s.WithDefaults()
 	random := rand.New(rand.NewPCG(seed, 0))
 	calls := make([]Call, 0, int(1.02*s.ExpectedCalls()))
 	var start time.Duration
-	for i, p := range s.Phases {
-		rateEnd, workEnd := cmp.Or(p.RateEnd, p.Rate), cmp.Or(p.WorkEnd, p.Work)
-		peak, length := max(p.Rate, rateEnd), p.Duration.Seconds()
-		for t := random.ExpFloat64() / peak; t < length; t += random.ExpFloat64() / peak {
-			// Thinning arrivals at the peak rate keeps a ramp Poisson.
-			if random.Float64()*peak > between(p.Rate, rateEnd, t/length) {
-				continue
-			}
-			mean := between(float64(p.Work), float64(workEnd), t/length)
-			call := Call{At: start + time.Duration(t*float64(time.Second)), Phase: i}
-			if call.Fails = random.Float64() < s.QuickFailures; call.Fails {
-				call.Work = time.Duration(mean / failureSpeedup)
-			} else {
-				call.Work = time.Duration(s.Mix.draw(random, mean))
-			}
-			calls = append(calls, call)
+	for phase, p := range s.Phases {
+		first := len(calls)
+		for route := range s.Routes {
+			calls = s.appendCalls(calls, random, Call{At: start, Phase: phase, Route: uint16(route)})
 		}
+		slices.SortFunc(calls[first:], func(a, b Call) int { return cmp.Compare(a.At, b.At) })
 		start += p.Duration
 	}
 	if len(s.Groups) > 0 {
 		s.assignGroups(random, calls)
 	}
+	if len(s.Replicas) > 1 {
+		s.assignReplicas(random, calls)
+	}
 	return calls
+}
+
+// appendCalls draws the calls of origin's route and phase, which begins at origin.At.
+func (s Scenario) appendCalls(calls []Call, random *rand.Rand, origin Call) []Call {
+	load, length := s.Routes[origin.Route].LoadIn(origin.Phase), s.Phases[origin.Phase].Duration.Seconds()
+	rateEnd, workEnd := cmp.Or(load.RateEnd, load.Rate), cmp.Or(load.WorkEnd, load.Work)
+	send := func(t float64) {
+		call, mean := origin, between(float64(load.Work), float64(workEnd), t/length)
+		call.At += time.Duration(t * float64(time.Second))
+		if call.Fails = random.Float64() < s.QuickFailures; call.Fails {
+			call.Work = time.Duration(mean / failureSpeedup)
+		} else {
+			call.Work = time.Duration(s.Mix.draw(random, mean))
+			call.Fails = load.Failures > 0 && random.Float64() < load.Failures
+		}
+		calls = append(calls, call)
+	}
+	peak := max(load.Rate, rateEnd)
+	for t := random.ExpFloat64() / peak; t < length; t += random.ExpFloat64() / peak {
+		// Thinning arrivals at the peak rate keeps a ramp Poisson.
+		if random.Float64()*peak <= between(load.Rate, rateEnd, t/length) {
+			send(t)
+		}
+	}
+	for t := 0.0; load.Burst > 0 && t < length; t += load.BurstEvery.Seconds() {
+		for range load.Burst {
+			send(t)
+		}
+	}
+	return calls
+}
+
+// assignReplicas draws replicas until it accepts one, in proportion to its share at that time.
+func (s Scenario) assignReplicas(random *rand.Rand, calls []Call) {
+	var largest float64
+	for _, r := range s.Replicas {
+		largest = max(largest, r.Share)
+	}
+	for i := range calls {
+		for c, accepted := &calls[i], false; !accepted; {
+			c.Replica = uint16(random.IntN(len(s.Replicas)))
+			accepted = random.Float64()*largest < s.Replicas[c.Replica].shareAt(c.At)
+		}
+	}
 }
 
 func (s Scenario) assignGroups(random *rand.Rand, calls []Call) {
@@ -94,8 +134,10 @@ func (s Scenario) assignGroups(random *rand.Rand, calls []Call) {
 // ExpectedCalls is the mean number of calls that the scenario sends.
 func (s Scenario) ExpectedCalls() float64 {
 	var total float64
-	for _, p := range s.Phases {
-		total += between(p.Rate, cmp.Or(p.RateEnd, p.Rate), 0.5) * p.Duration.Seconds()
+	for _, r := range s.WithDefaults().Routes {
+		for phase, p := range s.Phases {
+			total += r.LoadIn(phase).MeanRate(p.Duration) * p.Duration.Seconds()
+		}
 	}
 	return total
 }

@@ -9,14 +9,17 @@ import (
 )
 
 const (
-	// Allowance is the added delay up to which an answer is still good. Added delay
-	// is latency beyond what an idle service would have taken.
+	// Allowance is the added delay up to which an answer is still good, by default.
+	// Added delay is latency beyond what an idle service would have taken.
 	Allowance = 100 * time.Millisecond
-	// Patience is the added delay after which a client hangs up.
-	Patience = time.Second
+	// Patience is the added delay after which a client hangs up, by default.
+	Patience             = patienceInAllowances * Allowance
+	patienceInAllowances = 10
+	// RetryPause is how long a client waits before a retry, whatever it was told.
+	RetryPause = 100 * time.Millisecond
 )
 
-// Service is the way a service behaves when it has more calls than slots.
+// Service is the way a backend behaves when it has more calls than slots.
 type Service int
 
 const (
@@ -28,10 +31,16 @@ const (
 	Thrashing
 	// CPU computes on real cores, so only a real run can play it.
 	CPU
+	// NoQueue answers 503 at once while its slots are taken.
+	NoQueue
+	// Ample has room for every call.
+	Ample
 )
 
 // String returns the service's name in lower case.
-func (s Service) String() string { return [...]string{"pool", "thrashing", "cpu"}[s] }
+func (s Service) String() string {
+	return [...]string{"pool", "thrashing", "cpu", "no-queue", "ample"}[s]
+}
 
 // ThrashedWork is how long a call takes in a Thrashing service that holds
 // calls calls once it has arrived, itself included.
@@ -60,7 +69,8 @@ const (
 // String returns the mix's name in lower case.
 func (m Mix) String() string { return [...]string{"even", "mixed", "heavy-tail", "stragglers"}[m] }
 
-// Phase is a stretch of a scenario with one number of slots.
+// Phase is a stretch of a scenario. Its slots, rate and work are those of the
+// default backend and route.
 type Phase struct {
 	Duration time.Duration
 	Slots    int
@@ -86,20 +96,35 @@ type Group struct {
 	Protected bool
 }
 
-// Scenario is one experiment.
+// Scenario is one experiment. By default it has one route, one backend and one replica.
 type Scenario struct {
-	Name    string
+	Name string
+	// Service is that of the default backend.
 	Service Service
 	Mix     Mix
 	Phases  []Phase
+
+	Routes   []Route
+	Backends []Backend
+	Replicas []Replica
+
+	// Allowance defaults to the constant of that name, and Patience to ten allowances.
+	Allowance, Patience time.Duration
+	// Jitter is the mean time by which the simulator makes each answer and each
+	// tick late. A real run has the jitter of its machine.
+	Jitter time.Duration
 	// QuickFailures is the share of calls that fail almost at once.
 	QuickFailures float64
 	// Retries is how often a client repeats a call that was refused.
 	Retries int
+	// RetriesAll makes it also repeat one that failed, or that it hung up on.
+	RetriesAll bool
 	// Neighbour asks for other processes that fill every core at nice 19.
 	Neighbour bool
 	// Target is the goodput to reach, from 0 to 1.
 	Target float64
+	// BystanderTarget is the share of the bystanders' calls that must be good.
+	BystanderTarget float64
 	// Groups say who sends the calls. With none, all calls are alike.
 	Groups []Group
 	// ProtectedTarget is the share of the protected calls that must succeed.
@@ -114,3 +139,12 @@ func (s Scenario) Duration() time.Duration {
 	}
 	return total
 }
+
+// IsSite reports whether s names its routes, as those of Sites do.
+func (s Scenario) IsSite() bool { return len(s.Routes) > 0 }
+
+// BoundsDelay reports whether the p99 of added delay must stay under Allowance.
+func (s Scenario) BoundsDelay() bool { return !s.IsSite() && s.Target >= 0.95 }
+
+// FillsCPU reports whether s needs real cores, and all of them.
+func (s Scenario) FillsCPU() bool { return s.Service == CPU || s.Neighbour }

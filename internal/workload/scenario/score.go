@@ -5,29 +5,41 @@ import (
 	"time"
 )
 
+// MaxHarm is the most that a limiter may take from the share of a route's calls that are good.
+const MaxHarm = 0.01
+
 // Score adds up the answers of one run. It is not safe for concurrent use.
 type Score struct {
-	phases []Phase
-	demand []time.Duration
+	scenario Scenario
+	// demand is the work asked for in each phase, of each backend.
+	demand [][]time.Duration
 	good   []time.Duration
 	delays []time.Duration
 
-	protected, protectedAnswered int
+	routes    []fraction
+	protected fraction
 }
 
-// NewScore starts the score of a run that sends calls.
+// fraction counts calls, and those among them that went well.
+type fraction struct{ part, whole int }
+
+// NewScore starts the score of a run that sends calls. It leaves out those that are bound to fail.
 func NewScore(s Scenario, calls []Call) *Score {
-	score := &Score{
-		phases: s.Phases,
-		demand: make([]time.Duration, len(s.Phases)),
-		good:   make([]time.Duration, len(s.Phases)),
+	s = s.WithDefaults()
+	score := &Score{scenario: s, good: make([]time.Duration, len(s.Phases)), routes: make([]fraction, len(s.Routes))}
+	for range s.Phases {
+		score.demand = append(score.demand, make([]time.Duration, len(s.Backends)))
 	}
 	for _, c := range calls {
-		if !c.Fails {
-			score.demand[c.Phase] += c.Work
-			if c.Protected && !s.Phases[c.Phase].Warmup {
-				score.protected++
-			}
+		if c.Fails || s.Phases[c.Phase].Warmup {
+			continue
+		}
+		if route := &s.Routes[c.Route]; !route.Bystander {
+			score.demand[c.Phase][route.Backend] += c.Work
+		}
+		score.routes[c.Route].whole++
+		if c.Protected {
+			score.protected.whole++
 		}
 	}
 	return score
@@ -36,39 +48,77 @@ func NewScore(s Scenario, calls []Call) *Score {
 // Answered records a successful answer that came latency after the call was
 // due to be sent. Refusals, failures and hang-ups earn nothing and need no call.
 func (s *Score) Answered(c Call, latency time.Duration) {
-	if s.phases[c.Phase].Warmup {
+	if s.scenario.Phases[c.Phase].Warmup {
 		return
 	}
 	if c.Protected {
-		s.protectedAnswered++
+		s.protected.part++
 	}
 	added := max(0, latency-c.Work)
 	s.delays = append(s.delays, added)
-	if added <= Allowance {
-		s.good[c.Phase] += c.Work
-	}
-}
-
-// GoodWork is the work of the good answers to one phase's calls.
-func (s *Score) GoodWork(phase int) time.Duration { return s.good[phase] }
-
-// Goodput is the work of the good answers, over the most that the service
-// could have done: the lesser of demand and capacity, phase by phase.
-func (s *Score) Goodput() float64 {
-	var good, possible time.Duration
-	for i, p := range s.phases {
-		if !p.Warmup {
-			good += s.good[i]
-			possible += min(s.demand[i], time.Duration(p.Slots)*p.Duration)
+	if added <= s.scenario.Allowance {
+		s.routes[c.Route].part++
+		if !s.scenario.Routes[c.Route].Bystander {
+			s.good[c.Phase] += c.Work
 		}
 	}
-	return float64(good) / float64(possible)
 }
+
+// GoodWork is the work of the good answers to one phase's calls, bystanders aside.
+func (s *Score) GoodWork(phase int) time.Duration { return s.good[phase] }
+
+// Goodput is the work of the good answers, over the most that the service could
+// have done: the lesser of demand and capacity, for each phase and backend. It
+// leaves out the bystanders, and is 1 if nothing else could have been done.
+func (s *Score) Goodput() float64 {
+	var good, possible float64
+	for i, p := range s.scenario.Phases {
+		good += float64(s.good[i])
+		for backend, demand := range s.demand[i] {
+			possible += min(float64(demand), float64(s.scenario.Backends[backend].SlotsIn(i))*float64(p.Duration))
+		}
+	}
+	if possible == 0 {
+		return 1
+	}
+	return good / possible
+}
+
+func (f fraction) share() float64 { return float64(f.part) / float64(max(1, f.whole)) }
 
 // Protected is the share of the protected calls that were answered before
 // their clients hung up. It is 0 if there were none.
-func (s *Score) Protected() float64 {
-	return float64(s.protectedAnswered) / float64(max(1, s.protected))
+func (s *Score) Protected() float64 { return s.protected.share() }
+
+// Bystanders is the share of the bystanders' calls that were good. It is 0 if there were none.
+func (s *Score) Bystanders() float64 {
+	var all fraction
+	for i, r := range s.routes {
+		if s.scenario.Routes[i].Bystander {
+			all.part, all.whole = all.part+r.part, all.whole+r.whole
+		}
+	}
+	return all.share()
+}
+
+// GoodShares returns the share of each route's calls that were good.
+func (s *Score) GoodShares() []float64 {
+	shares := make([]float64, len(s.routes))
+	for i, r := range s.routes {
+		shares[i] = r.share()
+	}
+	return shares
+}
+
+// Harm compares the GoodShares of two runs of the same calls. It returns the most
+// that a route lost by the limiter, or 0, and the index of that route.
+func Harm(limited, unlimited []float64) (loss float64, route int) {
+	for i := range limited {
+		if lost := unlimited[i] - limited[i]; lost > loss {
+			loss, route = lost, i
+		}
+	}
+	return loss, route
 }
 
 // AddedDelay is a quantile, from 0 to 1, of the delay added to the calls that

@@ -1,17 +1,21 @@
 package scenario
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
-const ms = time.Millisecond
+const (
+	ms           = time.Millisecond
+	warmupLength = 8 * time.Second
+)
 
 func phase(seconds, slots int, work time.Duration, rate float64) Phase {
 	return Phase{Duration: time.Duration(seconds) * time.Second, Slots: slots, Work: work, Rate: rate}
 }
 
 func warmup(slots int, work time.Duration, rate float64) Phase {
-	p := phase(8, slots, work, rate)
-	p.Warmup = true
-	return p
+	return Phase{Duration: warmupLength, Slots: slots, Work: work, Rate: rate, Warmup: true}
 }
 
 // Table returns the ten scenarios that limiters are compared on: six overloads,
@@ -44,8 +48,8 @@ func Protections() []Scenario {
 	}
 }
 
-// All returns Table and then Protections.
-func All() []Scenario { return append(Table(), Protections()...) }
+// All returns Table, Protections and then Sites.
+func All() []Scenario { return slices.Concat(Table(), Protections(), Sites()) }
 
 // Named returns the scenario of All with that name.
 func Named(name string) (Scenario, bool) {

@@ -1,0 +1,55 @@
+package sim_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/adaptived/adaptived/internal/overload/law"
+	"github.com/adaptived/adaptived/internal/overload/sim"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
+)
+
+// notYetMet lists the sites whose targets the law misses, with floors that only a
+// breakdown would go under. Take a site out once it meets its targets.
+var notYetMet = map[string]struct{ goodput, bystanders float64 }{
+	"hot-route":       {0.5, 0.15},
+	"slow-dependency": {0, 0.1},
+	"pool-hog":        {0.25, 0.1},
+	"replicas":        {0.1, 0},
+	"scale-out":       {0.05, 0},
+	"retry-storm":     {0.85, 0},
+	"bursts":          {0.2, 0},
+	"gc-pauses":       {0.7, 0},
+	"long-pauses":     {0.85, 0},
+}
+
+func TestSites(t *testing.T) {
+	for _, s := range scenario.Sites() {
+		t.Run(s.Name, func(t *testing.T) {
+			t.Parallel()
+			got := sim.Summarize(s, sim.Setup{Law: law.DefaultConfig()}, seeds)
+			if floor, listed := notYetMet[s.Name]; listed {
+				if got.Goodput < floor.goodput || got.Bystanders < floor.bystanders {
+					t.Errorf("got %+v, want at least %+v", got, floor)
+				}
+			} else if misses := got.Misses(s); len(misses) > 0 {
+				t.Errorf("%+v misses on %v", got, misses)
+			}
+		})
+	}
+}
+
+// The figures were measured over HTTP, so they check the simulator's model.
+func TestSitesWithNoLimiterDoAsRealOnesDo(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]struct{ goodput, bystanders float64 }{
+		"hot-route": {0, 1}, "slow-dependency": {0.01, 1}, "pool-hog": {0.01, 0}, "many-surge": {0.01, 0}, "replicas": {0.01, 0},
+		"scale-out": {0.01, 0}, "retry-storm": {0, 0}, "impatient": {0.02, 0}, "self-shedding": {0.91, 0}, "many-healthy": {1, 0},
+		"mix-shift": {1, 0}, "slow-failure": {1, 1}, "bursts": {1, 0}, "gc-pauses": {1, 0}, "long-pauses": {1, 0},
+	} {
+		s := named(t, name)
+		if got := sim.Unlimited(s, s.Calls(1)); math.Abs(got.Goodput()-want.goodput) > 0.03 || math.Abs(got.Bystanders()-want.bystanders) > 0.03 {
+			t.Errorf("%s: goodput is %.3f and bystanders %.3f, want %+v", name, got.Goodput(), got.Bystanders(), want)
+		}
+	}
+}
