@@ -2,10 +2,8 @@ package redisstore
 
 import (
 	"cmp"
-	"crypto/rand"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -109,8 +107,7 @@ func (r registry) nodesNamespace(id string) string {
 }
 
 // add makes a service, whose predecessors are those that have lately had a policy of that shape.
-func (r registry) add(shape string, now time.Time) (id string) {
-	id = strings.ToLower(rand.Text()[:8])
+func (r registry) add(id, shape string, now time.Time) {
 	s := &service{Born: now, Policies: map[string]policyRecord{}, Rules: map[uint64]ruleRecord{}, Origins: map[string]originRecord{}}
 	for _, other := range r.oldestFirst() {
 		if slices.ContainsFunc(slices.Collect(maps.Values(r[other].Policies)), func(p policyRecord) bool { return p.Shape == shape }) {
@@ -118,7 +115,6 @@ func (r registry) add(shape string, now time.Time) (id string) {
 		}
 	}
 	r[id] = s
-	return id
 }
 
 // follow makes another service a predecessor, and with it any unregistered state that it inherits.

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed"
@@ -8,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -56,6 +58,8 @@ type membership struct {
 func (s *Store) SetPolicy(p keytable.Policy) {
 	if !s.named {
 		s.policy.Store(newSharedPolicy(p))
+	} else if s.unsynced.keys.Load() == 0 {
+		return
 	}
 	conn := s.conn.Load()
 	if conn == nil {
@@ -109,7 +113,7 @@ func (s *Store) join(ctx context.Context, conn *connection) error {
 	defer m.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, 2*s.backgroundTimeout())
 	defer cancel()
-	v := visit{Store: s, ctx: ctx, conn: conn, policy: s.policy.Load(), now: s.clockAt(s.elapsed()).UTC().Round(time.Millisecond)}
+	v := visit{Store: s, ctx: ctx, conn: conn, policy: s.policy.Load(), began: time.Now(), now: s.clockAt(s.elapsed()).UTC().Round(time.Millisecond)}
 	if v.policy == nil {
 		return nil
 	}
@@ -137,7 +141,10 @@ type visit struct {
 	ctx    context.Context
 	conn   *connection
 	policy *sharedPolicy
-	now    time.Time
+	// now is Redis's time when the visit began, and began the node's.
+	now, began time.Time
+	// running is a node that has sent a heartbeat during the visit.
+	running string
 	// sample is nil until the plain keys have been looked at.
 	sample sample
 }
@@ -156,10 +163,28 @@ func (v *visit) exchange(update ...string) (current bool, err error) {
 	return false, err
 }
 
-// isLive asks about one node in a namespace, or with none about any.
-func (v *visit) isLive(namespace, node string) (bool, error) {
+// askLive runs live.lua.
+func (v *visit) askLive(namespace, node string) (int64, error) {
 	arguments := []string{strconv.Itoa(int(flag(v.conn.hasRedisClock))), node}
-	return v.member.liveScript.Exec(v.ctx, v.conn.registry, []string{nodesKey(v.prefix, namespace)}, arguments).AsBool()
+	return v.member.liveScript.Exec(v.ctx, v.conn.registry, []string{nodesKey(v.prefix, namespace)}, arguments).AsInt64()
+}
+
+func (v *visit) hasLiveNode(namespace string) (bool, error) {
+	nodes, err := v.askLive(namespace, "")
+	return nodes > 0, err
+}
+
+// isRunning waits for a node's next heartbeat, since one that has just been killed is still counted.
+func (v *visit) isRunning(namespace, node string) (bool, error) {
+	first, err := v.askLive(namespace, node)
+	for latest := first; err == nil && latest > 0 && time.Since(v.began) < 2*heartbeatEvery; {
+		time.Sleep(heartbeatEvery / 10)
+		if latest, err = v.askLive(namespace, node); latest > first {
+			v.running = node
+			break
+		}
+	}
+	return v.running == node, err
 }
 
 // read returns the registry's live services. A damaged one has none, and each node puts its own back.
@@ -187,7 +212,9 @@ func (v *visit) register() (done bool, err error) {
 	}
 	isNew := id == ""
 	if isNew {
-		id = r.add(v.policy.shape, v.now)
+		// If the registry has lost the state file's service, its other nodes will look for that id.
+		id = cmp.Or(m.id, strings.ToLower(rand.Text()[:8]))
+		r.add(id, v.policy.shape, v.now)
 	}
 	s := r[id]
 	// Nodes with different policies would otherwise take turns to write.
@@ -239,7 +266,7 @@ func (v *visit) choose(r registry) (string, error) {
 	}
 	// Nodes with one policy are one service. The node keeps its own, and takes the policy into it,
 	// unless the other is older and running, or is the one that it came from.
-	live, err := v.isLive(r.nodesNamespace(known), "")
+	live, err := v.hasLiveNode(r.nodesNamespace(known))
 	order := r.oldestFirst()
 	if known != v.member.left && (!live || slices.Index(order, own) < slices.Index(order, known)) {
 		delete(r[known].Policies, v.policy.fingerprint)
@@ -260,7 +287,7 @@ func (v *visit) byOrigin(r registry) (string, error) {
 		return "", nil
 	}
 	if !v.origin.replicated {
-		if live, err := v.isLive(r.nodesNamespace(ids[0]), string(earlier.Node)); live || err != nil {
+		if running, err := v.isRunning(r.nodesNamespace(ids[0]), string(earlier.Node)); running || err != nil {
 			return "", err
 		}
 	}
@@ -283,7 +310,7 @@ func (v *visit) place(r registry, id string) (*placement, error) {
 	}
 	var kept []predecessor
 	for _, earlier := range s.Predecessors {
-		live, err := v.isLive(r.nodesNamespace(earlier.Service), "")
+		live, err := v.hasLiveNode(r.nodesNamespace(earlier.Service))
 		if err != nil {
 			return nil, err
 		}

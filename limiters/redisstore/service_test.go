@@ -141,6 +141,10 @@ func TestARollingChangeCarriesTheQuotaOver(t *testing.T) {
 			s.start("web-1", before).stop()
 			return s.start("web-1", after)
 		},
+		"a restart just after a kill": func(s site, _ node) node {
+			s.start("web-1", before).store.Die()
+			return s.start("web-1", after)
+		},
 		"a restart with a state file": func(s site, _ node) node {
 			file := filepath.Join(s.TempDir(), "state")
 			startNode(s.T, s.url, file, before, redisstore.WithOrigin("here", "a")).stop()
