@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -95,7 +96,8 @@ func (b *backup) freeCellLocked(spent float64, now int64) int {
 	if full {
 		return -1
 	}
-	b.cells = append(b.cells, backupCell{})
+	// Room for all is made at once, so that no call waits while the cells are copied.
+	b.cells = append(slices.Grow(b.cells, b.most-len(b.cells)), backupCell{})
 	return len(b.cells) - 1
 }
 
