@@ -9,7 +9,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 .DEFAULT_GOAL := help
-.PHONY: help build run dist dist-check clean test fuzz soak lint bench bench-daemon bench-adapters bench-redis bench-surge bench-overload bench-pressure bench-random
+.PHONY: help build run dist dist-check clean test fuzz soak lint bench bench-daemon bench-adapters bench-redis bench-surge bench-overload bench-pressure bench-random bench-sim
 # Benchmarks that ran side by side would spoil each other's figures.
 .NOTPARALLEL:
 
@@ -86,11 +86,15 @@ bench-redis: ## Time shared rules, beside redis_rate
 bench-surge: ## Play a surge and healthy growth over HTTP, with adaptived and with no limiter
 	cd bench && go run ./cmd/overload -limiters none,ours -scenarios pool-surge,healthy-step -check $(ARGS)
 
-bench-overload: ## Play every scenario against every limiter, and redraw docs/figures (about an hour)
+bench-overload: ## Play every scenario and site against every limiter, and redraw docs/figures (about 2.5 hours)
 	cd bench && go run ./cmd/overload -check -out ../docs/figures $(ARGS)
 
 bench-pressure: ## Put a real process under memory and goroutine pressure
 	cd bench && go run ./cmd/pressure -check $(ARGS)
 
-bench-random: ## Score the control law on random scenarios in the simulator
+bench-random: ## Score the control law on random scenarios and sites in the simulator
 	go run ./internal/overload/sim/cmd/random $(ARGS)
+	go run ./internal/overload/sim/cmd/random -sites $(ARGS)
+
+bench-sim: ## Score the control law on the named scenarios and sites in the simulator
+	go run ./internal/overload/sim/cmd/scenarios $(ARGS)

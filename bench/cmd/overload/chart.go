@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/internal/support/chart"
@@ -34,7 +33,7 @@ func (r *report) chart() string {
 	scenarios, totals := r.lines()
 	var overloaded, healthy, overall []chart.Row
 	for i, s := range rows {
-		if row := scenarios[i].bars(columns); slices.ContainsFunc(s.Phases, overloads) {
+		if row := scenarios[i].bars(columns); s.FirstOverload() >= 0 {
 			overloaded = append(overloaded, row)
 		} else {
 			healthy = append(healthy, row)

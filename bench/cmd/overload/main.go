@@ -146,7 +146,7 @@ func schedule(ctx context.Context, trials []trial, parallel int, play func(conte
 	machine := semaphore.NewWeighted(int64(parallel))
 	for _, t := range trials {
 		share := int64(1)
-		if t.fillsCPU() {
+		if t.scenario.FillsCPU() {
 			share = int64(parallel)
 		}
 		if machine.Acquire(playing, share) != nil {

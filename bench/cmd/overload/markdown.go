@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/adaptived/adaptived/bench/internal/contender"
@@ -20,6 +21,10 @@ func (r *report) markdown() string {
 		text += "\nWho is shed at three times capacity. The protected calls are the one in six of high priority in `priority`, and\n" +
 			"in `fairness` those of the twenty keys that do not flood. A call succeeds if it gets 200 before its client hangs up.\n\n" +
 			table.Markdown(2, []string{"scenario", "limiter", "goodput", "target", "protected calls that succeeded", "target", "p99 added delay"}, protections)
+	}
+	if header, rows := r.sites(); len(rows) > 0 {
+		text += "\nSites. A second figure is the share of the bystanders' calls that were good. Harm is in brackets: the points of good\n" +
+			"calls that some route lost against no limiter.\n\n" + table.Markdown(1, header, rows)
 	}
 	for _, x := range r.Results {
 		if doubts := x.doubts(); len(doubts) > 0 {
@@ -96,6 +101,46 @@ func (r *report) protections() (rows [][]string) {
 		}
 	}
 	return rows
+}
+
+func (r *report) sites() (header []string, rows [][]string) {
+	sites := slices.DeleteFunc(scenario.Sites(), func(s scenario.Scenario) bool {
+		return !slices.ContainsFunc(r.Results, func(x result) bool { return x.Scenario == s.Name })
+	})
+	header = []string{"site", "target"}
+	for _, s := range sites {
+		rows = append(rows, []string{"`" + s.Name + "`", siteCell(s, s.Target, s.BystanderTarget)})
+	}
+	for _, l := range contender.All() {
+		cells, played := slices.Repeat([]string{table.Missing}, len(sites)), false
+		for i, s := range sites {
+			if x, ok := r.find(s.Name, l); ok {
+				cells[i], played = siteCell(s, x.Goodput, x.Bystanders), true
+				if loss := harm(x, r.Results); loss > scenario.MaxHarm {
+					cells[i] += " (" + percent(loss) + ")"
+				}
+			}
+		}
+		if played {
+			header = append(header, l.Title())
+			for i := range rows {
+				rows[i] = append(rows[i], cells[i])
+			}
+		}
+	}
+	return header, rows
+}
+
+// siteCell shows the figures for which s has a target.
+func siteCell(s scenario.Scenario, goodput, bystanders float64) string {
+	cell := table.Missing
+	if s.Target > 0 {
+		cell = percent(goodput)
+	}
+	if s.BystanderTarget > 0 {
+		cell += " / " + percent(bystanders)
+	}
+	return cell
 }
 
 func targetCell(want float64) string {

@@ -59,6 +59,32 @@ func TestEveryLimiterServes(t *testing.T) {
 	}
 }
 
+func TestSitesArePlayedThroughTheMiddlewareAndTheProxy(t *testing.T) {
+	o := options{scenarios: "hot-route,replicas", limiters: "none,ours,daemon-proxy", seed: 1, maxPhase: 100 * ms, parallel: 3, out: t.TempDir()}
+	results, err := measure(t.Context(), o, io.Discard)
+	if err != nil || len(results) != 6 {
+		t.Fatalf("got %d results and error %v", len(results), err)
+	}
+	for _, r := range results {
+		if s, _ := scenario.Named(r.Scenario); r.Sent == 0 || r.Errors > 0 || r.Refused == r.Sent || len(r.GoodShares) != len(s.Routes) {
+			t.Errorf("got %+v", r)
+		}
+	}
+}
+
+func TestASiteIsJudgedOnBystandersAndHarm(t *testing.T) {
+	r := report{Results: []result{
+		{Scenario: "hot-route", Limiter: contender.None, Bystanders: 1, GoodShares: []float64{0, 1}},
+		{Scenario: "hot-route", Limiter: contender.Ours, Goodput: 0.96, Bystanders: 0.995, GoodShares: []float64{0.3, 0.995}, P99AddedDelay: time.Second},
+		{Scenario: "hot-route", Limiter: contender.DaemonProxy, Goodput: 0.96, Bystanders: 0.4, GoodShares: []float64{0.3, 0.4}},
+	}}
+	if err := check(r.Results[:2]); err != nil {
+		t.Error(err)
+	}
+	wantError(t, check(r.Results), "daemon-proxy: 40.00% of the bystanders", "60 points fewer")
+	wantIn(t, r.markdown(), "| `hot-route` | 95 / 99 | 96 / 99.5 | 0 / 100 | 96 / 40 (60) |")
+}
+
 func TestProcessesEndTogether(t *testing.T) {
 	c := procgroup.New(t.Context())
 	for _, script := range []string{"exec sleep 3600", "echo broken >&2; exit 3"} {
@@ -82,6 +108,8 @@ func TestSelectTrials(t *testing.T) {
 	if trials, err := selectTrials(options{scenarios: "fairness"}); err != nil || len(trials) != 2 {
 		t.Errorf("fairness has %d trials, with error %v; want one each for none and ours", len(trials), err)
 	}
+	_, err = selectTrials(options{scenarios: "replicas", limiters: "daemon-lease"})
+	wantError(t, err, "several replicas")
 	_, err = selectTrials(options{scenarios: "busy,bsy"})
 	wantError(t, err, `"bsy"`, "pool-surge")
 	_, err = selectTrials(options{limiters: "fixed-12,fixed-0"})
@@ -99,7 +127,7 @@ func TestTrialsThatFillTheCPURunAlone(t *testing.T) {
 		err = schedule(t.Context(), trials, 3, func(_ context.Context, trial trial) error {
 			running.Add(1)
 			time.Sleep(time.Second)
-			if n := running.Load(); trial.fillsCPU() && n > 1 {
+			if n := running.Load(); trial.scenario.FillsCPU() && n > 1 {
 				t.Errorf("%s ran as one of %d", trial.scenario.Name, n)
 			}
 			running.Add(-1)
@@ -114,10 +142,10 @@ func TestTrialsThatFillTheCPURunAlone(t *testing.T) {
 func TestCheck(t *testing.T) {
 	met := []result{
 		{Scenario: "pool-surge", Limiter: contender.Ours, Goodput: 0.98, P99AddedDelay: 99 * ms},
-		{Scenario: "thrash", Limiter: contender.Ours, Goodput: 0.85, P99AddedDelay: 500 * ms},
+		{Scenario: "thrash", Limiter: contender.Ours, Goodput: 0.9, P99AddedDelay: 500 * ms},
 		{Scenario: "pool-surge", Limiter: contender.DaemonLease, Goodput: 0.95},
 		{Scenario: "pool-surge", Limiter: contender.Vegas},
-		{Scenario: "fairness", Limiter: contender.Ours, Goodput: 0.95, Protected: 0.95},
+		{Scenario: "fairness", Limiter: contender.Ours, Goodput: 0.95, Protected: 0.99},
 		{Scenario: "priority", Limiter: contender.None},
 	}
 	if err := check(met); err != nil {
@@ -205,7 +233,7 @@ func TestReportSurvivesAndRedraws(t *testing.T) {
 	err := errors.Join(os.Remove(chart), run(t.Context(), options{out: o.out, render: true, check: true}, &out))
 	wantError(t, err, "thrash with ours")
 	wantIn(t, out.String(),
-		"| `thrash` | 80.0 | – | 85 | 42 ms |\n| `busy` | 100.0 | 97.0 | 99.5 | 0 ms |\n| **worst** | **80.0** | – |",
+		"| `thrash` | 80.0 | – | 90 | 42 ms |\n| `busy` | 100.0 | 97.0 | 99.5 | 0 ms |\n| **worst** | **80.0** | – |",
 		"| **mean** | **90.0** | – |", "| 42 ms | never | – |", "`/done` | 96.0 | 95 |", "Vegas, the generator fell behind",
 		"| `priority` | adaptived | 97.0 | 95 | 99.5 | 99 |")
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/table"
@@ -36,7 +35,7 @@ func (r *recovery) String() string {
 // service can do. It returns when delay was back under scenario.Allowance, and when
 // shedding stopped in the phase after. Each is nil if there is no such phase.
 func recoveries(s scenario.Scenario, run loadgen.Run) (delay, shedding *recovery) {
-	surge := slices.IndexFunc(s.Phases, overloads)
+	surge := s.FirstOverload()
 	if surge < 0 {
 		return nil, nil
 	}
@@ -46,8 +45,6 @@ func recoveries(s scenario.Scenario, run loadgen.Run) (delay, shedding *recovery
 	}
 	return firstHeld(run, start, length, answersOnTime), shedding
 }
-
-func overloads(p scenario.Phase) bool { return p.Rate*p.Work.Seconds() > float64(p.Slots) }
 
 func firstHeld(run loadgen.Run, start, length time.Duration, holds func(loadgen.Run) bool) *recovery {
 	hold := min(holdFor, length/2)

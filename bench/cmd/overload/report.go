@@ -107,10 +107,11 @@ func (r *report) find(name string, l contender.Limiter) (result, bool) {
 }
 
 // grid returns the rows and columns of the comparison. It leaves out the
-// daemon, which plays only a few scenarios, and those that only a few limiters play.
+// daemon, which plays only a few scenarios, those that only a few limiters play, and the sites.
 func (r *report) grid() (rows []scenario.Scenario, columns []contender.Limiter) {
 	compared := slices.DeleteFunc(slices.Clone(r.Results), func(x result) bool {
-		return x.Limiter.UsesDaemon() || protectedTarget(x.Scenario, contender.Ours) > 0
+		s, _ := scenario.Named(x.Scenario)
+		return x.Limiter.UsesDaemon() || s.ProtectedTarget > 0 || s.IsSite()
 	})
 	rows = slices.DeleteFunc(scenario.Table(), func(s scenario.Scenario) bool {
 		return !slices.ContainsFunc(compared, func(x result) bool { return x.Scenario == s.Name })

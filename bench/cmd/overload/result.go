@@ -8,6 +8,7 @@ import (
 
 	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 // result is the summary of one trial.
@@ -16,14 +17,16 @@ type result struct {
 	Limiter         contender.Limiter `json:"limiter"`
 	Goodput         float64           `json:"goodput"`
 	Protected       float64           `json:"protected_succeeded,omitempty"`
+	Bystanders      float64           `json:"bystanders_good,omitempty"`
+	GoodShares      []float64         `json:"good_by_route,omitempty"`
 	P99AddedDelay   time.Duration     `json:"p99_added_delay_ns"`
 	DelayRecovered  *recovery         `json:"delay_recovered,omitempty"`
 	SheddingStopped *recovery         `json:"shedding_stopped,omitempty"`
-	// The counts include the warm-up.
+	// The counts include the warm-up, and only the last attempt at each call.
 	Sent    int `json:"sent"`
 	Refused int `json:"refused"`
 	HungUp  int `json:"hung_up"`
-	// Errors are answers that are neither 200 nor a refusal, and broken connections.
+	// Errors are answers that are neither 200, a refusal nor a failure that was asked for, and broken connections.
 	Errors       int           `json:"errors"`
 	GeneratorLag time.Duration `json:"generator_p99_lag_ns"`
 	FellBehind   bool          `json:"generator_fell_behind"`
@@ -36,11 +39,19 @@ func summarise(t trial, run loadgen.Run) result {
 		Limiter:       t.limiter,
 		Goodput:       score.Goodput(),
 		Protected:     score.Protected(),
+		Bystanders:    score.Bystanders(),
 		P99AddedDelay: score.AddedDelay(0.99),
 		Sent:          len(run),
 		Refused:       run.Count(loadgen.Refused),
 		HungUp:        run.Count(loadgen.HungUp),
-		Errors:        run.Count(loadgen.Failed) + run.Count(loadgen.Broken),
+	}
+	if t.scenario.IsSite() {
+		r.GoodShares = score.GoodShares()
+	}
+	for _, call := range run {
+		if call.Outcome == loadgen.Broken || call.Outcome == loadgen.Failed && !call.Fails {
+			r.Errors++
+		}
 	}
 	r.DelayRecovered, r.SheddingStopped = recoveries(t.scenario, run)
 	r.GeneratorLag, r.FellBehind = run.Lag()
@@ -48,8 +59,11 @@ func summarise(t trial, run loadgen.Run) result {
 }
 
 func (r result) String() string {
-	line := fmt.Sprintf("%-13s  %-12s  goodput %5.1f%%  p99 added %7s  refused %5d  hung up %5d",
+	line := fmt.Sprintf("%-15s  %-12s  goodput %5.1f%%  p99 added %7s  refused %5d  hung up %5d",
 		r.Scenario, r.Limiter, 100*r.Goodput, millis(r.P99AddedDelay), r.Refused, r.HungUp)
+	if s, _ := scenario.Named(r.Scenario); s.BystanderTarget > 0 {
+		line += fmt.Sprintf("  bystanders: %.1f%%", 100*r.Bystanders)
+	}
 	if protectedTarget(r.Scenario, contender.Ours) > 0 {
 		line += fmt.Sprintf("  protected calls succeeded: %.1f%%", 100*r.Protected)
 	}

@@ -27,8 +27,14 @@ func selectTrials(o options) ([]trial, error) {
 			}
 		}
 		for _, l := range limiters {
-			if l.UsesDaemon() && o.scenarios == "" && target(s.Name, l) == 0 {
+			if l.UsesDaemon() && o.scenarios == "" && !hasTarget(s.Name, l) {
 				continue
+			}
+			if l.UsesDaemon() && l != contender.DaemonProxy && len(s.Replicas) > 1 {
+				if o.limiters == "" {
+					continue
+				}
+				return nil, fmt.Errorf("%s has several replicas, which %s cannot play: use %s", s.Name, l, contender.DaemonProxy)
 			}
 			// Only adaptived is told the keys and priorities, so the peers skip the scenarios that need them.
 			if s.ProtectedTarget > 0 && o.limiters == "" && l != contender.Ours && l != contender.None {
@@ -46,7 +52,7 @@ func selectTrials(o options) ([]trial, error) {
 
 func chooseScenarios(names string) ([]scenario.Scenario, error) {
 	if names == "" {
-		return append(scenario.Table(), scenario.Protections()...), nil
+		return scenario.All(), nil
 	}
 	var chosen []scenario.Scenario
 	for name := range strings.SplitSeq(names, ",") {

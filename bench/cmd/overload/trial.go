@@ -47,62 +47,71 @@ type trial struct {
 	statusEvery time.Duration
 }
 
-func (t trial) fillsCPU() bool { return t.scenario.Service == scenario.CPU || t.scenario.Neighbour }
-
 // play returns once every process that it started has ended.
 func (t trial) play(ctx context.Context, p programs) (loadgen.Run, *statusLog, error) {
 	calls := t.scenario.Calls(t.seed)
 	c := procgroup.New(ctx)
 	defer c.Stop()
 	statuses := new(statusLog)
-	address, err := t.setUp(c, p, statuses)
+	addresses, err := t.setUp(c, p, statuses)
 	if err != nil {
 		return nil, nil, cmp.Or(context.Cause(c.Ctx), err)
 	}
 	statuses.start = time.Now()
-	run, err := loadgen.Play(c.Ctx, "http://"+address+"/work", calls)
+	run, err := loadgen.Play(c.Ctx, t.scenario, calls, addresses...)
 	return run, statuses, cmp.Or(context.Cause(c.Ctx), err)
 }
 
-// setUp starts the trial's processes and returns the address to call.
-func (t trial) setUp(c *procgroup.Group, p programs, statuses *statusLog) (string, error) {
+// setUp starts the trial's processes and returns the address of each replica.
+func (t trial) setUp(c *procgroup.Group, p programs, statuses *statusLog) ([]string, error) {
 	if t.scenario.Neighbour {
 		for range runtime.NumCPU() {
 			if _, err := c.Start(neighbourNiceness, nil, io.Discard, "sh", "-c", "while :; do :; done"); err != nil {
-				return "", err
+				return nil, err
 			}
 		}
 	}
 	// The service must know the daemon's address before the daemon can be told the service's pid.
 	free, err := procgroup.FreeAddresses()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	decisions, admin, proxy := free[0], free[1], free[2]
-	address, pid, err := t.startService(c, p, decisions, statuses)
+	line, pid, err := t.startService(c, p, free[0], statuses)
+	addresses := strings.Fields(line)
 	if err != nil || !t.limiter.UsesDaemon() {
-		return address, err
+		return addresses, err
 	}
+	if admin := free[1]; t.statusEvery > 0 {
+		c.Members.Go(func() { pollStatus(c.Ctx, admin, t.statusEvery, statuses) })
+	}
+	for i := range addresses {
+		if addresses[i], err = t.startDaemon(c, p, free, addresses[i], pid); err != nil {
+			return nil, err
+		}
+		if free, err = procgroup.FreeAddresses(); err != nil {
+			return nil, err
+		}
+	}
+	return addresses, nil
+}
+
+// startDaemon starts one replica's daemon on the free addresses, and returns the address to call.
+func (t trial) startDaemon(c *procgroup.Group, p programs, free [3]string, address string, servicePid int) (string, error) {
+	decisions, admin, proxy := free[0], free[1], free[2]
 	daemon := []string{p.daemon, "--listen", decisions, "--admin-listen", admin}
 	switch t.limiter {
 	case contender.DaemonWatch:
-		daemon = append(daemon, "--watch-pid", strconv.Itoa(pid))
+		daemon = append(daemon, "--watch-pid", strconv.Itoa(servicePid))
 	case contender.DaemonProxy:
 		daemon, address = append(daemon, "--upstream", "http://"+address, "--proxy-listen", proxy), proxy
 	}
 	if _, err := c.Start(serviceNiceness, nil, io.Discard, daemon...); err != nil {
 		return "", err
 	}
-	if err := awaitHealthy(c.Ctx, decisions); err != nil {
-		return "", err
-	}
-	if t.statusEvery > 0 {
-		c.Members.Go(func() { pollStatus(c.Ctx, admin, t.statusEvery, statuses) })
-	}
-	return address, nil
+	return address, awaitHealthy(c.Ctx, decisions)
 }
 
-// startService reads the service's address from its first line of output, and
+// startService reads the service's addresses from its first line of output, and
 // our limiter's status from the others.
 func (t trial) startService(c *procgroup.Group, p programs, daemon string, statuses *statusLog) (address string, pid int, err error) {
 	output, stdout := io.Pipe()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/adaptived/adaptived/bench/internal/procgroup"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 // The service yields to the generator, so that arrivals stay on time.
@@ -67,13 +68,13 @@ func (t *trial) play(ctx context.Context, seed uint64) (err error) {
 	if err := reports.Decode(&r); err != nil {
 		return cmp.Or(context.Cause(c.Ctx), err)
 	}
-	target, start := "http://"+r.Address+"/work", time.Now()
+	start := time.Now()
 	c.Members.Go(func() {
 		for r := (report{}); reports.Decode(&r) == nil; r = (report{}) {
 			t.reports = append(t.reports, timedReport{time.Since(start), r})
 		}
 	})
-	t.run, err = loadgen.Play(c.Ctx, target, calls)
+	t.run, err = loadgen.Play(c.Ctx, scenario.Scenario{}, calls, r.Address)
 	if t.death = context.Cause(c.Ctx); t.death != nil {
 		return ctx.Err()
 	}

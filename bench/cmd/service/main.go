@@ -1,5 +1,6 @@
-// Command service runs one scenario's model service behind one limiter, for the
-// overload command. It prints its address and serves until it is killed.
+// Command service runs one scenario's model service behind one kind of limiter, for
+// the overload command. Each replica has a limiter and an address of its own. It
+// prints the addresses on one line, and serves until it is killed.
 //
 // Linking aegis and go-zero starts their CPU samplers behind every limiter. They
 // take about 0.3% of a core, too little to warrant a program for each.
@@ -11,6 +12,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/contender"
@@ -40,16 +42,23 @@ func serve(s settings) error {
 	if !ok {
 		return fmt.Errorf("-scenario is %q: see overload -help for the names", s.scenario)
 	}
-	handler, err := guard(s, model.New(played))
-	if err != nil {
-		return err
+	service, failed := model.New(played), make(chan error)
+	var addresses []string
+	for range played.WithDefaults().Replicas {
+		handler, err := guard(s, service)
+		if err != nil {
+			return err
+		}
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return err
+		}
+		go func() { failed <- http.Serve(listener, handler) }()
+		addresses = append(addresses, listener.Addr().String())
+		s.statusEvery = 0 // the first replica's status stands for all
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	fmt.Println(listener.Addr())
-	return http.Serve(listener, handler)
+	fmt.Println(strings.Join(addresses, " "))
+	return <-failed
 }
 
 func guard(s settings, next http.Handler) (http.Handler, error) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"log"
 	"net/http"
@@ -30,13 +29,12 @@ func ours(next http.Handler, statusEvery time.Duration) (http.Handler, error) {
 			}
 		}()
 	}
-	return adaptivehttp.Handler(l, next, adaptivehttp.WithRequest(describe)), nil
+	return adaptivehttp.Handler(l, next, adaptivehttp.WithRequest(func(r *http.Request) adaptive.Request { return describe(l, r) })), nil
 }
 
-// describe trusts the headers, since only the generator calls.
-func describe(r *http.Request) adaptive.Request {
-	request := adaptivehttp.DefaultRequest(r)
-	request.Key = cmp.Or(r.Header.Get(loadgen.KeyHeader), request.Key)
+// describe trusts the priority header, since only the generator calls.
+func describe(l *adaptive.Limiter, r *http.Request) adaptive.Request {
+	request := adaptivehttp.Describe(l, r)
 	if text := r.Header.Get(loadgen.PriorityHeader); text != "" {
 		priority, _ := strconv.ParseInt(text, 10, 8)
 		request.Priority = adaptive.Priority(priority)

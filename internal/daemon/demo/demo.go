@@ -72,7 +72,7 @@ func Run(ctx context.Context, c Config, out io.Writer) error {
 	fmt.Fprintf(out, "A service with %d workers and %v of work a request can answer %.0f requests a second.\n", workers, work, capacity)
 	fmt.Fprintf(out, "It gets %.0f a second for %v, twice. The limiter is not told its capacity.\n", surgeLoad*capacity, surgeTicks*c.Tick)
 	fmt.Fprintf(out, "Dashboard: %s\n", dashboard.url)
-	if err := show(ctx, limiter, player{s, service.url + "work", c.Tick, out}); err != nil {
+	if err := show(ctx, limiter, player{s, listener.Addr().String(), c.Tick, out}); err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -122,7 +122,7 @@ func (p player) play(ctx context.Context, title string) (run loadgen.Run, err er
 	results := make(chan loadgen.Result, len(calls))
 	go func() {
 		defer close(results)
-		run, err = loadgen.Watch(ctx, p.target, calls, func(r loadgen.Result) { results <- r })
+		run, err = loadgen.Watch(ctx, p.scenario, calls, func(r loadgen.Result) { results <- r }, p.target)
 	}()
 	p.heading(title)
 	var ended loadgen.Run

@@ -83,7 +83,7 @@ func (w *run) tellClient(r *request, fate Fate) {
 	}
 	if fate == Answered {
 		w.score.Answered(r.Call, w.now-r.At)
-	} else if r.retries < w.scenario.Retries && (fate == Refused || w.scenario.RetriesAll || fate == Failed && r.rejected) {
+	} else if w.scenario.Repeats(r.retries, fate == Refused || fate == Failed && r.rejected) {
 		call := r.Call
 		call.At = w.now + scenario.RetryPause
 		w.events.push(w.newRequest(call, r.retries+1).event(retry, call.At))

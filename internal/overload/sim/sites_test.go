@@ -2,7 +2,9 @@ package sim_test
 
 import (
 	"math"
+	"reflect"
 	"testing"
+	"time"
 
 	"github.com/adaptived/adaptived/internal/overload/law"
 	"github.com/adaptived/adaptived/internal/overload/sim"
@@ -18,6 +20,7 @@ var notYetMet = map[string]struct{ goodput, bystanders float64 }{
 	"replicas":        {0.1, 0},
 	"scale-out":       {0.05, 0},
 	"retry-storm":     {0.85, 0},
+	"slow-failure":    {0, 0.5},
 	"bursts":          {0.2, 0},
 	"gc-pauses":       {0.7, 0},
 	"long-pauses":     {0.85, 0},
@@ -36,6 +39,37 @@ func TestSites(t *testing.T) {
 				t.Errorf("%+v misses on %v", got, misses)
 			}
 		})
+	}
+}
+
+func TestRandomSitesRepeatAndEndEveryCall(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(6) {
+		s := scenario.RandomSite(seed)
+		s.Retries = 0
+		calls, ended := s.Calls(seed), 0
+		setup := sim.Setup{Law: law.DefaultConfig(), Proxy: seed%2 == 0}
+		first := sim.Gated(s, calls, setup, sim.Watcher{Ended: func(scenario.Call, sim.Fate, time.Duration) { ended++ }})
+		if again := sim.Gated(s, calls, setup, sim.Watcher{}); !reflect.DeepEqual(first, again) || ended != len(calls) {
+			t.Errorf("seed %d: goodput is %v and then %v, and %d of %d calls ended", seed, first.Goodput(), again.Goodput(), ended, len(calls))
+		}
+	}
+}
+
+func TestEachRouteHasABreaker(t *testing.T) {
+	s := named(t, "slow-failure")
+	var fates [2][sim.HungUp + 1]int
+	sim.Adaptive(s, s.Calls(1), sim.Watcher{Ended: func(c scenario.Call, fate sim.Fate, _ time.Duration) { fates[c.Route][fate]++ }})
+	if failing, healthy := fates[0], fates[1]; failing[sim.Refused] < failing[sim.Failed] || healthy[sim.Refused] > healthy[sim.Answered] {
+		t.Errorf("the failing route's calls ended as %v, and the healthy one's as %v", failing, healthy)
+	}
+}
+
+func TestADirectClientPassesTheLimiter(t *testing.T) {
+	s := named(t, "hot-route")
+	s.Routes[1].Direct = true
+	if got := sim.Fixed(s, s.Calls(1), []int{0, 0}, []int{0, 0}); got.Goodput() != 0 || got.Bystanders() != 1 {
+		t.Errorf("under limits of 0, goodput is %v and the direct client gets %v", got.Goodput(), got.Bystanders())
 	}
 }
 

@@ -24,7 +24,7 @@ func Summarize(s scenario.Scenario, setup Setup, seeds int) Summary {
 	for seed := range uint64(seeds) {
 		calls := s.Calls(seed)
 		ours, none := Gated(s, calls, setup, Watcher{}), Unlimited(s, calls)
-		loss, _ := scenario.Harm(ours.GoodShares(), none.GoodShares())
+		loss := scenario.Harm(ours.GoodShares(), none.GoodShares())
 		goodput, bystanders, protected = append(goodput, ours.Goodput()), append(bystanders, ours.Bystanders()), append(protected, ours.Protected())
 		p99, harm = append(p99, float64(ours.AddedDelay(0.99))), append(harm, loss)
 		unlimitedGoodput, unlimitedBystanders = append(unlimitedGoodput, none.Goodput()), append(unlimitedBystanders, none.Bystanders())

@@ -51,7 +51,9 @@ type Load struct {
 	Times func(i int) (due, timeout time.Duration)
 	// Vary, if set, changes request i before it is sent.
 	Vary func(i int, r *http.Request)
-	// Ended hears of one request at a time. It must not block.
+	// Retry, if set, says whether request i is sent again after so many retries, and how soon.
+	Retry func(i, retries int, a Answer) (pause time.Duration, again bool)
+	// Ended hears of the last answer to one request at a time. It must not block.
 	Ended func(i int, a Answer)
 }
 
@@ -139,16 +141,32 @@ type sender struct {
 // work sends each request whose number it receives.
 func (s *sender) work(ctx context.Context, next <-chan int) {
 	for i := range next {
-		due, timeout := s.load.Times(i)
-		dueAt := s.start.Add(due)
-		answer := Answer{Lag: time.Since(dueAt)}
-		answer.Status, answer.Header, answer.Err = s.roundTrip(ctx, i, dueAt.Add(timeout))
-		answer.Latency = time.Since(dueAt)
+		answer := s.send(ctx, i)
 		if ctx.Err() == nil {
 			s.reporting.Lock()
 			s.load.Ended(i, answer)
 			s.reporting.Unlock()
 		}
+	}
+}
+
+// send returns the last answer to request i. The latency of a retry counts from when that was due.
+func (s *sender) send(ctx context.Context, i int) Answer {
+	due, timeout := s.load.Times(i)
+	dueAt := s.start.Add(due)
+	for retries := 0; ; retries++ {
+		answer := Answer{Lag: time.Since(dueAt)}
+		answer.Status, answer.Header, answer.Err = s.roundTrip(ctx, i, dueAt.Add(timeout))
+		answer.Latency = time.Since(dueAt)
+		if s.load.Retry == nil || ctx.Err() != nil {
+			return answer
+		}
+		pause, again := s.load.Retry(i, retries, answer)
+		if !again {
+			return answer
+		}
+		dueAt = time.Now().Add(pause)
+		time.Sleep(pause)
 	}
 }
 

@@ -8,47 +8,59 @@ package loadgen
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
-	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/workload/model"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
-// The headers that carry a call's key and its priority, a number from -1 to 2.
-// Each is left out if it has its zero value.
+// The headers that carry a call's key, as a client's address, and its priority, a
+// number from -1 to 2. Each is left out if it has its zero value.
 const (
-	KeyHeader      = "X-Key"
+	KeyHeader      = "X-Forwarded-For"
 	PriorityHeader = "X-Priority"
 )
 
-// Play sends calls, which are in order of time, to target, a URL such as
-// http://127.0.0.1:8080/work. It returns when all have ended, with a result for
-// each, or when ctx ends, with its error.
-func Play(ctx context.Context, target string, calls []scenario.Call) (Run, error) {
-	return Watch(ctx, target, calls, func(Result) {})
+// Play sends calls of s, which are in order of time, to its replicas. Each of those
+// has a loopback address such as 127.0.0.1:8080. It returns when all calls have
+// ended, with the last result of each, or when ctx ends, with its error.
+func Play(ctx context.Context, s scenario.Scenario, calls []scenario.Call, replicas ...string) (Run, error) {
+	return Watch(ctx, s, calls, func(Result) {}, replicas...)
 }
 
 // Watch is [Play] that also tells ended of each result as it comes, one at a time.
-func Watch(ctx context.Context, target string, calls []scenario.Call, ended func(Result)) (Run, error) {
-	if err := checkLoopback(target); err != nil {
+func Watch(ctx context.Context, s scenario.Scenario, calls []scenario.Call, ended func(Result), replicas ...string) (Run, error) {
+	s = s.WithDefaults()
+	if err := checkPlayable(s, replicas); err != nil {
 		return nil, err
 	}
 	transport := NewTransport()
 	defer transport.CloseIdleConnections()
 	run := make(Run, len(calls))
+	outcome := func(i int, a Answer) Outcome { return classify(&s, a.Latency-calls[i].Work, a.Status, a.Err) }
 	err := Send(ctx, transport, Load{
 		// An empty User-Agent is not sent.
-		Request: Request{Method: http.MethodGet, URL: target, Header: http.Header{"User-Agent": {""}}},
+		Request: Request{Method: http.MethodGet, URL: "http://" + replicas[0], Header: http.Header{"User-Agent": {""}}},
 		Count:   len(calls),
-		Times:   func(i int) (due, timeout time.Duration) { return calls[i].At, calls[i].Work + scenario.Patience },
-		Vary:    func(i int, r *http.Request) { describe(calls[i], r) },
+		Times:   func(i int) (due, timeout time.Duration) { return calls[i].At, calls[i].Work + s.Patience },
+		Vary: func(i int, r *http.Request) {
+			r.URL.Host = replicas[calls[i].Replica]
+			r.URL.Path = strings.ReplaceAll(s.Routes[calls[i].Route].Path, "{id}", strconv.Itoa(i))
+			describe(calls[i], r)
+		},
+		Retry: func(i, retries int, a Answer) (time.Duration, bool) {
+			o := outcome(i, a)
+			return scenario.RetryPause, o != Good && o != Late && s.Repeats(retries, o == Refused)
+		},
 		Ended: func(i int, a Answer) {
-			run[i] = Result{Call: calls[i], Outcome: classify(a.Latency-calls[i].Work, a.Status, a.Err), Latency: a.Latency, Lag: a.Lag}
+			run[i] = Result{Call: calls[i], Outcome: outcome(i, a), Latency: a.Latency, Lag: a.Lag}
 			ended(run[i])
 		},
 	})
@@ -58,28 +70,34 @@ func Watch(ctx context.Context, target string, calls []scenario.Call, ended func
 	return run, nil
 }
 
-func checkLoopback(target string) error {
-	if u, err := url.Parse(target); err == nil && u.Scheme == "http" && u.RawQuery == "" {
-		if host, err := netip.ParseAddrPort(u.Host); err == nil && host.Addr().IsLoopback() {
-			return nil
+func checkPlayable(s scenario.Scenario, replicas []string) error {
+	if len(replicas) != len(s.Replicas) {
+		return fmt.Errorf("got %d addresses for %d replicas", len(replicas), len(s.Replicas))
+	}
+	if slices.ContainsFunc(s.Routes, func(r scenario.Route) bool { return r.Direct }) {
+		return errors.New("only the simulator can play a direct client")
+	}
+	for _, address := range replicas {
+		if host, err := netip.ParseAddrPort(address); err != nil || !host.Addr().IsLoopback() {
+			return fmt.Errorf("a replica is at %q: give a loopback address, such as 127.0.0.1:8080", address)
 		}
 	}
-	return fmt.Errorf("target is %q: give a loopback URL without a query, such as http://127.0.0.1:8080/", target)
+	return nil
 }
 
 func describe(call scenario.Call, r *http.Request) {
 	r.URL.RawQuery = string(model.AppendQuery(make([]byte, 0, 64), call))
 	if call.Key != 0 {
-		r.Header.Set(KeyHeader, call.KeyText())
+		r.Header.Set(KeyHeader, netip.AddrFrom4([4]byte{10, call.Group, byte(call.Key >> 8), byte(call.Key)}).String())
 	}
 	if call.Priority != 0 {
 		r.Header.Set(PriorityHeader, strconv.Itoa(int(call.Priority)))
 	}
 }
 
-func classify(added time.Duration, status int, err error) Outcome {
+func classify(s *scenario.Scenario, added time.Duration, status int, err error) Outcome {
 	switch {
-	case added >= scenario.Patience:
+	case added >= s.Patience:
 		return HungUp
 	case err != nil:
 		return Broken
@@ -87,7 +105,7 @@ func classify(added time.Duration, status int, err error) Outcome {
 		return Refused
 	case status != http.StatusOK:
 		return Failed
-	case added > scenario.Allowance:
+	case added > s.Allowance:
 		return Late
 	}
 	return Good

@@ -29,8 +29,10 @@ func serve(t *testing.T, h http.HandlerFunc) string {
 	return server.URL + "/work"
 }
 
+func addressOf(target string) string { return strings.Split(target, "/")[2] }
+
 func play(t *testing.T, target string, calls ...scenario.Call) Run {
-	run, err := Play(t.Context(), target, calls)
+	run, err := Play(t.Context(), scenario.Scenario{}, calls, addressOf(target))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,10 +64,35 @@ func TestKeyAndPriorityGoInHeaders(t *testing.T) {
 	target := serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		got <- r.Header.Get(KeyHeader) + "/" + r.Header.Get(PriorityHeader)
 	})
-	for want, call := range map[string]scenario.Call{"/": {Work: ample}, "key-1-7/-1": {Work: ample, Group: 1, Key: 7, Priority: -1}} {
+	for want, call := range map[string]scenario.Call{"/": {Work: ample}, "10.1.0.7/-1": {Work: ample, Group: 1, Key: 7, Priority: -1}} {
 		play(t, target, call)
 		if headers := <-got; headers != want {
 			t.Errorf("the headers are %q, want %q", headers, want)
+		}
+	}
+}
+
+func TestCallsGoToTheirReplicaAndRouteAndAreRetried(t *testing.T) {
+	for retriesAll, want := range map[bool][]string{
+		false: {"first /a/0", "first /a/0", "first /a/0", "second /b"},
+		true:  {"first /a/0", "first /a/0", "first /a/0", "second /b", "second /b", "second /b"},
+	} {
+		seen := make(chan string, 10)
+		replica := func(name string, status int) string {
+			return addressOf(serve(t, func(w http.ResponseWriter, r *http.Request) {
+				seen <- name + " " + r.URL.Path
+				w.WriteHeader(status)
+			}))
+		}
+		s := scenario.Scenario{Retries: 2, RetriesAll: retriesAll, Routes: []scenario.Route{{Path: "/a/{id}"}, {Path: "/b"}}, Replicas: make([]scenario.Replica, 2)}
+		run, err := Play(t.Context(), s, []scenario.Call{{Work: ample}, {Work: ample, Route: 1, Replica: 1}},
+			replica("first", http.StatusServiceUnavailable), replica("second", http.StatusInternalServerError))
+		var got []string
+		for len(seen) > 0 {
+			got = append(got, <-seen)
+		}
+		if slices.Sort(got); err != nil || !slices.Equal(got, want) || run[0].Outcome != Refused || run[1].Outcome != Failed {
+			t.Errorf("the replicas saw %q, want %q; the run is %+v, with error %v", got, want, run, err)
 		}
 	}
 }
@@ -179,24 +206,24 @@ func TestCancelEndsTheRun(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	})
-	if _, err := Play(ctx, target, []scenario.Call{{Work: time.Hour}, {At: time.Hour}}); !errors.Is(err, context.Canceled) {
+	if _, err := Play(ctx, scenario.Scenario{}, []scenario.Call{{Work: time.Hour}, {At: time.Hour}}, addressOf(target)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want context.Canceled", err)
 	}
 }
 
 func TestScenariosStayOnLoopback(t *testing.T) {
 	for target, ok := range map[string]bool{
-		"http://127.0.0.1:80": true, "http://[::1]:80/a": true,
-		"": false, "127.0.0.1:80": false, "https://127.0.0.1:80": false, "http://127.0.0.1": false,
-		"http://127.0.0.1:80/?a=b": false, "http://192.0.2.1:80": false,
+		"127.0.0.1:80": true, "[::1]:80": true,
+		"": false, "http://127.0.0.1:80": false, "127.0.0.1": false, "192.0.2.1:80": false,
 	} {
-		if err := checkLoopback(target); (err == nil) != ok {
+		if err := checkPlayable(scenario.Scenario{}.WithDefaults(), []string{target}); (err == nil) != ok {
 			t.Errorf("%q: got %v, want accepted = %v", target, err, ok)
 		}
 	}
 }
 
 func TestClassifyByAddedDelay(t *testing.T) {
+	s := scenario.Scenario{}.WithDefaults()
 	for _, test := range []struct {
 		added time.Duration
 		err   error
@@ -208,7 +235,7 @@ func TestClassifyByAddedDelay(t *testing.T) {
 		{scenario.Patience, io.EOF, HungUp},
 		{0, io.EOF, Broken},
 	} {
-		if got := classify(test.added, http.StatusOK, test.err); got != test.want {
+		if got := classify(&s, test.added, http.StatusOK, test.err); got != test.want {
 			t.Errorf("%+v: got %d", test, got)
 		}
 	}

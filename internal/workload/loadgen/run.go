@@ -15,7 +15,7 @@ const tolerableLag = scenario.Allowance / 10
 type Outcome int
 
 const (
-	// Good is a 200 within scenario.Allowance.
+	// Good is a 200 within the scenario's allowance.
 	Good Outcome = iota
 	// Late is a 200 later than that.
 	Late

@@ -68,6 +68,11 @@ func TestAnswers(t *testing.T) {
 		{"a failure takes its time", scenario.Pool, []int{1}, []visit{
 			{call: scenario.Call{Work: 2 * ms, Fails: true}, ends: 2, status: http.StatusInternalServerError},
 		}},
+		{"with no queue the excess is rejected", scenario.NoQueue, []int{1}, []visit{
+			{call: call(0, 20, 0), ends: 20},
+			{call: call(1, 20, 0), ends: 1, status: http.StatusServiceUnavailable},
+			{call: call(21, 20, 0), ends: 41},
+		}},
 		{"a crowd thrashes", scenario.Thrashing, []int{1, 4}, []visit{
 			{call: call(0, 50, 1), ends: 50},
 			{call: call(1, 50, 1), ends: 51},
@@ -97,6 +102,35 @@ func TestAnswers(t *testing.T) {
 	}
 }
 
+func TestRoutesReachTheirOwnBackends(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		service, start := New(scenario.Scenario{
+			Phases: []scenario.Phase{{}},
+			Routes: []scenario.Route{{}, {Backend: 1}},
+			Backends: []scenario.Backend{
+				{Slots: []int{1}, RunsAbandoned: true},
+				{Service: scenario.Ample, Pause: scenario.Pause{Length: 70 * ms, Every: 100 * ms}},
+			},
+		}), time.Now()
+		abandoned, cancel := context.WithCancel(t.Context())
+		cancel()
+		var clients sync.WaitGroup
+		for i, c := range []struct {
+			route      uint16
+			work, ends time.Duration
+		}{{0, 20, 20}, {0, 20, 40}, {1, 20, 22}, {1, 30, 103}} {
+			clients.Go(func() {
+				time.Sleep(time.Duration(i) * ms)
+				w := ask(abandoned, service, string(AppendQuery(nil, scenario.Call{Route: c.route, Work: c.work * ms})))
+				if ended := time.Since(start); w.Code != http.StatusOK || ended != c.ends*ms {
+					t.Errorf("call %d: %d at %v, want 200 at %v", i, w.Code, ended, c.ends*ms)
+				}
+			})
+		}
+		clients.Wait()
+	})
+}
+
 func TestLateWakeUpCostsNoCapacity(t *testing.T) {
 	var p pool
 	start := time.Now()
@@ -119,11 +153,12 @@ func TestLateWakeUpCostsNoCapacity(t *testing.T) {
 func TestBadQueryIsNamed(t *testing.T) {
 	service := serviceWith(scenario.CPU, 1)
 	for query, want := range map[string]string{
-		"":                  `work is ""`,
-		"work=-1s&phase=0":  `work is "-1s"`,
-		"work=1h&phase=0":   `work is "1h"`,
-		"work=1ms&phase=1":  `phase is "1"`,
-		"work=1ms&phase=-1": `phase is "-1"`,
+		"":                         `work is ""`,
+		"work=-1s&phase=0":         `work is "-1s"`,
+		"work=1h&phase=0":          `work is "1h"`,
+		"work=1ms&phase=0&route=1": `route is "1"`,
+		"work=1ms&phase=1":         `phase is "1"`,
+		"work=1ms&phase=-1":        `phase is "-1"`,
 	} {
 		if w := ask(t.Context(), service, query); w.Code != http.StatusBadRequest || !strings.Contains(w.Body.String(), want) {
 			t.Errorf("%q: %d %q, want 400 with %s", query, w.Code, w.Body, want)

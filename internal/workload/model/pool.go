@@ -14,6 +14,8 @@ import (
 // the capacity. So a queued call's work counts from when its slot was due to be
 // free, not from when the sleeper woke.
 type pool struct {
+	clock clock
+
 	mu    sync.Mutex
 	slots int
 	busy  int
@@ -70,7 +72,7 @@ func (p *pool) finish(j *job) {
 func (p *pool) fillLocked(freeSince time.Time) {
 	for ; p.busy < p.slots && p.queue.Len() > 0; p.busy++ {
 		j := p.queue.Remove(p.queue.Front()).(*job)
-		j.ends = j.arrived.Add(max(0, freeSince.Sub(j.arrived)) + j.work)
+		j.ends = p.clock.end(j.arrived.Add(max(0, freeSince.Sub(j.arrived))), j.work)
 		close(j.started)
 	}
 }

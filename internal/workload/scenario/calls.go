@@ -75,9 +75,10 @@ func (s Scenario) appendCalls(calls []Call, random *rand.Rand, origin Call) []Ca
 		call.At += time.Duration(t * float64(time.Second))
 		if call.Fails = random.Float64() < s.QuickFailures; call.Fails {
 			call.Work = time.Duration(mean / failureSpeedup)
+		} else if call.Fails = load.Failures > 0 && random.Float64() < load.Failures; call.Fails {
+			call.Work = time.Duration(mean)
 		} else {
 			call.Work = time.Duration(s.Mix.draw(random, mean))
-			call.Fails = load.Failures > 0 && random.Float64() < load.Failures
 		}
 		calls = append(calls, call)
 	}

@@ -148,3 +148,8 @@ func (s Scenario) BoundsDelay() bool { return !s.IsSite() && s.Target >= 0.95 }
 
 // FillsCPU reports whether s needs real cores, and all of them.
 func (s Scenario) FillsCPU() bool { return s.Service == CPU || s.Neighbour }
+
+// Repeats reports whether a client sends a call again that did not succeed, after so many retries.
+func (s Scenario) Repeats(retries int, refused bool) bool {
+	return retries < s.Retries && (refused || s.RetriesAll)
+}

@@ -111,14 +111,12 @@ func (s *Score) GoodShares() []float64 {
 }
 
 // Harm compares the GoodShares of two runs of the same calls. It returns the most
-// that a route lost by the limiter, or 0, and the index of that route.
-func Harm(limited, unlimited []float64) (loss float64, route int) {
+// that a route lost by the limiter, or 0.
+func Harm(limited, unlimited []float64) (loss float64) {
 	for i := range limited {
-		if lost := unlimited[i] - limited[i]; lost > loss {
-			loss, route = lost, i
-		}
+		loss = max(loss, unlimited[i]-limited[i])
 	}
-	return loss, route
+	return loss
 }
 
 // AddedDelay is a quantile, from 0 to 1, of the delay added to the calls that

@@ -29,7 +29,7 @@ type Load struct {
 	// Burst more calls come at once as the phase begins, and then every BurstEvery.
 	Burst      int
 	BurstEvery time.Duration
-	// Failures is the share of calls that fail after doing their work.
+	// Failures is the share of calls that fail, each after just the mean work, as timeouts do.
 	Failures float64
 }
 
@@ -119,15 +119,17 @@ func (s Scenario) WithDefaults() Scenario {
 	return s
 }
 
-// Overloads reports whether a phase asks more of some backend than it can do.
-func (s Scenario) Overloads(phase int) bool {
+// FirstOverload returns the first phase that asks more of some backend than it can do, or -1.
+func (s Scenario) FirstOverload() int {
 	s = s.WithDefaults()
-	for backend := range s.Backends {
-		if s.overloadsBackend(backend, phase) {
-			return true
+	for phase := range s.Phases {
+		for backend := range s.Backends {
+			if s.overloadsBackend(backend, phase) {
+				return phase
+			}
 		}
 	}
-	return false
+	return -1
 }
 
 func (s Scenario) overloadsBackend(backend, phase int) bool {

@@ -29,13 +29,13 @@ func Table() []Scenario {
 		{Name: "pool-surge", Target: 0.98, Phases: surge(10, 20*ms, 250, 1500)},
 		{Name: "cold-start", Target: 0.95, Phases: []Phase{phase(30, 50, 100*ms, 1500)}},
 		{Name: "slowdown", Target: 0.97, Phases: []Phase{warmup(10, 20*ms, 400), phase(20, 10, 60*ms, 400), phase(15, 10, 20*ms, 400)}},
-		{Name: "thrash", Target: 0.85, Service: Thrashing, Phases: surge(8, 40*ms, 100, 600)},
+		{Name: "thrash", Target: 0.90, Service: Thrashing, Phases: surge(8, 40*ms, 100, 600)},
 		{Name: "mixed-surge", Target: 0.97, Mix: Mixed, Phases: surge(10, 20*ms, 250, 1500)},
 		{Name: "cpu-surge", Target: 0.85, Service: CPU, Phases: surge(2, 4*ms, 250, 1500)},
 		{Name: "healthy-step", Target: 0.995, Phases: []Phase{warmup(2000, 100*ms, 100), phase(30, 2000, 100*ms, 1500)}},
 		{Name: "latency-shift", Target: 0.995, Phases: []Phase{warmup(2000, 20*ms, 500), phase(30, 2000, 100*ms, 500)}},
 		{Name: "busy", Target: 0.995, Phases: busy},
-		{Name: "neighbour", Target: 0.99, Neighbour: true, Phases: busy},
+		{Name: "neighbour", Target: 0.995, Neighbour: true, Phases: busy},
 	}
 }
 
@@ -44,7 +44,7 @@ func Protections() []Scenario {
 	surge := func() []Phase { return []Phase{warmup(10, 20*ms, 250), phase(30, 10, 20*ms, 1500)} }
 	return []Scenario{
 		{Name: "priority", Target: 0.95, ProtectedTarget: 0.99, Phases: surge(), Groups: []Group{{Weight: 5}, {Weight: 1, Priority: 1, Protected: true}}},
-		{Name: "fairness", Target: 0.95, ProtectedTarget: 0.95, Phases: surge(), Groups: []Group{{Weight: 5, Keys: 1}, {Weight: 1, Keys: 20, Protected: true}}},
+		{Name: "fairness", Target: 0.95, ProtectedTarget: 0.99, Phases: surge(), Groups: []Group{{Weight: 5, Keys: 1}, {Weight: 1, Keys: 20, Protected: true}}},
 	}
 }
 

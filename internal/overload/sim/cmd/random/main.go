@@ -1,4 +1,4 @@
-// Command random scores the control law on random scenarios in the simulator,
+// Command random scores the control law on random scenarios or sites in the simulator,
 // against the best fixed concurrency limit for each phase, chosen with hindsight.
 package main
 
@@ -24,14 +24,23 @@ func main() {
 	from := flag.Uint64("from", heldOutSeed, "the first seed; tune the law only on seeds below the default")
 	count := flag.Int("count", 1000, "how many scenarios to play")
 	worst := flag.Int("worst", 10, "how many of the worst to list")
+	sites := flag.Bool("sites", false, "play random sites in place of scenarios with one route and one replica")
 	flag.Parse()
 	if *count < 1 || *worst < 0 || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "random: -count must be at least 1 and -worst at least 0, with no other arguments")
 		os.Exit(2)
 	}
 
-	results := play(*from, *count)
+	compare := sim.Compare
+	if *sites {
+		compare = sim.CompareSite
+	}
+	results := play(compare, *from, *count)
 	slices.SortFunc(results, func(a, b sim.Comparison) int { return cmp.Compare(a.Ratio(), b.Ratio()) })
+	if *sites {
+		printSites(results, min(*worst, *count))
+		return
+	}
 	printGroups(results)
 	fmt.Print("\n| seed | scenario | ratio |\n|--:|---|--:|\n")
 	for _, r := range results[:min(*worst, len(results))] {
@@ -39,14 +48,14 @@ func main() {
 	}
 }
 
-func play(from uint64, count int) []sim.Comparison {
+func play(compare func(seed uint64) sim.Comparison, from uint64, count int) []sim.Comparison {
 	results := make([]sim.Comparison, count)
 	var taken atomic.Int64
 	var players sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		players.Go(func() {
 			for i := taken.Add(1) - 1; i < int64(count); i = taken.Add(1) - 1 {
-				results[i] = sim.Compare(from + uint64(i))
+				results[i] = compare(from + uint64(i))
 			}
 		})
 	}

@@ -2,6 +2,7 @@
 //
 //	go run ./internal/overload/sim/cmd/scenarios
 //	go run ./internal/overload/sim/cmd/scenarios -timeline hot-route
+//	go run ./internal/overload/sim/cmd/scenarios -timeline -random-site -seed 7
 package main
 
 import (
@@ -33,6 +34,7 @@ func run() error {
 	seed := flag.Uint64("seed", 0, "the timeline's seed")
 	step := flag.Duration("interval", time.Second, "the timeline's step")
 	flag.BoolVar(&setup.Proxy, "proxy", false, "free a call's slot when its client hangs up, as the proxy does")
+	randomSite := flag.Bool("random-site", false, "play the random site of -seed in place of named ones")
 	flag.Parse()
 	if *seeds < 1 || *step < time.Millisecond {
 		return errors.New("-seeds must be at least 1, and -interval at least 1ms")
@@ -40,6 +42,9 @@ func run() error {
 	chosen, err := choose(flag.Args())
 	if err != nil {
 		return err
+	}
+	if *randomSite {
+		chosen = []scenario.Scenario{scenario.RandomSite(*seed)}
 	}
 	if !*timeline {
 		printTable(chosen, setup, *seeds)
