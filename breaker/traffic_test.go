@@ -213,8 +213,10 @@ func TestAResourceThatDiesIsRefusedWhenHalfTheWindowHasFailed(t *testing.T) {
 			drive(r.Set, seeded(2), 0, 4*time.Second, g)
 			r.want(breaker.Closed)
 			drive(r.Set, seeded(3), 1100*time.Millisecond, 0, g)
-			if got := r.Tripped(); len(got) != 1 || got[0].AllKeys != (keys > 1) {
-				r.Errorf("with %d keys: %+v", keys, got)
+			for i := range keys {
+				if r.RetryAfter(route, manyKeys(i)) == 0 {
+					r.Fatalf("key %d of %d is not refused: %+v", i, keys, r.Tripped())
+				}
 			}
 		})
 	}
