@@ -121,9 +121,13 @@ func (r *record) signalPlots() []chart.Plot {
 	}
 }
 
-func mostRefused(title, empty string, color chart.Color, rows []chart.Row) chart.Bars {
+func (r *record) mostRefused(title, empty string, color chart.Color, rows []chart.Row) chart.Bars {
+	note := "in the last minute"
+	if meanTraffic(r.last(minuteSamples)).observed.sum() > 0 {
+		note += ", observed calls too"
+	}
 	return chart.Bars{
-		Title: title, Note: "in the last minute", Empty: empty,
+		Title: title, Note: note, Empty: empty,
 		Columns: []chart.Column{{Color: color}}, Rows: rows[:min(len(rows), mostRows)],
 	}
 }
@@ -138,9 +142,9 @@ func (r *record) ruleBars() chart.Bars {
 		}
 	}
 	if len(r.status.Rules) == 0 {
-		return mostRefused("Rules refusing most", "The policy has no rules.", chart.Purple, nil)
+		return r.mostRefused("Rules refusing most", "The policy has no rules.", chart.Purple, nil)
 	}
-	return mostRefused("Rules refusing most", "No rule has refused a call.", chart.Purple, rows)
+	return r.mostRefused("Rules refusing most", "No rule has refused a call.", chart.Purple, rows)
 }
 
 func (r *record) keyBars() chart.Bars {
@@ -152,5 +156,5 @@ func (r *record) keyBars() chart.Bars {
 		}
 		rows = append(rows, row)
 	}
-	return mostRefused("Keys refused most", "No key has been refused.", chart.Orange, rows)
+	return r.mostRefused("Keys refused most", "No key has been refused.", chart.Orange, rows)
 }

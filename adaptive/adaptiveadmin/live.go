@@ -35,7 +35,9 @@ type live struct {
 	// Abridged says that one of Keys is not shown whole.
 	Abridged bool
 
-	Breakers, Isolated table
+	Routes, Breakers, Isolated table
+	// Placeholders says that a name in Routes or Breakers needs explaining.
+	Placeholders bool
 	// Tuned says where the settings in force come from, and Changes has the latest first.
 	Tuned   string
 	Changes []changeRow
@@ -50,31 +52,34 @@ type changeRow struct{ What, When string }
 
 // table has a name at the head of each row. Left counts the rows that did not fit.
 type table struct {
+	Head    string
 	Columns []string
 	Rows    []tableRow
 	Left    int
 }
 
 type tableRow struct {
-	Name, Note  string
-	State, Tone string
-	Cells       []string
+	Name, Note string
+	State      string
+	Tone       tone
+	Cells      []string
 }
 
-func newTable(rows []tableRow, columns ...string) table {
+func newTable(rows []tableRow, head string, columns ...string) table {
 	shown := min(len(rows), mostTableRows)
-	return table{columns, rows[:shown], len(rows) - shown}
+	return table{head, columns, rows[:shown], len(rows) - shown}
 }
 
 func (r *record) live() live {
 	l := live{
 		Status: r.status, Findings: r.findings(), Tiles: r.tiles(), Tuned: r.tuned(),
 		Rates: r.ratePlot(), Details: []chart.Plot{r.latencyPlot(), r.concurrencyPlot()}, Signals: r.signalPlots(),
-		Rules: r.ruleBars(), Keys: r.keyBars(), Breakers: r.breakers(), Isolated: r.isolated(),
+		Rules: r.ruleBars(), Keys: r.keyBars(), Routes: r.routes(), Breakers: r.breakers(), Isolated: r.isolated(),
 	}
 	if calls := r.status.Calls; calls.Admitted+calls.Limited+calls.Shed+calls.CutOff == 0 {
 		l.Setup = &r.setup
 	}
+	l.Placeholders = hasPlaceholder(l.Routes) || hasPlaceholder(l.Breakers)
 	l.Abridged = slices.ContainsFunc(r.status.MostRefused, func(k adaptive.RefusedKey) bool { return strings.Contains(k.Key, "…") })
 	if t := r.status.Tuning; t != nil {
 		tuning, _ := json.Marshal(t.Tuning) // its numbers are finite
@@ -145,19 +150,19 @@ func (r *record) tuned() string {
 func (r *record) breakers() table {
 	var rows []tableRow
 	if r.upstreamIsDown() {
-		rows = append(rows, tableRow{Name: "the upstream", State: "down", Tone: "bad", Cells: []string{"all", "now"}})
+		rows = append(rows, tableRow{Name: "the upstream", State: "down", Tone: bad, Cells: []string{"all", "now"}})
 	}
 	for _, b := range r.status.Breakers {
-		row := tableRow{Name: b.Resource, State: b.State.String(), Tone: "warn", Cells: []string{"all", "now"}}
+		row := tableRow{Name: b.Resource, State: b.State.String(), Tone: warn, Cells: []string{"all", "now"}}
 		if !b.AllKeys {
 			row.Cells[0] = fmt.Sprint(b.Keys)
 		}
 		if b.State == breaker.Open {
-			row.Tone, row.Cells[1] = "bad", "in "+roughly(max(b.RetryAfter, time.Second))
+			row.Tone, row.Cells[1] = bad, "in "+roughly(max(b.RetryAfter, time.Second))
 		}
 		rows = append(rows, row)
 	}
-	return newTable(rows, "Keys", "Probe")
+	return newTable(rows, "Route", "Keys", "Probe")
 }
 
 // isolated puts first those that shed most.
@@ -167,16 +172,16 @@ func (r *record) isolated() table {
 	for _, p := range slices.SortedFunc(slices.Values(r.status.Isolated), func(a, b adaptive.PoolStatus) int {
 		return cmp.Or(cmp.Compare(rates(b).shed, rates(a).shed), cmp.Compare(a.Name, b.Name))
 	}) {
-		row := tableRow{Name: p.Name, State: "calm", Tone: "good", Cells: []string{
+		row := tableRow{Name: p.Name, State: "calm", Tone: good, Cells: []string{
 			perSecond(rates(p).admitted), perSecond(rates(p).shed), perSecond(p.Threshold), fmt.Sprint(p.InFlight),
 		}}
 		if p.Outgoing {
 			row.Note = "outgoing"
 		}
 		if p.Cause != "" || p.Shedding {
-			row.State, row.Tone = cmp.Or(p.Cause, "shedding"), "warn"
+			row.State, row.Tone = cmp.Or(p.Cause, "shedding"), warn
 		}
 		rows = append(rows, row)
 	}
-	return newTable(rows, "Admitted", "Shed", "Threshold", "In flight")
+	return newTable(rows, "Resource", "Admitted", "Shed", "Threshold", "In flight")
 }

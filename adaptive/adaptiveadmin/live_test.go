@@ -70,8 +70,8 @@ func TestWhatIsShownOfTraffic(t *testing.T) {
 
 func TestAnOverloadIsExplained(t *testing.T) {
 	for isolate, want := range map[bool][]string{
-		false: {"% of calls: the service is overloaded, with ", "/s coming for it and "},
-		true:  {"% of calls: at “/report”, calls queue up in the service.", "Isolated resources", "/report queueing", "the sum of 2 loops", "in force in 1 of 2 loops"},
+		false: {"% of calls: the service is overloaded by “/report”; in all, ", "/s arrive and "},
+		true:  {"% of calls: at “/report”, calls queue up in the service.", "Isolated resources", "/report queueing", "/report overloads", "the sum of 2 loops", "in force in 1 of 2 loops"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			h := newHandler(t, "", adaptive.WithPolicy(adaptive.Policy{Resources: []adaptive.Resource{{Match: []string{"/report"}, Isolate: isolate}}}))

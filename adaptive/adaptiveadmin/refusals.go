@@ -3,6 +3,7 @@ package adaptiveadmin
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -12,7 +13,7 @@ import (
 const (
 	// Calls queue when they take this many times their no-load latency.
 	queueingLatencies = 2
-	// A key with a smaller share of the refusals is only one of a crowd.
+	// A key or a route with a smaller share of the trouble is only one of a crowd.
 	notableShare = 0.1
 )
 
@@ -41,10 +42,16 @@ func (r *record) shedding(t traffic) finding {
 	if s == nil {
 		return finding{}
 	}
-	why := r.explain(s.bottleneck)
-	if s.bottleneck.Cause == "queueing" && s.loops.count == 1 { // else the rates are not this loop's alone
-		why = fmt.Sprintf("the service is overloaded, with %s coming for it and %s completed",
-			perSecond(t.offered-t.refused[byRule]-t.refused[byBreaker]), perSecond(t.succeeded+t.failed))
+	why, routes := r.explain(s.bottleneck), s.overloading
+	switch {
+	case s.bottleneck.Cause == "queueing" && s.loops.count == 1: // else the rates are not this loop's alone
+		why = "the service is overloaded"
+		if len(routes) > 0 {
+			why += " by " + quotedList(routes)
+		}
+		why += fmt.Sprintf("; in all, %s arrive and %s are completed", perSecond(t.offered-t.refused[byRule]-t.refused[byBreaker]), perSecond(t.succeeded+t.failed))
+	case len(routes) > 0 && !slices.Equal(routes, []string{s.bottleneck.name}):
+		why += "; the load comes chiefly from " + quotedList(routes)
 	}
 	return t.stopping(byOverload, warn, why)
 }
@@ -131,23 +138,25 @@ func (r *record) limiting(t traffic) finding {
 	return t.stopping(byRule, neutral, why)
 }
 
-// whom says which callers are refused: the priorities if there are several, and a key that stands out.
+// whom says which callers are refused: the priorities if they fare differently, and a key that stands out.
 func (r *record) whom(t traffic) string {
 	refused := "refused"
 	if t.observed.sum() > 0 {
 		refused = "over a limit"
 	}
 	var shares, sentences []string
+	different := map[string]bool{}
 	for i := range priorities {
 		var sum share
 		for _, s := range r.last(recentSamples) {
 			sum = share{sum.offered + s.byPriority[i].offered, sum.refused + s.byPriority[i].refused}
 		}
 		if sum.offered > 0 {
-			shares = append(shares, fmt.Sprint(adaptive.Low+adaptive.Priority(i), " ", percent(sum.refused, sum.offered)))
+			part := percent(sum.refused, sum.offered)
+			shares, different[part] = append(shares, fmt.Sprint(adaptive.Low+adaptive.Priority(i), " ", part)), true
 		}
 	}
-	if len(shares) > 1 {
+	if len(different) > 1 {
 		sentences = append(sentences, "Calls "+refused+", by priority: "+strings.Join(shares, ", ")+".")
 	}
 	refusals := (t.refused.sum() + t.observed.sum()) * float64(len(r.last(recentSamples))) * sampleEvery.Seconds()

@@ -25,6 +25,8 @@ type sample struct {
 	loop       adaptive.LoopStatus
 	loops      loopSum
 	bottleneck bottleneck
+	// overloading names the routes that cause shedding.
+	overloading []string
 	// The latencies are in seconds.
 	median, p99, waitP99    float64
 	cpu, memory, goroutines float64
@@ -106,8 +108,9 @@ func newSample(before, after *adaptive.Status, at time.Time, elapsed time.Durati
 			admitted: rate(was.Admitted, is.Admitted), succeeded: rate(was.Succeeded, is.Succeeded),
 			failed: rate(was.Failed, is.Failed), ignored: rate(was.Ignored, is.Ignored),
 		},
-		rules: refusalsBetween(before.Rules, after.Rules),
-		loop:  after.LoopStatus, loops: sumLoops(after),
+		rules:       refusalsBetween(before.Rules, after.Rules),
+		overloading: routesWhere(after, func(r *adaptive.RouteStatus) bool { return r.Overloading }),
+		loop:        after.LoopStatus, loops: sumLoops(after),
 		median: quantile(&before.Latency, &after.Latency, 0.5), p99: quantile(&before.Latency, &after.Latency, 0.99),
 		waitP99: quantile(&before.SlotWait, &after.SlotWait, 0.99),
 		cpu:     valueOf(after.CPU), memory: valueOf(after.Memory), goroutines: valueOf(after.Goroutines),

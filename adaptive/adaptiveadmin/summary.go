@@ -23,6 +23,8 @@ const (
 	worryingIgnored = 0.25
 	// A service is silent when it has answered nothing for this many of its usual latencies.
 	silentLatencies = 3
+	// Fewer calls than this may just be long ones.
+	silentCalls = 2
 )
 
 // tone is how serious a finding is. Its name is a class of the stylesheet.
@@ -119,12 +121,19 @@ func (r *record) silence() finding {
 	if s := latestWith(r.samples, func(s *sample) bool { return s.succeeded > 0 && !math.IsNaN(s.median) }); s != nil {
 		patience = max(patience, silentLatencies*s.median)
 	}
-	// One call alone may just be a long one.
 	inFlight := r.samples[len(r.samples)-1].loops.inFlight
-	if silent.Seconds() < patience || max(math.Round(entered), float64(inFlight)) < 2 {
-		return finding{}
+	if silent.Seconds() < patience || max(math.Round(entered), float64(inFlight)) < silentCalls {
+		return r.stuckRoutes()
 	}
 	return finding{Tone: bad, Headline: "Nothing comes back", Detail: fmt.Sprintf("no call has been answered for %s, and %d %s in flight", roughly(silent), inFlight, byNumber(inFlight, "is", "are"))}
+}
+
+func (r *record) stuckRoutes() finding {
+	stuck := routesWhere(r.status, isStuck)
+	if len(stuck) == 0 {
+		return finding{}
+	}
+	return finding{Tone: bad, Headline: "Nothing comes back from " + quotedList(stuck), Detail: "calls are in flight there, and none has been answered in the last " + roughly(recentTime)}
 }
 
 func (r *record) failing(t traffic) finding {
@@ -133,6 +142,9 @@ func (r *record) failing(t traffic) finding {
 		return finding{}
 	}
 	f := finding{Tone: warn, Headline: percent(t.failed, ended) + " of admitted calls fail", Detail: "that is " + perSecond(t.failed)}
+	if routes := routesWhere(r.status, func(r *adaptive.RouteStatus) bool { return r.FailedQPS >= notableShare*t.failed }); len(routes) > 0 {
+		f.Detail += ", chiefly at " + quotedList(routes)
+	}
 	if t.failed >= alarmingFailures*ended {
 		f.Tone = bad
 	}

@@ -63,7 +63,7 @@ func TestADeadUpstream(t *testing.T) {
 		h.view().wantSummary(t,
 			"bad The upstream is down: http://shop takes no connections.",
 			"warn Refusing 100% of calls: they are held back until the upstream takes connections.")
-		wantIn(t, h.shown(), "connection refused", "0/s none admitted", "Breakers Resource State Keys Probe the upstream down")
+		wantIn(t, h.shown(), "connection refused", "0/s none admitted", "Breakers Route Keys Probe the upstream down")
 
 		time.Sleep(20500 * time.Millisecond)
 		h.view().wantSummary(t, "warn The upstream was down 2* s ago: *none has been made since.", "neutral Idle: *")
@@ -130,7 +130,7 @@ func TestAResourceInObserveModeIsNotSaidToBeLimited(t *testing.T) {
 	onFakeTime(t, p, func(t *testing.T, h *Handler) {
 		offer(20, 4, func(int) { h.call(t, adaptive.Request{Resource: "new"}, adaptive.Success) })
 		h.view().wantSummary(t, "neutral Only observing, but would limit 100% of calls: the rule “new” has no room for them.")
-		wantIn(t, h.shown(), "Would refuse 100%")
+		wantIn(t, h.shown(), "Would refuse 100%", "in the last minute, observed calls too new 80")
 		offer(20, 4, func(i int) {
 			h.call(t, adaptive.Request{Resource: []string{"new", "new", "new", "old"}[i%4]}, adaptive.Success)
 		})
@@ -152,6 +152,57 @@ func TestTheEndOfAnOverload(t *testing.T) {
 		}
 		offer(100, 60, work)
 		h.view().wantSummary(t, "good Admitting every call: there is no sign of overload at *")
+	})
+}
+
+func TestTheRouteThatOverloadsIsNamed(t *testing.T) {
+	onFakeTime(t, adaptive.Policy{}, func(t *testing.T, h *Handler) {
+		workers := make(chan struct{}, 4)
+		// Each second has 100 calls for the first route, and the rest for the second.
+		traffic := func(perSecond, seconds int) {
+			offer(perSecond, seconds, func(i int) {
+				route, work := "/<b>reports/{id}", 40*time.Millisecond
+				if i*100%perSecond < 100 {
+					route, work = "/users/{id}", 2*time.Millisecond
+				}
+				if d, err := h.limiter.Admit(t.Context(), adaptive.Request{Route: route}); err == nil {
+					workers <- struct{}{}
+					time.Sleep(work)
+					<-workers
+					d.Done(adaptive.Success)
+				}
+			})
+		}
+		traffic(125, 6)
+		wantIn(t, h.shown(), "Route Offered Admitted Refused Failed In flight Busy time Latency No load /users/{id} 100/s 100/s 0/s 0/s", "17% 2 ms 2 ms", "83% 40 ms 40 ms")
+		traffic(400, 8)
+		h.view().wantSummary(t, "warn Shedding *% of calls: the service is overloaded by “/<b>reports/{id}”; in all, *")
+		wantIn(t, h.shown(), "No load /<b>reports/{id} overloads ", "name the route under resources in the policy")
+	})
+}
+
+func TestOneRouteThatFailsOrHangsIsNamed(t *testing.T) {
+	onFakeTime(t, adaptive.Policy{}, func(t *testing.T, h *Handler) {
+		traffic := func(seconds int, endPayment func(i int, d adaptive.Decision)) {
+			offer(20, seconds, func(i int) {
+				d, _ := h.limiter.Admit(t.Context(), adaptive.Request{Route: []string{"/pay", "/home"}[i%2]})
+				if time.Sleep(10 * time.Millisecond); i%2 == 0 {
+					endPayment(i/2, d)
+				} else {
+					d.Done(adaptive.Success)
+				}
+			})
+		}
+		traffic(5, func(i int, d adaptive.Decision) {
+			if i%5 == 0 {
+				d.Done(adaptive.Failure)
+			}
+			d.Done(adaptive.Success)
+		})
+		h.view().wantSummary(t, "warn 10% of admitted calls fail: that is 2/s, chiefly at “/pay”.")
+		traffic(5, func(int, adaptive.Decision) {})
+		h.view().wantSummary(t, "bad Nothing comes back from “/pay”: *")
+		wantIn(t, h.shown(), "/pay stuck 10/s")
 	})
 }
 
@@ -188,7 +239,7 @@ func TestTheBrake(t *testing.T) {
 		}
 		offer(50, 5, work)
 		offer(1000, 6, work)
-		h.view().wantSummary(t, "warn Shedding *% of calls: the brake is on for memory, now at *% against a maximum of 90%.")
+		h.view().wantSummary(t, "warn Shedding *% of calls: the brake is on for memory, now at *% against a maximum of 90%*")
 	})
 }
 

@@ -1,8 +1,9 @@
 // Package adaptiveprom shows an [adaptive.Limiter] to Prometheus.
 //
-// Each scrape reads one [adaptive.Status], so calls pay nothing for it. No
-// label's value comes from a caller. docs/metrics.md lists the metrics, and
-// deploy/ has alerts and a Grafana dashboard for them.
+// Each scrape reads one [adaptive.Status], so calls pay nothing for it. No label
+// holds a caller's key, and only a bounded number of routes have series.
+// docs/metrics.md lists the metrics, and deploy/ has alerts and a Grafana
+// dashboard for them.
 package adaptiveprom
 
 import (
@@ -20,12 +21,13 @@ func NewCollector(l *adaptive.Limiter) prometheus.Collector { return newCollecto
 
 type collector struct {
 	status  func() adaptive.Status
+	routes  *routeSelection
 	metrics []metric
 }
 
 func newCollector(status func() adaptive.Status) *collector {
-	return &collector{status, slices.Concat(
-		callMetrics(), durationMetrics(), ruleMetrics(), loopMetrics(), destinationMetrics(),
+	return &collector{status, &routeSelection{chosen: map[string]routeUse{}}, slices.Concat(
+		callMetrics(), durationMetrics(), ruleMetrics(), routeMetrics(), loopMetrics(), destinationMetrics(),
 		signalMetrics(), settingMetrics(), policyMetrics(), breakerMetrics(), storeMetrics(),
 	)}
 }
@@ -38,6 +40,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	s := newSnapshot(c.status())
+	s.routes = c.routes.choose(s.Routes)
 	for _, f := range c.metrics {
 		f.collect(s, out)
 	}
@@ -48,6 +51,8 @@ type snapshot struct {
 	adaptive.Status
 	// resources holds the isolated resources by their label.
 	resources map[string]*adaptive.PoolStatus
+	// routes holds the routes that have series, by their label.
+	routes map[string]*route
 	// destinations may be named by callers, so they are only ever summed.
 	destinations []*adaptive.PoolStatus
 }

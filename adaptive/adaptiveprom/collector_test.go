@@ -243,7 +243,7 @@ func TestNothingFromACallerBecomesALabel(t *testing.T) {
 			t.Fatalf("the status names no caller's host, so the test shows nothing: %s", s)
 		}
 		p := scrape(t, NewCollector(l)).want(t, "destinations 10", `isolated_in_flight{resource="/own/*"} 0`)
-		if strings.Contains(string(p), "secret") || p.count("") != before {
+		if strings.Contains(string(p), "secret") || p.count("")-p.count("route_") != before {
 			t.Errorf("there were %d series, and now %d:\n%s", before, p.count(""), p)
 		}
 	})

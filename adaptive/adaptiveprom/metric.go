@@ -67,7 +67,7 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-// labelValue returns a name from the policy as a label's value. One that is too
+// labelValue returns a rule's, resource's or route's name as a label's value. One that is too
 // long or not UTF-8 is abridged, and a checksum keeps it apart from similar names.
 func labelValue(name string) string {
 	if len(name) <= adaptive.MaxNameBytes && utf8.ValidString(name) {

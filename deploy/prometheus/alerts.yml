@@ -12,7 +12,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of calls are shed as overload. Read the cause in /status, then add capacity or fix what slowed the service."
+          summary: "{{ $value | humanizePercentage }} of calls are shed as overload. Read the cause and the routes in /status, then add capacity or fix what slowed the service."
 
       - alert: AdaptivedRulesLimiting
         expr: |
@@ -62,7 +62,7 @@ groups:
         for: 3m
         labels: {severity: warning}
         annotations:
-          summary: "A breaker keeps opening for every caller. Find the resource under breakers in /status, and fix what it depends on."
+          summary: "A breaker keeps opening for every caller. Find the route under breakers in /status, and fix what it depends on."
 
   - name: adaptived-itself
     rules:

@@ -96,7 +96,7 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: {limiter: a, severity: warning}
-            exp_annotations: {summary: "60% of calls are shed as overload. Read the cause in /status, then add capacity or fix what slowed the service."}
+            exp_annotations: {summary: "60% of calls are shed as overload. Read the cause and the routes in /status, then add capacity or fix what slowed the service."}
       - alertname: AdaptivedPassRateLow
         eval_time: 10m
         exp_alerts:
@@ -161,7 +161,7 @@ tests:
         eval_time: 9m
         exp_alerts:
           - exp_labels: {severity: warning, state: open}
-            exp_annotations: {summary: "A breaker keeps opening for every caller. Find the resource under breakers in /status, and fix what it depends on."}
+            exp_annotations: {summary: "A breaker keeps opening for every caller. Find the route under breakers in /status, and fix what it depends on."}
       - {alertname: AdaptivedBreakerOpen, eval_time: 13m, exp_alerts: []}
 
   - name: the limiter's own troubles

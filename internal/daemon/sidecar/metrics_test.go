@@ -60,7 +60,7 @@ func scrapeWithEveryFeature(t *testing.T) (fresh, used string) {
 		time.Sleep(5 * time.Millisecond)
 		s.report(own, "success")
 		s.report(plain, "success")
-		if now := s.limiter.Status(); now.NoLoadLatency > 0 && now.Cause != "" && now.Isolated[0].Cause != "" && now.CPU.Known {
+		if now := s.limiter.Status(); now.NoLoadLatency > 0 && now.Cause != "" && now.Isolated[0].Cause != "" && now.CPU.Known && now.Routes[0].NoLoadLatency > 0 {
 			return fresh, scrape()
 		}
 	}
