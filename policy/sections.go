@@ -198,7 +198,7 @@ func (d *decoder) breaker(v value, r *adaptive.Resource) {
 		r.NoBreaker = scalar(d, v, func(text string) (bool, *textError) {
 			on, f := parseSwitch(text)
 			if f != nil {
-				f = &textError{"is unknown", "write off, or settings such as {failure_ratio: 0.5}"}
+				f = &textError{"is unknown", "write off, or settings such as {open_for: 10s}"}
 			}
 			return !on, f
 		})
