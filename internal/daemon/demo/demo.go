@@ -66,7 +66,10 @@ func Run(ctx context.Context, c Config, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	service := serve(adaptivehttp.Handler(limiter, model.New(s)), listener)
+	// The pattern names the route, which a single caller could not show to be safe.
+	mux := http.NewServeMux()
+	mux.Handle("/work", model.New(s))
+	service := serve(adaptivehttp.Handler(limiter, mux), listener)
 	defer service.stop()
 
 	fmt.Fprintf(out, "A service with %d workers and %v of work a request can answer %.0f requests a second.\n", workers, work, capacity)

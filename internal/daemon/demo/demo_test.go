@@ -66,10 +66,11 @@ func TestPlaysBothRunsAndShowsThemOnTheDashboard(t *testing.T) {
 	}
 	defer response.Body.Close()
 	var status struct {
-		Mode  adaptive.Mode
-		Calls adaptive.Calls
+		Mode   adaptive.Mode
+		Calls  adaptive.Calls
+		Routes []adaptive.RouteStatus
 	}
-	if err := json.NewDecoder(response.Body).Decode(&status); err != nil || status.Mode != adaptive.Adaptive || status.Calls.Succeeded == 0 {
+	if err := json.NewDecoder(response.Body).Decode(&status); err != nil || status.Mode != adaptive.Adaptive || status.Calls.Succeeded == 0 || status.Routes[0].Route != "/work" {
 		t.Errorf("got %v and %+v", err, status)
 	}
 }
