@@ -15,7 +15,7 @@ const (
 )
 
 // Sites returns services as people run them, with many routes, backends and
-// replicas: nine overloads, then six where anything shed is lost for nothing.
+// replicas: nine overloads, then six where a healthy call that is shed is lost for nothing.
 func Sites() []Scenario {
 	ample := Backend{Service: Ample}
 	sites := []Scenario{
