@@ -23,6 +23,9 @@ const (
 	epoch = 10 * time.Minute
 )
 
+// These stand beside the hashes of keys, which are odd.
+const nobody, everyone = 0, 2
+
 // evidence is what calls have shown of a node.
 type evidence struct {
 	// calls stops soon after manyCalls, and callers has hashes of the first keys.
@@ -46,38 +49,50 @@ type call struct {
 	keyHash uint32
 }
 
+func (t *Table) caller(c *call) uint32 {
+	if c.keyHash == 0 {
+		c.keyHash = uint32(maphash.String(t.seed, c.key)) | 1
+	}
+	return c.keyHash
+}
+
 // witness counts a call at a node that is not settled.
 func (t *Table) witness(n *node, c *call) {
-	calls, isPublic := n.calls.Load(), n.word == "" || n.parent == t.names
+	calls := n.calls.Load()
+	// A resource with a placeholder is a pattern that a person wrote.
+	isPublic := n.word == "" || n.parent == t.names || calls < manyCalls && strings.Contains(c.resource, "/{") || n.addCaller(t.caller(c))
 	if calls < manyCalls {
 		if calls = n.calls.Add(1); calls == 2 {
 			t.noteRepeat(n)
 		}
-		// A resource with a placeholder is a pattern that a person wrote.
-		isPublic = isPublic || strings.Contains(c.resource, "/{")
 	}
-	if (isPublic || t.addCaller(n, c)) && calls >= manyCalls {
+	if isPublic && calls >= manyCalls {
 		n.settled.Store(true)
 	}
 }
 
 // addCaller reports whether n has now had severalCallers.
-func (t *Table) addCaller(n *node, c *call) bool {
-	if c.keyHash == 0 {
-		c.keyHash = uint32(maphash.String(t.seed, c.key)) | 1
-	}
+func (n *node) addCaller(caller uint32) bool {
 	for i := range n.callers {
-		if known := n.callers[i].Load(); known == c.keyHash || known == 0 && n.callers[i].CompareAndSwap(0, c.keyHash) {
+		if known := n.callers[i].Load(); known == caller || known == 0 && n.callers[i].CompareAndSwap(0, caller) {
 			break
 		}
 	}
 	return n.callers[severalCallers-1].Load() != 0
 }
 
+// soleCaller returns the hash of the only key that has called n, or else everyone.
+func (n *node) soleCaller() uint32 {
+	if first := n.callers[0].Load(); first != 0 && n.callers[1].Load() == 0 {
+		return first
+	}
+	return everyone
+}
+
 // learnWord returns a node for a segment that has none, or nil if it should have none yet.
-func (t *Table) learnWord(parent *node, hash uint64, word string) *node {
+func (t *Table) learnWord(parent *node, hash uint64, word string, c *call) *node {
 	sightings := t.sightings.add(hash)
-	if parent.variable.Load() {
+	if who := parent.variableFor.Load(); who == everyone || who != nobody && who == t.caller(c) {
 		if sightings == 2 {
 			parent.repeats.Add(1)
 		}
@@ -162,22 +177,32 @@ func (t *Table) noteRepeat(n *node) {
 func (t *Table) mergeValuesLocked(parent *node) {
 	couldBeValue := func(n *node) bool { return n.parent == parent && n.word != "" && n.id.Load() == nil }
 	var ages []time.Duration
+	wordsBy := map[uint32]int{}
 	for _, n := range t.nodes {
 		if n.repeated && couldBeValue(n) {
 			ages = append(ages, time.Since(n.createdAt))
+			wordsBy[n.soleCaller()]++
 		}
 	}
 	if len(ages) <= maxWords {
 		return
 	}
-	parent.variable.Store(true)
+	// One caller's words say nothing of the others'. If they did, a scanner could merge
+	// the real routes, and one of those that fails would open the breaker of them all.
+	who := uint32(everyone)
+	for caller, words := range wordsBy {
+		if words > len(ages)/2 && parent.variableFor.Load() == nobody {
+			who = caller
+		}
+	}
+	parent.variableFor.Store(who)
 	parent.repeats.Store(int32(len(ages)))
-	// Busy words that were there long before the crowd came are not part of it. This
-	// keeps the real routes when a scanner goes through its list twice.
+	// Busy words that were there long before the crowd came are not part of it.
 	slices.Sort(ages)
 	long := 4 * ages[len(ages)/2]
 	t.removeLocked(func(n *node) bool {
-		return couldBeValue(n) && (n.calls.Load() < manyCalls || time.Since(n.createdAt) <= long)
+		return couldBeValue(n) && (who == everyone || who == n.soleCaller()) &&
+			(n.calls.Load() < manyCalls || time.Since(n.createdAt) <= long)
 	})
 }
 
@@ -213,7 +238,7 @@ func (t *Table) forgetLocked(now time.Time) {
 	}
 	t.removeLocked(func(n *node) bool {
 		idle := now.Sub(n.usedAt)
-		return !n.variable.Load() && (idle > common || idle > rare && n.calls.Load() < manyCalls)
+		return n.variableFor.Load() == nobody && (idle > common || idle > rare && n.calls.Load() < manyCalls)
 	})
 	if now.Sub(t.epochAt) < epoch {
 		return
@@ -222,7 +247,7 @@ func (t *Table) forgetLocked(now time.Time) {
 	t.sightings.clear()
 	for _, n := range append(slices.Clip(t.nodes), t.paths) {
 		if n.repeats.Swap(0) < maxWords/4 {
-			n.variable.Store(false)
+			n.variableFor.Store(nobody)
 		}
 	}
 }

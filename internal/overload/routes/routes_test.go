@@ -205,6 +205,38 @@ func TestAScannerDisplacesNothing(t *testing.T) {
 	}
 }
 
+func TestOneCallersWordsMergeNoRouteOfOthers(t *testing.T) {
+	s := newSite()
+	s.call("/search")
+	s.call("/search")
+	for _, word := range s.words(5 * maxWords) {
+		s.callAs("scanner", "/"+word)
+		s.callAs("scanner", "/"+word+"/")
+	}
+	for range 30 {
+		for _, path := range []string{"/search", "/reports/7", "/users/7"} {
+			s.call(path)
+		}
+	}
+	s.has(t, "/reports/{id}", "/search", "/users/{id}", "/{id}")
+}
+
+func TestValuesAreLearnedFromAnyNumberOfCallers(t *testing.T) {
+	for _, callers := range []int{1, 2, 3, 500} {
+		s := newSite()
+		words, seen := s.words(500), map[*Route]bool{}
+		for range 5 {
+			clear(seen)
+			for i, word := range words {
+				seen[s.callAs(strconv.Itoa(i%callers), "/users/"+word)] = true
+			}
+		}
+		if len(seen) != 1 {
+			t.Errorf("the user names of %d callers make %d routes, want 1", callers, len(seen))
+		}
+	}
+}
+
 func TestANewRouteIsLearnedDuringAScan(t *testing.T) {
 	s := newSite()
 	for range 50 {

@@ -8,7 +8,8 @@
 //   - The first few others get one at once, and the rest when they come a second
 //     time. Made-up paths and fresh tokens come once, and so stay under {id}.
 //   - Where very many different words repeat, they are values such as user names,
-//     and give up their nodes (learn.go).
+//     and give up their nodes (learn.go). If one caller brought most of them, as a
+//     scanner does, that holds for its calls alone.
 //
 // A word may be a secret, so it is shown only once several callers have used it (name.go).
 package routes
@@ -63,8 +64,9 @@ type node struct {
 	route atomic.Pointer[Route]
 	// settled says that there is nothing more to learn from a call that passes here.
 	settled atomic.Bool
-	// variable says that the next segment takes too many values for any more to be words.
-	variable atomic.Bool
+	// variableFor says in whose calls the next segment takes too many values for any
+	// more to be words. It is nobody, everyone or the hash of one key.
+	variableFor atomic.Uint32
 
 	parent *node
 	// word is empty for {id}.
@@ -106,7 +108,7 @@ func (t *Table) Find(resource, key string) *Route {
 		if !isID {
 			hash := t.hashUnder(n, segment)
 			if next = index.find(hash); next == nil {
-				next = t.learnWord(n, hash, segment)
+				next = t.learnWord(n, hash, segment, &c)
 			}
 		}
 		if next == nil {
@@ -153,7 +155,7 @@ func (t *Table) named(name string) *node {
 	hash := t.hashUnder(t.names, name)
 	n := t.index.Load().find(hash)
 	if n == nil {
-		n = t.learnWord(t.names, hash, name)
+		n = t.learnWord(t.names, hash, name, &call{})
 	}
 	if n != nil && !n.settled.Load() {
 		t.witness(n, &call{})
