@@ -10,6 +10,7 @@ import (
 const (
 	maxNameBytes      = 256
 	maxGuessableBytes = 12
+	minRandomBytes    = 16
 	otherName         = "{other}"
 )
 
@@ -42,6 +43,22 @@ func (r *Route) BreakerName() string {
 	return name
 }
 
+// looksRandom tells a token that many callers share, as in a link or a webhook, from a
+// word. Over half of random base64 is capitals and digits, and under a third of camelCase.
+// It is too rough a test to group routes by, but a word that is hidden keeps its route.
+func looksRandom(word string) bool {
+	small, others := 0, 0
+	for _, b := range []byte(word) {
+		switch {
+		case b >= 'a' && b <= 'z':
+			small++
+		case b >= 'A' && b <= 'Z', b >= '0' && b <= '9':
+			others++
+		}
+	}
+	return len(word) >= minRandomBytes && small > 0 && 3*others > small+others
+}
+
 // name also shows the words that alsoShown accepts, unless that is nil. It reports
 // whether the name is the route's alone, and likely to last.
 func (r *Route) name(alsoShown func(*node) bool) (_ string, lasting bool) {
@@ -63,7 +80,8 @@ func (r *Route) name(alsoShown func(*node) bool) (_ string, lasting bool) {
 		case n.parent == t.names:
 		case n.word == "":
 			word, next = "{id}", general.id.Load()
-		case n.settled.Load() || next != nil && next.settled.Load() || (*t.namedWords.Load())[word] || alsoShown != nil && alsoShown(n):
+		case (n.settled.Load() || next != nil && next.settled.Load()) && !looksRandom(word):
+		case (*t.namedWords.Load())[word] || alsoShown != nil && alsoShown(n):
 		case n.calls.Load() >= manyCalls:
 			word = fmt.Sprintf("{word-%04x}", uint16(n.hash>>48))
 		default:

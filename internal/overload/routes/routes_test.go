@@ -269,6 +269,25 @@ func TestAWordIsShownOnlyOnceItCannotBeASecret(t *testing.T) {
 	}
 }
 
+func TestATokenThatManyCallersShareIsNotShown(t *testing.T) {
+	for want, words := range map[bool]string{
+		false: "xK3mPq9ZtR2vLw8N Zq-hTnWbXk_7RpLmVcYsGw aUjKqWzPnXeRtYvBmLoS",
+		true:  "notification-preferences getUserProfileSettings ListOrdersByCustomerID TERMS_AND_CONDITIONS OAuth2",
+	} {
+		for word := range strings.FieldsSeq(words) {
+			s, path := newSite(), "/share/"+word
+			for range 100 {
+				s.call(path)
+			}
+			if name := s.call(path).Name(); (name == path) != want {
+				t.Errorf("%s is shown as %s", path, name)
+			}
+			s.ShowWords([]string{path})
+			s.has(t, path)
+		}
+	}
+}
+
 func TestTheTreeStaysConsistent(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
