@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -23,6 +24,8 @@ func (r *rig) abandon(request *http.Request) {
 	defer cancel()
 	if response, err := r.client.Do(request.WithContext(ctx)); err == nil {
 		defer response.Body.Close()
+		// A pipe has no buffer, so a client that did not read would count as a slow one.
+		_, _ = io.Copy(io.Discard, response.Body)
 	}
 	<-ctx.Done()
 }
