@@ -94,7 +94,7 @@ func (n *naming) Load(chunk []byte) error {
 	for d.More() {
 		r := &rule{id: d.Uint64(), countersMade: uint64(d.Int())}
 		for count := d.Int(); count > 0 && d.Err() == nil; count-- {
-			r.counters = append(r.counters, periodCounter{id: d.Uint64(), period: time.Duration(d.Int()), group: r.id})
+			r.counters = append(r.counters, periodCounter{id: d.Uint64(), period: time.Duration(d.Int64()), group: r.id})
 		}
 		rules[r.id] = r
 	}

@@ -129,8 +129,8 @@ func (u *unsyncedUsage) load(chunk []byte) error {
 		id := keytable.ID{Counter: d.Uint64(), KeyHash: [2]uint64{d.Uint64(), d.Uint64()}}
 		costs := make([]pendingCost, min(d.Int(), maxPeriods))
 		for i := range costs {
-			spec := ratelimit.Spec{Algorithm: ratelimit.Algorithm(d.Int()), Limit: d.Int(), Period: time.Duration(d.Int()), Burst: d.Int()}
-			costs[i] = pendingCost{limit: limits.of(spec).local, cost: min(d.Int(), maxCount), nodes: max(d.Int(), 1), at: int64(d.Int()), expires: int64(d.Int())}
+			spec := ratelimit.Spec{Algorithm: ratelimit.Algorithm(d.Int()), Limit: d.Int(), Period: time.Duration(d.Int64()), Burst: d.Int()}
+			costs[i] = pendingCost{limit: limits.of(spec).local, cost: min(d.Int(), maxCount), nodes: max(d.Int(), 1), at: d.Int64(), expires: d.Int64()}
 		}
 		if slices.ContainsFunc(costs, func(p pendingCost) bool { return p.limit == nil }) {
 			d.Fail()

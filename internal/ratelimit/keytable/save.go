@@ -2,6 +2,7 @@ package keytable
 
 import (
 	"encoding/binary"
+	"math"
 	"math/bits"
 	"math/rand/v2"
 	"time"
@@ -18,7 +19,7 @@ import (
 const (
 	chunkBytes = 64 << 10
 	// maxSavedCount is above any limit, and low enough that a window's counts can be added up.
-	maxSavedCount = 1 << 58
+	maxSavedCount = min(1<<58, math.MaxInt)
 )
 
 // changeSet notes which of a shard's accounts have changed since they were saved.
@@ -92,13 +93,13 @@ func (a *account) appendTo(chunk []byte, limits map[ratelimit.Spec]int) []byte {
 	if chunk = binary.LittleEndian.AppendUint64(chunk, a.id); known {
 		chunk = appendInts(chunk, number)
 	} else {
-		chunk = appendInts(chunk, len(limits), int(spec.Algorithm), spec.Limit, int(spec.Period), spec.Burst)
+		chunk = appendInts(chunk, int64(len(limits)), int64(spec.Algorithm), int64(spec.Limit), int64(spec.Period), int64(spec.Burst))
 		limits[spec] = len(limits)
 	}
 	// The time, a bit for each of the numbers that is not 0, and those numbers.
 	var numbers savedNumbers
 	a.putNumbers(&numbers)
-	present := 0
+	present := int64(0)
 	for i, n := range numbers {
 		present |= min(n, 1) << i
 	}
@@ -111,7 +112,7 @@ func (a *account) appendTo(chunk []byte, limits map[ratelimit.Spec]int) []byte {
 	return chunk
 }
 
-func appendInts(chunk []byte, numbers ...int) []byte {
+func appendInts[N int | int64](chunk []byte, numbers ...N) []byte {
 	for _, n := range numbers {
 		chunk = binary.AppendUvarint(chunk, uint64(n))
 	}
@@ -119,7 +120,7 @@ func appendInts(chunk []byte, numbers ...int) []byte {
 }
 
 // savedNumbers has a [Usage]'s Counts, and then the numbers named below.
-type savedNumbers [savedCarryOverUntil + 1]int
+type savedNumbers [savedCarryOverUntil + 1]int64
 
 const (
 	// savedPart is a bucket's part of one more token, in units of 1/partsOfAToken.
@@ -127,23 +128,26 @@ const (
 	savedCarryOver
 	savedCarryOverUntil
 
-	partsOfAToken = 1 << 32
+	// partsOfAToken fits an int of 32 bits.
+	partsOfAToken = 1 << 30
 )
 
 func (a *account) putNumbers(numbers *savedNumbers) {
 	switch l := a.detail.limit; {
 	case l.spec.Algorithm.IsBucket():
 		r := l.rate()
-		numbers[0] = int(a.state.Spent.Div(r.PerToken))
-		numbers[savedPart] = int(ratelimit.Mul(a.state.Spent.Sub(r.Units(numbers[0])).Lo, partsOfAToken).Div(r.PerToken))
-		numbers[savedCarryOver], numbers[savedCarryOverUntil] = a.detail.carryOver.cost, int(a.detail.carryOver.until)
+		numbers[0] = a.state.Spent.Div(r.PerToken)
+		numbers[savedPart] = ratelimit.Mul(a.state.Spent.Sub(r.Units(int(numbers[0]))).Lo, partsOfAToken).Div(r.PerToken)
+		numbers[savedCarryOver], numbers[savedCarryOverUntil] = int64(a.detail.carryOver.cost), int64(a.detail.carryOver.until)
 	case l.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
 		var room windowCounts
 		w := a.windowCounts(&room)
-		copy(numbers[:], w.counts[:])
+		for i, count := range w.counts {
+			numbers[i] = int64(count)
+		}
 		a.state.At = w.At
 	default:
-		numbers[0] = a.count()
+		numbers[0] = int64(a.count())
 	}
 }
 
@@ -175,7 +179,7 @@ func (t *Table) Load(chunk []byte) error {
 		var numbers savedNumbers
 		for ; present != 0; present &= present - 1 {
 			i := bits.TrailingZeros(present)
-			if numbers[i] = d.Int(); numbers[i] > maxSavedCount && i != savedCarryOverUntil {
+			if numbers[i] = d.Int64(); numbers[i] > maxSavedCount && i != savedCarryOverUntil {
 				d.Fail()
 			}
 		}
@@ -188,7 +192,7 @@ func (t *Table) Load(chunk []byte) error {
 
 // loadLimit returns one Limit for each Spec, however many chunks name it.
 func (t *Table) loadLimit(d *statefile.Decoder) *Limit {
-	spec := ratelimit.Spec{Algorithm: ratelimit.Algorithm(d.Int()), Limit: d.Int(), Period: time.Duration(d.Int()), Burst: d.Int()}
+	spec := ratelimit.Spec{Algorithm: ratelimit.Algorithm(d.Int()), Limit: d.Int(), Period: time.Duration(d.Int64()), Burst: d.Int()}
 	if t.loadedLimits[spec] == nil {
 		l, err := NewLimit(spec)
 		if err != nil || spec.Algorithm == ratelimit.ConcurrencyAlgorithm {
@@ -206,10 +210,12 @@ func (a *account) load(l *Limit, at ratelimit.Instant, numbers *savedNumbers) {
 	if l.spec.Algorithm == ratelimit.FixedWindowAlgorithm {
 		at -= at % ratelimit.Instant(l.spec.Period)
 	}
-	u := Usage{At: time.Unix(0, int64(at)), Part: numbers[savedPart], Parts: partsOfAToken}
-	copy(u.Counts[:], numbers[:])
+	u := Usage{At: time.Unix(0, int64(at)), Part: int(numbers[savedPart]), Parts: partsOfAToken}
+	for i := range u.Counts {
+		u.Counts[i] = int(numbers[i])
+	}
 	a.open(l)
 	if a.restore(&u); numbers[savedCarryOver] > 0 && l.spec.Algorithm.IsBucket() {
-		a.ownDetail().carryOver = carryOver{numbers[savedCarryOver], ratelimit.Instant(numbers[savedCarryOverUntil])}
+		a.ownDetail().carryOver = carryOver{int(numbers[savedCarryOver]), ratelimit.Instant(numbers[savedCarryOverUntil])}
 	}
 }

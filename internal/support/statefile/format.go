@@ -114,14 +114,19 @@ func (d *Decoder) Uint64() (n uint64) {
 }
 
 // Int reads an unsigned varint that fits an int.
-func (d *Decoder) Int() int {
+func (d *Decoder) Int() int { return int(d.varint(math.MaxInt)) }
+
+// Int64 reads an unsigned varint that fits an int64, such as a time or a duration.
+func (d *Decoder) Int64() int64 { return d.varint(math.MaxInt64) }
+
+func (d *Decoder) varint(most uint64) int64 {
 	n, size := binary.Uvarint(d.rest)
-	if size <= 0 || n > math.MaxInt {
+	if size <= 0 || n > most {
 		d.Fail()
 		return 0
 	}
 	d.rest = d.rest[size:]
-	return int(n)
+	return int64(n)
 }
 
 // Fail notes that a value makes no sense.
