@@ -118,6 +118,7 @@ type Gate struct {
 	// admittedRanks holds the ranks of the latest calls to get a slot.
 	admittedRanks latestRanks
 	timings       timings
+	spared        sparedCalls
 	ticks         tickState
 	// These are the highest counts of admissions reported so far, which keep
 	// the reported counts from going down.
@@ -134,6 +135,8 @@ type admission struct {
 	noFeedback bool
 	// charged says that the call took a token from the adaptive mode's rate limit.
 	charged bool
+	// spared says that the call passed a selective limit by.
+	spared bool
 }
 
 // New returns a Gate. Its owner must call Tick.
@@ -150,8 +153,15 @@ func New(config Config) *Gate {
 }
 
 // Enter decides on a call that will report back through its Permit.
-func (g *Gate) Enter(c Call) (Permit, Verdict) {
+func (g *Gate) Enter(c Call) (Permit, Verdict) { return g.EnterOn(nil, c) }
+
+// EnterOn is Enter for a call that has a route, which no other Gate may be given.
+// The route is not in Call, since keeping it would move the key to the heap too.
+func (g *Gate) EnterOn(route *law.Route, c Call) (Permit, Verdict) {
 	m := g.modeOf(&c)
+	if m.selective.Load() && route.Spared() {
+		return g.enterSpared(route, &c), Admitted
+	}
 	var who caller
 	if m.binds.Load() {
 		who = g.shares.callerOf(&c)
@@ -164,7 +174,9 @@ func (g *Gate) Enter(c Call) (Permit, Verdict) {
 		t.take(c.priority())
 		return t.permit(), Admitted
 	}
-	return g.enterLocked(g.callStates.Get().(*callState), &c, m, who)
+	t := g.callStates.Get().(*callState)
+	t.route = route
+	return g.enterLocked(t, &c, m, who)
 }
 
 func (g *Gate) isUnder(cutoff uint32, who caller) bool {
@@ -204,11 +216,11 @@ func (g *Gate) enterLocked(t *callState, c *Call, m *mode, who caller) (Permit, 
 	defer g.mu.Unlock()
 	g.wakeLocked()
 	t.admission, t.disposition = g.newAdmissionLocked(c, m, who), c.Disposition()
-	now, inFlight := g.clock.nowLocked(), g.slots.inFlight()
+	now, inFlight := g.clock.nowLocked(), g.limitedInFlightLocked()
 	if m.hasRoom(inFlight) && (g.adaptive.queue.occupied|g.strict.queue.occupied)>>t.rank > 1 {
 		// A slot has just come free, and a call that outranks this one waits.
 		g.serveQueuesLocked(now)
-		inFlight = g.slots.inFlight()
+		inFlight = g.limitedInFlightLocked()
 	}
 	room := m.hasRoom(inFlight)
 	switch {
@@ -307,6 +319,6 @@ func (g *Gate) admitLocked(t *callState, now time.Duration, inFlight int) {
 	if g.callsToTime.Load() > 0 {
 		g.callsToTime.Add(-1)
 		t.concurrency = inFlight + 1
-		t.timing = g.timings.start(now, t.concurrency)
+		t.timing = g.timings.start(now, t.concurrency, t.route)
 	}
 }

@@ -12,7 +12,7 @@ import (
 type mode struct {
 	// These let most calls decide without the lock. bindsAll says that the rate
 	// also binds the calls that will not report back.
-	binds, bindsAll atomic.Bool
+	binds, bindsAll, selective atomic.Bool
 	// A rank under queueCutoff cannot wait, and one under rateCutoff cannot enter
 	// before the next Tick.
 	queueCutoff, rateCutoff atomic.Uint32
@@ -30,6 +30,7 @@ func (m *mode) apply(now time.Duration, limits law.Limits) (spent bool) {
 	m.queue.maxWait = limits.MaxWait
 	m.queue.capacity = max(8, int(limits.MaxSuccessQPS*limits.MaxWait.Seconds()))
 	m.binds.Store(limits.Cause != law.Open)
+	m.selective.Store(limits.Selective)
 	m.bindsAll.Store(limits.BindsAll)
 	return m.rateCutoff.Swap(0) != 0
 }

@@ -32,6 +32,7 @@ type callState struct {
 	stripeNumber uint32
 
 	admission
+	route     *law.Route
 	epoch     uint16
 	holdsSlot bool
 	// timing is the number of a timed call, or 0.
@@ -104,7 +105,7 @@ func (p Permit) DoneTimed(outcome Outcome) (latency time.Duration, first bool) {
 	if t.holdsSlot {
 		t.holdsSlot = false
 		g.slots.free(t.stripe, t.epoch, outcome)
-		if t.timing != 0 || t.charged || g.slotsWanted.Load() {
+		if t.timing != 0 || t.charged || t.spared || g.slotsWanted.Load() {
 			latency = g.doneLocked(t, outcome)
 		}
 	}
@@ -127,7 +128,10 @@ func (g *Gate) doneLocked(t *callState, outcome Outcome) (latency time.Duration)
 	if t.charged && outcome != Success {
 		g.adaptive.rate.refund(t.since)
 	}
-	t.timing, t.charged = 0, false
+	if t.spared {
+		g.spared.end(t.epoch, outcome)
+	}
+	t.timing, t.charged, t.spared = 0, false, false
 	g.serveQueuesLocked(now)
 	return latency
 }

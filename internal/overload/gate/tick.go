@@ -126,6 +126,7 @@ func (g *Gate) takeSample(load *law.Load) law.Config {
 	if now-l.epochStart >= max(g.config.LeaseTimeout, 10*g.adaptive.limits.NoLoad) {
 		l.epochStart = now
 		g.slots.nextEpoch()
+		g.spared.slots.nextEpoch()
 	}
 	counts := g.countsLocked()
 	s.Now, s.InFlight, s.Load = now, counts.InFlight, load
@@ -136,6 +137,7 @@ func (g *Gate) takeSample(load *law.Load) law.Config {
 	waited := g.adaptive.queue.pushed + g.strict.queue.pushed
 	s.Shed = int(counts.Shed - l.last.Shed)
 	s.Held = s.Shed + int(waited-l.waited)
+	g.spared.handOver(s)
 	g.timings.handOver(s)
 	if counts != l.last || g.waitingLocked() > 0 {
 		l.lastActive = now

@@ -14,9 +14,9 @@ type timings struct {
 }
 
 // start returns the call's number, which is never 0.
-func (t *timings) start(now time.Duration, concurrency int) uint64 {
+func (t *timings) start(now time.Duration, concurrency int, route *law.Route) uint64 {
 	t.last++
-	t.started = append(t.started, law.Start{Number: t.last, At: now, Level: concurrency})
+	t.started = append(t.started, law.Start{Number: t.last, At: now, Level: concurrency, Route: route})
 	return t.last
 }
 

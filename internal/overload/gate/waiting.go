@@ -26,7 +26,7 @@ func (g *Gate) dequeueLocked(t *callState) {
 // free slots to the other calls.
 func (g *Gate) serveQueuesLocked(now time.Duration) {
 	if g.waitingLocked() > 0 {
-		inFlight := g.slots.inFlight()
+		inFlight := g.limitedInFlightLocked()
 		for _, m := range g.modes() {
 			for t := m.queue.expired(now); t != nil; t = m.queue.expired(now) {
 				admitted := g.mayExceedLimitLocked(t, inFlight) && g.takeRateLocked(&t.admission, now)

@@ -16,8 +16,8 @@
 //  4. Try a lower or a higher limit once doubt has cost about as much as the
 //     trial would (trial, probe, former).
 //
-// knee.go ties those four together. Beside them it does three things that need
-// no curve:
+// knee.go ties those four together, for the routes that share the delay
+// (attribution, scope). Beside them it does three things that need no curve:
 //
 //  5. Stop feeding a service that has stopped answering (stall).
 //  6. Follow maxSuccessQPS, which sets the threshold (peak).
@@ -43,6 +43,7 @@ const (
 
 // Law is the state of one control loop. Its zero value is ready for use.
 type Law struct {
+	scope  scope
 	knee   knee
 	stall  stall
 	peak   peak
@@ -54,11 +55,11 @@ type Law struct {
 }
 
 // Step takes the next sample and returns the limits to apply until the one after.
-func (l *Law) Step(c Config, s Sample) Limits {
-	k, elapsed := &l.knee, s.Now-l.lastStep
-	l.lastStep = s.Now
+func (l *Law) Step(c Config, whole Sample) Limits {
+	k, elapsed := &l.knee, whole.Now-l.lastStep
+	l.lastStep = whole.Now
 
-	k.learn(c, s, l.stall.active)
+	s := l.learn(c, whole)
 	if overtaken := l.stall.observe(c, s, k.plan.noLoad, k.views.curve().profile.longest(), k.queueing && s.InFlight >= k.plan.limit); overtaken {
 		// Whatever holds those places is not using the service.
 		k.lift()
@@ -66,6 +67,7 @@ func (l *Law) Step(c Config, s Sample) Limits {
 	limits := Limits{
 		NoLoad:    seconds(k.plan.noLoad),
 		Brake:     1,
+		Selective: l.scope.selective(),
 		MaxWait:   seconds(waitShare * c.Allowance.Seconds()),
 		TimeCalls: k.callsToTime(s.InFlight),
 	}
@@ -78,15 +80,31 @@ func (l *Law) Step(c Config, s Sample) Limits {
 
 	// A service that is sent less than it can take says nothing of its capacity.
 	underused := l.stall.active || k.queueing && s.Now-k.fullAt > time.Second
-	limits.MaxSuccessQPS = l.peak.observe(s, elapsed, underused)
+	limits.MaxSuccessQPS = l.peak.observe(whole, elapsed, underused)
 	limits.Threshold = c.Threshold(limits.MaxSuccessQPS)
-	l.brakes.observe(c, s)
+	l.brakes.observe(c, whole)
 
 	l.adaptive, l.strict = l.inMode(c, limits, false), l.inMode(c, limits, true)
 	if c.Strict {
 		return l.strict
 	}
 	return l.adaptive
+}
+
+// learn gives the knee the part of a sample that is in scope, and returns that part.
+func (l *Law) learn(c Config, whole Sample) Sample {
+	k, scope := &l.knee, &l.scope
+	limited, crowded := k.queueing || l.stall.active, k.surge.climbing()
+	scope.record(whole, !limited && !crowded)
+	s := scope.filter(whole)
+	k.learn(c, s, l.stall.active)
+	// Every route uses what a brake guards, and the strict mode is for every call.
+	forAll := c.Strict || l.brakes.binding()
+	if forAll && scope.widen() || !forAll && scope.review(c, s.Now, crowded, limited) {
+		*k = knee{}
+		scope.replay(s.Now, func(s Sample) { k.learn(c, s, false) })
+	}
+	return s
 }
 
 // InEachMode returns what the last Step gave, or would have given, without
@@ -96,6 +114,7 @@ func (l *Law) InEachMode() (adaptive, strict Limits) { return l.adaptive, l.stri
 func (l *Law) inMode(c Config, limits Limits, strict bool) Limits {
 	c.Strict = strict
 	l.brakes.apply(c, &limits)
+	limits.Selective = limits.Selective && !strict
 	if strict {
 		cause := limits.Cause
 		limits.bind(Strict, littlesLimit(limits))

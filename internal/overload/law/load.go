@@ -102,6 +102,15 @@ func (b *brakes) smoothCPU(c Config, r Reading, unwatchedRate, step float64) {
 }
 
 // apply adds the brakes to limits, whose Threshold is set.
+func (b *brakes) binding() bool {
+	for signal := range signalCount {
+		if b.onLevel[signal].binds || b.onRate[signal].binds {
+			return true
+		}
+	}
+	return false
+}
+
 func (b *brakes) apply(c Config, limits *Limits) {
 	slowTo := func(brake float64) { limits.Brake = min(limits.Brake, max(brake, minBrake)) }
 	for signal := range signalCount {

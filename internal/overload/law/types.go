@@ -80,8 +80,10 @@ type Start struct {
 	// Number counts up by one from each timed call to the next.
 	Number uint64
 	At     time.Duration
-	// Level is the number of calls in flight, this one included.
+	// Level is the number of calls in flight, this one included, less the spared ones.
 	Level int
+	// Route is nil if the call has none.
+	Route *Route
 }
 
 // End is the end of a timed call.
@@ -106,6 +108,8 @@ type Sample struct {
 	Unwatched int
 	// Shed counts the calls that were refused, and Held those refused or made to wait.
 	Shed, Held int
+	// Spared counts, among the calls above, those that were spared by a Selective limit.
+	Spared struct{ InFlight, Admitted, Succeeded int }
 	// Started and Ended tell of the calls that are timed, which may be a few of many.
 	Started []Start
 	Ended   []End
@@ -141,6 +145,9 @@ type Limits struct {
 	Brake float64
 	// Concurrency is the most calls that may be in flight, or 0 for no limit.
 	Concurrency int
+	// Selective says that calls whose Route is Spared do not count toward a limit for
+	// queueing or a stall, and are not held back by one.
+	Selective bool
 	// Burst is how many calls may pass at once beyond what the rate allows.
 	Burst int
 	// MaxWait is how long a call may wait for a place.

@@ -49,6 +49,7 @@ type adaptive struct {
 	nextBreakerTick time.Duration
 
 	gate   *gate.Gate
+	routes []law.Route
 	queued map[gate.Permit]*request
 	// shed holds the permits to give back once the gate is unlocked.
 	shed []gate.Permit
@@ -56,6 +57,7 @@ type adaptive struct {
 
 func newAdaptive(w *run, replica int, setup Setup) *adaptive {
 	a := &adaptive{run: w, Replica: w.scenario.Replicas[replica], noFeedback: setup.NoFeedback, queued: map[gate.Permit]*request{}}
+	a.routes = make([]law.Route, len(w.scenario.Routes))
 	config, _ := circuit.NewConfig(circuit.Settings{}) // the defaults are valid
 	config.Clock = a.wallClock
 	for _, route := range w.scenario.Routes {
@@ -88,7 +90,7 @@ func (a *adaptive) arrive(r *request) {
 		r.breakerPermit.Done(circuit.Ignored)
 		verdict = a.gate.EnterWithoutFeedback(call)
 	} else {
-		r.permit, verdict = a.gate.Enter(call)
+		r.permit, verdict = a.gate.EnterOn(&a.routes[r.Route], call)
 	}
 	if verdict == gate.Queued {
 		a.queued[r.permit] = r

@@ -14,16 +14,14 @@ import (
 // notYetMet lists the sites whose targets the law misses, with floors that only a
 // breakdown would go under. Take a site out once it meets its targets.
 var notYetMet = map[string]struct{ goodput, bystanders float64 }{
-	"hot-route":       {0.5, 0.15},
-	"slow-dependency": {0, 0.1},
-	"pool-hog":        {0.25, 0.1},
-	"replicas":        {0.1, 0},
-	"scale-out":       {0.05, 0},
-	"retry-storm":     {0.85, 0},
-	"slow-failure":    {0, 0.5},
-	"bursts":          {0.2, 0},
-	"gc-pauses":       {0.7, 0},
-	"long-pauses":     {0.85, 0},
+	"pool-hog":     {0.25, 0.1},
+	"replicas":     {0.1, 0},
+	"scale-out":    {0.05, 0},
+	"retry-storm":  {0.85, 0},
+	"slow-failure": {0, 0.5},
+	"bursts":       {0.2, 0},
+	"gc-pauses":    {0.7, 0},
+	"long-pauses":  {0.85, 0},
 }
 
 func TestSites(t *testing.T) {
