@@ -44,7 +44,7 @@ type evidence struct {
 
 // call is what a node can learn from.
 type call struct {
-	resource, key string
+	key string
 	// keyHash is 0 until a node needs it.
 	keyHash uint32
 }
@@ -59,8 +59,7 @@ func (t *Table) caller(c *call) uint32 {
 // witness counts a call at a node that is not settled.
 func (t *Table) witness(n *node, c *call) {
 	calls := n.calls.Load()
-	// A resource with a placeholder is a pattern that a person wrote.
-	isPublic := n.word == "" || n.parent == t.names || calls < manyCalls && strings.Contains(c.resource, "/{") || n.addCaller(t.caller(c))
+	isPublic := n.word == "" || n.parent == t.names || n.addCaller(t.caller(c))
 	if calls < manyCalls {
 		if calls = n.calls.Add(1); calls == 2 {
 			t.noteRepeat(n)

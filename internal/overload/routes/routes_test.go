@@ -255,7 +255,6 @@ func TestAWordIsShownOnlyOnceItCannotBeASecret(t *testing.T) {
 	}
 	for call := range 1000 {
 		s.callAs(strconv.Itoa(call%(severalCallers-1)), "/share/sesame")
-		s.callAs("", "/orders/{order}/lines")
 		s.callAs("", "/listed")
 	}
 	for caller := range manyCalls - 1 {
@@ -263,9 +262,24 @@ func TestAWordIsShownOnlyOnceItCannotBeASecret(t *testing.T) {
 	}
 	s.ShowWords([]string{"/listed*", "/share/*", "/invite/*"})
 	tagged := s.Peek("/share/sesame", "").Name()
-	s.has(t, "/invite/{id}", "/listed", "/orders/{id}/lines", "/reset/{id}", tagged)
+	s.has(t, "/invite/{id}", "/listed", "/reset/{id}", tagged)
 	if !strings.HasPrefix(tagged, "/share/{word-") {
 		t.Errorf("a busy secret is shown as %s", tagged)
+	}
+}
+
+func TestBracesGetNoWordShownSooner(t *testing.T) {
+	for _, path := range []string{"/sesame/{x}", "/{x}/sesame", "/sesame/{", "/7/sesame/{x}/sesame"} {
+		s := newSite()
+		for call := range 100 {
+			s.callAs(strconv.Itoa(call%(severalCallers-1)), path)
+		}
+		if name := s.Peek(path, "").Name(); strings.Contains(name, "sesame") {
+			t.Errorf("%s is shown as %s", path, name)
+		}
+		if name := s.callAs("one more", path).Name(); !strings.Contains(name, "sesame") {
+			t.Errorf("after enough callers, %s is shown as %s", path, name)
+		}
 	}
 }
 

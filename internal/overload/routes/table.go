@@ -89,7 +89,7 @@ func (t *Table) Named(name string) *Route { return t.routeAt(t.named(name)) }
 // Find returns the route of a resource, and learns from the call. Like Named, it
 // keeps no reference to its strings.
 func (t *Table) Find(resource, key string) *Route {
-	n, rest, c := t.paths, resource, call{resource: resource, key: key}
+	n, rest, c := t.paths, resource, call{key: key}
 	if rest != "" && rest[0] == '/' {
 		rest = rest[1:]
 	} else {
