@@ -21,6 +21,7 @@ import (
 	"github.com/adaptived/adaptived/internal/overload/routes"
 	"github.com/adaptived/adaptived/internal/quota"
 	"github.com/adaptived/adaptived/internal/quota/probe"
+	"github.com/adaptived/adaptived/internal/support/statefile"
 	"github.com/adaptived/adaptived/internal/support/stats"
 )
 
@@ -47,6 +48,9 @@ type Limiter struct {
 	changing     sync.Mutex
 	tuningTimer  *time.Timer
 	policyStatus atomic.Pointer[PolicyStatus]
+
+	// state is nil without a state file.
+	state *statefile.Keeper
 
 	close func()
 }
@@ -75,9 +79,8 @@ func New(options ...Option) (*Limiter, error) {
 	if l.quotas, err = quota.New(s.keyBound(), s.store, s.leaseTimeout, s.logger); err != nil {
 		return nil, err
 	}
-	stopSaving := func() {}
 	if s.stateFile != "" {
-		stopSaving = l.quotas.KeepState(s.stateFile)
+		l.state = l.quotas.KeepState(s.stateFile)
 	}
 	l.records.refusedKeys, l.records.slotWait = stats.NewTop(), stats.NewHistogram()
 	l.overload = overload.Start(overload.Config{Source: s.source, LeaseTimeout: s.leaseTimeout, Logger: s.logger, Routes: l.routes}, c.poolSettings(c.mode))
@@ -92,7 +95,9 @@ func New(options ...Option) (*Limiter, error) {
 		close(stop)
 		upkeep.Wait()
 		l.overload.Close()
-		stopSaving()
+		if l.state != nil {
+			l.state.Close()
+		}
 	})
 	return l, nil
 }

@@ -234,12 +234,6 @@ func TestADamagedStateFileIsLoggedOnceAndKept(t *testing.T) {
 
 func TestAStateFileThatCannotBeUsedIsLoggedOnceAndLeftAlone(t *testing.T) {
 	for cause, prepare := range map[string]func(t *testing.T) string{
-		"locked by another process": func(t *testing.T) string {
-			path, _ := savedState(t)
-			newLimiter(t, tenADay(), adaptive.WithStateFile(path))
-			time.Sleep(time.Minute)
-			return path
-		},
 		"this version cannot read": func(t *testing.T) string { return fileWith(t, []byte("adaptived state 2\nmore")) },
 		"not a regular file":       func(t *testing.T) string { return t.TempDir() },
 		"mkdir":                    func(t *testing.T) string { return filepath.Join(fileWith(t, nil), "quota.state") },
@@ -257,6 +251,115 @@ func TestAStateFileThatCannotBeUsedIsLoggedOnceAndLeftAlone(t *testing.T) {
 			equal(t, "the file is unchanged", bytes.Equal(before, after), true)
 		})
 	}
+}
+
+func TestAnOverlappingRestartKeepsTheLargerSpendOfEachKey(t *testing.T) {
+	for _, algorithm := range []adaptive.Algorithm{adaptive.TokenBucket, adaptive.FixedWindow, adaptive.SlidingWindow} {
+		bubble(t, algorithm.String(), func(t *testing.T) {
+			var log logbook
+			policy, path := perUser(algorithm, adaptive.Per(10, aDay)), statePath(t)
+			old := newLimiter(t, policy, adaptive.WithStateFile(path))
+			spendUpTo(t, old, "before", 4)
+			old.SaveState()
+			began := time.Now()
+			next := newLimiter(t, policy, log.option(), adaptive.WithStateFile(path))
+			equal(t, "the wait to start", time.Since(began), 0)
+			equal(t, "left during the overlap", spendUpTo(t, next, "before", 100), 6)
+			spendUpTo(t, old, "old only", 3)
+			spendUpTo(t, old, "more in old", 5)
+			spendUpTo(t, next, "more in old", 2)
+			spendUpTo(t, old, "more in next", 1)
+			spendUpTo(t, next, "more in next", 8)
+			time.Sleep(time.Minute + time.Second)
+			equal(t, "the file in use during the overlap", next.StateFile(), "")
+			old.Close()
+			old.SaveState()
+			time.Sleep(5 * time.Second)
+			equal(t, "the file in use", next.StateFile(), path)
+			log.says(t, "give each its own file", "saved from now on")
+
+			afterAKill := newLimiter(t, policy, adaptive.WithStateFile(fileWith(t, readFile(t, path))))
+			for key, left := range map[string]int{"before": 0, "old only": 7, "more in old": 5, "more in next": 2} {
+				equal(t, key, spendUpTo(t, next, key, 100), left)
+				equal(t, key+", after a kill", spendUpTo(t, afterAKill, key, 100), left)
+			}
+		})
+	}
+}
+
+func TestAnOverlapThatBeginsWithNothingSpentAndEndsBeforeASaveLosesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		file := adaptive.WithStateFile(statePath(t))
+		old := newLimiter(t, tenADay(), file)
+		synctest.Wait()
+		next := newLimiter(t, tenADay(), file)
+		spendUpTo(t, old, "of old", 4)
+		spendUpTo(t, next, "of next", 3)
+		old.Close()
+		next.Close()
+		last := newLimiter(t, tenADay(), file)
+		equal(t, "left of old", spendUpTo(t, last, "of old", 100), 6)
+		equal(t, "left of next", spendUpTo(t, last, "of next", 100), 7)
+	})
+}
+
+func TestAStateFileIsReadWholeWhileItIsWritten(t *testing.T) {
+	file := adaptive.WithStateFile(statePath(t))
+	owner := newLimiter(t, tenADay(), file)
+	spendUpTo(t, owner, "user-42", 4)
+	owner.SaveState()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		for user := range 2000 {
+			if spendUpTo(t, owner, strconv.Itoa(user), 1); user%100 == 0 {
+				owner.SaveState()
+			}
+		}
+		owner.Close()
+	}()
+	for range 20 {
+		reader := newLimiter(t, tenADay(), file)
+		explained, err := reader.Explain(t.Context(), adaptive.Request{Key: "user-42"})
+		is(t, err, nil)
+		equal(t, "left", explained.Rules[0].Remaining, 6)
+		reader.Close()
+	}
+	<-closed
+}
+
+func TestOnlyTheOwnerMovesADamagedStateFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log logbook
+		path, good := savedState(t)
+		newLimiter(t, tenADay(), adaptive.WithStateFile(path))
+		time.Sleep(6 * time.Second)
+		damaged := good[:len(good)-1]
+		is(t, os.WriteFile(path, damaged, 0o600), nil)
+		l := newLimiter(t, tenADay(), log.option(), adaptive.WithStateFile(path))
+		equal(t, "left", spendUpTo(t, l, "user-42", 100), 6)
+		time.Sleep(time.Minute)
+		l.Close()
+		log.says(t, "locked by another process")
+		equal(t, "the file is unchanged", bytes.Equal(readFile(t, path), damaged), true)
+	})
+}
+
+func TestSavingBeginsOnceTheFolderCanBeMade(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log logbook
+		inTheWay := fileWith(t, nil)
+		path := filepath.Join(inTheWay, "quota.state")
+		l := newLimiter(t, tenADay(), log.option(), adaptive.WithStateFile(path))
+		spendUpTo(t, l, "user-42", 4)
+		time.Sleep(time.Minute + time.Second)
+		equal(t, "the file in use", l.StateFile(), "")
+		is(t, os.Remove(inTheWay), nil)
+		time.Sleep(5 * time.Second)
+		log.says(t, "mkdir", "saved from now on")
+		copied := adaptive.WithStateFile(fileWith(t, readFile(t, path)))
+		equal(t, "left", spendUpTo(t, newLimiter(t, tenADay(), copied), "user-42", 100), 6)
+	})
 }
 
 func TestSavingResumesOnceTheFileCanBeWritten(t *testing.T) {

@@ -91,8 +91,8 @@ func serve(ctx context.Context, s *settings, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if stateFile != "" {
-		all.addresses = append(all.addresses, slog.String("state_file", stateFile))
+	if inUse := limiter.StateFile(); inUse != "" {
+		all.addresses = append(all.addresses, slog.String("state_file", inUse))
 	}
 	logger.LogAttrs(ctx, slog.LevelInfo, "serving", append(all.addresses,
 		slog.String("mode", limiter.Mode().String()), slog.String("watching", limiter.Status().Watching), slog.String("version", version()))...)

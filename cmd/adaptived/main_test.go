@@ -57,6 +57,7 @@ type daemon struct {
 	Admin   string `json:"admin_listen"`
 	Proxy   string `json:"proxy_listen"`
 	GRPC    string `json:"grpc_listen"`
+	State   string `json:"state_file"`
 	Message string `json:"msg"`
 }
 
@@ -77,6 +78,7 @@ func startDaemon(t *testing.T, environment []string, args ...string) *daemon {
 	}
 	t.Cleanup(func() { _ = d.cmd.Wait() })
 	for d.log = bufio.NewReader(stderr); d.Message != "serving"; {
+		d.State = "" // the lines before may name it too
 		if line, _ := d.log.ReadBytes('\n'); json.Unmarshal(line, d) != nil {
 			t.Fatalf("the daemon said %q", line)
 		}

@@ -31,6 +31,7 @@ type publicServer interface {
 
 // servers runs and stops all that the daemon serves.
 type servers struct {
+	limiter        *adaptive.Limiter
 	logger         *slog.Logger
 	delay, timeout time.Duration
 
@@ -47,7 +48,7 @@ type servers struct {
 // openServers listens on every address before any is served, so that a busy port
 // stops the daemon with no call taken.
 func openServers(s *settings, limiter *adaptive.Limiter, logger *slog.Logger) (_ *servers, err error) {
-	all := &servers{logger: logger, delay: s.shutdownDelay, timeout: s.sidecar.ShutdownTimeout, public: map[publicServer]net.Listener{}}
+	all := &servers{limiter: limiter, logger: logger, delay: s.shutdownDelay, timeout: s.sidecar.ShutdownTimeout, public: map[publicServer]net.Listener{}}
 	all.connections = connlimit.NewGroup(logger)
 	defer func() {
 		if err != nil {
@@ -152,6 +153,8 @@ func (all *servers) run(ctx context.Context) error {
 		all.logger.Info("draining", "shutdown_delay", all.delay.String())
 		time.Sleep(all.delay)
 	}
+	// The next daemon may start as soon as a port is free, long before the calls in flight end.
+	all.limiter.SaveState()
 	all.stopPublic()
 	stopSidecar()
 	for len(errs) < cap(ended) {

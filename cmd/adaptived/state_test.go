@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
 )
@@ -61,5 +62,43 @@ func TestSpentQuotaSurvivesARestart(t *testing.T) {
 				t.Errorf("the files are %q, want %d", files, want)
 			}
 		})
+	}
+}
+
+func TestADaemonThatStartsWhileTheLastOneDrainsHasItsSpentQuota(t *testing.T) {
+	t.Parallel()
+	policy, state := filepath.Join(t.TempDir(), "policy.yaml"), filepath.Join(t.TempDir(), "quota.state")
+	save(t, policy, perDay(10))
+	args := []string{"--policy", policy, "--state-file", state}
+	old, arrived, finish := startProxy(t, append(args, "--shutdown-delay=0", "--shutdown-timeout=1h")...)
+	slow := make(chan int)
+	go func() { slow <- statusOf(old.Proxy + "/slow") }()
+	<-arrived
+	old.spend(4)
+	old.signal(syscall.SIGTERM)
+	for statusOf(old.Proxy+"/healthz") != 0 {
+		time.Sleep(time.Millisecond)
+	}
+
+	next := startDaemon(t, nil, args...)
+	if left := next.remaining(); left != 6 {
+		t.Errorf("%d calls are left during the overlap, want 6", left)
+	}
+	old.spend(1)
+	close(finish)
+	<-slow
+	if err := old.cmd.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	if log := next.stop(syscall.SIGTERM); !strings.Contains(log, "saved from now on") {
+		t.Errorf("the log does not say that saving began: %s", log)
+	}
+
+	last := startDaemon(t, nil, args...)
+	if left := last.remaining(); left != 5 {
+		t.Errorf("%d calls are left afterwards, want 5", left)
+	}
+	if old.State != state || next.State != "" || last.State != state {
+		t.Errorf("the serving lines name %q, %q and %q", old.State, next.State, last.State)
 	}
 }

@@ -14,8 +14,8 @@ import (
 )
 
 // KeepState loads what was spent before a restart from the file at path, and saves
-// to it until stop has returned. Call it before the first Compile.
-func (e *Engine) KeepState(path string) (stop func()) {
+// to it until the Keeper is closed. Call it before the first Compile.
+func (e *Engine) KeepState(path string) *statefile.Keeper {
 	e.naming.secret = &[2]uint64{rand.Uint64(), rand.Uint64()}
 	// A store has state of its own for the time that its server is out of reach.
 	store, _ := e.store.(statefile.Section)

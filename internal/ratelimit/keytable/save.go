@@ -38,6 +38,10 @@ func (t *Table) Save(all bool, emit func(chunk []byte) error) error {
 		accounts []account
 		limits   = map[ratelimit.Spec]int{}
 	)
+	// Even an empty table hands on its salt, or its later accounts could not be merged.
+	if all {
+		chunk = t.appendHead(chunk)
+	}
 	for i := range t.shards {
 		accounts = t.shards[i].copyForSaving(all, accounts[:0])
 		// In the order of their cells, they would pile up at one end of a shard that is being loaded.
@@ -52,8 +56,7 @@ func (t *Table) Save(all bool, emit func(chunk []byte) error) error {
 			}
 			if len(chunk) == 0 {
 				clear(limits)
-				chunk = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(chunk, t.salt), t.multiplier)
-				chunk = appendInts(chunk, int(t.held.Load()))
+				chunk = t.appendHead(chunk)
 			}
 			if chunk = a.appendTo(chunk, limits); len(chunk) >= chunkBytes {
 				if err := emit(chunk); err != nil {
@@ -67,6 +70,11 @@ func (t *Table) Save(all bool, emit func(chunk []byte) error) error {
 		return nil
 	}
 	return emit(chunk)
+}
+
+func (t *Table) appendHead(chunk []byte) []byte {
+	chunk = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(chunk, t.salt), t.multiplier)
+	return appendInts(chunk, t.held.Load())
 }
 
 // copyForSaving holds the lock only to copy, so that no call waits for the encoding or the disk.
@@ -165,7 +173,40 @@ func (t *Table) Load(chunk []byte) error {
 			s.mu.Unlock()
 		}
 	}
-	var limits []*Limit
+	return t.readAccounts(d, func(now ratelimit.Instant, saved *account) {
+		t.update(now, saved.id, saved.detail.limit, nil, func(a *account, _ bool) { *a = *saved })
+	})
+}
+
+var _ statefile.Merger = (*Table)(nil)
+
+// Merge takes in a chunk of the table that this one was loaded from, and ignores any other,
+// whose ids mean nothing here. An account keeps the larger spend and not the sum, since both
+// count what was loaded. One that has come under another limit stays as it is.
+func (t *Table) Merge(chunk []byte) error {
+	d := statefile.NewDecoder(chunk)
+	if salt, multiplier, _ := d.Uint64(), d.Uint64(), d.Int(); salt != t.salt || multiplier != t.multiplier {
+		return d.Err()
+	}
+	return t.readAccounts(d, func(now ratelimit.Instant, saved *account) {
+		l, left := saved.detail.limit, saved.decide(now, 0).Remaining
+		if saved.untilUnused(now) == 0 {
+			return
+		}
+		t.update(now, saved.id, l, nil, func(a *account, isNew bool) {
+			if isNew || a.detail.limit.spec == l.spec && left < a.decide(now, 0).Remaining {
+				*a = *saved
+			}
+		})
+	})
+}
+
+// readAccounts gives take each account in the rest of a chunk. It may keep a copy.
+func (t *Table) readAccounts(d *statefile.Decoder, take func(now ratelimit.Instant, saved *account)) error {
+	var (
+		limits []*Limit
+		saved  account
+	)
 	for now := t.clock.Now(); d.More(); {
 		id, number := d.Uint64(), d.Int()
 		if number == len(limits) {
@@ -184,7 +225,9 @@ func (t *Table) Load(chunk []byte) error {
 			}
 		}
 		if d.Err() == nil {
-			t.update(now, id, limits[number], nil, func(a *account, _ bool) { a.load(limits[number], min(at, now), &numbers) })
+			saved.id = id
+			saved.load(limits[number], min(at, now), &numbers)
+			take(now, &saved)
 		}
 	}
 	return d.Err()

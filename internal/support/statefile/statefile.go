@@ -2,17 +2,15 @@
 //
 // The file is a snapshot, which is replaced atomically, followed by the changes
 // since. So the cost of a save follows the traffic, and not the size of the state.
+// It also lets a process read the file while the owner writes it, as the two do in
+// a restart that overlaps.
 package statefile
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -21,8 +19,6 @@ import (
 const (
 	// saveInterval, and the time that one save takes, bound what a kill loses.
 	saveInterval = 5 * time.Second
-	// lockWait gives a process that is stopping the time for its last save.
-	lockWait = 2 * time.Second
 	// The changes are folded into a new snapshot once they outweigh the old one, and minChangeBytes.
 	minChangeBytes = 1 << 20
 )
@@ -36,10 +32,27 @@ type Section interface {
 	Load(chunk []byte) error
 }
 
-type keeper struct {
+// Merger is a Section that can take in what another process saved after Load.
+type Merger interface {
+	// Merge takes all the chunks again, while calls go on.
+	Merge(chunk []byte) error
+}
+
+// Keeper saves sections to a file.
+type Keeper struct {
 	path     string
 	sections []Section
 	logger   *slog.Logger
+
+	lock *flock.Flock
+	// owned says that the lock is held and the file has been read, so it may be written.
+	owned atomic.Bool
+	// obstacle is the logged reason why it is not owned.
+	obstacle string
+
+	// A request to save is a channel, which is closed once that is done.
+	requests          chan chan struct{}
+	stopping, stopped chan struct{}
 
 	// file is nil if the next save must write a snapshot.
 	file                       *os.File
@@ -48,101 +61,80 @@ type keeper struct {
 	failing                    bool
 }
 
-// Keep loads the sections from the file at path, and saves them there until stop
-// has returned. A section is known by its position, and may be nil.
+// Keep loads the sections from the file at path, and saves them there until Close.
+// A section is known by its position, and may be nil. If the file cannot be owned
+// yet, it is read all the same, and each save tries again.
 //
 // No fault of the file stops the process: each is logged once.
-func Keep(path string, logger *slog.Logger, sections ...Section) (stop func()) {
-	k := &keeper{path: path, sections: sections, logger: logger.With("state_file", path)}
-	lock := flock.New(path + ".lock")
-	if err := k.open(lock); err != nil {
-		k.logger.Error("the state file cannot be used, so spent quota will not survive a restart", "error", err)
-		lock.Close()
-		return func() {}
+func Keep(path string, logger *slog.Logger, sections ...Section) *Keeper {
+	k := &Keeper{
+		path: path, sections: sections, logger: logger.With("state_file", path), lock: flock.New(path + ".lock"),
+		requests: make(chan chan struct{}), stopping: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	stopping := make(chan struct{})
-	var running sync.WaitGroup
-	running.Go(func() {
-		defer lock.Close()
-		k.run(stopping)
-	})
-	return func() {
-		close(stopping)
-		running.Wait()
+	k.own(Section.Load, true)
+	go k.run()
+	return k
+}
+
+// Owned reports whether this process is the one that saves to the file.
+func (k *Keeper) Owned() bool { return k.owned.Load() }
+
+// Save saves now, and returns when that is done. After Close it does nothing.
+func (k *Keeper) Save() {
+	done := make(chan struct{})
+	select {
+	case k.requests <- done:
+		<-done
+	case <-k.stopped:
 	}
 }
 
-func (k *keeper) open(lock *flock.Flock) error {
-	if info, err := os.Stat(k.path); err == nil && !info.Mode().IsRegular() {
-		return errors.New("it is not a regular file")
-	}
-	if err := os.MkdirAll(filepath.Dir(k.path), 0o700); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), lockWait)
-	defer cancel()
-	if _, err := lock.TryLockContext(ctx, lockWait/100); errors.Is(err, context.DeadlineExceeded) {
-		return errors.New("it is locked by another process; give each its own")
-	} else if err != nil {
-		return err
-	}
-	err := k.load()
-	if !errors.Is(err, errDamaged) {
-		return err
-	}
-	// It is kept, since a mistyped path may have named some other file.
-	aside := k.path + ".damaged"
-	if moveErr := os.Rename(k.path, aside); moveErr != nil {
-		return fmt.Errorf("%w, and cannot be moved: %w", err, moveErr)
-	}
-	k.logger.Error("the state file was not read to its end, so some spent quota is forgotten", "error", err, "moved_to", aside)
-	return nil
+// Close saves for the last time, and gives up the file.
+func (k *Keeper) Close() {
+	close(k.stopping)
+	<-k.stopped
 }
 
-func (k *keeper) load() error {
-	file, err := os.Open(k.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer file.Close()
-	// An empty file, as touch or mktemp leaves, holds no state yet.
-	if info, err := file.Stat(); err != nil || info.Size() == 0 {
-		return err
-	}
-	return readFrames(file, func(number byte, chunk []byte) error {
-		if int(number) > len(k.sections) || k.sections[number-1] == nil {
-			return nil
-		}
-		return k.sections[number-1].Load(chunk)
-	})
-}
-
-func (k *keeper) run(stopping <-chan struct{}) {
+func (k *Keeper) run() {
+	defer close(k.stopped)
+	defer k.lock.Close()
+	defer k.closeFile()
 	ticker := time.NewTicker(saveInterval)
 	defer ticker.Stop()
+	if k.Owned() {
+		k.save(true)
+	}
 	for {
-		if k.file == nil || k.changeBytes > max(k.snapshotBytes, minChangeBytes) {
-			k.report(k.saveSnapshot())
-		} else {
-			k.report(k.saveChanges())
-		}
 		select {
 		case <-ticker.C:
-		case <-stopping:
+			k.save(k.changeBytes > max(k.snapshotBytes, minChangeBytes))
+		case done := <-k.requests:
+			k.save(false)
+			close(done)
+		case <-k.stopping:
 			// The changes go first: they are quick, and the process may be killed during a long snapshot.
 			if k.file != nil {
-				k.report(k.saveChanges())
+				k.save(false)
 			}
-			k.report(k.saveSnapshot())
-			k.closeFile()
+			k.save(true)
 			return
 		}
 	}
 }
 
-func (k *keeper) report(err error) {
+// save appends the changes, unless a snapshot is asked for or there is none to append to.
+func (k *Keeper) save(snapshot bool) {
+	if !k.Owned() && !k.own(merge, false) {
+		return
+	}
+	if snapshot || k.file == nil {
+		k.report(k.saveSnapshot())
+	} else {
+		k.report(k.saveChanges())
+	}
+}
+
+func (k *Keeper) report(err error) {
 	if err != nil {
 		// The sections take the changes for saved, so only a snapshot can make up for them.
 		k.closeFile()
@@ -156,14 +148,14 @@ func (k *keeper) report(err error) {
 	k.failing = err != nil
 }
 
-func (k *keeper) closeFile() {
+func (k *Keeper) closeFile() {
 	if k.file != nil {
 		k.file.Close()
 		k.file = nil
 	}
 }
 
-func (k *keeper) saveChanges() error {
+func (k *Keeper) saveChanges() error {
 	written, err := k.writeSections(k.file, false)
 	if k.changeBytes += written; err != nil || written == 0 {
 		return err
@@ -171,7 +163,7 @@ func (k *keeper) saveChanges() error {
 	return k.file.Sync()
 }
 
-func (k *keeper) saveSnapshot() (err error) {
+func (k *Keeper) saveSnapshot() (err error) {
 	k.closeFile()
 	// The lock makes the name ours. With O_EXCL, the file is new and has this mode.
 	temporary := k.path + ".new"
@@ -193,7 +185,7 @@ func (k *keeper) saveSnapshot() (err error) {
 	return err
 }
 
-func (k *keeper) writeSnapshot(file *os.File) (err error) {
+func (k *Keeper) writeSnapshot(file *os.File) (err error) {
 	if _, err := file.WriteString(header); err != nil {
 		return err
 	}
@@ -206,7 +198,7 @@ func (k *keeper) writeSnapshot(file *os.File) (err error) {
 	return file.Sync()
 }
 
-func (k *keeper) writeSections(file *os.File, all bool) (written int, err error) {
+func (k *Keeper) writeSections(file *os.File, all bool) (written int, err error) {
 	for i, section := range k.sections {
 		if section == nil {
 			continue
