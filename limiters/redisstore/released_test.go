@@ -38,7 +38,7 @@ func releasedPolicy() adaptive.Policy {
 func TestReleasedStateIsRead(t *testing.T) {
 	t.Parallel()
 	server, s, keys := withReleasedState(t, "testdata/v1.json")
-	l := must(adaptive.New(adaptive.WithStore(s.Store), adaptive.WithPolicy(releasedPolicy())))
+	l := must(adaptive.New(withNoLoad(), adaptive.WithStore(s.Store), adaptive.WithPolicy(releasedPolicy())))
 	defer l.Close()
 
 	for _, c := range []struct {
@@ -84,7 +84,7 @@ func withReleasedState(t *testing.T, file string) (_ *redistest.Server, _ *share
 func TestReleasedStateCountsUnderItsOwnSpelling(t *testing.T) {
 	t.Parallel()
 	_, s, _ := withReleasedState(t, "testdata/v1-spellings.json")
-	l := must(adaptive.New(adaptive.WithStore(s.Store), adaptive.WithPolicy(adaptive.Policy{
+	l := must(adaptive.New(withNoLoad(), adaptive.WithStore(s.Store), adaptive.WithPolicy(adaptive.Policy{
 		Identify: adaptive.Identify{KeyHeader: "Authorization"},
 		Rules:    []adaptive.Rule{{Name: "shared", Per: []string{"key", "resource"}, Algorithm: adaptive.TokenBucket, Limit: adaptive.Per(10, day), Shared: true}},
 	})))

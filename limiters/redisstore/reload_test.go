@@ -47,7 +47,7 @@ func TestSpentQuotaSurvivesAReloadAsItDoesLocally(t *testing.T) {
 		}
 		for _, shared := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, "/shared=", shared), func(t *testing.T) {
-				l := must(adaptive.New(adaptive.WithStore(open(t, server.URL())), adaptive.WithMode(adaptive.Lenient), adaptive.WithMinQPS(1e6)))
+				l := must(adaptive.New(withNoLoad(), adaptive.WithStore(open(t, server.URL())), adaptive.WithMode(adaptive.Lenient)))
 				defer l.Close()
 				for i, s := range stages {
 					equal(t, "reload", l.SetPolicy(ruleOf(algorithm, shared, s.limits...)), nil)

@@ -23,7 +23,7 @@ type node struct {
 func startNode(t *testing.T, url, stateFile string, p adaptive.Policy, options ...redisstore.Option) node {
 	t.Helper()
 	store := open(t, url, options...)
-	n := node{must(adaptive.New(adaptive.WithStore(store), adaptive.WithStateFile(stateFile), adaptive.WithMinQPS(1e6), adaptive.WithLogger(slog.New(slog.DiscardHandler)))), store}
+	n := node{must(adaptive.New(withNoLoad(), adaptive.WithStore(store), adaptive.WithStateFile(stateFile), adaptive.WithLogger(slog.New(slog.DiscardHandler)))), store}
 	t.Cleanup(n.stop)
 	equal(t, "loading the policy", n.SetPolicy(p), nil)
 	return n

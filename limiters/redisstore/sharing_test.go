@@ -16,6 +16,7 @@ import (
 	"github.com/adaptived/adaptived/internal/testkit/redistest"
 	"github.com/adaptived/adaptived/internal/testkit/testport"
 	"github.com/adaptived/adaptived/limiters/redisstore"
+	"github.com/adaptived/adaptived/signals"
 )
 
 func TestNodesAdmitExactlyTheQuota(t *testing.T) {
@@ -363,7 +364,7 @@ func TestLimitersShareARule(t *testing.T) {
 	}
 	var nodes []*adaptive.Limiter
 	for _, s := range openNodes(t, 2, server.URL()) {
-		l := must(adaptive.New(adaptive.WithStore(s), adaptive.WithPolicy(policy(5))))
+		l := must(adaptive.New(withNoLoad(), adaptive.WithStore(s), adaptive.WithPolicy(policy(5))))
 		t.Cleanup(func() { l.Close() })
 		nodes = append(nodes, l)
 	}
@@ -400,7 +401,7 @@ func TestARefusalAllowsForEverySpentRule(t *testing.T) {
 	t.Parallel()
 	s := open(t, redistest.Start(t).URL(), redisstore.WithRefusalLife(time.Hour))
 	for _, shared := range []bool{false, true} {
-		l := must(adaptive.New(adaptive.WithStore(s), adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{
+		l := must(adaptive.New(withNoLoad(), adaptive.WithStore(s), adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{
 			{Name: "hourly", Per: []string{"key"}, Limit: adaptive.Per(2, time.Hour), Shared: shared, OnLimit: adaptive.Degrade},
 			{Name: "daily", Per: []string{"key"}, Limit: adaptive.Per(3, day), Shared: true},
 		}})))
@@ -424,7 +425,7 @@ func TestAnOutageIsNamedAsTheCauseOfARefusal(t *testing.T) {
 	t.Parallel()
 	s := open(t, redistest.Start(t).URL())
 	s.Close()
-	l := must(adaptive.New(adaptive.WithStore(s), adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{
+	l := must(adaptive.New(withNoLoad(), adaptive.WithStore(s), adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{
 		{Name: "r", Limit: adaptive.Per(3, day), Shared: true, OnOutage: keytable.RefuseAll},
 	}})))
 	t.Cleanup(l.Close)
@@ -443,3 +444,10 @@ func TestRetryAfterAllowsForWhatDidNotFitInAFasterBucket(t *testing.T) {
 	equal(t, "passes at a slower one", s.Take(t.Context(), call), false)
 	equal(t, "told to wait for most of a day", call[0].Result.RetryAfter > day/2, true)
 }
+
+type noLoad struct{}
+
+func (noLoad) Read() signals.Reading { return signals.Reading{} }
+
+// withNoLoad keeps the CPU that the other tests use from braking a Limiter.
+func withNoLoad() adaptive.Option { return adaptive.WithSignals(noLoad{}) }
