@@ -80,7 +80,9 @@ func WithMinQPS(qps float64) Option { return func(s *settings) { s.law.MinQPS = 
 func WithMaxQPS(qps float64) Option { return func(s *settings) { s.law.MaxQPS = qps } }
 
 // WithMaxDelay sets how much later than an idle service an answer may come and
-// still be useful. Under overload the added delay is kept below it.
+// still be useful. Under a lasting overload the added delay is kept below it. The
+// calls of a burst may wait for ten times as long, up to a second, and twice that
+// if the service pauses.
 func WithMaxDelay(delay time.Duration) Option { return func(s *settings) { s.law.Allowance = delay } }
 
 // WithMaxCPU sets the fraction of the available CPU above which the brake may act.

@@ -62,8 +62,10 @@ func TestASurgeIsSurvived(t *testing.T) {
 			equal(t, "enforcing", l.Status().Enforcing, false)
 			log.says(t)
 
-			surge := offer(l, 3*capacity, 15*time.Second, service.work)
-			between(t, "timely in the surge", surge.timely, 15*capacity*85/100, 16*capacity)
+			onset := offer(l, 3*capacity, 2*time.Second, service.work)
+			between(t, "the longest wait while the surge may be a burst", onset.longestWait, 0, time.Second)
+			surge := offer(l, 3*capacity, 13*time.Second, service.work)
+			between(t, "timely in the surge", onset.timely+surge.timely, 15*capacity*85/100, 16*capacity)
 			between(t, "the longest wait", surge.longestWait, 0, adaptive.DefaultMaxDelay)
 			equal(t, "degraded", surge.degraded, surge.offered-surge.served)
 			s := l.Status()
@@ -77,8 +79,8 @@ func TestASurgeIsSurvived(t *testing.T) {
 			after := offer(l, capacity/2, 5*time.Second, service.work)
 			equal(t, "timely after the surge", after.timely, after.offered)
 			log.says(t, "shedding started", `level=INFO msg="shedding stopped"`)
-			served := uint64(before.served + surge.served + after.served)
-			equal(t, "calls", l.Status().Calls, adaptive.Calls{Admitted: served, Succeeded: served, Shed: uint64(surge.degraded)})
+			served := uint64(before.served + onset.served + surge.served + after.served)
+			equal(t, "calls", l.Status().Calls, adaptive.Calls{Admitted: served, Succeeded: served, Shed: uint64(onset.degraded + surge.degraded)})
 			equal(t, "shedding", l.Status().Shedding, false)
 		})
 	}

@@ -26,9 +26,11 @@ type mode struct {
 func (m *mode) apply(now time.Duration, limits law.Limits) (spent bool) {
 	m.limits = limits
 	m.rate.tune(now, limits.Rate(), limits.Burst)
-	// The queue holds what the service gets through in the longest wait.
+	// A standing queue holds what the service gets through in the longest wait.
 	m.queue.maxWait = limits.MaxWait
 	m.queue.capacity = max(8, int(limits.MaxSuccessQPS*limits.MaxWait.Seconds()))
+	m.queue.drain.update(now, limits, m.queue.length > 0)
+	m.rate.waived = !m.queue.drain.standing
 	m.binds.Store(limits.Cause != law.Open)
 	m.selective.Store(limits.Selective)
 	m.bindsAll.Store(limits.BindsAll)

@@ -46,6 +46,8 @@ type callState struct {
 	older, newer *callState
 	queued       bool
 	resolved     chan bool
+	maxWait      time.Duration
+	timer        *time.Timer
 }
 
 func (t *callState) take(priority uint8) {
@@ -142,6 +144,9 @@ func (p Permit) Wait(ctx context.Context) (admitted bool, err error) {
 	t := p.callState
 	select {
 	case admitted = <-t.resolved:
+	case <-t.outOfTime(ctx):
+		t.gate.shedWaiter(t)
+		admitted = <-t.resolved
 	case <-ctx.Done():
 		if t.gate.leaveQueue(t) {
 			err = ctx.Err()
@@ -149,6 +154,9 @@ func (p Permit) Wait(ctx context.Context) (admitted bool, err error) {
 			// The verdict came first, and has been counted.
 			admitted = <-t.resolved
 		}
+	}
+	if t.timer != nil {
+		t.timer.Stop()
 	}
 	if !admitted {
 		p.Done(Ignored)

@@ -11,7 +11,10 @@ import (
 // It serves the highest rank first, and within a rank the oldest call, which
 // absorbs a burst with no loss. Once a rank overflows, some of its calls are
 // lost whatever is done, so its newest go first until none is left, and those
-// that pass hardly wait.
+// that pass hardly wait. So it is too once the oldest are late.
+//
+// As in CoDel, a queue that empties soon is no overload. So a call is refused for
+// being late only once the queue stands: see drain.
 type queue struct {
 	byRank [ranks]rankQueue
 	// occupied has a bit for each rank that waits.
@@ -20,8 +23,10 @@ type queue struct {
 	// pushed counts every call that has waited.
 	pushed uint64
 
+	// capacity is how many calls a standing queue holds. A call is late after maxWait.
 	capacity int
 	maxWait  time.Duration
+	drain    drain
 }
 
 type rankQueue struct {
@@ -29,7 +34,7 @@ type rankQueue struct {
 	overflowing    bool
 }
 
-func (q *queue) full() bool { return q.length > 0 && q.length >= q.capacity }
+func (q *queue) full() bool { return q.length > 0 && q.length >= max(q.capacity, q.drain.capacity()) }
 
 // lowest and highest need a call that waits.
 func (q *queue) lowest() rank  { return rank(bits.TrailingZeros16(q.occupied)) }
@@ -52,6 +57,9 @@ func (q *queue) push(t *callState, now time.Duration) (displaced *callState) {
 	if t.resolved == nil {
 		t.resolved = make(chan bool, 1)
 	}
+	if q.length == 0 {
+		q.drain.begin(now)
+	}
 	l := &q.byRank[t.rank]
 	t.queued, t.since, t.older = true, now, l.newest
 	if l.newest != nil {
@@ -65,25 +73,40 @@ func (q *queue) push(t *callState, now time.Duration) (displaced *callState) {
 	q.pushed++
 	if q.full() {
 		q.byRank[q.lowest()].overflowing = true
+		q.drain.stand(now)
 	}
 	return displaced
 }
 
 // next returns the call to serve. It needs one that waits.
-func (q *queue) next() *callState {
-	l := &q.byRank[q.highest()]
+//
+// A key's rank falls as its calls pile up, so in a surge the late calls outrank
+// the new ones. Within a priority, a call that is on time therefore goes first.
+func (q *queue) next(now time.Duration) *callState {
+	top := q.highest()
+	for below := range top%rank(shareUses) + 1 {
+		if t := q.byRank[top-below].next(); t != nil && !q.isLate(t, now) {
+			return t
+		}
+	}
+	return q.byRank[top].next()
+}
+
+func (l *rankQueue) next() *callState {
 	if l.overflowing {
 		return l.newest
 	}
 	return l.oldest
 }
 
-// expired returns a call that has waited too long, still queued, or nil.
-// Higher ranks come first.
-func (q *queue) expired(now time.Duration) *callState {
-	for left := q.occupied; left != 0; {
+func (q *queue) isLate(t *callState, now time.Duration) bool { return now-t.since > q.maxWait }
+
+// late returns a call that has waited for over maxWait, still queued, or nil.
+// It looks at the ranks under the one given, the highest first.
+func (q *queue) late(now time.Duration, under rank) *callState {
+	for left := q.occupied & (1<<under - 1); left != 0; {
 		r := bits.Len16(left) - 1
-		if l := &q.byRank[r]; now-l.oldest.since > q.maxWait {
+		if l := &q.byRank[r]; q.isLate(l.oldest, now) {
 			l.overflowing = true
 			return l.oldest
 		}

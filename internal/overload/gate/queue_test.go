@@ -11,7 +11,7 @@ import (
 
 func TestQueueMatchesASlice(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		q := queue{capacity: 4, maxWait: 50}
+		q := queue{capacity: 4, maxWait: 50, drain: drain{standing: true}}
 		var (
 			now        time.Duration
 			waiting    []*callState
@@ -61,7 +61,7 @@ func TestQueueMatchesASlice(t *testing.T) {
 				if line := of(want.rank); overflowed[want.rank] {
 					want = line[len(line)-1]
 				}
-				if got := q.next(); got != want {
+				if got := q.next(now); got != want {
 					t.Fatalf("next is number %d of %d, with overflowed = %v", slices.Index(waiting, got), len(waiting), overflowed)
 				}
 				leave(want)
@@ -74,7 +74,7 @@ func TestQueueMatchesASlice(t *testing.T) {
 			},
 			"let time pass": func(t *rapid.T) {
 				now += time.Duration(rapid.IntRange(0, 40).Draw(t, "time"))
-				for w := q.expired(now); w != nil; w = q.expired(now) {
+				for w := q.late(now, ranks); w != nil; w = q.late(now, ranks) {
 					if now-w.since <= q.maxWait {
 						t.Fatal("a call expired early")
 					}

@@ -27,6 +27,8 @@ type rateLimit struct {
 	window    *limiters.SlidingWindow
 	perSecond float64
 	extra     int
+	// waived lets calls pass with no token, so that a burst drains as fast as slots come free.
+	waived bool
 
 	// seen has the ranks that called lately, and refused those that were told to
 	// come back later. A rank that comes back sooner is impatient. Only such a rank
@@ -61,7 +63,7 @@ func (r *rateLimit) tune(now time.Duration, perSecond float64, extra int) {
 func (r *rateLimit) take(now time.Duration, from rank) (wait time.Duration, ok bool) {
 	r.seen[from] = now + rankMemory
 	r.repay(now)
-	if wait, ok = r.takeToken(now); ok {
+	if wait, ok = r.takeToken(now); ok || r.waived {
 		return 0, true
 	}
 	if r.borrowed < r.credit(now, from) {

@@ -16,6 +16,10 @@ const (
 
 	// A slot may come free at any moment, but a retry at once would add to the overload.
 	overloadRetryAfter = time.Second
+
+	// demandTime is what demand is averaged over: enough ticks to smooth random
+	// arrivals, and few enough to see a surge end within a second.
+	demandTime = 250 * time.Millisecond
 )
 
 // tickState is what Tick keeps between steps of the law.
@@ -27,6 +31,8 @@ type tickState struct {
 	lastActive time.Duration
 	epochStart time.Duration
 	idle       atomic.Bool
+	// demand is a moving average of the calls that come in a second.
+	demand float64
 }
 
 // Counts are a Gate's totals. Admitted and Succeeded include the calls
@@ -129,6 +135,7 @@ func (g *Gate) takeSample(load *law.Load) law.Config {
 		g.spared.slots.nextEpoch()
 	}
 	counts := g.countsLocked()
+	elapsed := now - s.Now
 	s.Now, s.InFlight, s.Load = now, counts.InFlight, load
 	s.Missing = int(g.slots.missing.Load())
 	s.Admitted = int(counts.Admitted - l.last.Admitted)
@@ -136,7 +143,14 @@ func (g *Gate) takeSample(load *law.Load) law.Config {
 	s.Unwatched = int(counts.NoFeedback - l.last.NoFeedback)
 	waited := g.adaptive.queue.pushed + g.strict.queue.pushed
 	s.Shed = int(counts.Shed - l.last.Shed)
-	s.Held = s.Shed + int(waited-l.waited)
+	s.Held = int(waited - l.waited)
+	l.demand += (float64(s.Admitted+s.Shed) - l.demand*elapsed.Seconds()) / (demandTime + elapsed).Seconds()
+	// A rate under the capacity refuses calls with slots to spare. That is a sign of
+	// overload only while the service could not have done them all.
+	if s.Shed > 0 && l.demand > g.adaptive.limits.Capacity {
+		s.Held += s.Shed
+		g.adaptive.queue.drain.stand(now)
+	}
 	g.spared.handOver(s)
 	g.timings.handOver(s)
 	if counts != l.last || g.waitingLocked() > 0 {

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"math"
 	"time"
 
@@ -11,6 +12,7 @@ func (g *Gate) waitingLocked() int { return g.adaptive.queue.length + g.strict.q
 
 func (g *Gate) enqueueLocked(t *callState, now time.Duration) {
 	g.shares.addWaiting(t.caller, 1)
+	t.maxWait = t.mode.queue.maxWait
 	if displaced := t.mode.queue.push(t, now); displaced != nil {
 		g.resolveLocked(displaced, false)
 	}
@@ -28,21 +30,34 @@ func (g *Gate) serveQueuesLocked(now time.Duration) {
 	if g.waitingLocked() > 0 {
 		inFlight := g.limitedInFlightLocked()
 		for _, m := range g.modes() {
-			for t := m.queue.expired(now); t != nil; t = m.queue.expired(now) {
-				admitted := g.mayExceedLimitLocked(t, inFlight) && g.takeRateLocked(&t.admission, now)
-				if admitted {
-					g.admitLocked(t, now, inFlight)
-					inFlight++
-				}
-				g.resolveLocked(t, admitted)
-			}
+			inFlight += g.resolveLateLocked(&m.queue, now, inFlight)
 		}
 		g.fillSlotsLocked(now, inFlight)
 	}
 	g.publishQueuesLocked()
 }
 
-// mayExceedLimitLocked reports whether a call whose wait has timed out may go over
+// resolveLateLocked admits the late calls that may go over the limit, and returns
+// their number. It sheds the others if the queue stands.
+func (g *Gate) resolveLateLocked(q *queue, now time.Duration, inFlight int) (admitted int) {
+	for under := ranks; ; {
+		switch t := q.late(now, under); {
+		case t == nil:
+			return admitted
+		case g.mayExceedLimitLocked(t, inFlight+admitted) && g.takeRateLocked(&t.admission, now):
+			g.admitLocked(t, now, inFlight+admitted)
+			g.resolveLocked(t, true)
+			admitted++
+		case q.drain.standing:
+			q.drain.stand(now)
+			g.resolveLocked(t, false)
+		default:
+			under = t.rank
+		}
+	}
+}
+
+// mayExceedLimitLocked reports whether a call that is late may go over
 // the concurrency limit. Where calls are slow or slots few, none may come free in
 // time although lower ranks hold them. The excess is temporary, since no other
 // call enters until concurrency is back under the limit. It is allowed only while
@@ -60,7 +75,7 @@ func (g *Gate) fillSlotsLocked(now time.Duration, inFlight int) {
 		var best *callState
 		for _, m := range open {
 			if m != nil && m.queue.length > 0 && m.hasRoom(inFlight) {
-				if t := m.queue.next(); best == nil || t.goesBefore(best) {
+				if t := m.queue.next(now); best == nil || t.goesBefore(best) {
 					best = t
 				}
 			}
@@ -70,6 +85,7 @@ func (g *Gate) fillSlotsLocked(now time.Duration, inFlight int) {
 			return
 		case g.takeRateLocked(&best.admission, now):
 			g.admitLocked(best, now, inFlight)
+			best.mode.queue.drain.movedAt = now
 			g.resolveLocked(best, true)
 			inFlight++
 		case best.mode == open[0]:
@@ -101,6 +117,33 @@ func (g *Gate) resolveLocked(t *callState, admitted bool) {
 		return
 	}
 	t.resolved <- admitted
+}
+
+// outOfTime fires once a late call has waited for half the time that ctx gave it,
+// which leaves the rest for a fallback or a retry. With no deadline it never does.
+func (t *callState) outOfTime(ctx context.Context) <-chan time.Time {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return nil
+	}
+	// A call of high rank may still be let over the limit at the first Tick after maxWait.
+	wait := max(t.maxWait+TickInterval, time.Until(deadline)/2)
+	if t.timer == nil {
+		t.timer = time.NewTimer(wait)
+	} else {
+		t.timer.Reset(wait)
+	}
+	return t.timer.C
+}
+
+// shedWaiter refuses t, unless its wait has just ended.
+func (g *Gate) shedWaiter(t *callState) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if t.queued {
+		g.resolveLocked(t, false)
+		g.publishQueuesLocked()
+	}
 }
 
 func (g *Gate) publishQueuesLocked() {

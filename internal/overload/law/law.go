@@ -17,7 +17,8 @@
 //     trial would (trial, probe, former).
 //
 // knee.go ties those four together, for the routes that share the delay
-// (attribution, scope). Beside them it does three things that need no curve:
+// (attribution, scope), leaving out the calls that a pause held up (pause).
+// Beside them it does three things that need no curve:
 //
 //  5. Stop feeding a service that has stopped answering (stall).
 //  6. Follow maxSuccessQPS, which sets the threshold (peak).
@@ -39,6 +40,15 @@ const (
 	// delay expected inside the service and a margin on that.
 	waitShare   = 0.8
 	delayMargin = 1.5
+
+	// A queue that empties within maxDrainTime was a burst, and most callers would
+	// rather wait that long than be refused. Those who set a short allowance would
+	// not, so the time is also at most drainAllowances of it.
+	maxDrainTime    = time.Second
+	drainAllowances = 10
+	// Work too slow to turn the slots over this often drains next to nothing in that
+	// time, and each late call would keep a slot from one that is on time.
+	drainLatencies = 5
 )
 
 // Law is the state of one control loop. Its zero value is ready for use.
@@ -46,6 +56,7 @@ type Law struct {
 	scope  scope
 	knee   knee
 	stall  stall
+	pause  pause
 	peak   peak
 	brakes brakes
 
@@ -59,7 +70,7 @@ func (l *Law) Step(c Config, whole Sample) Limits {
 	k, elapsed := &l.knee, whole.Now-l.lastStep
 	l.lastStep = whole.Now
 
-	s := l.learn(c, whole)
+	s := l.learn(c, l.pause.discount(c, whole, k))
 	if overtaken := l.stall.observe(c, s, k.plan.noLoad, k.views.curve().profile.longest(), k.queueing && s.InFlight >= k.plan.limit); overtaken {
 		// Whatever holds those places is not using the service.
 		k.lift()
@@ -81,6 +92,7 @@ func (l *Law) Step(c Config, whole Sample) Limits {
 	// A service that is sent less than it can take says nothing of its capacity.
 	underused := l.stall.active || k.queueing && s.Now-k.fullAt > time.Second
 	limits.MaxSuccessQPS = l.peak.observe(whole, elapsed, underused)
+	limits.Capacity = max(limits.MaxSuccessQPS, k.capacity())
 	limits.Threshold = c.Threshold(limits.MaxSuccessQPS)
 	l.brakes.observe(c, whole)
 
@@ -122,8 +134,27 @@ func (l *Law) inMode(c Config, limits Limits, strict bool) Limits {
 	} else if limits.Brake == 1 {
 		// Free places may be filled at once, unless the rate itself is the point.
 		limits.Burst = limits.Concurrency
+		// Calls that wait hold memory and goroutines, so a brake lets no queue grow.
+		if !l.brakes.binding() {
+			limits.DrainTime = drainTime(c, limits.NoLoad)
+		}
 	}
 	return limits
+}
+
+func drainTime(c Config, noLoad time.Duration) time.Duration {
+	if allowed := min(maxDrainTime, drainAllowances*c.Allowance); allowed > drainLatencies*noLoad {
+		return allowed
+	}
+	return 0
+}
+
+// capacity is the calls a second that the knee amounts to, or 0 if none is known.
+func (k *knee) capacity() float64 {
+	if !k.queueing || k.plan.noLoad == 0 {
+		return 0
+	}
+	return float64(max(k.plan.knee, k.guess)) / k.plan.noLoad
 }
 
 // littlesLimit is rate × no-load latency, with room for the chance crowding of

@@ -106,7 +106,8 @@ type Sample struct {
 	Admitted, Succeeded int
 	// Unwatched counts the admitted calls that will never report back.
 	Unwatched int
-	// Shed counts the calls that were refused, and Held those refused or made to wait.
+	// Shed counts the calls that were refused, and Held those that waited
+	// for a slot or were refused for want of capacity.
 	Shed, Held int
 	// Spared counts, among the calls above, those that were spared by a Selective limit.
 	Spared struct{ InFlight, Admitted, Succeeded int }
@@ -150,8 +151,13 @@ type Limits struct {
 	Selective bool
 	// Burst is how many calls may pass at once beyond what the rate allows.
 	Burst int
-	// MaxWait is how long a call may wait for a place.
+	// MaxWait is how long a call may wait for a slot and still be on time.
 	MaxWait time.Duration
+	// DrainTime is how long a queue is given to empty before its late calls are
+	// refused and the rate binds. It is 0 where the limits must be firm.
+	DrainTime time.Duration
+	// Capacity is how many calls a second the service is thought able to do.
+	Capacity float64
 	// NoLoad is the latency of a call that does not queue, or 0 if none is known.
 	NoLoad time.Duration
 	// TimeCalls is how many calls to time before the next step.

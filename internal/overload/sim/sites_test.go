@@ -19,9 +19,6 @@ var notYetMet = map[string]struct{ goodput, bystanders float64 }{
 	"scale-out":    {0.05, 0},
 	"retry-storm":  {0.85, 0},
 	"slow-failure": {0, 0.5},
-	"bursts":       {0.2, 0},
-	"gc-pauses":    {0.7, 0},
-	"long-pauses":  {0.85, 0},
 }
 
 func TestSites(t *testing.T) {

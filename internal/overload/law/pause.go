@@ -1,0 +1,46 @@
+package law
+
+import "time"
+
+const (
+	// A service has paused if no call ends for an allowance, and for this many latencies
+	// of its long calls, with at least pauseCalls in flight. Fewer may all be slow by chance.
+	pauseLatencies, pauseCalls = 4, 8
+	// Any longer, and the service had stalled, or calls now take that long.
+	maxStandstill = 2 * time.Second
+)
+
+// pause notices that the whole service stood still for a moment, as for a garbage
+// collection. The calls that it held up were slow at any concurrency, so they would
+// pass for a slower service, or for a knee far below the real one.
+type pause struct {
+	// quietFrom is when a call last ended or none was in flight, and inFlight is the last sample's.
+	quietFrom time.Duration
+	inFlight  int
+	// endedAt is when the last pause did.
+	endedAt time.Duration
+	ended   []End
+}
+
+// discount returns s with the successes that a pause held up made into instant
+// failures, which say nothing of latency.
+func (p *pause) discount(c Config, s Sample, k *knee) Sample {
+	if len(s.Ended) > 0 || s.Succeeded > s.Unwatched || s.InFlight == 0 {
+		quiet, long := s.Now-p.quietFrom, seconds(k.latency()*k.stakes(c).longest)
+		paused := long > 0 && p.inFlight >= pauseCalls && quiet > max(c.Allowance, pauseLatencies*long) && quiet < maxStandstill
+		// A slowdown begins with a gap too, and a review needs those calls to tell it from a queue.
+		if paused && !k.review.open {
+			p.endedAt = s.Now
+		}
+		p.quietFrom = s.Now
+	}
+	p.inFlight = s.InFlight
+	p.ended = append(p.ended[:0], s.Ended...)
+	for i := range p.ended {
+		if end := &p.ended[i]; end.Succeeded && s.Now-end.Latency < p.endedAt {
+			end.Succeeded, end.Latency = false, 0
+		}
+	}
+	s.Ended = p.ended
+	return s
+}
