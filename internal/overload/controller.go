@@ -146,6 +146,7 @@ func (c *Controller) addLocked(p *Pool, s Settings) *Pool {
 		Law:          s.Law,
 		LeaseTimeout: c.config.LeaseTimeout,
 		Clock:        func() time.Duration { return time.Since(start) },
+		WallClock:    func() time.Duration { return time.Duration(time.Now().UnixNano()) },
 		Wake:         wake,
 		Timed:        c.latency.Add,
 	})

@@ -33,6 +33,8 @@ type Config struct {
 	LeaseTimeout time.Duration
 	// Clock returns the time since the Gate was made.
 	Clock func() time.Duration
+	// WallClock returns the time since the Unix epoch. It defaults to Clock.
+	WallClock func() time.Duration
 	// Wake tells the owner that traffic has resumed at an idle Gate, so the next
 	// Tick must come within TickInterval. It is called with the Gate locked.
 	Wake func()
@@ -141,6 +143,9 @@ type admission struct {
 
 // New returns a Gate. Its owner must call Tick.
 func New(config Config) *Gate {
+	if config.WallClock == nil {
+		config.WallClock = config.Clock
+	}
 	g := &Gate{config: config, clock: clock{source: config.Clock}}
 	g.shares.seed = cmp.Or(config.Seed, rand.Uint64())
 	g.adaptive.rate, g.strict.rate = newRateLimit(), newRateLimit()
@@ -216,7 +221,13 @@ func (g *Gate) enterLocked(t *callState, c *Call, m *mode, who caller) (Permit, 
 	defer g.mu.Unlock()
 	g.wakeLocked()
 	t.admission, t.disposition = g.newAdmissionLocked(c, m, who), c.Disposition()
-	now, inFlight := g.clock.nowLocked(), g.limitedInFlightLocked()
+	now := g.clock.nowLocked()
+	if m.limits.Pacing && g.tickIsLate(now) {
+		// Only a Tick ends this, and a loop that is blocked must not get every call shed.
+		m.limits.Pacing = false
+		g.serveQueuesLocked(now)
+	}
+	inFlight := g.limitedInFlightLocked()
 	if m.hasRoom(inFlight) && (g.adaptive.queue.occupied|g.strict.queue.occupied)>>t.rank > 1 {
 		// A slot has just come free, and a call that outranks this one waits.
 		g.serveQueuesLocked(now)

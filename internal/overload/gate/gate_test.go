@@ -145,6 +145,15 @@ func TestAdmittedNeverFalls(t *testing.T) {
 	}
 }
 
+func TestPacingLastsUntilATickIsLate(t *testing.T) {
+	r := newRig(t)
+	r.limit(1000, 1)
+	r.adaptive.limits.Pacing = true
+	r.enter(Queued)
+	r.now += 2 * idleInterval
+	r.enter(Admitted)
+}
+
 func TestALoopThatIsHeldUpDoesNotCloseTheGate(t *testing.T) {
 	r := newRig(t)
 	r.limit(100, 0)

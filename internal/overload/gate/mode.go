@@ -38,7 +38,7 @@ func (m *mode) apply(now time.Duration, limits law.Limits) (spent bool) {
 }
 
 func (m *mode) hasRoom(inFlight int) bool {
-	return m.limits.Concurrency == 0 || inFlight < m.limits.Concurrency
+	return m.limits.Concurrency == 0 || inFlight < m.limits.Concurrency && !m.limits.Pacing
 }
 
 func (g *Gate) modeOf(c *Call) *mode {

@@ -137,6 +137,7 @@ func (g *Gate) takeSample(load *law.Load) law.Config {
 	counts := g.countsLocked()
 	elapsed := now - s.Now
 	s.Now, s.InFlight, s.Load = now, counts.InFlight, load
+	s.Wall = g.config.WallClock()
 	s.Missing = int(g.slots.missing.Load())
 	s.Admitted = int(counts.Admitted - l.last.Admitted)
 	s.Succeeded = int(counts.Succeeded - l.last.Succeeded)

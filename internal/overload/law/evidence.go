@@ -19,9 +19,11 @@ func (k *knee) lookForEvidence(c Config, s Sample) {
 	if view, shows := k.surge.showsQueueing(c, s, k.ledger.typical, k.views.twoKinds()); shows {
 		k.guess, k.views.inUse, k.news = k.surge.knee(), view, true
 		k.belief.spread(guessShare, rungOf(k.guess), guessWidth)
-		k.hold(s, k.guess)
-	} else if hasNews && (k.timesOut(c) || k.showsQueueing(c, s)) {
-		k.hold(s, s.InFlight)
+		k.hold(s, k.guess, LatencyClimbs)
+	} else if hasNews && k.timesOut(c) {
+		k.hold(s, s.InFlight, CallsTimeOut)
+	} else if hasNews && k.showsQueueing(c, s) {
+		k.hold(s, s.InFlight, LatencyClimbs)
 	}
 }
 

@@ -9,12 +9,14 @@ import (
 func (k *knee) feed(c Config, s Sample) {
 	k.ledger.record(s)
 	k.addToProfiles(c, s)
+	yardstick := k.yardstick(c)
 	k.ledger.release(c, s.Now, k.views.inUse == longCalls || k.views.twoKinds(), func(call *entry, latency time.Duration) {
 		k.review.add(call, latency)
+		k.delays.add(call, latency, k.state == unlimited, yardstick)
 		k.addToCurves(c, call.Level, latency)
 	})
 	if k.views.curves[allCalls].takeNews(s.Now) {
-		k.views.choose(k.queueing)
+		k.views.choose(k.queueing())
 		k.news = true
 	}
 }
@@ -36,7 +38,7 @@ func (k *knee) addToProfiles(c Config, s Sample) {
 
 func (k *knee) addToCurves(c Config, level int, latency time.Duration) {
 	steady := !k.surge.climbing()
-	if k.queueing {
+	if k.queueing() {
 		if level > k.highestLevel(c) {
 			return
 		}
@@ -65,7 +67,7 @@ func (k *knee) highestLevel(c Config) int {
 // unloadedLevel is the highest level at which calls are taken not to queue.
 func (k *knee) unloadedLevel() int {
 	switch {
-	case k.queueing:
+	case k.queueing():
 		return max(k.plan.knee, k.guess)
 	case k.views.curves[allCalls].recent.all.calls == 0:
 		return math.MaxInt
@@ -77,7 +79,7 @@ func (k *knee) unloadedLevel() int {
 // more than admitting it, so a service at its usual level has only a few timed.
 func (k *knee) callsToTime(inFlight int) int {
 	const whileCalm = 64
-	if k.queueing || inFlight > k.surge.usualTop() {
+	if k.queueing() || inFlight > k.surge.usualTop() {
 		return k.ledger.room()
 	}
 	return min(whileCalm, k.ledger.room())

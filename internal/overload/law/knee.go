@@ -1,6 +1,9 @@
 package law
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
 	// A limit that nothing has reached for this long, and for this many
@@ -32,12 +35,14 @@ type knee struct {
 	former former
 	ebb    ebb
 	plan   plan
+	delays delays
+	share  share
 
+	state   state
+	reason  Reason
 	started bool
 	// news is set when the curves have changed enough to be weighed again.
 	news bool
-	// queueing is set while there is evidence of overload.
-	queueing bool
 	// guess stands in for the knee until the first calls of a surge have settled.
 	guess int
 	// unrest is 1 when the service has just changed or been overloaded, and
@@ -62,10 +67,12 @@ func (k *knee) learn(c Config, s Sample, stalled bool) {
 	}
 	k.feed(c, s)
 	k.former.observe(s, k.plan.noLoad)
-	if k.review.acquits(k.views.curves[allCalls].noise.variance()) || k.queueing && k.ebb.findsClog(s, k.ledger.typical) {
-		k.lift()
+	if k.state == ownQueue && k.review.acquits(k.views.curves[allCalls].noise.variance()) {
+		k.lift(s.Now, LatencyIsFlat)
+	} else if k.state == ownQueue && k.ebb.findsClog(s, k.ledger.typical) {
+		k.lift(s.Now, IdleCallsClog)
 	}
-	if !k.queueing {
+	if !k.queueing() {
 		k.lookForEvidence(c, s)
 	}
 	curve := k.views.curve()
@@ -75,7 +82,7 @@ func (k *knee) learn(c Config, s Sample, stalled bool) {
 	k.news = false
 
 	roundIsOver := curve.roundIsOver(s.Now, k.plan.noLoad)
-	if k.queueing {
+	if k.queueing() {
 		for i := range k.views.curves {
 			k.views.curves[i].dropAbove(k.highestLevel(c))
 		}
@@ -108,8 +115,11 @@ func (k *knee) guessing() bool {
 // latency is that of a call now, on the safe side.
 func (k *knee) latency() float64 { return max(k.plan.noLoad, k.ledger.typical.Seconds()) }
 
-func (k *knee) hold(s Sample, limit int) {
-	k.queueing, k.fullAt, k.plan.limit, k.surge = true, s.Now, max(MinConcurrency, limit), surge{}
+func (k *knee) hold(s Sample, limit int, why Reason) {
+	k.enter(ownQueue, why)
+	k.delays.restart(s.Now)
+	k.share = share{}
+	k.fullAt, k.plan.limit, k.surge = s.Now, max(MinConcurrency, limit), surge{}
 	k.review, k.unrest = review{open: true, heldAt: s.Now, top: s.InFlight}, 1
 	k.ebb = ebb{demandFrom: s.Now, capacityFrom: s.Now}
 	k.probe.pause(s.Now, k.latency())
@@ -117,8 +127,10 @@ func (k *knee) hold(s Sample, limit int) {
 }
 
 // lift ends the limit, and forgets what led to it.
-func (k *knee) lift() {
-	k.queueing, k.guess, k.probe, k.review = false, 0, probe{}, review{}
+func (k *knee) lift(now time.Duration, why Reason) {
+	k.enter(unlimited, why)
+	k.delays.restart(now)
+	k.guess, k.probe, k.review = 0, probe{}, review{}
 	k.views.inUse = allCalls
 	for i := range k.views.curves {
 		k.views.curves[i].restart(0)
@@ -156,22 +168,41 @@ func (k *knee) replan(c Config, now time.Duration) {
 	k.allowForTimeouts(now, before)
 }
 
-// limit returns the concurrency limit for the next step, or 0 for none.
-func (k *knee) limit(s Sample, elapsed time.Duration) int {
-	if !k.queueing {
-		return 0
+// isFull reports whether a limit keeps the calls in flight from growing.
+func (k *knee) isFull(inFlight int) bool {
+	if k.state == sharedQueue {
+		return float64(inFlight) >= math.Ceil(k.share.limit)
 	}
-	full := s.InFlight >= k.plan.limit || s.Held > 0
+	return k.state == ownQueue && inFlight >= k.plan.limit
+}
+
+// limit returns the concurrency limit for the next step, if there is one. It may be 0.
+func (k *knee) limit(c Config, s Sample, elapsed time.Duration) (limit int, binds bool) {
+	k.share.countDemand(s, elapsed)
+	k.watchDelay(c, s, elapsed)
+	if !k.queueing() {
+		return 0, false
+	}
+	// A share under one call is filled by any call, so only calls that are held back count.
+	full := k.state == ownQueue && k.isFull(s.InFlight) || s.Held > 0
 	if full {
 		k.fullAt = s.Now
 	}
 	if s.Now-k.fullAt > max(calmTime, seconds(calmLatencies*k.plan.noLoad)) {
-		k.lift()
-		return 0
+		k.lift(s.Now, LimitIsUnreached)
+		return 0, false
+	}
+	if k.state == sharedQueue {
+		k.steerShare(c, s)
+	}
+	if cutback := &k.delays.cutback; cutback.cuts(s) {
+		return k.share.round(cutback.limit, s.InFlight, elapsed, k.ledger.typical), true
+	} else if k.state == sharedQueue {
+		return k.share.round(k.share.limit, s.InFlight, elapsed, k.ledger.typical), true
 	}
 	k.probe.shortenPause(s.Now, k.latency())
 	// No trial is worth running on a guess.
-	return k.probe.limit(k.plan, s, elapsed, k.views.share(), full && !k.guessing())
+	return k.probe.limit(k.plan, s, elapsed, k.views.share(), full && !k.guessing()), true
 }
 
 func (k *knee) stakes(c Config) stakes {

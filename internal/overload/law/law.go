@@ -16,9 +16,13 @@
 //  4. Try a lower or a higher limit once doubt has cost about as much as the
 //     trial would (trial, probe, former).
 //
-// knee.go ties those four together, for the routes that share the delay
+// Where other replicas feed the same queue, the curve cannot show it. Delay over a
+// remembered no-load latency does, and the limit is then this replica's share of
+// the knee (state, shared, baseline, cutback, share).
+//
+// knee.go ties all that together, for the routes that share the delay
 // (attribution, scope), leaving out the calls that a pause held up (pause).
-// Beside them it does three things that need no curve:
+// Beside it the law does three things that need no curve:
 //
 //  5. Stop feeding a service that has stopped answering (stall).
 //  6. Follow maxSuccessQPS, which sets the threshold (peak).
@@ -33,13 +37,15 @@ import (
 )
 
 const (
-	// MinConcurrency is the floor of the concurrency limit.
+	// MinConcurrency is the floor of the concurrency limit, but for cutbacks and shared queues.
 	MinConcurrency = 2
 
 	// A call may wait for a place for this share of its allowance, less the
 	// delay expected inside the service and a margin on that.
 	waitShare   = 0.8
 	delayMargin = 1.5
+	// The delay in a shared queue swings with what other replicas do, which leaves less.
+	sharedWaitShare = 0.2
 
 	// A queue that empties within maxDrainTime was a burst, and most callers would
 	// rather wait that long than be refused. Those who set a short allowance would
@@ -71,9 +77,9 @@ func (l *Law) Step(c Config, whole Sample) Limits {
 	l.lastStep = whole.Now
 
 	s := l.learn(c, l.pause.discount(c, whole, k))
-	if overtaken := l.stall.observe(c, s, k.plan.noLoad, k.views.curve().profile.longest(), k.queueing && s.InFlight >= k.plan.limit); overtaken {
+	if overtaken := l.stall.observe(c, s, k.plan.noLoad, k.views.curve().profile.longest(), k.isFull(s.InFlight)); overtaken {
 		// Whatever holds those places is not using the service.
-		k.lift()
+		k.lift(s.Now, IdleCallsClog)
 	}
 	limits := Limits{
 		NoLoad:    seconds(k.plan.noLoad),
@@ -82,15 +88,20 @@ func (l *Law) Step(c Config, whole Sample) Limits {
 		MaxWait:   seconds(waitShare * c.Allowance.Seconds()),
 		TimeCalls: k.callsToTime(s.InFlight),
 	}
-	if limit := k.limit(s, elapsed); l.stall.active {
+	if limit, binds := k.limit(c, s, elapsed); l.stall.active {
 		limits.bind(Stalled, l.stall.limit(s))
-	} else if limit > 0 {
-		limits.bind(Queueing, limit)
-		limits.MaxWait -= min(seconds(delayMargin*k.plan.delay), limits.MaxWait/2)
+	} else if binds {
+		limits.Cause, limits.Concurrency, limits.Pacing = Queueing, max(1, limit), limit == 0
+		if k.state == sharedQueue {
+			limits.MaxWait = seconds(sharedWaitShare * c.Allowance.Seconds())
+		} else {
+			limits.MaxWait -= min(seconds(delayMargin*k.plan.delay), limits.MaxWait/2)
+		}
 	}
+	limits.Reason = k.reason
 
 	// A service that is sent less than it can take says nothing of its capacity.
-	underused := l.stall.active || k.queueing && s.Now-k.fullAt > time.Second
+	underused := l.stall.active || k.queueing() && s.Now-k.fullAt > time.Second
 	limits.MaxSuccessQPS = l.peak.observe(whole, elapsed, underused)
 	limits.Capacity = max(limits.MaxSuccessQPS, k.capacity())
 	limits.Threshold = c.Threshold(limits.MaxSuccessQPS)
@@ -106,7 +117,7 @@ func (l *Law) Step(c Config, whole Sample) Limits {
 // learn gives the knee the part of a sample that is in scope, and returns that part.
 func (l *Law) learn(c Config, whole Sample) Sample {
 	k, scope := &l.knee, &l.scope
-	limited, crowded := k.queueing || l.stall.active, k.surge.climbing()
+	limited, crowded := k.queueing() || l.stall.active, k.surge.climbing()
 	scope.record(whole, !limited && !crowded)
 	s := scope.filter(whole)
 	k.learn(c, s, l.stall.active)
@@ -151,7 +162,7 @@ func drainTime(c Config, noLoad time.Duration) time.Duration {
 
 // capacity is the calls a second that the knee amounts to, or 0 if none is known.
 func (k *knee) capacity() float64 {
-	if !k.queueing || k.plan.noLoad == 0 {
+	if k.state != ownQueue || k.plan.noLoad == 0 {
 		return 0
 	}
 	return float64(max(k.plan.knee, k.guess)) / k.plan.noLoad

@@ -92,7 +92,8 @@ func TestLimitsAreSaneAndRepeatWhateverTheService(t *testing.T) {
 				t.Fatalf("seed %d, step %d: the same samples gave %+v and %+v", seed, step, limits, again)
 			}
 			if !(limits.Threshold >= c.MinQPS && limits.Threshold <= MaxRate && limits.Brake > 0 && limits.Brake <= 1) ||
-				limits.Concurrency != 0 && limits.Concurrency < MinConcurrency || limits.NominalConcurrency() < MinConcurrency ||
+				limits.Concurrency < 0 || limits.NominalConcurrency() < MinConcurrency && limits.Cause != Queueing && !c.Strict ||
+				limits.Pacing && limits.Concurrency != 1 ||
 				limits.NoLoad < 0 || limits.MaxWait <= 0 || limits.MaxWait >= c.Allowance || limits.TimeCalls < 0 {
 				t.Fatalf("seed %d, step %d: %+v", seed, step, limits)
 			}

@@ -97,7 +97,9 @@ type End struct {
 // Sample is what happened since the last step.
 type Sample struct {
 	// Now is the time since the loop started.
-	Now      time.Duration
+	Now time.Duration
+	// Wall is the time since the Unix epoch, by which replicas act together.
+	Wall     time.Duration
 	InFlight int
 	// Missing counts the calls that have lost their place by never reporting
 	// back. They are not in InFlight, but may still be running.
@@ -140,6 +142,7 @@ func (c Cause) String() string {
 // Limits is the law's answer.
 type Limits struct {
 	Cause         Cause
+	Reason        Reason
 	MaxSuccessQPS float64
 	Threshold     float64
 	// Brake is in (0, 1].
@@ -149,6 +152,8 @@ type Limits struct {
 	// Selective says that calls whose Route is Spared do not count toward a limit for
 	// queueing or a stall, and are not held back by one.
 	Selective bool
+	// Pacing admits no call until the next step, which is how a limit goes under one call.
+	Pacing bool
 	// Burst is how many calls may pass at once beyond what the rate allows.
 	Burst int
 	// MaxWait is how long a call may wait for a slot and still be on time.

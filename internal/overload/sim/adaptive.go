@@ -68,6 +68,7 @@ func newAdaptive(w *run, replica int, setup Setup) *adaptive {
 		Seed:         uint64(1 + replica),
 		LeaseTimeout: gate.DefaultLeaseTimeout,
 		Clock:        a.uptime,
+		WallClock:    a.wallClock,
 		Wake:         func() { w.tickBy(replica, max(w.now, a.Joins)+gate.TickInterval) },
 		Resolved:     a.resolved,
 	})

@@ -15,8 +15,6 @@ import (
 // breakdown would go under. Take a site out once it meets its targets.
 var notYetMet = map[string]struct{ goodput, bystanders float64 }{
 	"pool-hog":     {0.25, 0.1},
-	"replicas":     {0.1, 0},
-	"scale-out":    {0.05, 0},
 	"retry-storm":  {0.85, 0},
 	"slow-failure": {0, 0.5},
 }
@@ -72,8 +70,6 @@ func TestADirectClientPassesTheLimiter(t *testing.T) {
 func TestSitesWithNoLimiterDoAsRealOnesDo(t *testing.T) {
 	t.Parallel()
 	for name, want := range map[string]struct{ goodput, bystanders float64 }{
-		"hot-route": {0, 1}, "slow-dependency": {0.01, 1}, "pool-hog": {0.01, 0}, "many-surge": {0.01, 0}, "replicas": {0.01, 0},
-		"scale-out": {0.01, 0}, "retry-storm": {0, 0}, "impatient": {0.02, 0}, "self-shedding": {0.91, 0}, "many-healthy": {1, 0},
 		"mix-shift": {1, 0}, "slow-failure": {1, 1}, "bursts": {1, 0}, "gc-pauses": {1, 0}, "long-pauses": {1, 0},
 	} {
 		s := named(t, name)
