@@ -37,13 +37,18 @@ func (l *sheddingLog) update(now time.Duration, limits law.Limits, counts gate.C
 	case counts.Shed > l.shed:
 		if !l.shedding {
 			l.shedding, l.startAt, l.shedAtStart = true, now, l.shed
+			var evidence slog.Attr // an empty one is left out
+			if cause == law.Queueing {
+				evidence = slog.String("evidence", string(limits.Reason))
+			}
 			l.logger.Warn(wording(observing, "shedding started", "shedding would have started"),
 				"cause", cause.String(),
 				"routes", strings.Join(l.causes(), ", "),
 				"rate", math.Round(limits.Rate()),
 				"concurrency_limit", limits.NominalConcurrency(),
 				"in_flight", counts.InFlight,
-				"no_load_latency", limits.NoLoad.Round(time.Microsecond))
+				"no_load_latency", limits.NoLoad.Round(time.Microsecond),
+				evidence)
 		}
 		l.shed, l.lastAt = counts.Shed, now
 	case l.shedding && now-l.lastAt >= sheddingEndsAfter:
