@@ -122,7 +122,8 @@ func (c *Circuit) breakerFor(key keyID) *openBreaker {
 // record counts a success or a failure that stands for weight calls.
 func (c *Circuit) record(p Permit, outcome Outcome, weight int64, now time.Duration) {
 	outdated := p.epoch < c.validFrom || p.key == c.closedKey && p.epoch < c.keyValidFrom
-	if outdated {
+	// Successes that are slower than the failures would otherwise never be counted, as each closes the breaker anew.
+	if outdated && (outcome != Success || c.config.countsEveryFailure) {
 		return
 	}
 	switch b := c.breakerFor(p.key); {
