@@ -31,9 +31,8 @@ const (
 
 // Route is what one Law knows of one route. Only Spared may be called outside Step.
 type Route struct {
+	// spared is set from when the route has a baseline, except while it is a suspect.
 	spared atomic.Bool
-	// suspect says that the route is taken to use the bottleneck.
-	suspect bool
 
 	// logLatency and variance are those of the route's calls in calm times.
 	logLatency, variance float64
@@ -48,11 +47,6 @@ func (r *Route) Spared() bool { return r != nil && r.spared.Load() }
 
 func (r *Route) hasBaseline() bool { return r != nil && r.calls >= leastBaselineCalls }
 
-func (r *Route) setSuspect(suspect bool) {
-	r.suspect = suspect
-	r.spared.Store(!suspect)
-}
-
 func (r *Route) learn(latency, now time.Duration) {
 	r.calls++
 	weight := max(1/r.calls, min(float64(now-r.learnedAt)/float64(baselineMemory), 1.0/leastBaselineCalls))
@@ -61,7 +55,7 @@ func (r *Route) learn(latency, now time.Duration) {
 	r.variance = (1 - weight) * (r.variance + weight*deviation*deviation)
 	r.learnedAt = now
 	if r.calls == leastBaselineCalls {
-		r.setSuspect(false)
+		r.spared.Store(true)
 	}
 }
 
@@ -128,7 +122,8 @@ func (a *attribution) isPartial(history []entry, now time.Duration) bool {
 			worst = r
 		}
 	}
-	if worst == nil {
+	// A lone route has no witnesses, which saves a second pass over the history.
+	if worst == nil || len(a.routes) == 1 {
 		return false
 	}
 	var (

@@ -55,7 +55,7 @@ func (p *scope) record(s Sample, calm bool) {
 		}
 		call := &p.history[end.Number-p.history[0].Number]
 		call.end(end)
-		if r := call.Route; r != nil && end.Succeeded && (calm && !r.suspect || !r.hasBaseline()) {
+		if r := call.Route; r != nil && end.Succeeded && (calm && r.Spared() || !r.hasBaseline()) {
 			r.learn(end.Latency, s.Now)
 		}
 	}
@@ -111,8 +111,8 @@ func (p *scope) review(c Config, now time.Duration, crowded, limited bool) (chan
 		return false
 	}
 	for _, r := range p.attribution.routes {
-		if r.slowed() && !r.suspect {
-			r.setSuspect(true)
+		if r.slowed() && r.Spared() {
+			r.spared.Store(false)
 			p.suspects, changed = append(p.suspects, r), true
 		}
 	}
@@ -122,7 +122,7 @@ func (p *scope) review(c Config, now time.Duration, crowded, limited bool) (chan
 // widen puts all routes in scope, and reports whether that is a change.
 func (p *scope) widen() (changed bool) {
 	for _, r := range p.suspects {
-		r.setSuspect(false)
+		r.spared.Store(true)
 	}
 	changed, p.suspects = p.selective(), nil
 	return changed
