@@ -162,7 +162,7 @@ func TestAnyInputGivesSoundMarkup(t *testing.T) {
 		}
 		rows := []Row{{Name: text, Note: text, Values: []float64{n()}}}
 		b := Bars{Title: text, Note: text, Columns: []Column{{Title: text, Unit: unit}}, Rows: rows}
-		c := Scorecard{Title: text, Note: text, Columns: []string{text}, Grades: []Grade{{Name: text, From: n()}}, Groups: []Group{{text, rows}}}
+		c := Scorecard{Title: text, Note: text, Footnotes: []string{text}, Columns: []string{text}, Grades: []Grade{{Name: text, From: n()}}, Groups: []Group{{text, rows}}}
 		for _, markup := range []string{string(p.HTML()), string(b.HTML()), c.SVG()} {
 			for _, e := range parse(t, markup) {
 				if _, has := e.attributes["onload"]; has || e.name == "script" {

@@ -14,6 +14,8 @@ type Scorecard struct {
 	Groups    []Group
 	// Grades colour each bar by the first that its score reaches.
 	Grades []Grade
+	// Footnotes go under the legend, one to a line.
+	Footnotes []string
 }
 
 // Group is a run of rows, with a heading or none.
@@ -31,14 +33,15 @@ type Grade struct {
 
 // The measures of a scorecard, in pixels.
 const (
-	margin      = 24
-	titleY      = 38
-	noteY       = 58
-	headerY     = 96
-	columnWidth = 90
-	barWidth    = 78
-	rowHeight   = 26
-	groupHeight = 28
+	margin         = 24
+	titleY         = 38
+	noteY          = 58
+	headerY        = 96
+	columnWidth    = 90
+	barWidth       = 78
+	rowHeight      = 26
+	groupHeight    = 28
+	footnoteHeight = 20
 )
 
 // sheet is drawn from the top down: y is where the next row goes.
@@ -53,12 +56,16 @@ func (c Scorecard) SVG() string {
 	var names, notes float64
 	for _, g := range c.Groups {
 		for _, row := range g.Rows {
-			names, notes = max(names, textWidth(row.Name)), max(notes, textWidth(row.Note))
+			// Names are set larger than notes.
+			names, notes = max(names, 1.1*textWidth(row.Name)), max(notes, textWidth(row.Note))
 		}
 	}
 	s := sheet{noteX: margin + int(names) + 12, y: headerY + 10}
 	s.barsX = s.noteX + int(notes)
 	s.width = margin + max(s.columnX(len(c.Columns)), margin+int(max(1.4*textWidth(c.Title), 0.9*textWidth(c.Note))))
+	for _, footnote := range c.Footnotes {
+		s.width = max(s.width, 2*margin+int(0.9*textWidth(footnote)))
+	}
 	s.text(margin, titleY, "title", c.Title)
 	s.text(margin, noteY, "note", c.Note)
 	for _, g := range c.Groups {
@@ -76,6 +83,10 @@ func (c Scorecard) SVG() string {
 		s.rect(x, s.y-10, 12, 12, "bar "+grade.Color.class())
 		s.text(x+17, s.y, "note", grade.Name)
 		x += int(textWidth(grade.Name)) + 36
+	}
+	for _, footnote := range c.Footnotes {
+		s.y += footnoteHeight
+		s.text(margin, s.y, "note", footnote)
 	}
 	height := s.y + margin - 6
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" class="chart" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img">
