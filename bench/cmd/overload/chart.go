@@ -24,31 +24,54 @@ func describe(name string) string {
 		"latency-shift": "slower, not queueing",
 		"busy":          "80% of capacity",
 		"neighbour":     "others fill the CPU",
+
+		"hot-route":       "one route surges",
+		"slow-dependency": "one route's pool slows",
+		"pool-hog":        "one route hogs a pool",
+		"many-surge":      "20 routes, one pool",
+		"replicas":        "8 replicas, one pool",
+		"scale-out":       "3 replicas become 8",
+		"retry-storm":     "clients retry 3 times",
+		"impatient":       "clients hang up early",
+		"self-shedding":   "answers 503 when full",
+		"many-healthy":    "20 routes grow 7×",
+		"mix-shift":       "more of a slow route",
+		"slow-failure":    "one route times out",
+		"bursts":          "200 calls at once",
+		"gc-pauses":       "stalls for 250 ms",
+		"long-pauses":     "stalls for 1.5 s",
 	}[name]
 }
 
 // chart draws the comparison as an SVG grid of bars.
 func (r *report) chart() string {
 	rows, columns := r.grid()
-	scenarios, totals := r.lines()
 	var overloaded, healthy, overall []chart.Row
-	for i, s := range rows {
-		if row := scenarios[i].bars(columns); s.FirstOverload() >= 0 {
+	for _, s := range rows {
+		row := chart.Row{Name: s.Name, Note: describe(s.Name), Values: r.scoresIn(s).percents(columns)}
+		if s.BystanderTarget > 0 {
+			row.Name += "*"
+		}
+		if s.FirstOverload() >= 0 {
 			overloaded = append(overloaded, row)
 		} else {
 			healthy = append(healthy, row)
 		}
 	}
-	for _, total := range totals {
-		row := total.bars(columns)
-		row.Strong = true
-		overall = append(overall, row)
+	totals, covered := r.totals()
+	for _, t := range totals {
+		note := fmt.Sprintf("of the %d played by all", covered)
+		overall = append(overall, chart.Row{Name: t.name, Note: note, Values: t.scores.percents(columns), Strong: true})
 	}
 
 	bars := chart.Scorecard{
 		Highlight: contender.Ours.Title(),
 		Title:     "Useful work done, in percent of the most that the service could do",
-		Note:      fmt.Sprintf("Answers count if at most %s late. Every limiter at its defaults, over loopback HTTP (%v).", millis(scenario.Allowance), r.Conditions),
+		Note:      fmt.Sprintf("Answers count if at most %s late, or later where a scenario allows it.", millis(scenario.Allowance)),
+		Footnotes: []string{
+			"* The lesser of the useful work and the share of good answers on the routes that did not cause the trouble.",
+			r.setting(),
+		},
 		Groups: []chart.Group{
 			{Heading: "Overloaded: shed the excess", Rows: overloaded},
 			{Heading: "Healthy: shed nothing", Rows: healthy},
@@ -66,14 +89,14 @@ func (r *report) chart() string {
 	return bars.SVG()
 }
 
-func (l line) bars(columns []contender.Limiter) chart.Row {
-	row := chart.Row{Name: l.name, Note: describe(l.name)}
-	for _, limiter := range columns {
-		goodput, ran := l.goodput[limiter]
+// percents has NaN, which draws no bar, for a limiter with no score.
+func (s scores) percents(columns []contender.Limiter) (values []float64) {
+	for _, l := range columns {
+		score, ran := s[l]
 		if !ran {
-			goodput = math.NaN()
+			score = math.NaN()
 		}
-		row.Values = append(row.Values, math.Round(100*goodput))
+		values = append(values, math.Round(100*score))
 	}
-	return row
+	return values
 }

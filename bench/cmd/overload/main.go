@@ -124,6 +124,10 @@ func measure(ctx context.Context, o options, stdout io.Writer) ([]result, error)
 			return fmt.Errorf("%s with %s: %w", t.scenario.Name, t.limiter, err)
 		}
 		r := summarise(t, played)
+		r.Parallel = min(o.parallel, len(trials))
+		if t.scenario.FillsCPU() {
+			r.Parallel = 1
+		}
 		recording.Lock()
 		defer recording.Unlock()
 		if o.timeline {

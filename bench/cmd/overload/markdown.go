@@ -11,20 +11,17 @@ import (
 )
 
 func (r *report) markdown() string {
-	text := fmt.Sprintf("Goodput in percent, every limiter at its defaults, one run each over loopback HTTP (%v).\n\n", r.Conditions) + r.comparison()
+	text := "Goodput in percent. " + r.setting() + "\n\n" + r.comparison()
 	if details := r.details(); len(details) > 0 {
-		text += "\nadaptived in detail. Delay is back once 99% of admitted calls are on time for 2 s, counted from the surge's start.\n" +
+		text += "\nadaptived in detail. Harm is the points of good calls that some route of a site lost against no limiter.\n" +
+			"Delay is back once 99% of admitted calls are on time for 2 s, counted from the surge's start.\n" +
 			"Shedding is over once nothing is refused for 2 s, counted from its end.\n\n" +
-			table.Markdown(2, []string{"scenario", "through", "goodput", "target", "p99 added delay", "delay back", "shedding over"}, details)
+			table.Markdown(2, []string{"scenario", "through", "goodput", "target", "harm", "p99 added delay", "delay back", "shedding over"}, details)
 	}
 	if protections := r.protections(); len(protections) > 0 {
 		text += "\nWho is shed at three times capacity. The protected calls are the one in six of high priority in `priority`, and\n" +
 			"in `fairness` those of the twenty keys that do not flood. A call succeeds if it gets 200 before its client hangs up.\n\n" +
 			table.Markdown(2, []string{"scenario", "limiter", "goodput", "target", "protected calls that succeeded", "target", "p99 added delay"}, protections)
-	}
-	if header, rows := r.sites(); len(rows) > 0 {
-		text += "\nSites. A second figure is the share of the bystanders' calls that were good. Harm is in brackets: the points of good\n" +
-			"calls that some route lost against no limiter.\n\n" + table.Markdown(1, header, rows)
 	}
 	for _, x := range r.Results {
 		if doubts := x.doubts(); len(doubts) > 0 {
@@ -35,38 +32,44 @@ func (r *report) markdown() string {
 }
 
 func (r *report) comparison() string {
-	_, columns := r.grid()
+	scenarios, columns := r.grid()
 	header := []string{"scenario"}
 	for _, l := range columns {
 		header = append(header, l.Title())
 	}
-	cells := func(row line, nameFormat, figureFormat string) []string {
-		cells := []string{fmt.Sprintf(nameFormat, row.name)}
+	var rows [][]string
+	for _, s := range scenarios {
+		row, delay := []string{"`" + s.Name + "`"}, table.Missing
 		for _, l := range columns {
 			cell := table.Missing
-			if goodput, ok := row.goodput[l]; ok {
-				cell = fmt.Sprintf(figureFormat, 100*goodput)
+			if x, ok := r.find(s.Name, l); ok {
+				cell = scoreCell(s, x)
 			}
-			cells = append(cells, cell)
+			row = append(row, cell)
 		}
-		return cells
-	}
-	var rows [][]string
-	scenarios, totals := r.lines()
-	for _, row := range scenarios {
-		delay := table.Missing
-		if ours, ok := r.find(row.name, contender.Ours); ok {
+		if ours, ok := r.find(s.Name, contender.Ours); ok {
 			delay = millis(ours.P99AddedDelay)
 		}
-		rows = append(rows, append(cells(row, "`%s`", "%.1f"), targetCell(target(row.name, contender.Ours)), delay))
+		rows = append(rows, append(row, targetsCell(s, contender.Ours), delay))
 	}
-	for _, row := range totals {
-		rows = append(rows, append(cells(row, "**%s**", "**%.1f**"), "", ""))
+	totals, covered := r.totals()
+	for _, t := range totals {
+		row := []string{"**" + t.name + "**"}
+		for _, l := range columns {
+			cell := table.Missing
+			if score, ok := t.scores[l]; ok {
+				cell = fmt.Sprintf("**%.1f**", 100*score)
+			}
+			row = append(row, cell)
+		}
+		rows = append(rows, append(row, "", ""))
 	}
-	return table.Markdown(1, append(header, "target", "adaptived's p99 added delay"), rows)
+	return table.Markdown(1, append(header, "target", "adaptived's p99 added delay"), rows) +
+		"\nA second figure is the share of the bystanders' calls that were good, and such a site counts by the lesser of the two.\n" +
+		fmt.Sprintf("Worst and mean are over the scenarios that every limiter played: %d of %d.\n", covered, len(scenarios))
 }
 
-// details has a row for each surge through the middleware, and for each run through the daemon.
+// details has a row for each surge and site through the middleware, and for each run through the daemon.
 func (r *report) details() (rows [][]string) {
 	for _, way := range []struct {
 		limiter contender.Limiter
@@ -77,10 +80,14 @@ func (r *report) details() (rows [][]string) {
 		{contender.DaemonWatch, "`/allow` with `--watch-pid`"},
 		{contender.DaemonProxy, "reverse proxy"},
 	} {
-		for _, s := range scenario.Table() {
-			if x, ok := r.find(s.Name, way.limiter); ok && (x.DelayRecovered != nil || x.Limiter.UsesDaemon()) {
+		for _, s := range slices.Concat(scenario.Table(), scenario.Sites()) {
+			if x, ok := r.find(s.Name, way.limiter); ok && (x.DelayRecovered != nil || s.IsSite() || x.Limiter.UsesDaemon()) {
+				loss := table.Missing
+				if _, ok := r.find(s.Name, contender.None); ok && s.IsSite() {
+					loss = fmt.Sprintf("%.1f", 100*harm(x, r.Results))
+				}
 				rows = append(rows, []string{
-					"`" + s.Name + "`", way.name, fmt.Sprintf("%.1f", 100*x.Goodput), targetCell(target(s.Name, x.Limiter)),
+					"`" + s.Name + "`", way.name, scoreCell(s, x), targetsCell(s, x.Limiter), loss,
 					millis(x.P99AddedDelay), x.DelayRecovered.String(), x.SheddingStopped.String(),
 				})
 			}
@@ -103,42 +110,22 @@ func (r *report) protections() (rows [][]string) {
 	return rows
 }
 
-func (r *report) sites() (header []string, rows [][]string) {
-	sites := slices.DeleteFunc(scenario.Sites(), func(s scenario.Scenario) bool {
-		return !slices.ContainsFunc(r.Results, func(x result) bool { return x.Scenario == s.Name })
-	})
-	header = []string{"site", "target"}
-	for _, s := range sites {
-		rows = append(rows, []string{"`" + s.Name + "`", siteCell(s, s.Target, s.BystanderTarget)})
-	}
-	for _, l := range contender.All() {
-		cells, played := slices.Repeat([]string{table.Missing}, len(sites)), false
-		for i, s := range sites {
-			if x, ok := r.find(s.Name, l); ok {
-				cells[i], played = siteCell(s, x.Goodput, x.Bystanders), true
-				if loss := harm(x, r.Results); loss > scenario.MaxHarm {
-					cells[i] += " (" + percent(loss) + ")"
-				}
-			}
-		}
-		if played {
-			header = append(header, l.Title())
-			for i := range rows {
-				rows[i] = append(rows[i], cells[i])
-			}
-		}
-	}
-	return header, rows
-}
-
-// siteCell shows the figures for which s has a target.
-func siteCell(s scenario.Scenario, goodput, bystanders float64) string {
+// scoreCell shows the figures for which s has a target.
+func scoreCell(s scenario.Scenario, x result) string {
 	cell := table.Missing
 	if s.Target > 0 {
-		cell = percent(goodput)
+		cell = fmt.Sprintf("%.1f", 100*x.Goodput)
 	}
 	if s.BystanderTarget > 0 {
-		cell += " / " + percent(bystanders)
+		cell += fmt.Sprintf(" / %.1f", 100*x.Bystanders)
+	}
+	return cell
+}
+
+func targetsCell(s scenario.Scenario, l contender.Limiter) string {
+	cell := targetCell(target(s.Name, l))
+	if s.BystanderTarget > 0 && heldToTargets(s, l) {
+		cell += " / " + percent(s.BystanderTarget)
 	}
 	return cell
 }

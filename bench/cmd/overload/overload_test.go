@@ -39,6 +39,18 @@ func wantError(t *testing.T, err error, parts ...string) {
 	wantIn(t, err.Error(), parts...)
 }
 
+// chartText joins the texts of a chart, which must be well-formed.
+func chartText(t *testing.T, chart string) string {
+	t.Helper()
+	var svg struct {
+		Text []string `xml:"text"`
+	}
+	if err := xml.Unmarshal([]byte(chart), &svg); err != nil {
+		t.Fatal(err)
+	}
+	return strings.Join(svg.Text, "|")
+}
+
 // The scores depend on the machine, so this checks only that every limiter is
 // wired to the service and that the results reach the files.
 func TestEveryLimiterServes(t *testing.T) {
@@ -66,7 +78,7 @@ func TestSitesArePlayedThroughTheMiddlewareAndTheProxy(t *testing.T) {
 		t.Fatalf("got %d results and error %v", len(results), err)
 	}
 	for _, r := range results {
-		if s, _ := scenario.Named(r.Scenario); r.Sent == 0 || r.Errors > 0 || r.Refused == r.Sent || len(r.GoodShares) != len(s.Routes) {
+		if s, _ := scenario.Named(r.Scenario); r.Sent == 0 || r.Errors > 0 || r.Refused == r.Sent || r.Parallel != 3 || len(r.GoodShares) != len(s.Routes) {
 			t.Errorf("got %+v", r)
 		}
 	}
@@ -82,7 +94,44 @@ func TestASiteIsJudgedOnBystandersAndHarm(t *testing.T) {
 		t.Error(err)
 	}
 	wantError(t, check(r.Results), "daemon-proxy: 40.00% of the bystanders", "60 points fewer")
-	wantIn(t, r.markdown(), "| `hot-route` | 95 / 99 | 96 / 99.5 | 0 / 100 | 96 / 40 (60) |")
+	wantIn(t, r.markdown(), "| `hot-route` | 96.0 / 99.5 | 0.0 / 100.0 | 95 / 99 |",
+		"| `hot-route` | the middleware | 96.0 / 99.5 | 95 / 99 | 0.5 |", "| `hot-route` | reverse proxy | 96.0 / 40.0 | 95 / 99 | 60.0 |")
+
+	r.Results = r.Results[1:]
+	wantIn(t, r.markdown(), "| reverse proxy | 96.0 / 40.0 | 95 / 99 | – |")
+}
+
+func TestTotalsCoverWhatEveryLimiterPlayed(t *testing.T) {
+	r := report{Results: []result{
+		{Scenario: "busy", Limiter: contender.Ours, Goodput: 1},
+		{Scenario: "busy", Limiter: contender.Vegas, Goodput: 0.9},
+		{Scenario: "busy", Limiter: "fixed-9", Goodput: 0.7},
+		{Scenario: "hot-route", Limiter: contender.Ours, Goodput: 0.8, Bystanders: 1},
+		{Scenario: "hot-route", Limiter: contender.Vegas, Goodput: 1, Bystanders: 0.3},
+		{Scenario: "slow-failure", Limiter: contender.Vegas, Goodput: 1, Bystanders: 0.1},
+	}}
+	wantIn(t, r.markdown(), "| `slow-failure` | – | – / 10.0 | – | – / 99.5 |",
+		"| **worst** | **80.0** | **30.0** | – |", "| **mean** | **90.0** | **60.0** | – |", "played: 2 of 3.")
+	wantIn(t, chartText(t, r.chart()), "|hot-route*|one route surges|80|30|Healthy", "|worst|of the 2 played by all|80|30|")
+}
+
+func TestRunsThatSharedTheMachineAreOwnedUpTo(t *testing.T) {
+	r := report{Results: []result{{Scenario: "busy", Limiter: contender.Ours, Parallel: 1}}}
+	if text := r.markdown(); strings.Contains(text, "at a time") {
+		t.Errorf("a lone run is said to have had company:\n%s", text)
+	}
+	r.add(result{Scenario: "bursts", Limiter: contender.Ours, Parallel: 3})
+	for _, text := range []string{r.markdown(), r.chart()} {
+		wantIn(t, text, "1 of the 2 runs were played up to 3 at a time")
+	}
+}
+
+func TestEveryChartedScenarioIsDescribed(t *testing.T) {
+	for _, s := range slices.Concat(scenario.Table(), scenario.Sites()) {
+		if describe(s.Name) == "" {
+			t.Errorf("%s has no description", s.Name)
+		}
+	}
 }
 
 func TestProcessesEndTogether(t *testing.T) {
@@ -233,18 +282,15 @@ func TestReportSurvivesAndRedraws(t *testing.T) {
 	err := errors.Join(os.Remove(chart), run(t.Context(), options{out: o.out, render: true, check: true}, &out))
 	wantError(t, err, "thrash with ours")
 	wantIn(t, out.String(),
-		"| `thrash` | 80.0 | – | 90 | 42 ms |\n| `busy` | 100.0 | 97.0 | 99.5 | 0 ms |\n| **worst** | **80.0** | – |",
-		"| **mean** | **90.0** | – |", "| 42 ms | never | – |", "`/done` | 96.0 | 95 |", "Vegas, the generator fell behind",
+		"| `thrash` | 80.0 | – | 90 | 42 ms |\n| `busy` | 100.0 | 97.0 | 99.5 | 0 ms |\n| **worst** | **100.0** | **97.0** |",
+		"played: 1 of 2.", "| 42 ms | never | – |", "`/done` | 96.0 | 95 |", "Vegas, the generator fell behind",
 		"| `priority` | adaptived | 97.0 | 95 | 99.5 | 99 |")
 
-	var svg struct {
-		Text []string `xml:"text"`
-	}
 	data, err := os.ReadFile(chart)
-	if err := errors.Join(err, xml.Unmarshal(data, &svg)); err != nil {
+	if err != nil {
 		t.Fatal(err)
 	}
-	wantIn(t, strings.Join(svg.Text, "|"), "|adaptived|Vegas|", "|100|97|", "|mean|90|")
+	wantIn(t, chartText(t, string(data)), "|adaptived|Vegas|", "|100|97|")
 
 	o.seed, o.parallel = 2, 1
 	wantError(t, run(t.Context(), o, io.Discard), "seed 1", "seed 2")

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/contender"
-	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
 const (
@@ -106,53 +105,17 @@ func (r *report) find(name string, l contender.Limiter) (result, bool) {
 	return result{}, false
 }
 
-// grid returns the rows and columns of the comparison. It leaves out the
-// daemon, which plays only a few scenarios, those that only a few limiters play, and the sites.
-func (r *report) grid() (rows []scenario.Scenario, columns []contender.Limiter) {
-	compared := slices.DeleteFunc(slices.Clone(r.Results), func(x result) bool {
-		s, _ := scenario.Named(x.Scenario)
-		return x.Limiter.UsesDaemon() || s.ProtectedTarget > 0 || s.IsSite()
-	})
-	rows = slices.DeleteFunc(scenario.Table(), func(s scenario.Scenario) bool {
-		return !slices.ContainsFunc(compared, func(x result) bool { return x.Scenario == s.Name })
-	})
-	columns = slices.DeleteFunc(contender.All(), func(l contender.Limiter) bool {
-		return !slices.ContainsFunc(compared, func(x result) bool { return x.Limiter == l })
-	})
-	for _, x := range compared {
-		if !slices.Contains(columns, x.Limiter) {
-			columns = append(columns, x.Limiter)
+// setting says how the runs were played. Runs that share the cores can slow each other, so it owns up to them.
+func (r *report) setting() string {
+	shared, most := 0, 1
+	for _, x := range r.Results {
+		if x.Parallel > 1 {
+			shared, most = shared+1, max(most, x.Parallel)
 		}
 	}
-	return rows, columns
-}
-
-// line is a row of the comparison. It lacks the limiters that have no figure.
-type line struct {
-	name    string
-	goodput map[contender.Limiter]float64
-}
-
-// lines returns a line for each scenario, and lines for the worst and the mean
-// of the limiters that played them all.
-func (r *report) lines() (scenarios, totals []line) {
-	rows, columns := r.grid()
-	for _, s := range rows {
-		scenarios = append(scenarios, line{s.Name, map[contender.Limiter]float64{}})
+	text := fmt.Sprintf("Every limiter at its defaults, one run each over loopback HTTP (%v).", r.Conditions)
+	if shared > 0 {
+		text += fmt.Sprintf(" %d of the %d runs were played up to %d at a time.", shared, len(r.Results), most)
 	}
-	worst, mean := line{"worst", map[contender.Limiter]float64{}}, line{"mean", map[contender.Limiter]float64{}}
-	for _, l := range columns {
-		var scores []float64
-		var sum float64
-		for _, row := range scenarios {
-			if found, ok := r.find(row.name, l); ok {
-				row.goodput[l] = found.Goodput
-				scores, sum = append(scores, found.Goodput), sum+found.Goodput
-			}
-		}
-		if len(scores) > 0 && len(scores) == len(rows) {
-			worst.goodput[l], mean.goodput[l] = slices.Min(scores), sum/float64(len(scores))
-		}
-	}
-	return scenarios, []line{worst, mean}
+	return text
 }

@@ -30,6 +30,9 @@ type result struct {
 	Errors       int           `json:"errors"`
 	GeneratorLag time.Duration `json:"generator_p99_lag_ns"`
 	FellBehind   bool          `json:"generator_fell_behind"`
+	// Parallel is the most runs that were played at a time, or 0 if that is not known.
+	// It is not among the conditions, so that one report can hold runs played either way.
+	Parallel int `json:"parallel,omitempty"`
 }
 
 func summarise(t trial, run loadgen.Run) result {
