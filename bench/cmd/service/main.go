@@ -53,7 +53,7 @@ func serve(s settings) error {
 		if err != nil {
 			return err
 		}
-		go func() { failed <- http.Serve(listener, handler) }()
+		go func() { failed <- newServer(handler).Serve(listener) }()
 		addresses = append(addresses, listener.Addr().String())
 		s.statusEvery = 0 // the first replica's status stands for all
 	}
