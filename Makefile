@@ -34,7 +34,7 @@ clean: ## Remove bin/ and dist/
 	rm -rf bin dist
 
 # These compute on one goroutine, and would crawl under the race detector.
-SEQUENTIAL := $(addprefix ./internal/,support/chart overload/law overload/sim quota/match workload/scenario)
+SEQUENTIAL := $(addprefix ./internal/,support/chart overload/brake overload/law overload/sim quota/match workload/scenario)
 CONCURRENT = $(filter-out $(SEQUENTIAL),$(patsubst $(shell go list -m)%,.%,$(shell go list ./...)))
 # The race detector allocates, so it leaves out the tests in these packages that count allocations.
 ALLOC_TESTS = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build !race' .)))

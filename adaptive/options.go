@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/breaker"
+	"github.com/adaptived/adaptived/internal/overload/brake"
 	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/overload/law"
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
@@ -86,16 +87,18 @@ func WithMaxQPS(qps float64) Option { return func(s *settings) { s.law.MaxQPS = 
 func WithMaxDelay(delay time.Duration) Option { return func(s *settings) { s.law.Allowance = delay } }
 
 // WithMaxCPU sets the fraction of the available CPU above which the brake may act.
-func WithMaxCPU(fraction float64) Option { return func(s *settings) { s.law.Max[law.CPU] = fraction } }
+func WithMaxCPU(fraction float64) Option {
+	return func(s *settings) { s.law.Max[brake.CPU] = fraction }
+}
 
 // WithMaxMemory sets the fraction of the memory limit above which the brake may act.
 func WithMaxMemory(fraction float64) Option {
-	return func(s *settings) { s.law.Max[law.Memory] = fraction }
+	return func(s *settings) { s.law.Max[brake.Memory] = fraction }
 }
 
 // WithMaxGoroutines sets the number of goroutines above which the brake may act.
 func WithMaxGoroutines(count int) Option {
-	return func(s *settings) { s.law.Max[law.Goroutines] = float64(count) }
+	return func(s *settings) { s.law.Max[brake.Goroutines] = float64(count) }
 }
 
 // WithSignals sets whose load is read. The default, or nil, is this process.
@@ -156,9 +159,9 @@ func (s *settings) validate() error {
 		require(c.MaxQPS >= 0 && c.MaxQPS <= law.MaxRate, "max-qps", c.MaxQPS, "from 0, for no ceiling, to 1e9"),
 		require(!(c.MaxQPS > 0 && c.MaxQPS < c.MinQPS), "max-qps", c.MaxQPS, fmt.Sprint("at least min-qps, which is ", c.MinQPS)),
 		require(c.Allowance >= time.Millisecond && c.Allowance <= time.Minute, "max-delay", c.Allowance, "from 1ms to 1m"),
-		require(c.Max[law.CPU] > 0 && c.Max[law.CPU] <= 1, "max-cpu", c.Max[law.CPU], "a fraction above 0 and at most 1, such as 0.9"),
-		require(c.Max[law.Memory] > 0 && c.Max[law.Memory] <= 1, "max-memory", c.Max[law.Memory], "a fraction above 0 and at most 1, such as 0.9"),
-		require(c.Max[law.Goroutines] >= 1, "max-goroutines", c.Max[law.Goroutines], "at least 1"),
+		require(c.Max[brake.CPU] > 0 && c.Max[brake.CPU] <= 1, "max-cpu", c.Max[brake.CPU], "a fraction above 0 and at most 1, such as 0.9"),
+		require(c.Max[brake.Memory] > 0 && c.Max[brake.Memory] <= 1, "max-memory", c.Max[brake.Memory], "a fraction above 0 and at most 1, such as 0.9"),
+		require(c.Max[brake.Goroutines] >= 1, "max-goroutines", c.Max[brake.Goroutines], "at least 1"),
 		require(s.maxFallbacks >= 1, "max-fallbacks", s.maxFallbacks, "at least 1"),
 		require(maxKeys >= 1 && maxKeys <= keytable.MaxKeys, "max-keys", maxKeys, fmt.Sprint("from 1 to ", keytable.MaxKeys)),
 		require(s.leaseTimeout > 0, "lease-timeout", s.leaseTimeout, "above 0"),

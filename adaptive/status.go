@@ -7,7 +7,7 @@ import (
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
 	"github.com/adaptived/adaptived/internal/overload"
-	"github.com/adaptived/adaptived/internal/overload/law"
+	"github.com/adaptived/adaptived/internal/overload/brake"
 	"github.com/adaptived/adaptived/internal/quota"
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
 	"github.com/adaptived/adaptived/signals"
@@ -154,7 +154,7 @@ func (l *Limiter) Status() Status {
 		RuleWait:    readHistogram(quotas.WaitTime),
 	}
 	s.MinQPS, s.MaxQPS = c.law.MinQPS, c.law.MaxQPS
-	s.MaxCPU, s.MaxMemory, s.MaxGoroutines = c.law.Max[law.CPU], c.law.Max[law.Memory], c.law.Max[law.Goroutines]
+	s.MaxCPU, s.MaxMemory, s.MaxGoroutines = c.law.Max[brake.CPU], c.law.Max[brake.Memory], c.law.Max[brake.Goroutines]
 	s.Unattributed = reading.Unattributed
 	s.Policy.Rules = c.rules.Len()
 	for _, p := range load.Pools[1:] {

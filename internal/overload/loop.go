@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/overload/brake"
 	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/overload/law"
 	"github.com/adaptived/adaptived/signals"
@@ -34,7 +35,7 @@ type loop struct {
 	maxDelay   time.Duration
 	maxMemory  float64
 
-	load           *law.Load
+	load           *brake.Load
 	readAt         time.Duration
 	inFlightAtRead int
 }
@@ -43,7 +44,7 @@ func (l *loop) clock() time.Duration { return time.Since(l.startedAt) }
 
 func (l *loop) start(c *Controller, settings law.Config) {
 	l.controller, l.source, l.log.logger = c, c.config.Source, c.config.Logger
-	l.maxDelay, l.maxMemory = settings.Allowance, settings.Max[law.Memory]
+	l.maxDelay, l.maxMemory = settings.Allowance, settings.Max[brake.Memory]
 	l.wake, l.stopping = make(chan struct{}, 1), make(chan struct{})
 	if l.source == nil {
 		l.source = signals.Self()
@@ -122,7 +123,7 @@ func (l *loop) tickPool(pool *Pool, now time.Duration) {
 	if !woken && now < pool.dueAt-gate.TickInterval/2 {
 		return
 	}
-	var load *law.Load
+	var load *brake.Load
 	if !pool.Outgoing && pool.loadSeen != l.load {
 		load, pool.loadSeen = l.load, l.load
 	}
@@ -160,7 +161,7 @@ func (l *loop) inFlight() (total int) {
 	return total
 }
 
-func (l *loop) read(now time.Duration) *law.Load {
+func (l *loop) read(now time.Duration) *brake.Load {
 	reading := l.source.Read()
 	l.readAt, l.inFlightAtRead = now, l.inFlight()
 	l.reading.Store(&reading)
@@ -169,9 +170,9 @@ func (l *loop) read(now time.Duration) *law.Load {
 }
 
 // loadOf is the part of a reading that may brake: what is the service's own.
-func loadOf(reading signals.Reading) *law.Load {
+func loadOf(reading signals.Reading) *brake.Load {
 	if reading.Unattributed {
-		return &law.Load{}
+		return &brake.Load{}
 	}
 	// Time spent waiting for a core counts as demand for CPU, so a service
 	// that neighbours squeeze still shows as saturated.
@@ -186,14 +187,14 @@ func loadOf(reading signals.Reading) *law.Load {
 	}
 	// Neighbours may be the cause if it is mostly waiting, or if the figure is that
 	// of signals.Host, which has no CPUWait.
-	load := &law.Load{OwnCPU: reading.CPUWait.Known && reading.CPU.Value > cpu.Value/2}
-	load.Readings[law.CPU] = usable(cpu)
-	load.Readings[law.Memory] = usable(memory)
-	load.Readings[law.Goroutines] = usable(reading.Goroutines)
+	load := &brake.Load{OwnCPU: reading.CPUWait.Known && reading.CPU.Value > cpu.Value/2}
+	load.Readings[brake.CPU] = usable(cpu)
+	load.Readings[brake.Memory] = usable(memory)
+	load.Readings[brake.Goroutines] = usable(reading.Goroutines)
 	return load
 }
 
 // usable drops the values that the law cannot take, which a user's own source may give.
-func usable(v signals.Value) law.Reading {
-	return law.Reading{Value: v.Value, Known: v.Known && v.Value >= 0 && !math.IsInf(v.Value, 0)}
+func usable(v signals.Value) brake.Reading {
+	return brake.Reading{Value: v.Value, Known: v.Known && v.Value >= 0 && !math.IsInf(v.Value, 0)}
 }

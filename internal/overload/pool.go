@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/overload/brake"
 	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/overload/law"
 	"github.com/adaptived/adaptived/internal/overload/routes"
@@ -37,7 +38,7 @@ type Pool struct {
 	// The rest belongs to the loop's goroutine.
 	log           sheddingLog
 	dueAt, usedAt time.Duration
-	loadSeen      *law.Load
+	loadSeen      *brake.Load
 	counts        gate.Counts
 }
 

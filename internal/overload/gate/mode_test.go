@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/overload/brake"
 	"github.com/adaptived/adaptived/internal/overload/law"
 )
 
@@ -95,8 +96,8 @@ func TestAStrictFailureKeepsItsCharge(t *testing.T) {
 func TestOnlyStrictCallsFeelABrakeWithoutProof(t *testing.T) {
 	r := newRig(t)
 	r.SetLaw(strictLaw())
-	var hot law.Load
-	hot.Readings[law.CPU] = law.Reading{Value: 1, Known: true}
+	var hot brake.Load
+	hot.Readings[brake.CPU] = brake.Reading{Value: 1, Known: true}
 	for range 50 {
 		r.now += 100 * time.Millisecond
 		r.Tick(&hot)

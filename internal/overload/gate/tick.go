@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/overload/brake"
 	"github.com/adaptived/adaptived/internal/overload/law"
 )
 
@@ -112,7 +113,7 @@ func (g *Gate) countsLocked() Counts {
 // Tick runs one step of the control law and applies its limits. load is nil
 // unless the signals have just been read. It returns the time until the next
 // Tick is due. Only one goroutine may call it.
-func (g *Gate) Tick(load *law.Load) time.Duration {
+func (g *Gate) Tick(load *brake.Load) time.Duration {
 	config := g.takeSample(load)
 	if timed := g.config.Timed; timed != nil {
 		for _, call := range g.ticks.sample.Ended {
@@ -125,7 +126,7 @@ func (g *Gate) Tick(load *law.Load) time.Duration {
 	return g.apply(adaptive, strict, config.Strict)
 }
 
-func (g *Gate) takeSample(load *law.Load) law.Config {
+func (g *Gate) takeSample(load *brake.Load) law.Config {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now, l, s := g.clock.nowLocked(), &g.ticks, &g.ticks.sample

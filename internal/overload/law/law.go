@@ -27,13 +27,15 @@
 //  5. Stop feeding a service that has stopped answering (stall).
 //  6. Follow maxSuccessQPS, which sets the threshold (peak).
 //  7. Take back the growth that drives CPU, memory or goroutines over their
-//     maximum (load, brake).
+//     maximum (package brake).
 package law
 
 import (
 	"cmp"
 	"math"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/overload/brake"
 )
 
 const (
@@ -64,7 +66,7 @@ type Law struct {
 	stall  stall
 	pause  pause
 	peak   peak
-	brakes brakes
+	brakes brake.Brakes
 
 	lastStep time.Duration
 	// adaptive and strict are the last step's limits in each mode.
@@ -105,7 +107,9 @@ func (l *Law) Step(c Config, whole Sample) Limits {
 	limits.MaxSuccessQPS = l.peak.observe(whole, elapsed, underused)
 	limits.Capacity = max(limits.MaxSuccessQPS, k.capacity())
 	limits.Threshold = c.Threshold(limits.MaxSuccessQPS)
-	l.brakes.observe(c, whole)
+	l.brakes.Observe(c.Max, brake.Sample{
+		Now: whole.Now, InFlight: whole.InFlight, Missing: whole.Missing, Admitted: whole.Admitted, Unwatched: whole.Unwatched, Load: whole.Load,
+	})
 
 	l.adaptive, l.strict = l.inMode(c, limits, false), l.inMode(c, limits, true)
 	if c.Strict {
@@ -122,7 +126,7 @@ func (l *Law) learn(c Config, whole Sample) Sample {
 	s := scope.filter(whole)
 	k.learn(c, s, l.stall.active)
 	// Every route uses what a brake guards, and the strict mode is for every call.
-	forAll := c.Strict || l.brakes.binding()
+	forAll := c.Strict || l.brakes.Binding()
 	if forAll && scope.widen() || !forAll && scope.review(c, s.Now, crowded, limited) {
 		*k = knee{}
 		scope.replay(s.Now, func(s Sample) { k.learn(c, s, false) })
@@ -135,8 +139,10 @@ func (l *Law) learn(c Config, whole Sample) Sample {
 func (l *Law) InEachMode() (adaptive, strict Limits) { return l.adaptive, l.strict }
 
 func (l *Law) inMode(c Config, limits Limits, strict bool) Limits {
-	c.Strict = strict
-	l.brakes.apply(c, &limits)
+	braked := l.brakes.Limits(limits.Threshold, c.headroom(), strict)
+	if limits.Brake, limits.BindsAll = braked.Factor, braked.BindsAll; braked.Binds {
+		limits.bind(CPUPressure+Cause(braked.Signal), braked.Concurrency)
+	}
 	limits.Selective = limits.Selective && !strict
 	if strict {
 		cause := limits.Cause
@@ -146,7 +152,7 @@ func (l *Law) inMode(c Config, limits Limits, strict bool) Limits {
 		// Free places may be filled at once, unless the rate itself is the point.
 		limits.Burst = limits.Concurrency
 		// Calls that wait hold memory and goroutines, so a brake lets no queue grow.
-		if !l.brakes.binding() {
+		if !l.brakes.Binding() {
 			limits.DrainTime = drainTime(c, limits.NoLoad)
 		}
 	}

@@ -56,6 +56,11 @@ func latencyOf(log float64) float64 {
 // seconds stops at about three years, so that sums of its results cannot overflow.
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e8) * float64(time.Second)) }
 
+// smoothing is the weight that a moving average over memory gives to elapsed.
+func smoothing(elapsed, memory time.Duration) float64 {
+	return -math.Expm1(-elapsed.Seconds() / memory.Seconds())
+}
+
 // average is the mean of about the last so many values.
 type average struct{ mean, count float64 }
 

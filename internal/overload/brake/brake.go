@@ -1,4 +1,4 @@
-package law
+package brake
 
 import (
 	"math"

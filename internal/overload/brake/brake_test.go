@@ -1,4 +1,4 @@
-package law
+package brake_test
 
 import (
 	"flag"
@@ -8,17 +8,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/overload/brake"
+	"github.com/adaptived/adaptived/internal/overload/law"
 	"pgregory.net/rapid"
 )
 
-const brakeTick = 10 * time.Millisecond
+const tick = 10 * time.Millisecond
 
-// brakePlant is a service with no bottleneck, behind a gate with no queue. It
+// plant is a service with no bottleneck, behind a gate with no queue. It
 // times no call, so that only the brakes can shed.
-type brakePlant struct {
-	law    Law
-	config Config
-	limits Limits
+type plant struct {
+	law    law.Law
+	config law.Config
+	limits law.Limits
 	random *rand.Rand
 	now    time.Duration
 
@@ -27,7 +29,7 @@ type brakePlant struct {
 	// hangs is the share of calls that wait until it is 0 again.
 	hangs float64
 	// load is read every 100 ms, and at every tick while calls pile up.
-	load func() Load
+	load func() brake.Load
 
 	ending         map[time.Duration]int
 	inFlight, hung int
@@ -37,44 +39,44 @@ type brakePlant struct {
 	readAt                   time.Duration
 }
 
-// brakeTally is what happened in a stretch of time.
-type brakeTally struct {
+// tally is what happened in a stretch of time.
+type tally struct {
 	admitted, shed, mostInFlight int
 	leastBrake                   float64
 	length                       time.Duration
 }
 
-func (t brakeTally) rate() float64 { return float64(t.admitted) / t.length.Seconds() }
+func (t tally) rate() float64 { return float64(t.admitted) / t.length.Seconds() }
 
-func newBrakePlant(latency time.Duration) *brakePlant {
-	return &brakePlant{config: DefaultConfig(), latency: latency, random: rand.New(rand.NewPCG(1, 2)), ending: map[time.Duration]int{}}
+func newPlant(latency time.Duration) *plant {
+	return &plant{config: law.DefaultConfig(), latency: latency, random: rand.New(rand.NewPCG(1, 2)), ending: map[time.Duration]int{}}
 }
 
-func brakeLoad(signal Signal, value float64) (load Load) {
-	load.Readings[signal] = Reading{Value: value, Known: true}
+func loadOf(signal brake.Signal, value float64) (load brake.Load) {
+	load.Readings[signal] = brake.Reading{Value: value, Known: true}
 	return load
 }
 
 // holdAt makes one signal read a fixed value.
-func (p *brakePlant) holdAt(signal Signal, value float64, ownCPU bool) {
-	load := brakeLoad(signal, value)
+func (p *plant) holdAt(signal brake.Signal, value float64, ownCPU bool) {
+	load := loadOf(signal, value)
 	load.OwnCPU = ownCPU
-	p.load = func() Load { return load }
+	p.load = func() brake.Load { return load }
 }
 
 // offer sends Poisson traffic.
-func (p *brakePlant) offer(perSecond float64, length time.Duration) brakeTally {
-	tally := brakeTally{leastBrake: 1, length: length}
+func (p *plant) offer(perSecond float64, length time.Duration) tally {
+	tally := tally{leastBrake: 1, length: length}
 	for end := p.now + length; p.now < end; {
-		p.now += brakeTick
-		s := Sample{Now: p.now, Succeeded: p.ending[p.now]}
+		p.now += tick
+		s := law.Sample{Now: p.now, Succeeded: p.ending[p.now]}
 		delete(p.ending, p.now)
 		if p.hangs == 0 {
 			s.Succeeded, p.hung = s.Succeeded+p.hung, 0
 		}
 		p.inFlight -= s.Succeeded
-		p.tokens = min(p.tokens+p.limits.Rate()*brakeTick.Seconds(), max(10, p.limits.Rate()/10)+float64(p.limits.Burst))
-		for t := p.random.ExpFloat64(); t < perSecond*brakeTick.Seconds(); t += p.random.ExpFloat64() {
+		p.tokens = min(p.tokens+p.limits.Rate()*tick.Seconds(), max(10, p.limits.Rate()/10)+float64(p.limits.Burst))
+		for t := p.random.ExpFloat64(); t < perSecond*tick.Seconds(); t += p.random.ExpFloat64() {
 			p.arrive(&s)
 		}
 		s.InFlight, p.admitted = p.inFlight, p.admitted+s.Admitted
@@ -89,9 +91,9 @@ func (p *brakePlant) offer(perSecond float64, length time.Duration) brakeTally {
 	return tally
 }
 
-func (p *brakePlant) arrive(s *Sample) {
+func (p *plant) arrive(s *law.Sample) {
 	watched := p.latency > 0
-	if p.limits.BindsAll || watched && p.limits.Cause != Open {
+	if p.limits.BindsAll || watched && p.limits.Cause != law.Open {
 		if p.tokens < 1 || watched && p.limits.Concurrency > 0 && p.inFlight >= p.limits.Concurrency {
 			s.Held++
 			return
@@ -110,7 +112,7 @@ func (p *brakePlant) arrive(s *Sample) {
 		return
 	}
 	latency := time.Duration(float64(p.latency) * (0.5 + p.random.Float64()))
-	p.ending[p.now+max(brakeTick, latency.Round(brakeTick))]++
+	p.ending[p.now+max(tick, latency.Round(tick))]++
 }
 
 // brakeHeap is a Go heap, in shares of the limit. What is live is known only
@@ -120,16 +122,16 @@ type brakeHeap struct {
 	live, size, peak float64
 }
 
-func (p *brakePlant) useHeap(base, perCall float64) *brakeHeap {
+func (p *plant) useHeap(base, perCall float64) *brakeHeap {
 	h := &brakeHeap{base: base, perCall: perCall, live: base, size: base}
-	p.load = func() Load {
+	p.load = func() brake.Load {
 		h.size += float64(p.admitted) * h.perCall
 		h.peak = max(h.peak, min(h.size, 2*h.live))
-		if h.size >= 2*h.live || p.limits.Cause == MemoryPressure && 2*h.live > p.config.Max[Memory] {
+		if h.size >= 2*h.live || p.limits.Cause == law.MemoryPressure && 2*h.live > p.config.Max[brake.Memory] {
 			h.live = h.base + float64(p.inFlight)*h.perCall
 			h.size = h.live
 		}
-		return brakeLoad(Memory, 2*h.live)
+		return loadOf(brake.Memory, 2*h.live)
 	}
 	return h
 }
@@ -141,23 +143,23 @@ type brakeCPU struct {
 	onTime int
 }
 
-func (p *brakePlant) useCPU(capacity float64, own bool) *brakeCPU {
+func (p *plant) useCPU(capacity float64, own bool) *brakeCPU {
 	c := &brakeCPU{capacity: capacity}
-	p.load = func() Load {
+	p.load = func() brake.Load {
 		most := c.capacity * (p.now - p.readAt).Seconds()
 		c.backlog += float64(p.admitted) * (1 + 0.07*p.random.NormFloat64())
 		done := min(c.backlog, most)
 		if c.backlog -= done; c.backlog < c.capacity/10 {
 			c.onTime += p.admitted
 		}
-		load := brakeLoad(CPU, done/most)
+		load := loadOf(brake.CPU, done/most)
 		load.OwnCPU = own
 		return load
 	}
 	return c
 }
 
-func brakeWantNoneShed(t *testing.T, when string, tally brakeTally) {
+func wantNoneShed(t *testing.T, when string, tally tally) {
 	t.Helper()
 	if tally.shed > 0 || tally.admitted == 0 {
 		t.Errorf("%s: %d calls shed and %d admitted, want all admitted", when, tally.shed, tally.admitted)
@@ -178,7 +180,7 @@ func TestBrakeKeepsAHeapUnderItsLimit(t *testing.T) {
 		"slow ramp":      {0.01, 1.0 / 256, 500 * time.Millisecond, 0, 20 * time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := newBrakePlant(c.latency)
+			p := newPlant(c.latency)
 			heap := p.useHeap(c.base, c.perCall)
 			capacity := (0.5 - c.base) / c.perCall / c.latency.Seconds()
 			p.offer(capacity/10, c.warmup)
@@ -187,12 +189,12 @@ func TestBrakeKeepsAHeapUnderItsLimit(t *testing.T) {
 			}
 			p.offer(4*capacity, 5*time.Second)
 			surge := p.offer(4*capacity, 5*time.Minute)
-			if heap.peak >= 1 || surge.rate() < 0.7*capacity || p.limits.Cause != MemoryPressure {
+			if heap.peak >= 1 || surge.rate() < 0.7*capacity || p.limits.Cause != law.MemoryPressure {
 				t.Errorf("memory peaked at %.2f, at %.0f of %.0f calls a second, for cause %q", heap.peak, surge.rate(), capacity, p.limits.Cause)
 			}
 			p.offer(capacity/4, time.Second)
-			brakeWantNoneShed(t, "after the surge", p.offer(capacity/4, 20*time.Second))
-			if p.limits.Cause != Open {
+			wantNoneShed(t, "after the surge", p.offer(capacity/4, 20*time.Second))
+			if p.limits.Cause != law.Open {
 				t.Errorf("the limits still bind, for cause %q", p.limits.Cause)
 			}
 		})
@@ -200,7 +202,7 @@ func TestBrakeKeepsAHeapUnderItsLimit(t *testing.T) {
 }
 
 func TestBrakeCutsCallsThatHaveBecomeHeavier(t *testing.T) {
-	p := newBrakePlant(500 * time.Millisecond)
+	p := newPlant(500 * time.Millisecond)
 	heap := p.useHeap(0.01, 0.001)
 	p.offer(200, 20*time.Second)
 	for range 100 {
@@ -214,16 +216,16 @@ func TestBrakeCutsCallsThatHaveBecomeHeavier(t *testing.T) {
 
 func TestBrakeBoundsGoroutinesWhileCallsHang(t *testing.T) {
 	for _, share := range []float64{0.1, 0.5, 1} {
-		p := newBrakePlant(20 * time.Millisecond)
-		p.load = func() Load { return brakeLoad(Goroutines, float64(50+2*p.inFlight)) }
+		p := newPlant(20 * time.Millisecond)
+		p.load = func() brake.Load { return loadOf(brake.Goroutines, float64(50+2*p.inFlight)) }
 		p.offer(2000, 5*time.Second)
 		p.hangs = share
-		if most := p.offer(2000, 2*time.Minute).mostInFlight; 2*most > 1.1*DefaultMaxGoroutines {
+		if most := p.offer(2000, 2*time.Minute).mostInFlight; 2*most > 1.1*law.DefaultMaxGoroutines {
 			t.Errorf("with a share of %v hanging, %d calls piled up", share, most)
 		}
 		p.hangs = 0
 		p.offer(2000, 2*time.Second)
-		brakeWantNoneShed(t, "after the hang", p.offer(2000, 10*time.Second))
+		wantNoneShed(t, "after the hang", p.offer(2000, 10*time.Second))
 	}
 }
 
@@ -231,36 +233,36 @@ func TestBrakeLeavesAFullCacheAlone(t *testing.T) {
 	// A heap that is over half of a cgroup's limit reads above 1.
 	for _, cache := range []float64{0.92, 1.84} {
 		for _, latency := range []time.Duration{0, 100 * time.Millisecond} {
-			p := newBrakePlant(latency)
-			p.holdAt(Memory, 0.02, false)
+			p := newPlant(latency)
+			p.holdAt(brake.Memory, 0.02, false)
 			p.offer(0, time.Second)
-			p.load = func() Load { return brakeLoad(Memory, cache+0.0001*float64(p.inFlight)) }
+			p.load = func() brake.Load { return loadOf(brake.Memory, cache+0.0001*float64(p.inFlight)) }
 			p.offer(0, time.Second)
-			brakeWantNoneShed(t, "steady", p.offer(100, time.Minute))
-			brakeWantNoneShed(t, "a step up", p.offer(1500, time.Minute))
+			wantNoneShed(t, "steady", p.offer(100, time.Minute))
+			wantNoneShed(t, "a step up", p.offer(1500, time.Minute))
 		}
 	}
 }
 
 func TestBrakeDoesNotBlameTheFirstCallsForACache(t *testing.T) {
-	p := newBrakePlant(100 * time.Millisecond)
-	p.holdAt(Memory, 0.02, false)
+	p := newPlant(100 * time.Millisecond)
+	p.holdAt(brake.Memory, 0.02, false)
 	p.offer(0, time.Second)
-	p.holdAt(Memory, 0.92, false)
-	brakeWantNoneShed(t, "a sudden start", p.offer(5000, 10*time.Second))
+	p.holdAt(brake.Memory, 0.92, false)
+	wantNoneShed(t, "a sudden start", p.offer(5000, 10*time.Second))
 }
 
 func TestBrakeLeavesACacheThatFillsUnderTrafficAlone(t *testing.T) {
-	p := newBrakePlant(100 * time.Millisecond)
-	p.load = func() Load { return brakeLoad(Memory, min(0.92, p.now.Minutes())) }
-	brakeWantNoneShed(t, "filling", p.offer(500, 3*time.Minute))
+	p := newPlant(100 * time.Millisecond)
+	p.load = func() brake.Load { return loadOf(brake.Memory, min(0.92, p.now.Minutes())) }
+	wantNoneShed(t, "filling", p.offer(500, 3*time.Minute))
 }
 
 func TestBrakeLeavesHealthyGrowthInMemoryAlone(t *testing.T) {
-	p := newBrakePlant(500 * time.Millisecond)
+	p := newPlant(500 * time.Millisecond)
 	heap := p.useHeap(0.01, 1.0/1024)
 	p.offer(20, 5*time.Second)
-	brakeWantNoneShed(t, "a step up", p.offer(620, time.Minute))
+	wantNoneShed(t, "a step up", p.offer(620, time.Minute))
 	if heap.peak < 0.65 {
 		t.Errorf("memory peaked at only %.2f", heap.peak)
 	}
@@ -268,23 +270,23 @@ func TestBrakeLeavesHealthyGrowthInMemoryAlone(t *testing.T) {
 
 func TestBrakeLeavesANeighboursCPUAlone(t *testing.T) {
 	for _, latency := range []time.Duration{0, 20 * time.Millisecond} {
-		p := newBrakePlant(latency)
-		p.holdAt(CPU, 0.5, false)
+		p := newPlant(latency)
+		p.holdAt(brake.CPU, 0.5, false)
 		p.offer(400, 8*time.Second)
-		p.holdAt(CPU, 1, false)
-		brakeWantNoneShed(t, "the neighbour starts", p.offer(400, time.Minute))
-		brakeWantNoneShed(t, "a step up beside it", p.offer(4000, time.Minute))
+		p.holdAt(brake.CPU, 1, false)
+		wantNoneShed(t, "the neighbour starts", p.offer(400, time.Minute))
+		wantNoneShed(t, "a step up beside it", p.offer(4000, time.Minute))
 	}
 }
 
 func TestBrakeLetsGoWhenItDoesNotHelp(t *testing.T) {
-	for _, signal := range []Signal{CPU, Memory} {
+	for _, signal := range []brake.Signal{brake.CPU, brake.Memory} {
 		for _, latency := range []time.Duration{0, 100 * time.Millisecond} {
-			if signal == CPU && latency > 0 {
+			if signal == brake.CPU && latency > 0 {
 				continue
 			}
 			for _, value := range []float64{0.96, 0.99} {
-				p := newBrakePlant(latency)
+				p := newPlant(latency)
 				p.holdAt(signal, 0.3, false)
 				p.offer(100, 10*time.Second)
 				// By chance, something else uses it up just after traffic grows.
@@ -293,7 +295,7 @@ func TestBrakeLetsGoWhenItDoesNotHelp(t *testing.T) {
 				if p.offer(1000, 10*time.Second).shed == 0 {
 					t.Errorf("signal %d at %v: the brake never tried", signal, value)
 				}
-				brakeWantNoneShed(t, "after the try", p.offer(1000, 5*time.Minute))
+				wantNoneShed(t, "after the try", p.offer(1000, 5*time.Minute))
 			}
 		}
 	}
@@ -303,20 +305,20 @@ func TestBrakeLetsGoWhenItDoesNotHelp(t *testing.T) {
 func TestBrakeLetsGoOfANoisyNeighbourThatCameWithTheTraffic(t *testing.T) {
 	for _, rates := range [][2]float64{{5, 50}, {20, 200}, {200, 1000}, {2000, 6000}} {
 		for _, least := range []float64{0.88, 0.92, 0.99} {
-			p := newBrakePlant(0)
-			p.holdAt(CPU, 0.05, false)
+			p := newPlant(0)
+			p.holdAt(brake.CPU, 0.05, false)
 			p.offer(rates[0], 10*time.Second)
-			p.load = func() Load { return brakeLoad(CPU, least+(1-least)*p.random.Float64()) }
+			p.load = func() brake.Load { return loadOf(brake.CPU, least+(1-least)*p.random.Float64()) }
 			// Noise can pass for a fall in the first dip.
 			p.offer(rates[1], 10*time.Second)
-			brakeWantNoneShed(t, fmt.Sprint(rates, " a second, CPU from ", least), p.offer(rates[1], 5*time.Minute))
+			wantNoneShed(t, fmt.Sprint(rates, " a second, CPU from ", least), p.offer(rates[1], 5*time.Minute))
 		}
 	}
 }
 
 func TestBrakeTriesOwnCPUEverMoreRarely(t *testing.T) {
-	p := newBrakePlant(0)
-	p.holdAt(CPU, 1, true)
+	p := newPlant(0)
+	p.holdAt(brake.CPU, 1, true)
 	p.offer(400, 20*time.Minute)
 	if later := p.offer(400, time.Hour); later.shed == 0 || later.rate() < 0.98*400 {
 		t.Errorf("%d calls shed in an hour, want a few", later.shed)
@@ -325,11 +327,15 @@ func TestBrakeTriesOwnCPUEverMoreRarely(t *testing.T) {
 
 func TestBrakeNeedsAReading(t *testing.T) {
 	for _, latency := range []time.Duration{0, 100 * time.Millisecond} {
-		p := newBrakePlant(latency)
+		p := newPlant(latency)
 		known := true
-		p.load = func() Load {
+		p.load = func() brake.Load {
 			share := 0.1 + float64(p.admitted)/100 + float64(p.inFlight)/100
-			return Load{Readings: [signalCount]Reading{{share, known}, {share, known}, {share * DefaultMaxGoroutines, known}}}
+			var load brake.Load
+			for signal, value := range (brake.Maxima{share, share, share * law.DefaultMaxGoroutines}) {
+				load.Readings[signal] = brake.Reading{Value: value, Known: known}
+			}
+			return load
 		}
 		p.offer(100, 5*time.Second)
 		if p.offer(5000, 5*time.Second).shed == 0 {
@@ -337,13 +343,13 @@ func TestBrakeNeedsAReading(t *testing.T) {
 		}
 		known = false
 		p.offer(5000, 100*time.Millisecond)
-		brakeWantNoneShed(t, "with no readings", p.offer(50_000, 5*time.Second))
+		wantNoneShed(t, "with no readings", p.offer(50_000, 5*time.Second))
 	}
 }
 
 func TestBrakeInStrictModeNeedsNoProof(t *testing.T) {
-	for signal := range signalCount {
-		p := newBrakePlant(20 * time.Millisecond)
+	for _, signal := range []brake.Signal{brake.CPU, brake.Memory, brake.Goroutines} {
+		p := newPlant(20 * time.Millisecond)
 		p.config.Strict = true
 		p.holdAt(signal, 1.02*p.config.Max[signal], false)
 		p.offer(400, time.Second)
@@ -357,19 +363,19 @@ func TestBrakeInStrictModeNeedsNoProof(t *testing.T) {
 			t.Errorf("signal %d has been under for 3 s, but the brake is %v", signal, p.limits.Brake)
 		}
 		p.offer(400, 15*time.Second)
-		brakeWantNoneShed(t, "recovered", p.offer(400, 5*time.Second))
+		wantNoneShed(t, "recovered", p.offer(400, 5*time.Second))
 	}
 }
 
 func TestBrakeSteersUnwatchedCallsByCPU(t *testing.T) {
-	p := newBrakePlant(0)
-	p.config.Max[CPU] = 0.95
-	p.holdAt(CPU, 0.25, true)
-	brakeWantNoneShed(t, "at 25%", p.offer(400, time.Minute))
+	p := newPlant(0)
+	p.config.Max[brake.CPU] = 0.95
+	p.holdAt(brake.CPU, 0.25, true)
+	wantNoneShed(t, "at 25%", p.offer(400, time.Minute))
 	// The smoothed value passes 95% after 1.01 s.
-	p.holdAt(CPU, 0.975, true)
-	brakeWantNoneShed(t, "before the smoothed value is over", p.offer(400, time.Second))
-	if over := p.offer(400, time.Second); over.shed == 0 || over.leastBrake == 1 || p.limits.Cause != CPUPressure {
+	p.holdAt(brake.CPU, 0.975, true)
+	wantNoneShed(t, "before the smoothed value is over", p.offer(400, time.Second))
+	if over := p.offer(400, time.Second); over.shed == 0 || over.leastBrake == 1 || p.limits.Cause != law.CPUPressure {
 		t.Errorf("over the maximum: %+v, for cause %q", over, p.limits.Cause)
 	}
 }
@@ -377,7 +383,7 @@ func TestBrakeSteersUnwatchedCallsByCPU(t *testing.T) {
 func TestBrakeKeepsUnwatchedCallsOnTimeInASurge(t *testing.T) {
 	for _, own := range []bool{true, false} {
 		for _, surge := range []float64{600, 1500, 5000} {
-			p := newBrakePlant(0)
+			p := newPlant(0)
 			cpu := p.useCPU(500, own)
 			p.offer(250, 8*time.Second)
 			cpu.onTime = 0
@@ -386,7 +392,7 @@ func TestBrakeKeepsUnwatchedCallsOnTimeInASurge(t *testing.T) {
 				t.Errorf("goodput is %.2f at %v calls a second", goodput, surge)
 			}
 			p.offer(250, time.Second)
-			brakeWantNoneShed(t, "after the surge", p.offer(250, 20*time.Second))
+			wantNoneShed(t, "after the surge", p.offer(250, 20*time.Second))
 		}
 	}
 }
@@ -399,18 +405,18 @@ func TestBrakeStaysInRange(t *testing.T) {
 	}
 	value := rapid.OneOf(rapid.Float64Range(0, 1.1), rapid.Float64Range(0, math.MaxFloat64))
 	count := rapid.OneOf(rapid.IntRange(0, 200), rapid.IntRange(0, 1<<24))
-	pause := rapid.SampledFrom([]time.Duration{0, 1, brakeTick, 100 * time.Millisecond, 2 * time.Second, 1000 * time.Hour})
+	pause := rapid.SampledFrom([]time.Duration{0, 1, tick, 100 * time.Millisecond, 2 * time.Second, 1000 * time.Hour})
 	rapid.Check(t, func(t *rapid.T) {
-		var l Law
-		c, s := DefaultConfig(), Sample{}
+		var l law.Law
+		c, s := law.DefaultConfig(), law.Sample{}
 		c.Strict = rapid.Bool().Draw(t, "strict")
 		for range 60 {
 			s.Now += pause.Draw(t, "pause")
 			s.InFlight, s.Unwatched = count.Draw(t, "in flight"), count.Draw(t, "unwatched")
 			s.Admitted, s.Succeeded = s.Unwatched+count.Draw(t, "watched"), s.Unwatched+count.Draw(t, "succeeded")
-			s.Load = &Load{OwnCPU: rapid.Bool().Draw(t, "own")}
-			for signal := range signalCount {
-				s.Load.Readings[signal] = Reading{value.Draw(t, "value"), rapid.IntRange(0, 19).Draw(t, "missing") != 19}
+			s.Load = &brake.Load{OwnCPU: rapid.Bool().Draw(t, "own")}
+			for signal := range s.Load.Readings {
+				s.Load.Readings[signal] = brake.Reading{Value: value.Draw(t, "value"), Known: rapid.IntRange(0, 19).Draw(t, "missing") != 19}
 			}
 			if limits := l.Step(c, s); !(limits.Brake > 0 && limits.Brake <= 1) || limits.Concurrency < 0 {
 				t.Fatalf("limits are %+v", limits)

@@ -1,4 +1,4 @@
-package law
+package brake
 
 import "time"
 
@@ -18,7 +18,8 @@ type dip struct {
 	// dueAt is 0 while the brake does not bind, and endsAt between dips.
 	dueAt, endsAt time.Duration
 	before        float64
-	during        average
+	// during sums the readings in the second half of a dip.
+	during, readings float64
 }
 
 func (d *dip) active() bool { return d.endsAt != 0 }
@@ -32,13 +33,13 @@ func (d *dip) follow(value float64, backlog bool, now, elapsed time.Duration) (i
 	case !d.active():
 		d.before += smoothing(elapsed, dipLength) * (value - d.before)
 		if now >= d.dueAt && !backlog {
-			d.endsAt, d.during = now+dipLength, average{}
+			d.endsAt, d.during, d.readings = now+dipLength, 0, 0
 		}
 	case now >= d.endsAt-dipLength/2:
-		if d.during.add(value, 100); now < d.endsAt {
+		if d.during, d.readings = d.during+value, d.readings+1; now < d.endsAt {
 			return false
 		}
-		fall := d.before - d.during.mean
+		fall := d.before - d.during/d.readings
 		if d.endsAt, d.dueAt = 0, now+dipAgainAfter; fall >= clearFall {
 			d.dueAt = now + firstPause
 		}
