@@ -7,6 +7,7 @@
 package loadgen
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,6 +52,7 @@ func Watch(ctx context.Context, s scenario.Scenario, calls []scenario.Call, ende
 		Count:   len(calls),
 		Times:   func(i int) (due, timeout time.Duration) { return calls[i].At, calls[i].Work + s.Patience },
 		Vary: func(i int, r *http.Request) {
+			r.Method = cmp.Or(s.Routes[calls[i].Route].Method, r.Method)
 			r.URL.Host = replicas[calls[i].Replica]
 			r.URL.Path = strings.ReplaceAll(s.Routes[calls[i].Route].Path, "{id}", strconv.Itoa(i))
 			describe(calls[i], r)

@@ -10,6 +10,8 @@ import (
 type Route struct {
 	// Path may hold {id}, which is a fresh number in each request.
 	Path string
+	// Method is GET unless it is set.
+	Method string
 	// Backend is the index of the backend that does its work.
 	Backend int
 	// Loads has one for each phase. The last also holds for any later phases.
