@@ -58,7 +58,7 @@ http {
 func (bed *testbed) startNginx() server {
 	s := server{network: "tcp", address: bed.freeAddresses()[0]}
 	if config := bed.write("nginx.conf", fmt.Sprintf(nginxConfig, hourlyQuota/60, s.address, hourlyQuota)); bed.err == nil {
-		s.pid, bed.err = bed.processes.StartParent("nginx", "-p", filepath.Dir(config), "-c", config)
+		s.pid, bed.err = bed.processes.StartParent(0, "nginx", "-p", filepath.Dir(config), "-c", config)
 	}
 	return bed.await(s)
 }

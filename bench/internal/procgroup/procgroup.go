@@ -37,8 +37,8 @@ func (c *Group) Start(niceness int, stdout, stderr io.Writer, command ...string)
 
 // StartParent runs a command that has children of its own, such as nginx. It is
 // ended with SIGTERM, since SIGKILL would leave them running.
-func (c *Group) StartParent(command ...string) (int, error) {
-	return c.start(syscall.SIGTERM, 0, io.Discard, io.Discard, command)
+func (c *Group) StartParent(niceness int, command ...string) (int, error) {
+	return c.start(syscall.SIGTERM, niceness, io.Discard, io.Discard, command)
 }
 
 func (c *Group) start(end syscall.Signal, niceness int, stdout, stderr io.Writer, command []string) (int, error) {
