@@ -186,7 +186,7 @@ func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *pare
 	case d.nested:
 		d.gatePermit = p.Gate.Nest()
 	case p == l.overload.Main:
-		d.gatePermit, verdict = p.Gate.EnterOn(&d.route.Law, call)
+		d.gatePermit, verdict = p.Gate.EnterOn(&d.route.Gate, call)
 	default:
 		d.gatePermit, verdict = p.Gate.Enter(call)
 	}

@@ -149,6 +149,7 @@ func (c *Controller) addLocked(p *Pool, s Settings) *Pool {
 		WallClock:    func() time.Duration { return time.Duration(time.Now().UnixNano()) },
 		Wake:         wake,
 		Timed:        c.latency.Add,
+		Changed:      p.log.transition,
 	})
 	if c.closed {
 		p.Gate.Stop()

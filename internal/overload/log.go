@@ -60,6 +60,11 @@ func (l *sheddingLog) update(now time.Duration, limits law.Limits, counts gate.C
 	return l.shedding
 }
 
+// transition logs a change in what a limit rests on.
+func (l *sheddingLog) transition(t law.Transition) {
+	l.logger.Info("the adaptive limit changed state", "state", t.State.String(), "reason", string(t.Reason), "bottleneck", int(t.Lane))
+}
+
 func wording(observing bool, enforced, observed string) string {
 	if observing {
 		return observed

@@ -69,7 +69,7 @@ func (p *plant) offer(perSecond float64, length time.Duration) tally {
 	tally := tally{leastBrake: 1, length: length}
 	for end := p.now + length; p.now < end; {
 		p.now += tick
-		s := law.Sample{Now: p.now, Succeeded: p.ending[p.now]}
+		s := law.Sample{Now: p.now, Traffic: law.Traffic{Succeeded: p.ending[p.now]}}
 		delete(p.ending, p.now)
 		if p.hangs == 0 {
 			s.Succeeded, p.hung = s.Succeeded+p.hung, 0
@@ -84,11 +84,19 @@ func (p *plant) offer(perSecond float64, length time.Duration) tally {
 			load := p.load()
 			s.Load, p.readAt, p.inFlightAtRead, p.admitted = &load, p.now, p.inFlight, 0
 		}
-		p.limits = p.law.Step(p.config, s)
+		p.limits = step(&p.law, p.config, s)
 		tally.admitted, tally.shed = tally.admitted+s.Admitted, tally.shed+s.Held
 		tally.mostInFlight, tally.leastBrake = max(tally.mostInFlight, p.inFlight), min(tally.leastBrake, p.limits.Brake)
 	}
 	return tally
+}
+
+func step(l *law.Law, c law.Config, s law.Sample) law.Limits {
+	answer := l.Step(c, s)
+	if c.Strict {
+		return answer.Strict
+	}
+	return answer.Lanes[0]
 }
 
 func (p *plant) arrive(s *law.Sample) {
@@ -418,7 +426,7 @@ func TestBrakeStaysInRange(t *testing.T) {
 			for signal := range s.Load.Readings {
 				s.Load.Readings[signal] = brake.Reading{Value: value.Draw(t, "value"), Known: rapid.IntRange(0, 19).Draw(t, "missing") != 19}
 			}
-			if limits := l.Step(c, s); !(limits.Brake > 0 && limits.Brake <= 1) || limits.Concurrency < 0 {
+			if limits := step(&l, c, s); !(limits.Brake > 0 && limits.Brake <= 1) || limits.Concurrency < 0 {
 				t.Fatalf("limits are %+v", limits)
 			}
 		}

@@ -19,7 +19,7 @@ var oneSlot = law.Limits{
 func (r *rig) pass(length time.Duration, limits law.Limits) {
 	for end := r.now + length; r.now < end; {
 		r.now += TickInterval
-		r.apply(limits, limits, false)
+		r.apply([]law.Limits{limits}, limits, false)
 	}
 }
 

@@ -43,6 +43,8 @@ type Config struct {
 	Resolved func(p Permit, admitted bool)
 	// Timed, if set, is told the latency of each timed call, during a Tick.
 	Timed func(time.Duration)
+	// Changed, if set, is told of each change in the state of a lane, during a Tick.
+	Changed func(law.Transition)
 	// Seed picks the hash of keys, for a run that must repeat. 0 draws a secret one.
 	Seed uint64
 }
@@ -115,13 +117,18 @@ type Gate struct {
 	shed       [Dispositions][priorities]striped.Counter
 	noFeedback [priorities]striped.Counter
 
+	// lanes has the modes of the lanes after 0, which is adaptive.
+	lanes [law.Spared + 1]atomic.Pointer[mode]
+
 	mu               sync.Mutex
 	adaptive, strict mode
-	// admittedRanks holds the ranks of the latest calls to get a slot.
-	admittedRanks latestRanks
-	timings       timings
-	spared        sparedCalls
-	ticks         tickState
+	// modes lists those that calls may wait in: strict, and then the lanes in order.
+	modes   []*mode
+	tallies [law.Spared + 1]tally
+	// epoch is that of slots.
+	epoch   uint16
+	timings timings
+	ticks   tickState
 	// These are the highest counts of admissions reported so far, which keep
 	// the reported counts from going down.
 	admitted, admittedNormal uint64
@@ -137,8 +144,6 @@ type admission struct {
 	noFeedback bool
 	// charged says that the call took a token from the adaptive mode's rate limit.
 	charged bool
-	// spared says that the call passed a selective limit by.
-	spared bool
 }
 
 // New returns a Gate. Its owner must call Tick.
@@ -149,6 +154,7 @@ func New(config Config) *Gate {
 	g := &Gate{config: config, clock: clock{source: config.Clock}}
 	g.shares.seed = cmp.Or(config.Seed, rand.Uint64())
 	g.adaptive.rate, g.strict.rate = newRateLimit(), newRateLimit()
+	g.modes = []*mode{&g.strict, &g.adaptive}
 	g.callStates.New = func() any {
 		number := g.slots.nextStripe()
 		return &callState{gate: g, stripe: &g.slots.stripes[number], stripeNumber: number}
@@ -162,19 +168,24 @@ func (g *Gate) Enter(c Call) (Permit, Verdict) { return g.EnterOn(nil, c) }
 
 // EnterOn is Enter for a call that has a route, which no other Gate may be given.
 // The route is not in Call, since keeping it would move the key to the heap too.
-func (g *Gate) EnterOn(route *law.Route, c Call) (Permit, Verdict) {
+func (g *Gate) EnterOn(route *Route, c Call) (Permit, Verdict) {
 	m := g.modeOf(&c)
-	if m.selective.Load() && route.Spared() {
-		return g.enterSpared(route, &c), Admitted
+	selective := m.selective.Load()
+	if selective {
+		m = g.laneMode(route.ofLaw().Lane())
+	} else if m == &g.strict {
+		// The strict limit is for the calls of all routes alike.
+		route = nil
 	}
 	var who caller
 	if m.binds.Load() {
 		who = g.shares.callerOf(&c)
+		who.weight = route.ofLaw().Weight()
 		if !c.Observe && g.isUnder(max(m.queueCutoff.Load(), g.rateCutoff(m)), who) {
-			g.shed[c.Disposition()][who.priority].Inc()
+			g.countShed(m, c.Disposition(), who.priority)
 			return Permit{}, Shed
 		}
-	} else if g.callsToTime.Load() <= 0 {
+	} else if !selective && g.callsToTime.Load() <= 0 {
 		t := g.callStates.Get().(*callState)
 		t.take(c.priority())
 		return t.permit(), Admitted
@@ -227,26 +238,29 @@ func (g *Gate) enterLocked(t *callState, c *Call, m *mode, who caller) (Permit, 
 		m.limits.Pacing = false
 		g.serveQueuesLocked(now)
 	}
-	inFlight := g.limitedInFlightLocked()
-	if m.hasRoom(inFlight) && (g.adaptive.queue.occupied|g.strict.queue.occupied)>>t.rank > 1 {
+	if t.route != nil {
+		g.tallyLocked(t.route)
+	}
+	inFlight := g.inFlightLocked(m)
+	if m.hasRoom(inFlight) && g.outrankedLocked(t.rank) {
 		// A slot has just come free, and a call that outranks this one waits.
 		g.serveQueuesLocked(now)
-		inFlight = g.limitedInFlightLocked()
+		inFlight = g.inFlightLocked(m)
 	}
-	room := m.hasRoom(inFlight)
+	room := m.hasRoom(inFlight) || m.letsPass(t.caller, inFlight)
 	switch {
 	case room && g.takeRateLocked(&t.admission, now):
 		g.admitLocked(t, now, inFlight)
 		return t.permit(), Admitted
 	case c.Observe:
-		g.shed[t.disposition][t.caller.priority].Inc()
+		g.countShed(m, t.disposition, t.caller.priority)
 		g.admitLocked(t, now, inFlight)
 		return t.permit(), WouldShed
 	case !room && t.rank >= m.queue.cutoff():
 		g.enqueueLocked(t, now)
 		return t.permit(), Queued
 	}
-	g.shed[t.disposition][t.caller.priority].Inc()
+	g.countShed(m, t.disposition, t.caller.priority)
 	g.callStates.Put(t)
 	return Permit{}, Shed
 }
@@ -300,11 +314,11 @@ func (g *Gate) takeRateLocked(c *admission, now time.Duration) bool {
 	if c.mode.limits.Cause == law.Open {
 		return true
 	}
-	wait, ok := c.mode.rate.take(now, c.rank)
+	wait, ok := c.mode.rate.take(now, c.rank, !c.mode.queue.drain.standing)
 	pool := &g.adaptive
-	pooled := pool.limits.Cause != law.Open && (!c.noFeedback || pool.limits.BindsAll)
-	if ok && pooled && c.mode != pool {
-		if wait, ok = pool.rate.take(now, c.rank); !ok {
+	pooled := c.mode.lane > 0 || pool.limits.Cause != law.Open && (!c.noFeedback || pool.limits.BindsAll)
+	if ok && pooled && c.mode == &g.strict {
+		if wait, ok = pool.rate.take(now, c.rank, !pool.queue.drain.standing); !ok {
 			c.mode.rate.refund(now)
 		}
 	}
@@ -325,11 +339,14 @@ func (g *Gate) admitLocked(t *callState, now time.Duration, inFlight int) {
 	t.take(t.caller.priority)
 	t.since = now
 	if t.caller.known {
-		g.admittedRanks.add(t.rank)
+		t.mode.admittedRanks.add(t.rank)
+	}
+	if t.counted = t.route != nil; t.counted {
+		g.countStartLocked(t)
 	}
 	if g.callsToTime.Load() > 0 {
 		g.callsToTime.Add(-1)
 		t.concurrency = inFlight + 1
-		t.timing = g.timings.start(now, t.concurrency, t.route)
+		t.timing = g.timings.start(now, t.concurrency, t.route.ofLaw())
 	}
 }

@@ -40,7 +40,7 @@ func newRig(t testing.TB) *rig {
 // limit applies fixed limits in slot of the law's.
 func (r *rig) limit(perSecond float64, concurrency int) {
 	limits := law.Limits{Cause: law.Queueing, Threshold: perSecond, Brake: 1, Concurrency: concurrency}
-	r.apply(limits, limits, false)
+	r.apply([]law.Limits{limits}, limits, false)
 }
 
 func (r *rig) enter(want Verdict) Permit {

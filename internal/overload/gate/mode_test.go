@@ -71,7 +71,7 @@ func TestTheLawMayTurnStrictAndBack(t *testing.T) {
 
 func TestAStrictCallWaitsForSlotsThatOthersHold(t *testing.T) {
 	r := newRig(t)
-	r.apply(law.Limits{Threshold: 1000, Brake: 1}, law.Limits{Cause: law.Strict, Threshold: 1000, Brake: 1, Concurrency: 2}, false)
+	r.apply([]law.Limits{{Threshold: 1000, Brake: 1}}, law.Limits{Cause: law.Strict, Threshold: 1000, Brake: 1, Concurrency: 2}, false)
 	others := []Permit{r.enter(Admitted), r.enter(Admitted)}
 	strict := r.fill(Call{Strict: true})
 	others = append(others, r.enter(Admitted))

@@ -32,9 +32,11 @@ type callState struct {
 	stripeNumber uint32
 
 	admission
-	route     *law.Route
+	route     *Route
 	epoch     uint16
 	holdsSlot bool
+	// counted says that the call is in the counts of its route.
+	counted bool
 	// timing is the number of a timed call, or 0.
 	timing      uint64
 	concurrency int
@@ -107,7 +109,7 @@ func (p Permit) DoneTimed(outcome Outcome) (latency time.Duration, first bool) {
 	if t.holdsSlot {
 		t.holdsSlot = false
 		g.slots.free(t.stripe, t.epoch, outcome)
-		if t.timing != 0 || t.charged || t.spared || g.slotsWanted.Load() {
+		if t.timing != 0 || t.charged || t.counted || g.slotsWanted.Load() {
 			latency = g.doneLocked(t, outcome)
 		}
 	}
@@ -130,10 +132,10 @@ func (g *Gate) doneLocked(t *callState, outcome Outcome) (latency time.Duration)
 	if t.charged && outcome != Success {
 		g.adaptive.rate.refund(t.since)
 	}
-	if t.spared {
-		g.spared.end(t.epoch, outcome)
+	if t.counted {
+		g.countEndLocked(t, outcome)
 	}
-	t.timing, t.charged, t.spared = 0, false, false
+	t.timing, t.charged, t.counted = 0, false, false
 	g.serveQueuesLocked(now)
 	return latency
 }

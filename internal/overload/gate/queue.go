@@ -20,8 +20,8 @@ type queue struct {
 	// occupied has a bit for each rank that waits.
 	occupied uint16
 	length   int
-	// pushed counts every call that has waited.
-	pushed uint64
+	// pushed counts the calls that have begun to wait since the last sample.
+	pushed int
 
 	// capacity is how many calls a standing queue holds. A call is late after maxWait.
 	capacity int
@@ -39,6 +39,9 @@ func (q *queue) full() bool { return q.length > 0 && q.length >= max(q.capacity,
 // lowest and highest need a call that waits.
 func (q *queue) lowest() rank  { return rank(bits.TrailingZeros16(q.occupied)) }
 func (q *queue) highest() rank { return rank(bits.Len16(q.occupied) - 1) }
+
+// holdsPriorityOver reports whether a call of a higher priority waits.
+func (q *queue) holdsPriorityOver(priority uint8) bool { return q.occupied>>rankOf(priority+1, 0) != 0 }
 
 // cutoff is the lowest rank that may be pushed.
 func (q *queue) cutoff() rank {

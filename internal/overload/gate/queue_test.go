@@ -16,7 +16,7 @@ func TestQueueMatchesASlice(t *testing.T) {
 			now        time.Duration
 			waiting    []*callState
 			overflowed [ranks]bool
-			pushed     uint64
+			pushed     int
 		)
 		of := func(r rank) []*callState {
 			return slices.DeleteFunc(slices.Clone(waiting), func(w *callState) bool { return w.rank != r })

@@ -17,6 +17,8 @@ const (
 	atShare shareUse = iota
 	nearShare
 	underShare
+	// modestRoute is that of any key on a route that takes less than its share of the bottleneck's time.
+	modestRoute
 	shareUses
 )
 
@@ -31,7 +33,10 @@ func rankOf(priority uint8, s shareUse) rank { return rank(priority)*rank(shareU
 // more than chance. Keys with equal traffic drift between neighbouring values of
 // shareUse, so a difference of one step does not count.
 func (r rank) clearlyBelow() rank {
-	if shareUse(r)%shareUses == underShare {
+	switch shareUse(r) % shareUses {
+	case modestRoute:
+		return r
+	case underShare:
 		return r - 1
 	}
 	return r - r%rank(shareUses)

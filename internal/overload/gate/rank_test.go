@@ -115,7 +115,7 @@ func TestOnlyALimitOnQueueingIsExceeded(t *testing.T) {
 	for cause, want := range map[law.Cause]int{law.Queueing: 8, law.MemoryPressure: 4, law.Stalled: 4} {
 		r := newRig(t)
 		limits := law.Limits{Cause: cause, Threshold: 1e6, Brake: 1, Concurrency: 4}
-		r.apply(limits, limits, false)
+		r.apply([]law.Limits{limits}, limits, false)
 		r.now += time.Second
 		for range 100 {
 			r.enter(Admitted).Done(Success)
@@ -123,7 +123,7 @@ func TestOnlyALimitOnQueueingIsExceeded(t *testing.T) {
 		r.fill(Call{})
 		r.fill(Call{Priority: 1})
 		r.now += TickInterval
-		r.apply(limits, limits, false)
+		r.apply([]law.Limits{limits}, limits, false)
 		if r.InFlight() != want || r.waitingLocked() != 0 {
 			t.Errorf("%v: %d in flight and %d waiting, want %d and none", cause, r.InFlight(), r.waitingLocked(), want)
 		}

@@ -27,8 +27,6 @@ type rateLimit struct {
 	window    *limiters.SlidingWindow
 	perSecond float64
 	extra     int
-	// waived lets calls pass with no token, so that a burst drains as fast as slots come free.
-	waived bool
 
 	// seen has the ranks that called lately, and refused those that were told to
 	// come back later. A rank that comes back sooner is impatient. Only such a rank
@@ -38,10 +36,10 @@ type rateLimit struct {
 }
 
 // The limiters refuse only settings out of range, and the law's rates are within it.
-func newRateLimit() rateLimit {
+func newRateLimit() *rateLimit {
 	bucket, _ := limiters.NewTokenBucket(law.MaxRate, law.MaxRate)
 	window, _ := limiters.NewSlidingWindow(law.MaxRate, time.Second, 10)
-	return rateLimit{bucket: bucket, window: window}
+	return &rateLimit{bucket: bucket, window: window}
 }
 
 func (r *rateLimit) tune(now time.Duration, perSecond float64, extra int) {
@@ -60,10 +58,11 @@ func (r *rateLimit) tune(now time.Duration, perSecond float64, extra int) {
 	_ = r.window.SetLimit(calls(perSecond))
 }
 
-func (r *rateLimit) take(now time.Duration, from rank) (wait time.Duration, ok bool) {
+// take needs no token if it is waived, so that a burst drains as fast as slots come free.
+func (r *rateLimit) take(now time.Duration, from rank, waived bool) (wait time.Duration, ok bool) {
 	r.seen[from] = now + rankMemory
 	r.repay(now)
-	if wait, ok = r.takeToken(now); ok || r.waived {
+	if wait, ok = r.takeToken(now); ok || waived {
 		return 0, true
 	}
 	if r.borrowed < r.credit(now, from) {

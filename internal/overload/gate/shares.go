@@ -1,6 +1,10 @@
 package gate
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/adaptived/adaptived/internal/overload/law"
+)
 
 const (
 	cellBits = 11
@@ -42,6 +46,8 @@ type caller struct {
 	known    bool
 	priority uint8
 	a, b     uint16
+	// weight is that of the call's route.
+	weight law.Weight
 }
 
 // callerOf hashes with seeded FNV-1a, since hash/maphash cannot repeat a simulation.
@@ -55,7 +61,7 @@ func (s *shares) callerOf(c *Call) caller {
 	hash = (hash ^ hash>>32) * golden
 	// One cell in each half, so that the two are never the same.
 	const half = 1 << (cellBits - 1)
-	return caller{true, c.priority(), uint16(hash>>48) % half, half + uint16(hash>>32)%half}
+	return caller{known: true, priority: c.priority(), a: uint16(hash>>48) % half, b: half + uint16(hash>>32)%half}
 }
 
 func (s *shares) rank(who caller) rank {
@@ -65,6 +71,8 @@ func (s *shares) rank(who caller) rank {
 		lead = min(max(a.step.Load(), floor)+a.waiting.Load(), max(b.step.Load(), floor)+b.waiting.Load()) - floor
 	}
 	switch {
+	case who.weight != law.Heavy:
+		return rankOf(who.priority, modestRoute)
 	case lead >= fullLead:
 		return rankOf(who.priority, atShare)
 	case lead >= nearLead:
@@ -74,6 +82,9 @@ func (s *shares) rank(who caller) rank {
 }
 
 func (s *shares) admit(who caller) {
+	if who.weight != law.Heavy {
+		return
+	}
 	t := s.table(who)
 	floor, a, b := t.floor.Load(), &t.cells[who.a].step, &t.cells[who.b].step
 	step := max(min(a.Load(), b.Load()), floor) + 1

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,10 +18,6 @@ const (
 
 	// A slot may come free at any moment, but a retry at once would add to the overload.
 	overloadRetryAfter = time.Second
-
-	// demandTime is what demand is averaged over: enough ticks to smooth random
-	// arrivals, and few enough to see a surge end within a second.
-	demandTime = 250 * time.Millisecond
 )
 
 // tickState is what Tick keeps between steps of the law.
@@ -28,12 +25,10 @@ type tickState struct {
 	law        law.Law
 	sample     law.Sample
 	last       Counts
-	waited     uint64
+	lanes      [law.Lanes]law.Traffic
 	lastActive time.Duration
 	epochStart time.Duration
 	idle       atomic.Bool
-	// demand is a moving average of the calls that come in a second.
-	demand float64
 }
 
 // Counts are a Gate's totals. Admitted and Succeeded include the calls
@@ -68,7 +63,11 @@ func (c *Counts) Add(other Counts) {
 func (g *Gate) Status() (law.Limits, Counts) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.modeOf(&Call{}).limits, g.countsLocked()
+	limits := g.modeOf(&Call{}).limits
+	for _, m := range g.modes[2:] {
+		limits.Include(m.limits)
+	}
+	return limits, g.countsLocked()
 }
 
 // SetLaw changes the law's settings from the next Tick on.
@@ -121,9 +120,13 @@ func (g *Gate) Tick(load *brake.Load) time.Duration {
 		}
 	}
 	// The law may take a fraction of a millisecond, so calls go on meanwhile.
-	g.ticks.law.Step(config, g.ticks.sample)
-	adaptive, strict := g.ticks.law.InEachMode()
-	return g.apply(adaptive, strict, config.Strict)
+	answer := g.ticks.law.Step(config, g.ticks.sample)
+	if g.config.Changed != nil {
+		for _, t := range answer.Transitions {
+			g.config.Changed(t)
+		}
+	}
+	return g.apply(answer.Lanes, answer.Strict, config.Strict)
 }
 
 func (g *Gate) takeSample(load *brake.Load) law.Config {
@@ -132,8 +135,7 @@ func (g *Gate) takeSample(load *brake.Load) law.Config {
 	now, l, s := g.clock.nowLocked(), &g.ticks, &g.ticks.sample
 	if now-l.epochStart >= max(g.config.LeaseTimeout, 10*g.adaptive.limits.NoLoad) {
 		l.epochStart = now
-		g.slots.nextEpoch()
-		g.spared.slots.nextEpoch()
+		g.nextEpochLocked()
 	}
 	counts := g.countsLocked()
 	elapsed := now - s.Now
@@ -143,32 +145,52 @@ func (g *Gate) takeSample(load *brake.Load) law.Config {
 	s.Admitted = int(counts.Admitted - l.last.Admitted)
 	s.Succeeded = int(counts.Succeeded - l.last.Succeeded)
 	s.Unwatched = int(counts.NoFeedback - l.last.NoFeedback)
-	waited := g.adaptive.queue.pushed + g.strict.queue.pushed
 	s.Shed = int(counts.Shed - l.last.Shed)
-	s.Held = int(waited - l.waited)
-	l.demand += (float64(s.Admitted+s.Shed) - l.demand*elapsed.Seconds()) / (demandTime + elapsed).Seconds()
-	// A rate under the capacity refuses calls with slots to spare. That is a sign of
-	// overload only while the service could not have done them all.
-	if s.Shed > 0 && l.demand > g.adaptive.limits.Capacity {
-		s.Held += s.Shed
-		g.adaptive.queue.drain.stand(now)
-	}
-	g.spared.handOver(s)
+	g.splitTrafficLocked(s, elapsed)
 	g.timings.handOver(s)
 	if counts != l.last || g.waitingLocked() > 0 {
 		l.lastActive = now
 	}
-	l.last, l.waited = counts, waited
+	l.last = counts
 	return g.config.Law
 }
 
-func (g *Gate) apply(adaptive, strict law.Limits, strictLaw bool) (next time.Duration) {
+// splitTrafficLocked counts each lane's part of a sample. Lane 0 has what the others leave.
+func (g *Gate) splitTrafficLocked(s *law.Sample, elapsed time.Duration) {
+	lanes := &g.ticks.lanes
+	s.Lanes, s.Held, g.strict.queue.pushed = lanes, g.strict.queue.pushed, 0
+	rest := s.Traffic
+	for lane := law.Lane(1); lane <= law.Spared; lane++ {
+		counted := &g.tallies[lane]
+		own := law.Traffic{InFlight: counted.running.total(), Admitted: counted.admitted, Succeeded: counted.succeeded}
+		counted.admitted, counted.succeeded = 0, 0
+		if m := g.lanes[lane].Load(); m != nil && lane != law.Spared {
+			own.Shed = int(m.shed.Swap(0))
+			m.countHeld(&own, s.Now, elapsed)
+		}
+		if lane != law.Spared {
+			lanes[lane] = own
+		}
+		if g.adaptive.limits.Selective {
+			rest.InFlight, rest.Shed = max(0, rest.InFlight-own.InFlight), max(0, rest.Shed-own.Shed)
+			rest.Admitted, rest.Succeeded = max(0, rest.Admitted-own.Admitted), max(0, rest.Succeeded-own.Succeeded)
+		}
+	}
+	g.adaptive.countHeld(&rest, s.Now, elapsed)
+	lanes[0], s.Held = rest, rest.Held
+}
+
+func (g *Gate) apply(lanes []law.Limits, strict law.Limits, strictLaw bool) (next time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := g.clock.nowLocked()
 	g.strictLaw.Store(strictLaw)
-	g.applyLocked(now, adaptive, strict)
-	g.callsToTime.Store(int32(adaptive.TimeCalls))
+	g.applyLocked(now, lanes, strict)
+	toTime := lanes[0].TimeCalls
+	for _, limits := range lanes[1:] {
+		toTime = max(toTime, limits.TimeCalls)
+	}
+	g.callsToTime.Store(int32(toTime))
 	idle := now-g.ticks.lastActive >= idleAfter && g.waitingLocked() == 0
 	if next = TickInterval; idle {
 		next = idleInterval
@@ -178,9 +200,19 @@ func (g *Gate) apply(adaptive, strict law.Limits, strictLaw bool) (next time.Dur
 	return next
 }
 
-func (g *Gate) applyLocked(now time.Duration, adaptive, strict law.Limits) {
+func (g *Gate) applyLocked(now time.Duration, lanes []law.Limits, strict law.Limits) {
 	// A call that the rate has just refused may not have read its wait yet.
-	if spent := g.adaptive.apply(now, adaptive); !g.strict.apply(now, strict) && !spent {
+	spent, burst := g.strict.apply(now, strict), 0
+	for lane, limits := range lanes {
+		m := g.laneMode(law.Lane(lane))
+		if !slices.Contains(g.modes, m) {
+			g.modes = append(g.modes, m)
+		}
+		spent, burst = m.apply(now, limits) || spent, burst+limits.Burst
+	}
+	g.adaptive.rate.tune(now, lanes[0].Rate(), burst)
+	g.strict.rate.tune(now, strict.Rate(), strict.Burst)
+	if !spent {
 		g.retryAfter.Store(int64(overloadRetryAfter))
 	}
 	g.serveQueuesLocked(now)
@@ -192,7 +224,7 @@ func (g *Gate) Stop() {
 	defer g.mu.Unlock()
 	open := g.modeOf(&Call{}).limits
 	open.Cause, open.Concurrency, open.BindsAll = law.Open, 0, false
-	g.applyLocked(g.clock.nowLocked(), open, open)
+	g.applyLocked(g.clock.nowLocked(), slices.Repeat([]law.Limits{open}, len(g.modes)-1), open)
 	g.callsToTime.Store(0)
 	g.ticks.idle.Store(false)
 }

@@ -3,12 +3,21 @@ package gate
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
-
-	"github.com/adaptived/adaptived/internal/overload/law"
 )
 
-func (g *Gate) waitingLocked() int { return g.adaptive.queue.length + g.strict.queue.length }
+func (g *Gate) waitingLocked() (calls int) {
+	for _, m := range g.modes {
+		calls += m.queue.length
+	}
+	return calls
+}
+
+// outrankedLocked reports whether a call of a higher rank waits.
+func (g *Gate) outrankedLocked(r rank) bool {
+	return slices.ContainsFunc(g.modes, func(m *mode) bool { return m.queue.occupied>>r > 1 })
+}
 
 func (g *Gate) enqueueLocked(t *callState, now time.Duration) {
 	g.shares.addWaiting(t.caller, 1)
@@ -28,26 +37,25 @@ func (g *Gate) dequeueLocked(t *callState) {
 // free slots to the other calls.
 func (g *Gate) serveQueuesLocked(now time.Duration) {
 	if g.waitingLocked() > 0 {
-		inFlight := g.limitedInFlightLocked()
-		for _, m := range g.modes() {
-			inFlight += g.resolveLateLocked(&m.queue, now, inFlight)
+		for _, m := range g.modes {
+			g.resolveLateLocked(m, now)
 		}
-		g.fillSlotsLocked(now, inFlight)
+		g.fillSlotsLocked(now)
 	}
 	g.publishQueuesLocked()
 }
 
-// resolveLateLocked admits the late calls that may go over the limit, and returns
-// their number. It sheds the others if the queue stands.
-func (g *Gate) resolveLateLocked(q *queue, now time.Duration, inFlight int) (admitted int) {
-	for under := ranks; ; {
-		switch t := q.late(now, under); {
-		case t == nil:
-			return admitted
-		case g.mayExceedLimitLocked(t, inFlight+admitted) && g.takeRateLocked(&t.admission, now):
-			g.admitLocked(t, now, inFlight+admitted)
+// resolveLateLocked admits the late calls that may go over the limit. It sheds the others if the queue stands.
+func (g *Gate) resolveLateLocked(m *mode, now time.Duration) {
+	for q, under := &m.queue, ranks; ; {
+		t := q.late(now, under)
+		if t == nil {
+			return
+		}
+		switch inFlight := g.inFlightLocked(m); {
+		case m.mayExceed(t.rank, inFlight) && g.takeRateLocked(&t.admission, now):
+			g.admitLocked(t, now, inFlight)
 			g.resolveLocked(t, true)
-			admitted++
 		case q.drain.standing:
 			q.drain.stand(now)
 			g.resolveLocked(t, false)
@@ -57,41 +65,38 @@ func (g *Gate) resolveLateLocked(q *queue, now time.Duration, inFlight int) (adm
 	}
 }
 
-// mayExceedLimitLocked reports whether a call that is late may go over
-// the concurrency limit. Where calls are slow or slots few, none may come free in
-// time although lower ranks hold them. The excess is temporary, since no other
-// call enters until concurrency is back under the limit. It is allowed only while
-// lower ranks get a fifth of the slots, or it would just be a higher limit; and
-// only for a limit that guards latency, never one for memory or a stall.
-func (g *Gate) mayExceedLimitLocked(t *callState, inFlight int) bool {
-	limits := &t.mode.limits
-	excess := int(2 * math.Sqrt(float64(limits.Concurrency)))
-	return limits.Cause == law.Queueing && limits.Brake == 1 && inFlight < limits.Concurrency+excess &&
-		g.admittedRanks.fractionBelow(t.rank.clearlyBelow()) >= 0.2
+// mayExceed reports whether a call that is late may go over the concurrency limit.
+// Where calls are slow or slots few, none may come free in time although lower ranks
+// hold them. The excess is temporary, since no other call enters until concurrency
+// is back under the limit. It is allowed only while lower ranks get a fifth of the
+// slots, or it would just be a higher limit.
+func (m *mode) mayExceed(r rank, inFlight int) bool {
+	excess := int(2 * math.Sqrt(float64(m.limits.Concurrency)))
+	return m.guardsLatency() && inFlight < m.limits.Concurrency+excess && m.admittedRanks.fractionBelow(r.clearlyBelow()) >= 0.2
 }
 
-func (g *Gate) fillSlotsLocked(now time.Duration, inFlight int) {
-	for open := g.modes(); ; {
+func (g *Gate) fillSlotsLocked(now time.Duration) {
+	// spent has a bit for each mode whose next call has found no token.
+	for spent := 0; ; {
 		var best *callState
-		for _, m := range open {
-			if m != nil && m.queue.length > 0 && m.hasRoom(inFlight) {
-				if t := m.queue.next(now); best == nil || t.goesBefore(best) {
-					best = t
-				}
+		var from, bestInFlight int
+		for i, m := range g.modes {
+			if m.queue.length == 0 || spent>>i&1 == 1 {
+				continue
+			}
+			if t, inFlight := m.queue.next(now), g.inFlightLocked(m); m.hasRoom(inFlight) && (best == nil || t.goesBefore(best)) {
+				best, from, bestInFlight = t, i, inFlight
 			}
 		}
 		switch {
 		case best == nil:
 			return
 		case g.takeRateLocked(&best.admission, now):
-			g.admitLocked(best, now, inFlight)
+			g.admitLocked(best, now, bestInFlight)
 			best.mode.queue.drain.movedAt = now
 			g.resolveLocked(best, true)
-			inFlight++
-		case best.mode == open[0]:
-			open[0] = nil
 		default:
-			open[1] = nil
+			spent |= 1 << from
 		}
 	}
 }
@@ -110,7 +115,7 @@ func (t *callState) goesBefore(other *callState) bool {
 // resolveLocked ends t's wait. From then on t is its caller's again.
 func (g *Gate) resolveLocked(t *callState, admitted bool) {
 	if g.dequeueLocked(t); !admitted {
-		g.shed[t.disposition][t.caller.priority].Inc()
+		g.countShed(t.mode, t.disposition, t.caller.priority)
 	}
 	if g.config.Resolved != nil {
 		g.config.Resolved(t.permit(), admitted)
@@ -147,7 +152,7 @@ func (g *Gate) shedWaiter(t *callState) {
 }
 
 func (g *Gate) publishQueuesLocked() {
-	for _, m := range g.modes() {
+	for _, m := range g.modes {
 		if cutoff := uint32(m.queue.cutoff()); cutoff != m.queueCutoff.Load() {
 			m.queueCutoff.Store(cutoff)
 		}

@@ -38,6 +38,9 @@ type curve struct {
 func (c *curve) add(level int, latency time.Duration, steady bool) (changedSince int) {
 	p := point{rungOf(level), logOf(latency)}
 	deviation := c.noise.compare(p, c.recent.at(p.rung), steady)
+	if deviation == 0 {
+		deviation = c.unexplained(p)
+	}
 	c.round.add(p)
 	c.recent.add(p)
 	c.news++
@@ -49,6 +52,17 @@ func (c *curve) add(level int, latency time.Duration, steady bool) (changedSince
 		c.round.keep(1, rungs)
 	}
 	return changedSince
+}
+
+// unexplained is how far a call at a new level lies above the steepest climb from the
+// lowest level, in standard deviations. No queue does that, so the calls have changed.
+func (c *curve) unexplained(p point) float64 {
+	if len(c.recent.bins) == 0 || c.recent.bins[0].calls < leastCompared {
+		return 0
+	}
+	lowest := c.recent.bins[0]
+	excess := p.log - lowest.mean() - steepestPower*rungStep*float64(max(0, p.rung-lowest.rung))
+	return min(max(0, excess/math.Sqrt(c.noise.variance())), maxDeviation)
 }
 
 // restart forgets all but the latest calls.

@@ -8,6 +8,8 @@ const (
 	queueOdds = 1.5
 	// sureEnough is the probability of a queue that it takes to act.
 	sureEnough = 0.9
+	// leastRise is the part of the allowance by which latency must have risen.
+	leastRise = 0.2
 )
 
 func (k *knee) lookForEvidence(c Config, s Sample) {
@@ -20,8 +22,8 @@ func (k *knee) lookForEvidence(c Config, s Sample) {
 		k.guess, k.views.inUse, k.news = k.surge.knee(), view, true
 		k.belief.spread(guessShare, rungOf(k.guess), guessWidth)
 		k.hold(s, k.guess, LatencyClimbs)
-	} else if hasNews && k.timesOut(c) {
-		k.hold(s, s.InFlight, CallsTimeOut)
+	} else if k.timesOut(c) {
+		k.hold(s, k.provenLevel(c, s.InFlight), CallsTimeOut)
 	} else if hasNews && k.showsQueueing(c, s) {
 		k.hold(s, s.InFlight, LatencyClimbs)
 	}
@@ -30,19 +32,11 @@ func (k *knee) lookForEvidence(c Config, s Sample) {
 // showsQueueing reports whether the curve is evidence of overload: latency
 // climbs with the level, and a call admitted now would use up half its allowance.
 func (k *knee) showsQueueing(c Config, s Sample) bool {
-	// A queue that has crept up shows no great rise, only a steady slope within each round.
-	curve := k.views.curve()
-	return k.climbs(c, &curve.recent, s.InFlight, c.Allowance.Seconds()/5) ||
-		curve.roundIsOver(s.Now, k.plan.noLoad) && k.climbs(c, &curve.round, s.InFlight, 0)
-}
-
-// climbs puts the calls of h to that test. They must show a rise of leastRise seconds.
-func (k *knee) climbs(c Config, h *histogram, inFlight int, leastRise float64) bool {
-	stakes := k.stakes(c)
+	h, inFlight, stakes := &k.views.curve().recent, s.InFlight, k.stakes(c)
 	// This much is cheap to see, and spares a healthy service the rest.
 	lower, upper, step := h.bestStep()
 	variance := k.views.curve().noise.ofMany()
-	if step < 2*riseOdds*variance || (latencyOf(upper)-latencyOf(lower))*stakes.longest < leastRise {
+	if step < 2*riseOdds*variance || (latencyOf(upper)-latencyOf(lower))*stakes.longest < leastRise*stakes.allowance {
 		return false
 	}
 

@@ -12,7 +12,7 @@ func (k *knee) feed(c Config, s Sample) {
 	yardstick := k.yardstick(c)
 	k.ledger.release(c, s.Now, k.views.inUse == longCalls || k.views.twoKinds(), func(call *entry, latency time.Duration) {
 		k.review.add(call, latency)
-		k.delays.add(call, latency, k.state == unlimited, yardstick)
+		k.delays.add(call, latency, k.state == Unlimited, yardstick)
 		k.addToCurves(c, call.Level, latency)
 	})
 	if k.views.curves[allCalls].takeNews(s.Now) {

@@ -38,7 +38,7 @@ type knee struct {
 	delays delays
 	share  share
 
-	state   state
+	state   State
 	reason  Reason
 	started bool
 	// news is set when the curves have changed enough to be weighed again.
@@ -67,9 +67,10 @@ func (k *knee) learn(c Config, s Sample, stalled bool) {
 	}
 	k.feed(c, s)
 	k.former.observe(s, k.plan.noLoad)
-	if k.state == ownQueue && k.review.acquits(k.views.curves[allCalls].noise.variance()) {
+	// A queue that other replicas feed does not fall with this one's limit either, but it makes calls alike.
+	if k.state == OwnQueue && !k.delays.spread.shrunk() && k.review.acquits(k.views.curves[allCalls].noise.variance()) {
 		k.lift(s.Now, LatencyIsFlat)
-	} else if k.state == ownQueue && k.ebb.findsClog(s, k.ledger.typical) {
+	} else if k.state == OwnQueue && k.ebb.findsClog(s, k.ledger.typical) {
 		k.lift(s.Now, IdleCallsClog)
 	}
 	if !k.queueing() {
@@ -116,7 +117,7 @@ func (k *knee) guessing() bool {
 func (k *knee) latency() float64 { return max(k.plan.noLoad, k.ledger.typical.Seconds()) }
 
 func (k *knee) hold(s Sample, limit int, why Reason) {
-	k.enter(ownQueue, why)
+	k.enter(OwnQueue, why)
 	k.delays.restart(s.Now)
 	k.share = share{}
 	k.fullAt, k.plan.limit, k.surge = s.Now, max(MinConcurrency, limit), surge{}
@@ -128,7 +129,7 @@ func (k *knee) hold(s Sample, limit int, why Reason) {
 
 // lift ends the limit, and forgets what led to it.
 func (k *knee) lift(now time.Duration, why Reason) {
-	k.enter(unlimited, why)
+	k.enter(Unlimited, why)
 	k.delays.restart(now)
 	k.guess, k.probe, k.review = 0, probe{}, review{}
 	k.views.inUse = allCalls
@@ -170,10 +171,10 @@ func (k *knee) replan(c Config, now time.Duration) {
 
 // isFull reports whether a limit keeps the calls in flight from growing.
 func (k *knee) isFull(inFlight int) bool {
-	if k.state == sharedQueue {
+	if k.state == SharedQueue {
 		return float64(inFlight) >= math.Ceil(k.share.limit)
 	}
-	return k.state == ownQueue && inFlight >= k.plan.limit
+	return k.state == OwnQueue && inFlight >= k.plan.limit
 }
 
 // limit returns the concurrency limit for the next step, if there is one. It may be 0.
@@ -184,7 +185,7 @@ func (k *knee) limit(c Config, s Sample, elapsed time.Duration) (limit int, bind
 		return 0, false
 	}
 	// A share under one call is filled by any call, so only calls that are held back count.
-	full := k.state == ownQueue && k.isFull(s.InFlight) || s.Held > 0
+	full := k.state == OwnQueue && k.isFull(s.InFlight) || s.Held > 0
 	if full {
 		k.fullAt = s.Now
 	}
@@ -192,12 +193,12 @@ func (k *knee) limit(c Config, s Sample, elapsed time.Duration) (limit int, bind
 		k.lift(s.Now, LimitIsUnreached)
 		return 0, false
 	}
-	if k.state == sharedQueue {
+	if k.state == SharedQueue {
 		k.steerShare(c, s)
 	}
 	if cutback := &k.delays.cutback; cutback.cuts(s) {
 		return k.share.round(cutback.limit, s.InFlight, elapsed, k.ledger.typical), true
-	} else if k.state == sharedQueue {
+	} else if k.state == SharedQueue {
 		return k.share.round(k.share.limit, s.InFlight, elapsed, k.ledger.typical), true
 	}
 	k.probe.shortenPause(s.Now, k.latency())

@@ -18,10 +18,11 @@
 //
 // Where other replicas feed the same queue, the curve cannot show it. Delay over a
 // remembered no-load latency does, and the limit is then this replica's share of
-// the knee (state, shared, baseline, cutback, share).
+// the knee (state, shared, spread, baseline, cutback, share).
 //
-// knee.go ties all that together, for the routes that share the delay
-// (attribution, scope), leaving out the calls that a pause held up (pause).
+// knee.go ties all that together. Routes that share a delay form a lane (attribution,
+// scope), and each lane has a knee of its own (bottleneck, history), which lets its
+// cheapest routes pass (weight, reserve) and leaves out the calls that a pause held up (pause).
 // Beside it the law does three things that need no curve:
 //
 //  5. Stop feeding a service that has stopped answering (stall).
@@ -42,13 +43,6 @@ const (
 	// MinConcurrency is the floor of the concurrency limit, but for cutbacks and shared queues.
 	MinConcurrency = 2
 
-	// A call may wait for a place for this share of its allowance, less the
-	// delay expected inside the service and a margin on that.
-	waitShare   = 0.8
-	delayMargin = 1.5
-	// The delay in a shared queue swings with what other replicas do, which leaves less.
-	sharedWaitShare = 0.2
-
 	// A queue that empties within maxDrainTime was a burst, and most callers would
 	// rather wait that long than be refused. Those who set a short allowance would
 	// not, so the time is also at most drainAllowances of it.
@@ -61,89 +55,93 @@ const (
 
 // Law is the state of one control loop. Its zero value is ready for use.
 type Law struct {
-	scope  scope
-	knee   knee
-	stall  stall
-	pause  pause
-	peak   peak
-	brakes brake.Brakes
+	scope scope
+	// bottlenecks has one for each lane that has been used. Each is some 60 KB.
+	bottlenecks []*bottleneck
+	pause       pause
+	peak        peak
+	brakes      brake.Brakes
 
 	lastStep time.Duration
-	// adaptive and strict are the last step's limits in each mode.
-	adaptive, strict Limits
+	answer   Answer
+}
+
+// Answer is all that a step decided. The next step overwrites it.
+type Answer struct {
+	// Lanes has the limits without Config.Strict, for lane 0 and each other that has been used.
+	Lanes []Limits
+	// Strict has the limits with Config.Strict.
+	Strict      Limits
+	Transitions []Transition
 }
 
 // Step takes the next sample and returns the limits to apply until the one after.
-func (l *Law) Step(c Config, whole Sample) Limits {
-	k, elapsed := &l.knee, whole.Now-l.lastStep
-	l.lastStep = whole.Now
+func (l *Law) Step(c Config, s Sample) *Answer {
+	a, elapsed := &l.answer, s.Now-l.lastStep
+	l.lastStep = s.Now
+	l.learn(c, l.pause.discount(c, s, &l.bottleneck(0).knee))
 
-	s := l.learn(c, l.pause.discount(c, whole, k))
-	if overtaken := l.stall.observe(c, s, k.plan.noLoad, k.views.curve().profile.longest(), k.isFull(s.InFlight)); overtaken {
-		// Whatever holds those places is not using the service.
-		k.lift(s.Now, IdleCallsClog)
-	}
-	limits := Limits{
-		NoLoad:    seconds(k.plan.noLoad),
-		Brake:     1,
-		Selective: l.scope.selective(),
-		MaxWait:   seconds(waitShare * c.Allowance.Seconds()),
-		TimeCalls: k.callsToTime(s.InFlight),
-	}
-	if limit, binds := k.limit(c, s, elapsed); l.stall.active {
-		limits.bind(Stalled, l.stall.limit(s))
-	} else if binds {
-		limits.Cause, limits.Concurrency, limits.Pacing = Queueing, max(1, limit), limit == 0
-		if k.state == sharedQueue {
-			limits.MaxWait = seconds(sharedWaitShare * c.Allowance.Seconds())
-		} else {
-			limits.MaxWait -= min(seconds(delayMargin*k.plan.delay), limits.MaxWait/2)
+	a.Lanes, a.Transitions = a.Lanes[:0], a.Transitions[:0]
+	underused := false
+	for _, b := range l.bottlenecks {
+		a.Lanes = append(a.Lanes, b.limits(c, &l.scope, elapsed))
+		underused = underused || b.underused()
+		if t, news := b.transition(); news {
+			a.Transitions = append(a.Transitions, t)
 		}
 	}
-	limits.Reason = k.reason
-
-	// A service that is sent less than it can take says nothing of its capacity.
-	underused := l.stall.active || k.queueing() && s.Now-k.fullAt > time.Second
-	limits.MaxSuccessQPS = l.peak.observe(whole, elapsed, underused)
-	limits.Capacity = max(limits.MaxSuccessQPS, k.capacity())
-	limits.Threshold = c.Threshold(limits.MaxSuccessQPS)
+	peak := l.peak.observe(s, elapsed, underused)
 	l.brakes.Observe(c.Max, brake.Sample{
-		Now: whole.Now, InFlight: whole.InFlight, Missing: whole.Missing, Admitted: whole.Admitted, Unwatched: whole.Unwatched, Load: whole.Load,
+		Now: s.Now, InFlight: s.InFlight, Missing: s.Missing, Admitted: s.Admitted, Unwatched: s.Unwatched, Load: s.Load,
 	})
-
-	l.adaptive, l.strict = l.inMode(c, limits, false), l.inMode(c, limits, true)
-	if c.Strict {
-		return l.strict
+	for lane, limits := range a.Lanes {
+		limits.MaxSuccessQPS, limits.Threshold, limits.Capacity = peak, c.Threshold(peak), max(peak, limits.Capacity)
+		if a.Lanes[lane] = l.inMode(c, limits, false); lane == 0 {
+			a.Strict = l.inMode(c, limits, true)
+		}
 	}
-	return l.adaptive
+	return a
 }
 
-// learn gives the knee the part of a sample that is in scope, and returns that part.
-func (l *Law) learn(c Config, whole Sample) Sample {
-	k, scope := &l.knee, &l.scope
-	limited, crowded := k.queueing() || l.stall.active, k.surge.climbing()
-	scope.record(whole, !limited && !crowded)
-	s := scope.filter(whole)
-	k.learn(c, s, l.stall.active)
+func (l *Law) bottleneck(lane Lane) *bottleneck {
+	for next := Lane(len(l.bottlenecks)); next <= lane; next++ {
+		l.bottlenecks = append(l.bottlenecks, &bottleneck{excerpt: excerpt{lane: next}})
+	}
+	return l.bottlenecks[lane]
+}
+
+// learn gives each lane its part of a sample, and then moves routes between lanes.
+func (l *Law) learn(c Config, s Sample) {
+	var limited, changed laneSet
+	crowded := false
+	for lane, b := range l.bottlenecks {
+		if crowded = crowded || b.knee.surge.climbing(); b.limited() {
+			limited |= 1 << lane
+		}
+	}
+	l.scope.history.record(s, limited == 0 && !crowded)
+	for _, b := range l.bottlenecks {
+		b.learn(c, &l.scope, s)
+	}
 	// Every route uses what a brake guards, and the strict mode is for every call.
-	forAll := c.Strict || l.brakes.Binding()
-	if forAll && scope.widen() || !forAll && scope.review(c, s.Now, crowded, limited) {
-		*k = knee{}
-		scope.replay(s.Now, func(s Sample) { k.learn(c, s, false) })
+	if c.Strict || l.brakes.Binding() {
+		changed = l.scope.widen()
+	} else {
+		changed = l.scope.review(c, s.Now, crowded, limited)
 	}
-	return s
+	for lane := range Lane(Lanes) {
+		if changed.has(lane) {
+			l.bottleneck(lane).relearn(c, &l.scope, s)
+		}
+	}
 }
-
-// InEachMode returns what the last Step gave, or would have given, without
-// Config.Strict and with it.
-func (l *Law) InEachMode() (adaptive, strict Limits) { return l.adaptive, l.strict }
 
 func (l *Law) inMode(c Config, limits Limits, strict bool) Limits {
 	braked := l.brakes.Limits(limits.Threshold, c.headroom(), strict)
 	if limits.Brake, limits.BindsAll = braked.Factor, braked.BindsAll; braked.Binds {
 		limits.bind(CPUPressure+Cause(braked.Signal), braked.Concurrency)
 	}
-	limits.Selective = limits.Selective && !strict
+	limits.Selective = l.scope.selective && !strict
 	if strict {
 		cause := limits.Cause
 		limits.bind(Strict, littlesLimit(limits))
@@ -164,14 +162,6 @@ func drainTime(c Config, noLoad time.Duration) time.Duration {
 		return allowed
 	}
 	return 0
-}
-
-// capacity is the calls a second that the knee amounts to, or 0 if none is known.
-func (k *knee) capacity() float64 {
-	if k.state != ownQueue || k.plan.noLoad == 0 {
-		return 0
-	}
-	return float64(max(k.plan.knee, k.guess)) / k.plan.noLoad
 }
 
 // littlesLimit is rate × no-load latency, with room for the chance crowding of

@@ -3,6 +3,7 @@ package law
 import (
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -87,9 +88,12 @@ func TestLimitsAreSaneAndRepeatWhateverTheService(t *testing.T) {
 		var limits Limits
 		for step := range 600 {
 			s := w.sample(limits)
-			limits = law.Step(c, s)
-			if again := twin.Step(c, s); again != limits {
-				t.Fatalf("seed %d, step %d: the same samples gave %+v and %+v", seed, step, limits, again)
+			answer := law.Step(c, s)
+			if again := twin.Step(c, s); !reflect.DeepEqual(again, answer) {
+				t.Fatalf("seed %d, step %d: the same samples gave %+v and %+v", seed, step, answer, again)
+			}
+			if limits = answer.Lanes[0]; c.Strict {
+				limits = answer.Strict
 			}
 			if !(limits.Threshold >= c.MinQPS && limits.Threshold <= MaxRate && limits.Brake > 0 && limits.Brake <= 1) ||
 				limits.Concurrency < 0 || limits.NominalConcurrency() < MinConcurrency && limits.Cause != Queueing && !c.Strict ||

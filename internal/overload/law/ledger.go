@@ -51,6 +51,8 @@ type ledger struct {
 	latestAt  time.Duration
 	// wasted is the share of recent calls that took their time and did not succeed.
 	wasted average
+	// wastedTime is what the latest of them took, in seconds.
+	wastedTime average
 }
 
 // counts reports whether an ended call belongs on the curve. A timeout is
@@ -88,6 +90,7 @@ func (g *ledger) record(s Sample) {
 		if !end.Succeeded {
 			if end.Latency > g.typical {
 				g.wasted.add(1, 32)
+				g.wastedTime.add(end.Latency.Seconds(), 8)
 			}
 			continue
 		}

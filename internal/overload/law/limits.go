@@ -21,7 +21,7 @@ func (c Cause) String() string {
 	return [...]string{"", "strict", "queueing", "stalled", "cpu", "memory", "goroutines"}[c]
 }
 
-// Limits is the law's answer.
+// Limits holds back the calls of one lane, or those in strict mode.
 type Limits struct {
 	Cause         Cause
 	Reason        Reason
@@ -31,8 +31,9 @@ type Limits struct {
 	Brake float64
 	// Concurrency is the most calls that may be in flight, or 0 for no limit.
 	Concurrency int
-	// Selective says that calls whose Route is Spared do not count toward a limit for
-	// queueing or a stall, and are not held back by one.
+	// Ceiling is the most of them that may be of routes that are not Light, or 0 for no such limit.
+	Ceiling int
+	// Selective says that each call is under the limits of its Route's Lane, and not all under lane 0's.
 	Selective bool
 	// Pacing admits no call until the next step, which is how a limit goes under one call.
 	Pacing bool
@@ -72,4 +73,15 @@ func (l *Limits) bind(cause Cause, concurrency int) {
 	} else if l.Cause == Open {
 		l.Cause = cause
 	}
+}
+
+// Include adds another lane's limits, to sum up a pool.
+func (l *Limits) Include(lane Limits) {
+	if lane.Cause == Open {
+		return
+	}
+	if l.Cause == Open {
+		l.Reason, l.NoLoad = lane.Reason, lane.NoLoad
+	}
+	l.Cause, l.Concurrency, l.Burst = max(l.Cause, lane.Cause), l.Concurrency+lane.Concurrency, l.Burst+lane.Burst
 }

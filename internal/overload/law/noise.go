@@ -8,6 +8,8 @@ const (
 	// the small differences of a very regular service are not chance.
 	firstVariance = 0.5
 	minVariance   = 0.04
+	// A call is compared only with this many or more.
+	leastCompared = 4
 	// One call counts for at most this many standard deviations.
 	maxDeviation = 3
 
@@ -29,7 +31,7 @@ type noise struct {
 // compare returns how far p lies from the earlier calls at its level, in
 // standard deviations, or 0 if there are too few of them to tell.
 func (n *noise) compare(p point, earlier bin, steady bool) float64 {
-	if earlier.calls < 4 {
+	if earlier.calls < leastCompared {
 		return 0
 	}
 	difference, variance := (p.log-earlier.mean())/math.Sqrt(1+1/earlier.calls), n.variance()

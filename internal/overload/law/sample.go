@@ -11,7 +11,7 @@ type Start struct {
 	// Number counts up by one from each timed call to the next.
 	Number uint64
 	At     time.Duration
-	// Level is the number of calls in flight, this one included, less the spared ones.
+	// Level is the number of calls in flight in the call's lane, this one included.
 	Level int
 	// Route is nil if the call has none.
 	Route *Route
@@ -25,25 +25,29 @@ type End struct {
 	Succeeded bool
 }
 
+// Traffic counts calls since the last step.
+type Traffic struct {
+	// InFlight is as of now.
+	InFlight int
+	// Admitted and Succeeded include the Unwatched calls, which will never report back.
+	Admitted, Succeeded, Unwatched int
+	// Shed counts the calls that were refused, and Held those that waited
+	// for a slot or were refused for want of capacity.
+	Shed, Held int
+}
+
 // Sample is what happened since the last step.
 type Sample struct {
 	// Now is the time since the loop started.
 	Now time.Duration
 	// Wall is the time since the Unix epoch, by which replicas act together.
-	Wall     time.Duration
-	InFlight int
-	// Missing counts the calls that have lost their place by never reporting
+	Wall time.Duration
+	// Traffic is that of the whole pool. Lanes splits it while the limits are Selective.
+	Traffic
+	Lanes *[Lanes]Traffic
+	// Missing counts the calls that have lost their slot by never reporting
 	// back. They are not in InFlight, but may still be running.
 	Missing int
-	// Admitted and Succeeded count calls, those in Unwatched included.
-	Admitted, Succeeded int
-	// Unwatched counts the admitted calls that will never report back.
-	Unwatched int
-	// Shed counts the calls that were refused, and Held those that waited
-	// for a slot or were refused for want of capacity.
-	Shed, Held int
-	// Spared counts, among the calls above, those that were spared by a Selective limit.
-	Spared struct{ InFlight, Admitted, Succeeded int }
 	// Started and Ended tell of the calls that are timed, which may be a few of many.
 	Started []Start
 	Ended   []End

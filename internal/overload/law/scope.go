@@ -1,186 +1,209 @@
 package law
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
 
 const (
-	// historyCalls bounds the timed calls that are kept, and replayTime those that a new knee learns from.
-	historyCalls = 1 << 13
-	replayTime   = 4 * time.Second
-	replayStep   = 10 * time.Millisecond
-
 	// attributionInterval spaces the looks at the history, each of which reads all of it.
 	attributionInterval = 20 * time.Millisecond
-	// The limit is for all routes again once no route has been slow, and no limit has stood, for this long.
-	widenAfter = 2 * time.Second
+	// A lane lets its routes go once none has been slow, and no limit has stood, for this long.
+	releaseAfter = 2 * time.Second
 )
 
-// scope is the routes whose calls the knee learns from and the limit holds back. That
-// is all of them, until a delay is seen to be only some routes'. It is then those
-// suspects, each further route that slows, and any whose usual latency is not known.
+// laneSet has a bit for each Lane.
+type laneSet uint8
+
+func (s laneSet) has(lane Lane) bool { return s>>lane&1 == 1 }
+
+// scope says which routes each lane's knee learns from and its limit holds back. Lane 0
+// has them all, until a delay is seen to be only some routes'. From then on a route
+// that slows joins the lane that shares its delay, or has one of its own.
 type scope struct {
-	suspects []*Route
-	// history has the latest timed calls, in order of their numbers. It is empty in a pool with no routes.
-	history     []entry
+	history     history
 	attribution attribution
+	// members are the routes that have been put in each lane.
+	members [Lanes][]*Route
+	// selective says that any has been.
+	selective bool
 
-	judgedAt, slowAt time.Duration
-	// numbers gives the running calls in scope numbers with no gaps, which the ledger needs.
-	numbers    map[uint64]uint64
-	lastNumber uint64
-	// filtered keeps the memory of the last sample in scope.
-	filtered Sample
+	judgedAt time.Duration
+	slowAt   [Lanes]time.Duration
+	// scratch keeps the memory of judged.
+	scratch []*Route
 }
 
-func (p *scope) selective() bool { return len(p.suspects) > 0 }
-
-func (p *scope) includes(r *Route) bool { return !p.selective() || !r.Spared() }
-
-// record adds a sample to the history. calm says that no call is likely to have queued.
-func (p *scope) record(s Sample, calm bool) {
-	if len(p.history) > historyCalls {
-		p.history = p.history[:copy(p.history, p.history[len(p.history)-historyCalls/2:])]
+func (p *scope) laneOf(r *Route) Lane {
+	if !p.selective {
+		return 0
 	}
-	for _, start := range s.Started {
-		if start.Route != nil || len(p.history) > 0 {
-			p.history = append(p.history, entry{Start: start})
-		}
-	}
-	for _, end := range s.Ended {
-		if len(p.history) == 0 || end.Number < p.history[0].Number {
-			continue
-		}
-		call := &p.history[end.Number-p.history[0].Number]
-		call.end(end)
-		if r := call.Route; r != nil && end.Succeeded && (calm && r.Spared() || !r.hasBaseline()) {
-			r.learn(end.Latency, s.Now)
-		}
-	}
+	return r.Lane()
 }
 
-// filter returns the part of a sample that is in scope.
-func (p *scope) filter(s Sample) Sample {
-	if !p.selective() {
-		return s
-	}
-	in := s
-	in.InFlight, in.Admitted, in.Succeeded = max(0, s.InFlight-s.Spared.InFlight), max(0, s.Admitted-s.Spared.Admitted), max(0, s.Succeeded-s.Spared.Succeeded)
-	in.Started, in.Ended = p.filtered.Started[:0], p.filtered.Ended[:0]
-	for _, start := range s.Started {
-		if p.includes(start.Route) {
-			in.Started = append(in.Started, p.renumber(start, true))
+// judged returns the routes of a lane that have evidence, until it is next called.
+func (p *scope) judged(lane Lane) []*Route {
+	p.scratch = p.scratch[:0]
+	for _, r := range p.attribution.routes {
+		if p.laneOf(r) == lane {
+			p.scratch = append(p.scratch, r)
 		}
 	}
-	for _, end := range s.Ended {
-		if number, included := p.numbers[end.Number]; included {
-			delete(p.numbers, end.Number)
-			end.Number = number
-			in.Ended = append(in.Ended, end)
-		}
-	}
-	p.filtered = in
-	return in
+	return p.scratch
 }
 
-func (p *scope) renumber(start Start, running bool) Start {
-	if p.lastNumber++; running {
-		p.numbers[start.Number] = p.lastNumber
-	}
-	start.Number = p.lastNumber
-	return start
-}
-
-// review narrows, extends or widens the scope, and reports whether it has changed.
-// crowded says that more calls than usual are in flight, and limited that a limit stands.
-func (p *scope) review(c Config, now time.Duration, crowded, limited bool) (changed bool) {
-	if now-p.judgedAt < attributionInterval || !crowded && !limited && !p.selective() {
-		return false
+// review moves routes between lanes, and returns the lanes that have changed.
+// crowded says that more calls than usual are in flight, and limited where a limit stands.
+func (p *scope) review(c Config, now time.Duration, crowded bool, limited laneSet) (changed laneSet) {
+	if now-p.judgedAt < attributionInterval || !crowded && limited == 0 && !p.selective {
+		return 0
 	}
 	p.judgedAt = now
-	p.attribution.judge(c, p.history, now)
-	if limited || slices.ContainsFunc(p.attribution.routes, (*Route).slowed) {
-		p.slowAt = now
-	}
-	if now-p.slowAt > widenAfter {
-		return p.widen()
-	}
-	if !p.selective() && !p.attribution.isPartial(p.history, now) {
-		return false
-	}
 	for _, r := range p.attribution.routes {
-		if r.slowed() && r.Spared() {
-			r.spared.Store(false)
-			p.suspects, changed = append(p.suspects, r), true
+		r.setWeight(Heavy)
+	}
+	p.attribution.judge(c, p.history.calls, now)
+	if !p.selective {
+		changed = p.narrow(now)
+	} else {
+		for lane := range Lane(Lanes) {
+			if limited.has(lane) || slices.ContainsFunc(p.judged(lane), (*Route).slowed) {
+				p.slowAt[lane] = now
+			}
+			if now-p.slowAt[lane] > releaseAfter {
+				changed |= p.release(lane)
+			} else {
+				changed |= p.split(lane, now)
+			}
+		}
+		for _, r := range p.attribution.routes {
+			if r.Lane() == Spared && r.slowed() {
+				changed |= p.join(r, p.laneFor(r, now), now)
+			}
+		}
+		if p.selective = slices.ContainsFunc(p.members[:], func(routes []*Route) bool { return len(routes) > 0 }); !p.selective {
+			changed |= 1
+		}
+	}
+	for lane := range Lane(Lanes) {
+		weighRoutes(p.judged(lane))
+	}
+	return changed
+}
+
+// narrow leaves in lane 0 only the routes that have slowed, if one surely has a delay
+// that the others, which would have shown it, did not have at the same time.
+func (p *scope) narrow(now time.Duration) (changed laneSet) {
+	routes := p.attribution.routes
+	slow := slowest(routes)
+	if slow == nil {
+		return 0
+	}
+	p.attribution.hear(slow, p.history.calls, now)
+	var others testimony
+	for _, r := range routes {
+		if !r.slowed() || r.evidence.testimony.clears() {
+			others.add(r.evidence.testimony)
+		}
+	}
+	if !others.clears() {
+		return 0
+	}
+	p.selective = true
+	for _, r := range routes {
+		if r.evidence.testimony.clears() {
+			r.cleared |= 1
+		} else if r.slowed() {
+			changed |= p.join(r, 0, now)
 		}
 	}
 	return changed
 }
 
-// widen puts all routes in scope, and reports whether that is a change.
-func (p *scope) widen() (changed bool) {
-	for _, r := range p.suspects {
-		r.spared.Store(true)
+// slowest returns the route with the longest delay, if that is sure and there are others to compare it with.
+func slowest(routes []*Route) (slow *Route) {
+	for _, r := range routes {
+		if len(routes) > 1 && r.surelySlowed() && (slow == nil || r.evidence.delay > slow.evidence.delay) {
+			slow = r
+		}
 	}
-	changed, p.suspects = p.selective(), nil
+	return slow
+}
+
+// split spares the members of a lane that surely do not share its delay.
+func (p *scope) split(lane Lane, now time.Duration) (changed laneSet) {
+	slow := slowest(p.judged(lane))
+	if slow == nil {
+		return 0
+	}
+	p.attribution.hear(slow, p.history.calls, now)
+	p.members[lane] = slices.DeleteFunc(p.members[lane], func(r *Route) bool {
+		if !r.evidence.testimony.clears() {
+			return false
+		}
+		r.moveTo(Spared)
+		r.cleared, changed = r.cleared|1<<lane, 1<<lane
+		return true
+	})
 	return changed
 }
 
-// replay gives step the samples of the last few seconds, as they would have been
-// with today's scope.
-func (p *scope) replay(now time.Duration, step func(Sample)) {
-	type ending struct {
-		at time.Duration
-		End
-	}
-	var (
-		endings []ending
-		starts  []Start
-	)
-	p.numbers = map[uint64]uint64{}
-	for i := range p.history {
-		call := &p.history[i]
-		if !p.includes(call.Route) {
-			continue
+// laneFor returns the first lane that may share a slowed route's delay, or else an empty
+// one. With none left the route stays Spared.
+func (p *scope) laneFor(r *Route, now time.Duration) Lane {
+	p.attribution.hear(r, p.history.calls, now)
+	empty := Lane(-1)
+	for lane, members := range p.members {
+		var theirs testimony
+		for _, member := range members {
+			theirs.add(member.evidence.testimony)
 		}
-		start := call.Start
-		if p.selective() {
-			start = p.renumber(start, !call.ended)
-		}
-		if starts = append(starts, start); call.ended {
-			endings = append(endings, ending{call.At + call.latency, End{Number: start.Number, Latency: call.latency, Succeeded: call.succeeded}})
+		if len(members) > 0 && !r.cleared.has(Lane(lane)) && !theirs.clears() {
+			return Lane(lane)
+		} else if len(members) == 0 && empty < 0 {
+			empty = Lane(lane)
 		}
 	}
-	if len(starts) == 0 {
-		return
+	if empty < 0 {
+		return Spared
 	}
-	slices.SortFunc(endings, func(a, b ending) int { return cmp.Compare(a.at, b.at) })
-	all, inFlight := starts, 0
-	for at := max(starts[0].At, now-replayTime); at < now+replayStep; at += replayStep {
-		s := Sample{Now: min(at, now)}
-		for {
-			starting := len(starts) > 0 && starts[0].At <= s.Now
-			ending := len(endings) > 0 && endings[0].at <= s.Now
-			if starting && (!ending || starts[0].At <= endings[0].at) {
-				inFlight++
-				starts[0].Level = inFlight
-				s.Started, starts = append(s.Started, starts[0]), starts[1:]
-				s.Admitted++
-				continue
-			}
-			if !ending {
-				break
-			}
-			end := endings[0].End
-			end.Level = all[end.Number-all[0].Number].Level
-			s.Ended, endings, inFlight = append(s.Ended, end), endings[1:], inFlight-1
-			if end.Succeeded {
-				s.Succeeded++
-			}
+	return empty
+}
+
+func (p *scope) join(r *Route, lane Lane, now time.Duration) (changed laneSet) {
+	if lane == Spared {
+		return 0
+	}
+	r.moveTo(lane)
+	p.members[lane], p.slowAt[lane] = append(p.members[lane], r), now
+	return 1 << lane
+}
+
+// release spares all the members of a lane.
+func (p *scope) release(lane Lane) (changed laneSet) {
+	for _, r := range p.members[lane] {
+		r.moveTo(Spared)
+		changed = 1 << lane
+	}
+	p.members[lane] = nil
+	if changed != 0 {
+		for _, r := range p.attribution.routes {
+			r.cleared &^= changed
 		}
-		s.InFlight = inFlight
-		step(s)
 	}
+	return changed
+}
+
+// widen puts every route in lane 0, and makes it Heavy.
+func (p *scope) widen() (changed laneSet) {
+	for _, r := range p.attribution.routes {
+		r.setWeight(Heavy)
+	}
+	for lane := range Lane(Lanes) {
+		changed |= p.release(lane)
+	}
+	if p.selective {
+		p.selective, changed = false, changed|1
+	}
+	return changed
 }

@@ -13,9 +13,12 @@ type shape struct {
 	prior float64
 }
 
+// steepestPower is that of the worst thrashing.
+const steepestPower = 2
+
 var shapes = [...]shape{
 	{queued: 0.4, prior: 0.03}, {queued: 0.7, prior: 0.12}, {queued: 1, prior: 0.48}, {queued: 1.25, prior: 0.07},
-	{power: 1.2, prior: 0.08}, {power: 1.5, prior: 0.15}, {power: 2, prior: 0.07},
+	{power: 1.2, prior: 0.08}, {power: 1.5, prior: 0.15}, {power: steepestPower, prior: 0.07},
 }
 
 // growth is how many times its no-load latency a call takes at load times the

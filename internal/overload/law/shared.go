@@ -23,6 +23,8 @@ const (
 	// recentCalls is the least memory of the recent latency, and so few of them
 	// carry on past a cutback that is evidence, to keep the next one independent.
 	recentCalls, carriedCalls = 32, 4
+	// No delay is acted on before so many calls show it.
+	leastRecent = 2
 	// Calls that time out this often under a limit cannot wait for a cutback's evidence.
 	timeoutsToShare = 0.3
 )
@@ -31,6 +33,8 @@ const (
 const (
 	// cutbackLatencies is the least period, in latencies, so that one cutback is judged before the next.
 	cutbackLatencies = 4
+	// longestCutback is a part of the period. The rest is for measuring the latency with no cut.
+	longestCutback = 0.75
 	// A cutback cuts down to the baseline, which costs nothing if the delay is a queue. Where
 	// the baseline is in doubt it keeps deepKeeps of that.
 	deepKeeps = 0.5
@@ -45,7 +49,8 @@ const (
 	// It takes these logarithmic odds to decide. One cutback gives less, since others may have missed it.
 	decisiveOdds, mostOddsOfOne = 3, 2.5
 	// A newcomer that sees this much of a fall, in allowances, in two cutbacks has joined a shared queue.
-	leastFall = 0.15
+	// Each cutback with none takes back noFall of one.
+	leastFall, noFall = 0.15, 0.5
 )
 
 // yardstick holds what delays are judged by.
@@ -65,6 +70,7 @@ func (y yardstick) ownGap() float64 { return max(y.gap(), headroomDelay*y.noLoad
 type delays struct {
 	baseline baseline
 	cutback  cutback
+	spread   spread
 	// recent is the mean logarithm of latency, and timeouts the part that failed slowly, of
 	// the calls admitted outside cutbacks from since on.
 	recent, timeouts average
@@ -76,12 +82,15 @@ type delays struct {
 // restart forgets all but the baseline, as a limit is set or lifted.
 func (d *delays) restart(now time.Duration) {
 	d.baseline.dropLatest()
-	*d = delays{baseline: d.baseline, since: now}
+	*d = delays{baseline: d.baseline, spread: d.spread, since: now}
 }
 
 // add takes calls in the order of their admission.
 func (d *delays) add(call *entry, latency time.Duration, calm bool, y yardstick) {
 	log := logOf(latency)
+	// Just after a limit is lifted, too few calls are known to say that the queue has gone.
+	settled := d.since == 0 || d.recent.count >= recentCalls
+	d.spread.add(log, calm && settled && !d.recent.exceeds(d.baseline.average, y.gap(), 0))
 	if calm {
 		d.baseline.addCalm(call.At, log, y)
 	}
@@ -111,45 +120,44 @@ func (k *knee) yardstick(c Config) yardstick {
 // watchDelay judges a cutback that has ended and begins one that is due.
 func (k *knee) watchDelay(c Config, s Sample, elapsed time.Duration) {
 	d, y := &k.delays, k.yardstick(c)
-	if k.state == unlimited && !d.recent.exceeds(d.baseline.average, y.gap(), 0) {
+	if k.state == Unlimited && !d.recent.exceeds(d.baseline.average, y.gap(), 0) {
 		d.baseline.calmRate = k.former.rate
 	}
 	if cutback := &d.cutback; cutback.measured {
 		cutback.pending, cutback.measured = false, false
-		if k.state == unlimited {
+		if k.state == Unlimited {
 			k.judgeOthersCutBack(s, y)
 		} else if cutback.during.count > 0 {
 			k.judgeCutback(y)
 		}
 	}
-	if d.recent.count < 2 || k.state != sharedQueue && y.noLoad > slowestShared*y.allowance {
+	if d.recent.count < leastRecent || k.state != SharedQueue && y.noLoad > slowestShared*y.allowance {
 		return
 	}
-	if k.state == ownQueue && d.timeouts.mean > timeoutsToShare && d.isGross(d.recent, y) {
+	if k.state == OwnQueue && d.timeouts.mean > timeoutsToShare && d.isGross(d.recent, y) {
 		limit := float64(k.plan.limit) * math.Exp(k.wantedLatency(y)-d.recent.mean)
 		k.holdShare(StillTimingOut, limit, 2*limit)
 	}
 	every := max(cutbackPeriod, seconds(cutbackLatencies*latencyOf(d.recent.mean)))
 	switch {
 	case d.cutback.pending || !cutbackIsDue(s, elapsed, every):
-	case k.state == unlimited && s.Now < calmTime:
+	case k.state == Unlimited && s.Now < calmTime:
 		// A newcomer may never have seen the service calm, so it watches the cutbacks of others.
 		d.cutback = newCutback(s.Now, d.recent, deepKeeps, 0)
 	case k.queueing() && (s.Now-k.fullAt < cutbackPeriod || d.isGross(d.recent, y)):
 		k.startCutback(s, y, cutbackIsDue(s, elapsed, checkEvery*every))
 		if k.unexplained(d.recent, y) {
-			// It leaves a quarter of the period for measuring the latency with no cut.
-			d.cutback.latest = s.Now + every*3/4
+			d.cutback.latest = s.Now + seconds(longestCutback*every.Seconds())
 		}
 	}
 }
 
 func (k *knee) startCutback(s Sample, y yardstick, checks bool) {
-	d, b, shared := &k.delays, &k.delays.baseline, k.state == sharedQueue
+	d, b, shared := &k.delays, &k.delays.baseline, k.state == SharedQueue
 	if d.recent.count >= recentCalls/2 && b.exceeds(d.recent, y.gap(), y.variance) {
 		b.average, b.doubted = d.recent, true
 	}
-	if !shared && k.former.rate < lostShare*b.calmRate && d.recent.exceeds(b.average, y.gap(), y.variance) {
+	if !shared && !d.spread.shrunk() && k.former.rate < lostShare*b.calmRate && d.recent.exceeds(b.average, y.gap(), y.variance) {
 		// A queue does not lower the rate of successes. A slower service does, which spares the cutbacks.
 		latency := latencyOf(d.recent.mean)
 		b.raise(max(b.mean, math.Log(max(latency-k.plan.delay, deepKeeps*latency))), true)
@@ -178,7 +186,7 @@ func (k *knee) startCutback(s Sample, y yardstick, checks bool) {
 // unexplained reports whether calls are clearly slower than the limit in force should make them.
 func (k *knee) unexplained(calls average, y yardstick) bool {
 	gap := max(y.ownGap(), y.gap()+min(k.plan.delay, y.ownGap()))
-	if k.state == sharedQueue {
+	if k.state == SharedQueue {
 		gap = y.gap() + k.share.target(y.allowance)
 	}
 	return calls.exceeds(k.delays.baseline.average, gap, y.variance)
@@ -192,7 +200,10 @@ func (k *knee) judgeCutback(y yardstick) {
 		return
 	}
 	odds, unexplained := cutback.queueOdds(y.variance), k.unexplained(cutback.before, y)
-	shared, gross := k.state == sharedQueue, d.isGross(cutback.before, y)
+	shared, gross := k.state == SharedQueue, d.isGross(cutback.before, y)
+	if odds < 0 && d.spread.shrunk() {
+		odds = max(odds, -mostOddsOfOne) / alikeDoubt
+	}
 	holds := b.check(cutback.during, odds > 0, shared, y)
 	if !unexplained {
 		// Other replicas may not have joined for so small a delay, so it takes more cutbacks.
@@ -203,7 +214,7 @@ func (k *knee) judgeCutback(y yardstick) {
 			d.odds = 0
 		case holds:
 			k.share.trusted = k.share.limit
-		case shared && b.pooled.exceeds(b.average, 0, y.variance) && 2*b.pooled.mean > b.mean+cutback.before.mean:
+		case shared && !d.spread.shrunk() && b.pooled.exceeds(b.average, 0, y.variance) && 2*b.pooled.mean > b.mean+cutback.before.mean:
 			// A share shrinks to hide a service that slows down by degrees, but its cutbacks stay flat.
 			b.raise(min(b.pooled.mean, cutback.before.mean), true)
 		}
@@ -225,7 +236,7 @@ func (k *knee) judgeCutback(y yardstick) {
 		k.share.limit = max(k.share.limit, k.share.trusted)
 	case d.odds <= decisiveOdds && !presumed:
 		return
-	case k.state == ownQueue:
+	case k.state == OwnQueue:
 		k.holdShare(QueueStands, min(float64(k.plan.limit), cutback.limit*math.Exp(k.wantedLatency(y)-cutback.during.mean)), cutback.limit)
 	default:
 		k.share.trusted = min(k.share.trusted, k.share.limit)
@@ -233,11 +244,11 @@ func (k *knee) judgeCutback(y yardstick) {
 	d.odds = 0
 }
 
-// judgeOthersCutBack counts each clear fall as 1, and takes off a half for each cutback with none.
+// judgeOthersCutBack counts each clear fall as 1.
 func (k *knee) judgeOthersCutBack(s Sample, y yardstick) {
 	d, cutback := &k.delays, k.delays.cutback
 	if !cutback.before.exceeds(cutback.during, leastFall*y.allowance, y.variance) {
-		d.odds = max(0, d.odds-0.5)
+		d.odds = max(0, d.odds-noFall)
 	} else if d.odds++; d.odds > 1 {
 		k.hold(s, s.InFlight, OthersCutBack)
 		d.baseline.average, d.baseline.doubted = cutback.during, true
@@ -246,7 +257,7 @@ func (k *knee) judgeOthersCutBack(s Sample, y yardstick) {
 }
 
 func (k *knee) holdShare(why Reason, limit, trusted float64) {
-	k.enter(sharedQueue, why)
+	k.enter(SharedQueue, why)
 	k.share.limit, k.share.trusted = max(leastShare, limit), trusted
 }
 

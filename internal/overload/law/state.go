@@ -1,33 +1,58 @@
 package law
 
-// state is what the knee's limit rests on.
-type state uint8
+// State is what a lane's limit rests on.
+type State uint8
 
+// The states.
 const (
-	// unlimited has no evidence of overload.
-	unlimited state = iota
-	// ownQueue holds a queue that follows this replica's concurrency, at the estimated knee.
-	ownQueue
-	// sharedQueue holds this replica's share of a queue that others feed too.
-	sharedQueue
+	// Unlimited has no evidence of overload.
+	Unlimited State = iota
+	// OwnQueue holds a queue that follows this replica's concurrency, at the estimated knee.
+	OwnQueue
+	// SharedQueue holds this replica's share of a queue that others feed too.
+	SharedQueue
+	// NoAnswers lets in only a trickle, until a call succeeds. The state before then comes back.
+	NoAnswers
 )
 
-// Reason says why the limit on queueing was last set, changed in kind or lifted.
+// String returns the state as the log words it.
+func (s State) String() string {
+	return [...]string{"unlimited", "own queue", "shared queue", "stalled"}[s]
+}
+
+// Reason says why a lane changed its State.
 type Reason string
 
 // The reasons.
 const (
-	LatencyClimbs    Reason = "latency climbs with concurrency"
-	CallsTimeOut     Reason = "most calls time out"
-	QueueStands      Reason = "a queue stands under the limit, and shrinks when all replicas cut theirs"
-	StillTimingOut   Reason = "calls time out under the limit"
-	OthersCutBack    Reason = "latency falls when other replicas cut their limits"
+	// To OwnQueue.
+	LatencyClimbs Reason = "latency climbs with concurrency"
+	CallsTimeOut  Reason = "most calls time out"
+
+	// To SharedQueue.
+	QueueStands    Reason = "a queue stands under the limit, and shrinks when all replicas cut theirs"
+	StillTimingOut Reason = "calls time out under the limit"
+	OthersCutBack  Reason = "latency falls when other replicas cut their limits"
+
+	// To NoAnswers, and back.
+	NothingSucceeds Reason = "calls pile up and none succeeds"
+	CallSucceeded   Reason = "a call succeeded"
+
+	// To Unlimited.
 	LatencyIsFlat    Reason = "latency did not fall with concurrency"
 	IdleCallsClog    Reason = "calls that do not use the service hold the slots"
 	LimitIsUnreached Reason = "nothing reaches the limit"
+	RoutesChanged    Reason = "other routes share the delay than was thought"
 )
 
-func (k *knee) enter(to state, why Reason) { k.state, k.reason = to, why }
+// Transition is a lane's entry into a State.
+type Transition struct {
+	Lane   Lane
+	State  State
+	Reason Reason
+}
+
+func (k *knee) enter(to State, why Reason) { k.state, k.reason = to, why }
 
 // queueing reports whether there is evidence of overload.
-func (k *knee) queueing() bool { return k.state != unlimited }
+func (k *knee) queueing() bool { return k.state != Unlimited }

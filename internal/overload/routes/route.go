@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/internal/circuit"
-	"github.com/adaptived/adaptived/internal/overload/law"
+	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/support/striped"
 )
 
@@ -40,8 +40,8 @@ const (
 type Route struct {
 	// Breaker is nil where calls have nothing in common.
 	Breaker *circuit.Circuit
-	// Law belongs to the main pool's law.
-	Law     law.Route
+	// Gate belongs to the main pool's gate.
+	Gate    gate.Route
 	stripes atomic.Pointer[[striped.Stripes]stripe]
 	// pool is the one that the route's calls last went to.
 	pool   atomic.Pointer[Pool]

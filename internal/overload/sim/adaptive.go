@@ -49,7 +49,7 @@ type adaptive struct {
 	nextBreakerTick time.Duration
 
 	gate   *gate.Gate
-	routes []law.Route
+	routes []gate.Route
 	queued map[gate.Permit]*request
 	// shed holds the permits to give back once the gate is unlocked.
 	shed []gate.Permit
@@ -57,7 +57,7 @@ type adaptive struct {
 
 func newAdaptive(w *run, replica int, setup Setup) *adaptive {
 	a := &adaptive{run: w, Replica: w.scenario.Replicas[replica], noFeedback: setup.NoFeedback, queued: map[gate.Permit]*request{}}
-	a.routes = make([]law.Route, len(w.scenario.Routes))
+	a.routes = make([]gate.Route, len(w.scenario.Routes))
 	config, _ := circuit.NewConfig(circuit.Settings{}) // the defaults are valid
 	config.Clock = a.wallClock
 	for _, route := range w.scenario.Routes {

@@ -172,3 +172,22 @@ func TestClientsThatWaitTheirTurnAreStillKeptOnTime(t *testing.T) {
 		t.Errorf("%d of a possible 5,000 calls succeeded, under a limit of %d", r.succeeded, r.limit())
 	}
 }
+
+// Neither may leave a no-load latency behind that the surge is judged by.
+func TestASurgeGetsFullCapacityAfterOddCalls(t *testing.T) {
+	for name, c := range map[string]struct {
+		calls             int
+		latency, interval time.Duration
+	}{"long polls": {100, 25 * time.Second, 50 * ms}, "instant calls": {200, 0, 5 * ms}} {
+		r := newRig()
+		r.takes(c.latency, gate.Success)
+		if r.run(time.Duration(c.calls)*c.interval, r.every(c.interval)); r.shed > 0 {
+			t.Errorf("%s: %d were shed", name, r.shed)
+		}
+		r.run(c.latency+time.Second, idle)
+		r.serve = r.pool()
+		if r.run(6*time.Second, r.every(ms)); r.succeeded < 2700 {
+			t.Errorf("after %s: %d of a possible 3,000 calls succeeded", name, r.succeeded)
+		}
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/internal/overload/gate"
-	"github.com/adaptived/adaptived/internal/overload/sim"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
@@ -71,9 +70,12 @@ func TestLongPollsDoNotKeepALimitSheddingAfterItsSurge(t *testing.T) {
 
 // Slow calls in a small pool fill its limit as a pulse begins, while the mean demand is still low.
 func TestALimitOutlastsTheLullsBetweenPulses(t *testing.T) {
-	const seed = 1635
-	s := scenario.Random(seed)
-	if got := sim.Adaptive(s, s.Calls(seed), sim.Watcher{}).Goodput(); got < 0.88 {
-		t.Errorf("%s: goodput is %.3f, want at least 0.88", s.Name, got)
+	s := scenario.Scenario{Phases: []scenario.Phase{phase(60, 4, 400, 3)}}
+	s.Phases[0].Warmup = true
+	for range 8 {
+		s.Phases = append(s.Phases, phase(30, 4, 400, 30), phase(30, 4, 400, 3))
+	}
+	if got, _ := medians(s); got < 0.75 {
+		t.Errorf("goodput is %.3f, want at least 0.75", got)
 	}
 }

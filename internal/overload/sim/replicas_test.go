@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -50,22 +51,40 @@ func TestReplicasShareABackend(t *testing.T) {
 	direct := fleet(t, 8, 40, load(300, 50), surge)
 	direct.Routes = append(direct.Routes, scenario.Route{Path: "/batch", Direct: true, Loads: []scenario.Load{load(250, 50)}})
 
+	lost := func(count int) scenario.Scenario {
+		s := fleet(t, count, 100, load(1250, 40), load(1250, 40))
+		s.Backends[0].Slots, s.Backends[0].RunsAbandoned = []int{100, 20}, true
+		return s
+	}
+
+	// Routes of unlike lengths make a slowdown look most like a queue.
+	slower := fleet(t, 4, ample, calm, calm)
+	slower.Routes = nil
+	for i := range 8 {
+		work := 8 + 8*i
+		slower.Routes = append(slower.Routes, scenario.Route{Path: fmt.Sprint("/", i), Loads: []scenario.Load{load(1000/float64(work), work), load(1000/float64(work), 10*work)}})
+	}
+
 	for name, test := range map[string]struct {
 		scenario.Scenario
 		goodput float64
 	}{
-		"two":                         {fleet(t, 2, 40, calm, surge), 0.95},
-		"thirty, under one call each": {fleet(t, 30, 20, load(250, 50), load(1000, 50)), 0.7},
-		"a hundred, which time out":   {fleet(t, 100, 40, calm, surge), 0.35},
-		"uneven shares":               {uneven, 0.9},
-		"a rolling restart":           {restarts, 0.9},
-		"a client with no limiter":    {direct, 0.93},
-		"never calm":                  {fleet(t, 8, 40, surge, surge), 0.93},
-		"slower during the surge":     {fleet(t, 8, 40, calm, surge, load(2000, 150)), 0.8},
-		"eight, healthy and slower":   {fleet(t, 8, ample, calm, load(500, 250)), 0.99},
-		"eight, healthy and busier":   {fleet(t, 8, ample, calm, surge), 0.99},
-		"100, healthy and slower":     {fleet(t, 100, ample, calm, load(500, 250)), 0.99},
-		"100, healthy and busier":     {fleet(t, 100, ample, calm, surge), 0.99},
+		"two":                            {fleet(t, 2, 40, calm, surge), 0.95},
+		"thirty, under one call each":    {fleet(t, 30, 20, load(250, 50), load(1000, 50)), 0.7},
+		"a hundred, which time out":      {fleet(t, 100, 40, calm, surge), 0.35},
+		"uneven shares":                  {uneven, 0.9},
+		"a rolling restart":              {restarts, 0.9},
+		"a client with no limiter":       {direct, 0.93},
+		"never calm":                     {fleet(t, 8, 40, surge, surge), 0.93},
+		"slower during the surge":        {fleet(t, 8, 40, calm, surge, load(2000, 150)), 0.8},
+		"four, and slots are lost":       {lost(4), 0.8},
+		"sixteen, and slots are lost":    {lost(16), 0.75},
+		"sixteen, ten times slower":      {fleet(t, 16, 20, load(400, 12), load(400, 120)), 0.55},
+		"four, healthy routes slow down": {slower, 0.97},
+		"eight, healthy and slower":      {fleet(t, 8, ample, calm, load(500, 250)), 0.99},
+		"eight, healthy and busier":      {fleet(t, 8, ample, calm, surge), 0.99},
+		"100, healthy and slower":        {fleet(t, 100, ample, calm, load(500, 250)), 0.99},
+		"100, healthy and busier":        {fleet(t, 100, ample, calm, surge), 0.99},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

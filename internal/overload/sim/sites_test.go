@@ -14,9 +14,7 @@ import (
 // notYetMet lists the sites whose targets the law misses, with floors that only a
 // breakdown would go under. Take a site out once it meets its targets.
 var notYetMet = map[string]struct{ goodput, bystanders float64 }{
-	"pool-hog":     {0.25, 0.1},
-	"retry-storm":  {0.85, 0},
-	"slow-failure": {0, 0.5},
+	"retry-storm": {0.85, 0},
 }
 
 func TestSites(t *testing.T) {

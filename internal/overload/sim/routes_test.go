@@ -1,0 +1,50 @@
+package sim_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/adaptived/adaptived/internal/overload/sim"
+	"github.com/adaptived/adaptived/internal/workload/scenario"
+)
+
+func TestEachBottleneckHasItsOwnLimit(t *testing.T) {
+	t.Parallel()
+	// The search backend slows down while the reports surge. /home uses neither.
+	s := named(t, "hot-route")
+	s.Backends = append(s.Backends, scenario.Backend{Slots: []int{30}})
+	s.Routes = append(s.Routes, scenario.Route{Path: "/search", Backend: 2, Loads: []scenario.Load{load(700, 15), load(700, 90)}})
+	play := func(seed uint64) *scenario.Score { return sim.Adaptive(s, s.Calls(seed), sim.Watcher{}) }
+	goodput := medianOfSeeds(func(seed uint64) float64 { return play(seed).Goodput() })
+	if bystanders := medianOfSeeds(func(seed uint64) float64 { return play(seed).Bystanders() }); goodput < 0.9 || bystanders < 0.99 {
+		t.Errorf("goodput is %.3f and the bystanders get %.3f, want 0.9 and 0.99", goodput, bystanders)
+	}
+}
+
+func TestAModestRouteKeepsItsCallsOnTheSameBackend(t *testing.T) {
+	t.Parallel()
+	s := named(t, "hot-route")
+	s.Routes[1].Backend, s.Routes[1].Loads = 0, []scenario.Load{load(100, 20)}
+	if got := medianOfSeeds(func(seed uint64) float64 { return sim.Adaptive(s, s.Calls(seed), sim.Watcher{}).Bystanders() }); got < 0.95 {
+		t.Errorf("a route that asks for a fifth of the pool gets %.3f of its calls", got)
+	}
+}
+
+// Nine calls in ten need a table that is locked, and the others go on being answered.
+func TestSheddingStartsSoonAfterATableIsLocked(t *testing.T) {
+	t.Parallel()
+	s := named(t, "hot-route")
+	s.Backends[0], s.Patience = scenario.Backend{Service: scenario.Ample}, time.Minute
+	s.Routes[0].Loads, s.Routes[1].Loads = []scenario.Load{load(180, 5), load(180, 20_000)}, []scenario.Load{load(20, 5)}
+	for seed := range uint64(seeds) {
+		first := s.Duration()
+		score := sim.Adaptive(s, s.Calls(seed), sim.Watcher{Ended: func(c scenario.Call, fate sim.Fate, _ time.Duration) {
+			if fate == sim.Refused {
+				first = min(first, c.At)
+			}
+		}})
+		if after := first - s.Phases[0].Duration; after > 2*time.Second || score.Bystanders() < 0.99 {
+			t.Errorf("seed %d: shedding began after %v, and the other route got %.3f", seed, after, score.Bystanders())
+		}
+	}
+}
