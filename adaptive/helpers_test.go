@@ -1,6 +1,7 @@
 package adaptive_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -63,6 +64,8 @@ func bubble(t *testing.T, name string, test func(*testing.T)) {
 type logbook struct {
 	mu    sync.Mutex
 	lines []string
+	// states has the changes in the state of a limit, whose number depends on timing.
+	states []string
 }
 
 func (b *logbook) option() adaptive.Option {
@@ -72,8 +75,22 @@ func (b *logbook) option() adaptive.Option {
 func (b *logbook) Write(line []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.lines = append(b.lines, string(line))
+	if bytes.Contains(line, []byte("changed state")) {
+		b.states = append(b.states, string(line))
+	} else {
+		b.lines = append(b.lines, string(line))
+	}
 	return len(line), nil
+}
+
+// saysFirstState checks a part of the first change of state.
+func (b *logbook) saysFirstState(t *testing.T, part string) {
+	t.Helper()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.states) == 0 || !strings.Contains(b.states[0], part) {
+		t.Errorf("the changes of state are %q, want a first with %q", b.states, part)
+	}
 }
 
 // says checks that the log has these lines and no others, each known by a part of it.

@@ -76,6 +76,7 @@ func TestASurgeIsSurvived(t *testing.T) {
 			between(t, "maxSuccessQPS", int(s.MaxSuccessQPS), capacity*9/10, capacity*3/2)
 			log.says(t, `level=WARN msg="shedding started" cause=queueing`)
 			log.says(t, `evidence="latency climbs with concurrency"`)
+			log.saysFirstState(t, `state="own queue" reason="latency climbs with concurrency"`)
 
 			after := offer(l, capacity/2, 5*time.Second, service.work)
 			equal(t, "timely after the surge", after.timely, after.offered)

@@ -59,9 +59,6 @@ func (p *scope) review(c Config, now time.Duration, crowded bool, limited laneSe
 		return 0
 	}
 	p.judgedAt = now
-	for _, r := range p.attribution.routes {
-		r.setWeight(Heavy)
-	}
 	p.attribution.judge(c, p.history.calls, now)
 	if !p.selective {
 		changed = p.narrow(now)

@@ -29,7 +29,7 @@ const (
 )
 
 // weighRoutes shares out a lane's busy time, and not its calls, so that a hog is shed
-// and its neighbours are not. The routes come to it Heavy.
+// and its neighbours are not.
 func weighRoutes(routes []*Route) {
 	var work, weighted float64
 	for _, r := range routes {
@@ -38,12 +38,14 @@ func weighRoutes(routes []*Route) {
 	}
 	slices.SortStableFunc(routes, func(a, b *Route) int { return cmp.Compare(a.evidence.work, b.evidence.work) })
 	var modest, light float64
-	for i, r := range routes {
+	sharing := len(routes)
+	for _, r := range routes {
 		own := r.evidence.work.Seconds()
-		if own >= modestPart*(work-modest)/float64(len(routes)-i) {
-			return
+		if own >= modestPart*(work-modest)/float64(sharing) {
+			r.setWeight(Heavy)
+			continue
 		}
-		modest += own
+		modest, sharing = modest+own, sharing-1
 		cheap := r.hasBaseline() && r.evidence.usual.Seconds() < weighted/work/cheapRatio
 		if cheap && light+own < cheapShare*work || light+own < tinyShare*work && !r.slowed() {
 			r.setWeight(Light)
