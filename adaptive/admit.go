@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -18,7 +19,7 @@ import (
 // [ErrInvalidRequest], and the call was charged to nothing.
 //
 // Admit may wait: for a rule that says so, and under overload for a slot, for
-// less than the maximum delay.
+// less than the maximum delay or as long as [WithMaxWait] allows.
 func (l *Limiter) Admit(ctx context.Context, r Request) (d Decision, err error) {
 	err = l.decide(ctx, &r, &d, admitOptions{})
 	return d, err
@@ -29,6 +30,24 @@ func (l *Limiter) Admit(ctx context.Context, r Request) (d Decision, err error) 
 // 256 in use, the others share one.
 func (l *Limiter) AdmitTo(ctx context.Context, destination string, r Request) (d Decision, err error) {
 	err = l.decide(ctx, &r, &d, admitOptions{pool: l.overload.Destination(destination)})
+	return d, err
+}
+
+// Wait is Admit for a caller that would rather wait than be refused, such as a
+// batch job. It waits for its turn at the rules and for a slot, until ctx ends.
+// Callers are served by priority, and then so that each key gets a like share of
+// the service's time.
+//
+// It still returns [ErrLimited] if a rule's turn cannot come before the deadline of
+// ctx, [ErrBreakerOpen], and [ErrOverloaded] if 100,000 calls wait already.
+func (l *Limiter) Wait(ctx context.Context, r Request) (d Decision, err error) {
+	err = l.decide(ctx, &r, &d, admitOptions{Options: quota.Options{Patient: true}})
+	return d, err
+}
+
+// WaitTo is [Limiter.Wait] for a call that leaves this process, as in [Limiter.AdmitTo].
+func (l *Limiter) WaitTo(ctx context.Context, destination string, r Request) (d Decision, err error) {
+	err = l.decide(ctx, &r, &d, admitOptions{Options: quota.Options{Patient: true}, pool: l.overload.Destination(destination)})
 	return d, err
 }
 
@@ -156,6 +175,9 @@ func (l *Limiter) reserve(ctx context.Context, c *config, reservation *quota.Res
 func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *parentCall, d *Decision, o admitOptions) error {
 	e := d.entry
 	call := gate.Call{Key: c.rules.Caller(r.Key), Priority: int8(r.Priority), Observe: d.mode == Observe, Degrades: d.hasCheaperAnswer()}
+	if call.Patience = cmp.Or(e.maxWait, l.settings.maxWait); o.Patient {
+		call.Patience = gate.Forever
+	}
 	p := o.pool
 	if e.pool == l.overload.Main {
 		call.Strict, call.NotStrict = d.mode == Strict && c.mode != Strict, d.mode != Strict && c.mode == Strict

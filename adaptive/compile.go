@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/adaptived/adaptived/degrade"
 	"github.com/adaptived/adaptived/internal/circuit"
@@ -45,6 +46,7 @@ type resourceEntry struct {
 	hasMode  bool
 	mode     Mode
 	priority Priority
+	maxWait  time.Duration
 	fallback *degrade.Response
 	// breaker is nil if it is off, or if each route has its own.
 	breaker         *circuit.Circuit
@@ -108,7 +110,7 @@ func (l *Limiter) compileResources(c *config, resources []Resource, old *compile
 }
 
 func (l *Limiter) newEntry(name string, r *Resource, old *resourceEntry, c *config) *resourceEntry {
-	e := &resourceEntry{name: name, pool: l.overload.Main, exempt: r.Exempt, priority: r.Priority}
+	e := &resourceEntry{name: name, pool: l.overload.Main, exempt: r.Exempt, priority: r.Priority, maxWait: r.MaxWait}
 	if r.Mode != nil {
 		e.hasMode, e.mode = true, *r.Mode
 	}

@@ -29,6 +29,9 @@ const (
 	defaultMaxFallbacks  = 256
 )
 
+// longestWait bounds each setting of how long a call may wait.
+const longestWait = time.Hour
+
 // Option changes one setting of a [Limiter].
 type Option func(*settings)
 
@@ -39,6 +42,7 @@ type settings struct {
 	breaker      breaker.Settings
 	maxFallbacks int
 	leaseTimeout time.Duration
+	maxWait      time.Duration
 	logger       *slog.Logger
 	policy       Policy
 	// maxKeys is nil for the default.
@@ -85,6 +89,11 @@ func WithMaxQPS(qps float64) Option { return func(s *settings) { s.law.MaxQPS = 
 // calls of a burst may wait for ten times as long, up to a second, and twice that
 // if the service pauses.
 func WithMaxDelay(delay time.Duration) Option { return func(s *settings) { s.law.Allowance = delay } }
+
+// WithMaxWait sets how long a call may wait in the Limiter for a slot before it is
+// refused, up to an hour. The delay inside the service stays under the maximum
+// delay. With 0, the default, a call waits only while its answer can still be on time.
+func WithMaxWait(wait time.Duration) Option { return func(s *settings) { s.maxWait = wait } }
 
 // WithMaxCPU sets the fraction of the available CPU above which the brake may act.
 func WithMaxCPU(fraction float64) Option {
@@ -159,6 +168,7 @@ func (s *settings) validate() error {
 		require(c.MaxQPS >= 0 && c.MaxQPS <= law.MaxRate, "max-qps", c.MaxQPS, "from 0, for no ceiling, to 1e9"),
 		require(!(c.MaxQPS > 0 && c.MaxQPS < c.MinQPS), "max-qps", c.MaxQPS, fmt.Sprint("at least min-qps, which is ", c.MinQPS)),
 		require(c.Allowance >= time.Millisecond && c.Allowance <= time.Minute, "max-delay", c.Allowance, "from 1ms to 1m"),
+		require(s.maxWait >= 0 && s.maxWait <= longestWait, "max-wait", s.maxWait, "from 0, to leave it to the limiter, to 1h"),
 		require(c.Max[brake.CPU] > 0 && c.Max[brake.CPU] <= 1, "max-cpu", c.Max[brake.CPU], "a fraction above 0 and at most 1, such as 0.9"),
 		require(c.Max[brake.Memory] > 0 && c.Max[brake.Memory] <= 1, "max-memory", c.Max[brake.Memory], "a fraction above 0 and at most 1, such as 0.9"),
 		require(c.Max[brake.Goroutines] >= 1, "max-goroutines", c.Max[brake.Goroutines], "at least 1"),

@@ -2,6 +2,7 @@ package adaptive
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/adaptived/adaptived/breaker"
 	"github.com/adaptived/adaptived/degrade"
@@ -58,6 +59,8 @@ type Resource struct {
 	Mode *Mode
 	// Priority is for the calls whose own priority is [Normal].
 	Priority Priority
+	// MaxWait replaces that of [WithMaxWait], unless it is 0.
+	MaxWait time.Duration
 	// Breaker's zero fields are those of [WithBreaker].
 	Breaker   breaker.Settings
 	NoBreaker bool

@@ -164,6 +164,7 @@ func (s location) checkResources(resources []Resource) {
 		if r.Mode != nil && *r.Mode > Observe {
 			at.in("mode").fail(fmt.Sprint(*r.Mode, " is unknown"), "use adaptive, strict, lenient or observe")
 		}
+		at.in("max_wait").checkMaxWait(r.MaxWait)
 		at.in("breaker").checkBreaker(r.Breaker)
 		if r.Fallback != nil {
 			at.in("fallback").relay(r.Fallback.Validate())
@@ -173,6 +174,13 @@ func (s location) checkResources(resources []Resource) {
 		}
 	}
 	s.atMost(isolated, maxIsolated, "isolated entries", "let one entry match those that share a capacity")
+}
+
+func (s location) checkMaxWait(wait time.Duration) (valid bool) {
+	if valid = wait >= 0 && wait <= longestWait; !valid {
+		s.fail(fmt.Sprint("max_wait is ", wait), "use a duration above 0 and at most 1h")
+	}
+	return valid
 }
 
 // checkBreaker tries each field alone, to name it as the file does.

@@ -71,10 +71,7 @@ func (s location) checkRule(r *Rule) {
 		waits = waits || o.OnLimit != nil && *o.OnLimit == Wait
 	}
 	s.in("overrides").atMost(len(r.windowPeriods()), maxPeriods, "different periods in this rule", "write the limits over the same period")
-	switch wait := s.in("max_wait"); {
-	case r.MaxWait < 0 || r.MaxWait > time.Hour:
-		wait.fail(fmt.Sprint("max_wait is ", r.MaxWait), "use a duration above 0 and at most 1h")
-	case r.MaxWait > 0 && !waits:
+	if wait := s.in("max_wait"); wait.checkMaxWait(r.MaxWait) && r.MaxWait > 0 && !waits {
 		wait.fail("max_wait has no effect, since no call waits", "add on_limit: wait, or remove max_wait")
 	}
 	switch outage := s.in("on_outage"); {

@@ -186,6 +186,9 @@ func (d *decoder) resource(v value) (r adaptive.Resource) {
 		field{"isolate", func(v value) { r.Isolate = scalar(d, v, parseSwitch) }},
 		field{"mode", func(v value) { r.Mode = d.mode(v) }},
 		field{"priority", func(v value) { r.Priority = d.priority(v) }},
+		field{"max_wait", func(v value) {
+			r.MaxWait = nonZero(d, v, parseDuration, "remove it to leave the wait to the limiter, or use a time such as 5s")
+		}},
 		field{"breaker", func(v value) { d.breaker(v, &r) }},
 		field{"fallback", func(v value) { r.Fallback = d.fallback(v) }},
 		field{"exempt", func(v value) { r.Exempt = scalar(d, v, parseSwitch) }},

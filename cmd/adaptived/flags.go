@@ -33,7 +33,7 @@ type settings struct {
 
 	mode                        adaptive.Mode
 	alpha, beta, minQPS, maxQPS float64
-	maxDelay                    time.Duration
+	maxDelay, maxWait           time.Duration
 	maxCPU, maxMemory           float64
 	maxGoroutines               int
 
@@ -78,7 +78,8 @@ func newSettings() *settings {
 	f.Float64Var(&s.beta, "beta", adaptive.DefaultBeta, "β, above 1; only the ratio β/α acts")
 	f.Float64Var(&s.minQPS, "min-qps", adaptive.DefaultMinQPS, "the threshold's floor; the brake and the concurrency limit may still admit fewer")
 	f.Float64Var(&s.maxQPS, "max-qps", 0, "the threshold's ceiling. It holds calls back only under overload or in strict mode: for a cap at all times, use a rule (default none)")
-	f.DurationVar(&s.maxDelay, "max-delay", adaptive.DefaultMaxDelay, "the delay that overload may add to a call")
+	f.DurationVar(&s.maxDelay, "max-delay", adaptive.DefaultMaxDelay, "the delay that may build up inside the service; unless given, it grows for work that takes seconds")
+	f.DurationVar(&s.maxWait, "max-wait", 0, "how long a call may wait here for a slot (default while its answer can still be on time)")
 	f.Float64Var(&s.maxCPU, "max-cpu", adaptive.DefaultMaxCPU, "the fraction of CPU above which the brake may act")
 	f.Float64Var(&s.maxMemory, "max-memory", adaptive.DefaultMaxMemory, "the fraction of memory above which the brake may act")
 	f.IntVar(&s.maxGoroutines, "max-goroutines", adaptive.DefaultMaxGoroutines, "the watched threads above which the brake may act")
@@ -116,20 +117,21 @@ func (s *settings) group(title string) *pflag.FlagSet {
 
 func (s *settings) limiterOptions() ([]adaptive.Option, error) {
 	options := []adaptive.Option{
-		adaptive.WithMaxDelay(s.maxDelay),
+		adaptive.WithMaxWait(s.maxWait),
 		adaptive.WithMaxCPU(s.maxCPU),
 		adaptive.WithMaxMemory(s.maxMemory),
 		adaptive.WithMaxGoroutines(s.maxGoroutines),
 		adaptive.WithLeaseTimeout(sidecar.MaxLeaseTTL),
 	}
-	// An option overrides the policy, so only the flags that were set become options.
+	// An option overrides the policy and the limiter's own choice, so only the flags that were set become options.
 	for flag, option := range map[string]adaptive.Option{
-		"max-keys": adaptive.WithMaxKeys(s.maxKeys),
-		"mode":     adaptive.WithMode(s.mode),
-		"alpha":    adaptive.WithAlpha(s.alpha),
-		"beta":     adaptive.WithBeta(s.beta),
-		"min-qps":  adaptive.WithMinQPS(s.minQPS),
-		"max-qps":  adaptive.WithMaxQPS(s.maxQPS),
+		"max-keys":  adaptive.WithMaxKeys(s.maxKeys),
+		"max-delay": adaptive.WithMaxDelay(s.maxDelay),
+		"mode":      adaptive.WithMode(s.mode),
+		"alpha":     adaptive.WithAlpha(s.alpha),
+		"beta":      adaptive.WithBeta(s.beta),
+		"min-qps":   adaptive.WithMinQPS(s.minQPS),
+		"max-qps":   adaptive.WithMaxQPS(s.maxQPS),
 	} {
 		if s.flags.Changed(flag) {
 			options = append(options, option)

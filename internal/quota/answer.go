@@ -58,9 +58,10 @@ type refusal struct {
 	wait time.Duration
 	// unanimous says that all those items have the same OnLimit.
 	unanimous bool
+	onLimit   OnLimit
 }
 
-func (f refusal) asks(o OnLimit) bool { return f.by != nil && f.unanimous && f.by.limit.onLimit == o }
+func (f refusal) asks(o OnLimit) bool { return f.by != nil && f.unanimous && f.onLimit == o }
 
 // refusalBy takes queued as [Reservation.retryAfter] does.
 func (r *Reservation) refusalBy(items []item, queued bool) refusal {
@@ -70,9 +71,9 @@ func (r *Reservation) refusalBy(items []item, queued bool) refusal {
 		if !r.refuses(it) {
 			continue
 		}
-		f.unanimous = f.unanimous && (f.by == nil || f.by.limit.onLimit == it.limit.onLimit)
+		f.unanimous = f.unanimous && (f.by == nil || f.onLimit == r.onLimit(it.limit))
 		if wait := r.retryAfter(it, queued); f.by == nil || wait > f.wait {
-			f.by, f.wait = it, wait
+			f.by, f.wait, f.onLimit = it, wait, r.onLimit(it.limit)
 		}
 	}
 	return f

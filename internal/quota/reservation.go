@@ -23,6 +23,8 @@ type Reservation struct {
 	now time.Time
 	// mayWait says that some item's limit waits, and holdsSlots that some rule is of concurrency.
 	mayWait, holdsSlots bool
+	// patient is as in Options.
+	patient bool
 	// The shared charges have results only if the store was asked, or has recalled them.
 	askedStore, recalled bool
 	// scheduled has the matching rules whose limit may change with the time.
@@ -82,7 +84,7 @@ func (r *Reservation) chargeOf(it *item) *keytable.Charge {
 // listCharges starts r afresh with the charges for a call, and makes none of them.
 func (r *Reservation) listCharges(rules *RuleSet, call *Call) {
 	r.items, r.local, r.shared, r.matched, r.found = r.items[:0], r.local[:0], r.shared[:0], r.matched[:0], r.found[:0]
-	r.rules, r.now, r.mayWait, r.holdsSlots = rules, time.Time{}, false, false
+	r.rules, r.now, r.mayWait, r.holdsSlots, r.patient = rules, time.Time{}, false, false, call.Patient
 	r.scheduled, r.askedStore, r.recalled, r.tightest = r.scheduled[:0], false, false, Quota{}
 	if r.severalRequests = len(call.Requests) > 1; r.severalRequests {
 		clear(r.positions)
@@ -180,7 +182,15 @@ func (r *Reservation) addItem(l *limit, overrides []int32, key keyHash, s *subje
 	it := &r.items[len(r.items)-1]
 	it.limit, it.overrides, it.request, it.repeats = l, overrides, s.position, len(r.items) > first+1
 	it.charge = r.addCharge(l.rule, l.counter, key, l.amount, max(s.Cost, 1), role)
-	r.mayWait, r.holdsSlots = r.mayWait || l.onLimit == Wait, r.holdsSlots || l.rule.holdsSlots
+	r.mayWait, r.holdsSlots = r.mayWait || r.onLimit(l) == Wait, r.holdsSlots || l.rule.holdsSlots
+}
+
+// onLimit is what becomes of this call if l has no room for it.
+func (r *Reservation) onLimit(l *limit) OnLimit {
+	if r.patient && l.onLimit == Reject {
+		return Wait
+	}
+	return l.onLimit
 }
 
 // addCharge returns the charge's position. Two requests of one call may draw on

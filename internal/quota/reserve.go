@@ -43,6 +43,8 @@ type Options struct {
 	// answer by then. A call that still waits for a rule is refused, and one that waits
 	// for the store is decided as in an outage.
 	DeadlineFallback bool
+	// Patient makes the call wait for a limit that would refuse it, with no regard to max_wait.
+	Patient bool
 }
 
 // Reserve charges a call to the rules that match it, after a wait if they ask for

@@ -12,6 +12,9 @@ import (
 // one that another node frees, or room in a full key table.
 const slotPollInterval = 20 * time.Millisecond
 
+// patientWait outlasts the longest period, and is less than never.
+const patientWait = 10 * 365 * 24 * time.Hour
+
 // waitState is one call's wait for its rules.
 type waitState struct {
 	*Reservation
@@ -68,7 +71,7 @@ func (r *Reservation) wait(ctx context.Context, p *Policy, call *Call) (ok bool,
 // of date: the call then stays out of it, and should try again at once.
 func (s *waitState) queueFor(ctx context.Context, blocker *item, wait time.Duration) (alarm time.Time, tryAgain bool) {
 	rule, c, id := blocker.limit.rule, s.chargeOf(blocker), s.queueID(blocker)
-	latest := s.arrived.Add(rule.maxWait)
+	latest := s.latest(rule)
 	if deadline, ok := ctx.Deadline(); ok && deadline.Before(latest) {
 		latest = deadline
 	}
@@ -110,11 +113,19 @@ func (s *waitState) queueFor(ctx context.Context, blocker *item, wait time.Durat
 	return s.alarm(blocker), true
 }
 
+// latest is when the call must have had its turn at a rule.
+func (s *waitState) latest(rule *rule) time.Time {
+	if s.patient {
+		return s.arrived.Add(patientWait)
+	}
+	return s.arrived.Add(rule.maxWait)
+}
+
 // alarm is the first of: the end of max_wait, a change of schedule and, for the
 // first in the queue, the time at which there will be room.
 func (s *waitState) alarm(blocker *item) time.Time {
 	rule, c := blocker.limit.rule, s.chargeOf(blocker)
-	wait := s.arrived.Add(rule.maxWait).Sub(s.attemptAt)
+	wait := s.latest(rule).Sub(s.attemptAt)
 	if change := s.nextChange(blocker); !change.IsZero() {
 		wait = min(wait, change.Sub(s.attemptAt))
 	}

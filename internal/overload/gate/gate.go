@@ -9,6 +9,7 @@
 // While they bind, each call has a rank: its priority, and then how much of its
 // fair share its key has used (shares.go). A higher rank is first to get a free
 // slot (queue.go), and may borrow tokens at the expense of lower ones (rate.go).
+// A call whose caller has said how long it can wait does so apart (backlog.go).
 package gate
 
 import (
@@ -54,6 +55,8 @@ type Call struct {
 	Key string
 	// Priority is from -1, which is shed first, to 2.
 	Priority int8
+	// Patience is how long the call may wait for a slot. With 0 the law decides.
+	Patience time.Duration
 	// Observe admits the call, and only reports whether it would have been shed.
 	Observe bool
 	// Strict holds the call to the limits with no evidence of overload.
@@ -122,8 +125,14 @@ type Gate struct {
 
 	mu               sync.Mutex
 	adaptive, strict mode
-	// modes lists those that calls may wait in: strict, and then the lanes in order.
-	modes   []*mode
+	// spared is the mode of law.Spared, which never has a limit.
+	spared mode
+	// modes lists those that calls may wait in: strict, spared, and then the lanes in order.
+	modes     []*mode
+	slowStart slowStart
+	// heads keeps the memory of followRoutesLocked.
+	heads   []*callState
+	stopped bool
 	tallies [law.Spared + 1]tally
 	// epoch is that of slots.
 	epoch   uint16
@@ -134,16 +143,21 @@ type Gate struct {
 	admitted, admittedNormal uint64
 }
 
+// firstLane is the position of lane 0 in Gate.modes.
+const firstLane = 2
+
 // admission is what the Gate has decided about a call so far.
 type admission struct {
 	mode *mode
-	// caller and rank are set only if the mode binds.
+	// caller and rank are set only if the mode binds, or the call is patient.
 	caller caller
 	rank   rank
 	// noFeedback marks a call that will not report back.
 	noFeedback bool
 	// charged says that the call took a token from the adaptive mode's rate limit.
 	charged bool
+	// shared says that it counts against its key's share.
+	shared bool
 }
 
 // New returns a Gate. Its owner must call Tick.
@@ -154,7 +168,9 @@ func New(config Config) *Gate {
 	g := &Gate{config: config, clock: clock{source: config.Clock}}
 	g.shares.seed = cmp.Or(config.Seed, rand.Uint64())
 	g.adaptive.rate, g.strict.rate = newRateLimit(), newRateLimit()
-	g.modes = []*mode{&g.strict, &g.adaptive}
+	g.spared.lane, g.spared.rate = law.Spared, g.adaptive.rate
+	g.lanes[law.Spared].Store(&g.spared)
+	g.modes = []*mode{&g.strict, &g.spared, &g.adaptive}
 	g.callStates.New = func() any {
 		number := g.slots.nextStripe()
 		return &callState{gate: g, stripe: &g.slots.stripes[number], stripeNumber: number}
@@ -178,10 +194,10 @@ func (g *Gate) EnterOn(route *Route, c Call) (Permit, Verdict) {
 		route = nil
 	}
 	var who caller
-	if m.binds.Load() {
+	if m.binds.Load() || c.Patience == Forever {
 		who = g.shares.callerOf(&c)
 		who.weight = route.ofLaw().Weight()
-		if !c.Observe && g.isUnder(max(m.queueCutoff.Load(), g.rateCutoff(m)), who) {
+		if !c.Observe && c.Patience == 0 && g.isUnder(max(m.queueCutoff.Load(), g.rateCutoff(m)), who) {
 			g.countShed(m, c.Disposition(), who.priority)
 			return Permit{}, Shed
 		}
@@ -191,7 +207,7 @@ func (g *Gate) EnterOn(route *Route, c Call) (Permit, Verdict) {
 		return t.permit(), Admitted
 	}
 	t := g.callStates.Get().(*callState)
-	t.route = route
+	t.route, t.flow = route, nil
 	return g.enterLocked(t, &c, m, who)
 }
 
@@ -218,7 +234,7 @@ func (g *Gate) tickIsLate(now time.Duration) bool {
 // newAdmissionLocked ranks a call if m's limits bind. who is unknown if they
 // began to bind after the caller checked.
 func (g *Gate) newAdmissionLocked(c *Call, m *mode, who caller) admission {
-	if m.limits.Cause == law.Open {
+	if m.limits.Cause == law.Open && c.Patience != Forever {
 		return admission{mode: m, caller: caller{priority: c.priority()}}
 	}
 	if !who.known {
@@ -231,7 +247,7 @@ func (g *Gate) enterLocked(t *callState, c *Call, m *mode, who caller) (Permit, 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.wakeLocked()
-	t.admission, t.disposition = g.newAdmissionLocked(c, m, who), c.Disposition()
+	t.admission, t.disposition, t.patience = g.newAdmissionLocked(c, m, who), c.Disposition(), c.Patience
 	now := g.clock.nowLocked()
 	if m.limits.Pacing && g.tickIsLate(now) {
 		// Only a Tick ends this, and a loop that is blocked must not get every call shed.
@@ -242,12 +258,15 @@ func (g *Gate) enterLocked(t *callState, c *Call, m *mode, who caller) (Permit, 
 		g.tallyLocked(t.route)
 	}
 	inFlight := g.inFlightLocked(m)
-	if m.hasRoom(inFlight) && g.outrankedLocked(t.rank) {
-		// A slot has just come free, and a call that outranks this one waits.
+	if m.hasRoom(inFlight) && (m.backlog.length > 0 || g.outrankedLocked(t.rank)) {
+		// A slot has just come free, and a call that goes before this one waits.
 		g.serveQueuesLocked(now)
 		inFlight = g.inFlightLocked(m)
 	}
 	room := m.hasRoom(inFlight) || m.letsPass(t.caller, inFlight)
+	if c.Patience == Forever && !c.Observe && g.startsSlowlyLocked(m) {
+		room = false
+	}
 	switch {
 	case room && g.takeRateLocked(&t.admission, now):
 		g.admitLocked(t, now, inFlight)
@@ -256,6 +275,10 @@ func (g *Gate) enterLocked(t *callState, c *Call, m *mode, who caller) (Permit, 
 		g.countShed(m, t.disposition, t.caller.priority)
 		g.admitLocked(t, now, inFlight)
 		return t.permit(), WouldShed
+	case c.Patience > 0:
+		if g.joinBacklogLocked(t, now) {
+			return t.permit(), Queued
+		}
 	case !room && t.rank >= m.queue.cutoff():
 		g.enqueueLocked(t, now)
 		return t.permit(), Queued
@@ -330,18 +353,26 @@ func (g *Gate) takeRateLocked(c *admission, now time.Duration) bool {
 		}
 		return false
 	}
-	c.charged = pooled
-	g.shares.admit(c.caller)
+	c.charged, c.shared = pooled, c.caller.weight == law.Heavy
+	if c.shared {
+		g.shares.admit(c.caller)
+	}
 	return true
 }
 
 func (g *Gate) admitLocked(t *callState, now time.Duration, inFlight int) {
 	t.take(t.caller.priority)
-	t.since = now
+	t.since, t.tracked = now, true
+	if t.flow != nil {
+		t.estimate = t.flow.serve(max(1, g.shares.busyTime))
+	}
+	if t.patience > 0 {
+		g.slowStart.begin(now, t.mode.limits.Concurrency > 0)
+	}
 	if t.caller.known {
 		t.mode.admittedRanks.add(t.rank)
 	}
-	if t.counted = t.route != nil; t.counted {
+	if t.route != nil {
 		g.countStartLocked(t)
 	}
 	if g.callsToTime.Load() > 0 {

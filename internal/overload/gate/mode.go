@@ -32,6 +32,8 @@ type mode struct {
 	// rate is the same for all lanes.
 	rate  *rateLimit
 	queue queue
+	// backlog takes the place of queue for patient calls.
+	backlog backlog
 	// light counts the calls in flight of light routes.
 	light running
 	// admittedRanks holds the ranks of the latest calls to get a slot.
@@ -68,7 +70,7 @@ func (m *mode) letsPass(who caller, inFlight int) bool {
 
 // countHeld completes a lane's traffic, and starts its counts afresh.
 func (m *mode) countHeld(t *law.Traffic, now, elapsed time.Duration) {
-	t.Held += m.queue.pushed
+	t.Held += m.queue.pushed + m.backlog.length
 	m.queue.pushed = 0
 	m.demand += (float64(t.Admitted+t.Shed) - m.demand*elapsed.Seconds()) / (demandTime + elapsed).Seconds()
 	// A rate under the capacity refuses calls with slots to spare. That is a sign of
@@ -87,8 +89,7 @@ func (g *Gate) modeOf(c *Call) *mode {
 	return &g.adaptive
 }
 
-// laneMode returns a lane's mode. One that is new has no limit until the Tick that set
-// it up ends, and that of law.Spared never has one.
+// laneMode returns a lane's mode. One that is new has no limit until the Tick that set it up ends.
 func (g *Gate) laneMode(lane law.Lane) *mode {
 	if lane == 0 {
 		return &g.adaptive

@@ -35,8 +35,9 @@ type callState struct {
 	route     *Route
 	epoch     uint16
 	holdsSlot bool
-	// counted says that the call is in the counts of its route.
-	counted bool
+	// tracked says that the call was admitted under the Gate's lock. Only then are
+	// admission and the fields that follow its own, and not an earlier call's.
+	tracked bool
 	// timing is the number of a timed call, or 0.
 	timing      uint64
 	concurrency int
@@ -45,11 +46,21 @@ type callState struct {
 
 	// These serve a call that waits.
 	disposition  Disposition
+	patience     time.Duration
 	older, newer *callState
 	queued       bool
 	resolved     chan bool
 	maxWait      time.Duration
 	timer        *time.Timer
+	// flow is set if the call joined a backlog, which charged it estimate when it was admitted.
+	flow     *flow
+	estimate time.Duration
+}
+
+func (t *callState) beginWait(now time.Duration) {
+	if t.since = now; t.resolved == nil {
+		t.resolved = make(chan bool, 1)
+	}
 }
 
 func (t *callState) take(priority uint8) {
@@ -109,7 +120,7 @@ func (p Permit) DoneTimed(outcome Outcome) (latency time.Duration, first bool) {
 	if t.holdsSlot {
 		t.holdsSlot = false
 		g.slots.free(t.stripe, t.epoch, outcome)
-		if t.timing != 0 || t.charged || t.counted || g.slotsWanted.Load() {
+		if t.tracked || g.slotsWanted.Load() {
 			latency = g.doneLocked(t, outcome)
 		}
 	}
@@ -122,9 +133,31 @@ func (g *Gate) doneLocked(t *callState, outcome Outcome) (latency time.Duration)
 	defer g.mu.Unlock()
 	g.wakeLocked()
 	now := g.clock.nowLocked()
+	if t.tracked {
+		latency = g.settleLocked(t, now, outcome)
+	}
+	g.serveQueuesLocked(now)
+	return latency
+}
+
+// settleLocked closes the accounts of a tracked call, and returns its latency if it was timed.
+func (g *Gate) settleLocked(t *callState, now time.Duration, outcome Outcome) (latency time.Duration) {
+	busy := now - t.since
 	if t.timing != 0 {
-		latency = now - t.since
+		latency = busy
 		g.timings.ended = append(g.timings.ended, law.End{Number: t.timing, Level: t.concurrency, Latency: latency, Succeeded: outcome == Success})
+	}
+	if t.caller.known && t.caller.weight == law.Heavy {
+		g.shares.observe(busy)
+	}
+	if t.shared {
+		g.shares.settle(t.caller, busy)
+	}
+	if t.flow != nil {
+		t.flow.settle(t.estimate, busy)
+	}
+	if t.patience > 0 {
+		g.slowStart.end(now, t.epoch, outcome)
 	}
 	// The threshold is built from successes. If failures were charged to it, a
 	// service that fails half its calls would be throttled down to the floor.
@@ -132,11 +165,10 @@ func (g *Gate) doneLocked(t *callState, outcome Outcome) (latency time.Duration)
 	if t.charged && outcome != Success {
 		g.adaptive.rate.refund(t.since)
 	}
-	if t.counted {
+	if t.route != nil {
 		g.countEndLocked(t, outcome)
 	}
-	t.timing, t.charged, t.counted = 0, false, false
-	g.serveQueuesLocked(now)
+	t.timing, t.tracked = 0, false
 	return latency
 }
 
@@ -144,17 +176,19 @@ func (g *Gate) doneLocked(t *callState, outcome Outcome) (latency time.Duration)
 // Unless it is admitted, p is then done.
 func (p Permit) Wait(ctx context.Context) (admitted bool, err error) {
 	t := p.callState
-	select {
-	case admitted = <-t.resolved:
-	case <-t.outOfTime(ctx):
-		t.gate.shedWaiter(t)
-		admitted = <-t.resolved
-	case <-ctx.Done():
-		if t.gate.leaveQueue(t) {
-			err = ctx.Err()
-		} else {
-			// The verdict came first, and has been counted.
-			admitted = <-t.resolved
+	for outOfTime, waits := t.outOfTime(ctx), true; waits; {
+		select {
+		case admitted = <-t.resolved:
+			waits = false
+		case <-outOfTime:
+			t.gate.hurry(t)
+		case <-ctx.Done():
+			if waits = false; t.gate.leaveQueue(t) {
+				err = ctx.Err()
+			} else {
+				// The verdict came first, and has been counted.
+				admitted = <-t.resolved
+			}
 		}
 	}
 	if t.timer != nil {

@@ -30,8 +30,8 @@ type queue struct {
 }
 
 type rankQueue struct {
-	oldest, newest *callState
-	overflowing    bool
+	callList
+	overflowing bool
 }
 
 func (q *queue) full() bool { return q.length > 0 && q.length >= max(q.capacity, q.drain.capacity()) }
@@ -57,20 +57,11 @@ func (q *queue) push(t *callState, now time.Duration) (displaced *callState) {
 	if q.full() {
 		displaced = q.byRank[q.lowest()].oldest
 	}
-	if t.resolved == nil {
-		t.resolved = make(chan bool, 1)
-	}
 	if q.length == 0 {
 		q.drain.begin(now)
 	}
-	l := &q.byRank[t.rank]
-	t.queued, t.since, t.older = true, now, l.newest
-	if l.newest != nil {
-		l.newest.newer = t
-	} else {
-		l.oldest = t
-	}
-	l.newest = t
+	t.beginWait(now)
+	q.byRank[t.rank].append(t)
 	q.occupied |= 1 << t.rank
 	q.length++
 	q.pushed++
@@ -120,17 +111,7 @@ func (q *queue) late(now time.Duration, under rank) *callState {
 
 func (q *queue) remove(t *callState) {
 	l := &q.byRank[t.rank]
-	if t.older != nil {
-		t.older.newer = t.newer
-	} else {
-		l.oldest = t.newer
-	}
-	if t.newer != nil {
-		t.newer.older = t.older
-	} else {
-		l.newest = t.older
-	}
-	t.queued, t.older, t.newer = false, nil, nil
+	l.remove(t)
 	q.length--
 	if l.oldest == nil {
 		l.overflowing = false

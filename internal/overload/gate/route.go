@@ -99,6 +99,7 @@ func (g *Gate) countEndLocked(t *callState, outcome Outcome) {
 func (g *Gate) nextEpochLocked() {
 	g.slots.nextEpoch()
 	g.epoch++
+	g.slowStart.running.advance(g.epoch)
 	for i := range g.tallies {
 		g.tallies[i].running.advance(g.epoch)
 	}

@@ -2,25 +2,30 @@ package gate
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/adaptived/adaptived/internal/overload/law"
 )
 
 const (
 	cellBits = 11
-	// A key is at its share once it is fullLead calls ahead of the floor, and
-	// near it from nearLead. The gap is what a burst may take without notice.
-	nearLead, fullLead = 8, 32
+	// meanCall is the steps that a call of the mean busy time takes.
+	meanCall = 256
+	// A key is at its share once it is fullLead ahead of the floor, and near
+	// it from nearLead. The gap is what a burst may take without notice.
+	nearLead, fullLead = 8 * meanCall, 32 * meanCall
+	// busyTimeCalls is the memory of the mean busy time.
+	busyTimeCalls = 64
 )
 
 // shares tells which keys take more than the others, for each priority.
 //
-// It is fair queueing with slack. Each admission moves its key one step on.
-// The floor follows fullLead steps behind the foremost key, and drags along
-// the keys that it reaches. So a key that is admitted less often than the
-// foremost stays near the floor, and those that ask for more all move at one
-// pace: the max-min fair share. No clock is involved, so it works alike at any
-// rate, and a key that stops flooding is forgiven within fullLead admissions.
+// It is fair queueing with slack. Each call moves its key on by its busy time.
+// The floor follows fullLead behind the foremost key, and drags along the keys
+// that it reaches. So a key that is served less than the foremost stays near the
+// floor, and those that ask for more all move at one pace: the max-min fair share.
+// Time is counted in mean calls, so it works alike at any rate, and a key that
+// stops flooding is forgiven once another has moved on by fullLead.
 //
 // Keys are not stored. Each has two cells and is judged by the better, so it
 // is taken for a flood only if floods hold both.
@@ -28,6 +33,8 @@ const (
 // The Gate's lock guards writes. Reads need none.
 type shares struct {
 	seed uint64
+	// busyTime is the mean of recent calls, or 0 until one has ended.
+	busyTime time.Duration
 	// A table is made when its priority first meets a limit.
 	tables [priorities]atomic.Pointer[shareTable]
 }
@@ -54,6 +61,10 @@ type caller struct {
 func (s *shares) callerOf(c *Call) caller {
 	const prime, golden = 0x100000001b3, 0x9e3779b97f4a7c15
 	hash := s.seed
+	if c.Patience > 0 {
+		// A key's patient calls have a share of their own, or its others would always go first.
+		hash++
+	}
 	for i := range len(c.Key) {
 		hash = (hash ^ uint64(c.Key[i])) * prime
 	}
@@ -82,21 +93,37 @@ func (s *shares) rank(who caller) rank {
 }
 
 func (s *shares) admit(who caller) {
-	if who.weight != law.Heavy {
-		return
-	}
 	t := s.table(who)
 	floor, a, b := t.floor.Load(), &t.cells[who.a].step, &t.cells[who.b].step
-	step := max(min(a.Load(), b.Load()), floor) + 1
+	step := max(min(a.Load(), b.Load()), floor) + meanCall
 	a.Store(max(a.Load(), step))
 	b.Store(max(b.Load(), step))
 	t.floor.Store(max(floor, step-fullLead))
 }
 
+func (s *shares) observe(busy time.Duration) {
+	s.busyTime = followBusyTime(s.busyTime, busy, busyTimeCalls)
+}
+
+// followBusyTime moves a mean over so many calls by one more. It never returns 0, which is no mean.
+func followBusyTime(mean, busy time.Duration, calls int) time.Duration {
+	if mean == 0 {
+		return max(1, busy)
+	}
+	return max(1, mean+(busy-mean)/time.Duration(calls))
+}
+
+// settle corrects admit, which took the call for a mean one. It follows observe.
+func (s *shares) settle(who caller, busy time.Duration) {
+	t, steps := s.table(who), int64(meanCall*(float64(busy)/float64(s.busyTime)-1))
+	t.cells[who.a].step.Add(steps)
+	t.cells[who.b].step.Add(steps)
+}
+
 func (s *shares) addWaiting(who caller, calls int64) {
 	t := s.table(who)
-	t.cells[who.a].waiting.Add(calls)
-	t.cells[who.b].waiting.Add(calls)
+	t.cells[who.a].waiting.Add(calls * meanCall)
+	t.cells[who.b].waiting.Add(calls * meanCall)
 }
 
 // table starts with its first key in the lead, so that a key which is alone

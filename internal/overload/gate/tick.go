@@ -64,7 +64,7 @@ func (g *Gate) Status() (law.Limits, Counts) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	limits := g.modeOf(&Call{}).limits
-	for _, m := range g.modes[2:] {
+	for _, m := range g.modes[firstLane+1:] {
 		limits.Include(m.limits)
 	}
 	return limits, g.countsLocked()
@@ -158,7 +158,7 @@ func (g *Gate) takeSample(load *brake.Load) law.Config {
 // splitTrafficLocked counts each lane's part of a sample. Lane 0 has what the others leave.
 func (g *Gate) splitTrafficLocked(s *law.Sample, elapsed time.Duration) {
 	lanes := &g.ticks.lanes
-	s.Lanes, s.Held, g.strict.queue.pushed = lanes, g.strict.queue.pushed, 0
+	s.Lanes, s.Held, g.strict.queue.pushed = lanes, g.strict.queue.pushed+g.strict.backlog.length, 0
 	rest := s.Traffic
 	for lane := law.Lane(1); lane <= law.Spared; lane++ {
 		counted := &g.tallies[lane]
@@ -215,6 +215,8 @@ func (g *Gate) applyLocked(now time.Duration, lanes []law.Limits, strict law.Lim
 	if !spent {
 		g.retryAfter.Store(int64(overloadRetryAfter))
 	}
+	g.slowStart.tick(now, g.shares.busyTime)
+	g.followRoutesLocked()
 	g.serveQueuesLocked(now)
 }
 
@@ -222,9 +224,10 @@ func (g *Gate) applyLocked(now time.Duration, lanes []law.Limits, strict law.Lim
 func (g *Gate) Stop() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.stopped = true
 	open := g.modeOf(&Call{}).limits
 	open.Cause, open.Concurrency, open.BindsAll = law.Open, 0, false
-	g.applyLocked(g.clock.nowLocked(), slices.Repeat([]law.Limits{open}, len(g.modes)-1), open)
+	g.applyLocked(g.clock.nowLocked(), slices.Repeat([]law.Limits{open}, len(g.modes)-firstLane), open)
 	g.callsToTime.Store(0)
 	g.ticks.idle.Store(false)
 }

@@ -5,11 +5,13 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/adaptived/adaptived/internal/overload/law"
 )
 
 func (g *Gate) waitingLocked() (calls int) {
 	for _, m := range g.modes {
-		calls += m.queue.length
+		calls += m.queue.length + m.backlog.length
 	}
 	return calls
 }
@@ -29,6 +31,10 @@ func (g *Gate) enqueueLocked(t *callState, now time.Duration) {
 }
 
 func (g *Gate) dequeueLocked(t *callState) {
+	if t.flow != nil {
+		t.mode.backlog.remove(t)
+		return
+	}
 	t.mode.queue.remove(t)
 	g.shares.addWaiting(t.caller, -1)
 }
@@ -81,10 +87,11 @@ func (g *Gate) fillSlotsLocked(now time.Duration) {
 		var best *callState
 		var from, bestInFlight int
 		for i, m := range g.modes {
-			if m.queue.length == 0 || spent>>i&1 == 1 {
+			t := g.nextLocked(m, now)
+			if t == nil || spent>>i&1 == 1 {
 				continue
 			}
-			if t, inFlight := m.queue.next(now), g.inFlightLocked(m); m.hasRoom(inFlight) && (best == nil || t.goesBefore(best)) {
+			if inFlight := g.inFlightLocked(m); m.hasRoom(inFlight) && (best == nil || t.goesBefore(best)) {
 				best, from, bestInFlight = t, i, inFlight
 			}
 		}
@@ -99,6 +106,19 @@ func (g *Gate) fillSlotsLocked(now time.Duration) {
 			spent |= 1 << from
 		}
 	}
+}
+
+// nextLocked returns the call that is to have m's next slot, or nil. Between equals
+// it is the one that cannot wait.
+func (g *Gate) nextLocked(m *mode, now time.Duration) *callState {
+	patient := g.nextPatientLocked(m)
+	if m.queue.length == 0 {
+		return patient
+	}
+	if t := m.queue.next(now); patient == nil || t.rank >= patient.rank {
+		return t
+	}
+	return patient
 }
 
 // goesBefore orders the next calls of two modes as one queue would.
@@ -124,15 +144,22 @@ func (g *Gate) resolveLocked(t *callState, admitted bool) {
 	t.resolved <- admitted
 }
 
-// outOfTime fires once a late call has waited for half the time that ctx gave it,
-// which leaves the rest for a fallback or a retry. With no deadline it never does.
+// outOfTime fires at the end of a call's patience, or once it has waited for half the
+// time that ctx gave it, which leaves the rest for the work, a fallback or a retry.
 func (t *callState) outOfTime(ctx context.Context) <-chan time.Time {
-	deadline, ok := ctx.Deadline()
-	if !ok {
+	wait := Forever
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = time.Until(deadline) / 2
+	}
+	if t.patience > 0 {
+		wait = min(wait, t.patience)
+	} else {
+		// A call of high rank may still be let over the limit at the first Tick after maxWait.
+		wait = max(wait, t.maxWait+TickInterval)
+	}
+	if wait == Forever {
 		return nil
 	}
-	// A call of high rank may still be let over the limit at the first Tick after maxWait.
-	wait := max(t.maxWait+TickInterval, time.Until(deadline)/2)
 	if t.timer == nil {
 		t.timer = time.NewTimer(wait)
 	} else {
@@ -141,14 +168,20 @@ func (t *callState) outOfTime(ctx context.Context) <-chan time.Time {
 	return t.timer.C
 }
 
-// shedWaiter refuses t, unless its wait has just ended.
-func (g *Gate) shedWaiter(t *callState) {
+// hurry is for a call that is out of time. One that only slow start holds back is
+// admitted. Any other is refused, unless it waits for ever.
+func (g *Gate) hurry(t *callState) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if t.queued {
+	switch now := g.clock.nowLocked(); {
+	case !t.queued:
+	case t.mode.limits.Cause == law.Open:
+		g.admitLocked(t, now, g.inFlightLocked(t.mode))
+		g.resolveLocked(t, true)
+	case t.patience != Forever:
 		g.resolveLocked(t, false)
-		g.publishQueuesLocked()
 	}
+	g.publishQueuesLocked()
 }
 
 func (g *Gate) publishQueuesLocked() {

@@ -46,7 +46,7 @@ func NewScore(s Scenario, calls []Call) *Score {
 }
 
 // Answered records a successful answer that came latency after the call was
-// due to be sent. Refusals, failures and hang-ups earn nothing and need no call.
+// due to be sent; for a stream, its first event did. Refusals, failures and hang-ups earn nothing and need no call.
 func (s *Score) Answered(c Call, latency time.Duration) {
 	if s.scenario.Phases[c.Phase].Warmup {
 		return
@@ -54,7 +54,7 @@ func (s *Score) Answered(c Call, latency time.Duration) {
 	if c.Protected {
 		s.protected.part++
 	}
-	added := max(0, latency-c.Work)
+	added := max(0, latency-s.scenario.Routes[c.Route].Stream.FirstEvent(c.Work))
 	s.delays = append(s.delays, added)
 	if added <= s.scenario.Allowance {
 		s.routes[c.Route].part++

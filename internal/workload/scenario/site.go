@@ -21,6 +21,26 @@ type Route struct {
 	Bystander bool
 	// Direct marks a client that calls the backend with no limiter in between.
 	Direct bool
+	// Stream is set if the route answers with a stream of events.
+	Stream Stream
+}
+
+// Stream is the way that a route answers in events. The zero Stream is a plain answer.
+type Stream struct {
+	// EventEvery is the time between events while a call is worked on, and from
+	// the start of that to the first. The last comes as the work ends.
+	EventEvery time.Duration
+	// LateHeaders sends the headers with the first event, and not as the request arrives.
+	LateHeaders bool
+}
+
+// FirstEvent is how long an idle service takes to begin the answer to a call of so
+// much work. A plain answer is its own first event.
+func (s Stream) FirstEvent(work time.Duration) time.Duration {
+	if s.EventEvery == 0 {
+		return work
+	}
+	return min(work, s.EventEvery)
 }
 
 // Load is a route's traffic in one phase.

@@ -15,7 +15,7 @@ const (
 )
 
 // Sites returns services as people run them, with many routes, backends and
-// replicas: nine overloads, then six where a healthy call that is shed is lost for nothing.
+// replicas: eleven overloads, then six where a healthy call that is shed is lost for nothing.
 func Sites() []Scenario {
 	ample := Backend{Service: Ample}
 	sites := []Scenario{
@@ -47,6 +47,8 @@ func Sites() []Scenario {
 			Backends: []Backend{{Slots: []int{50}, RunsAbandoned: true}}, Routes: route("/work", 500*ms, 50, 300),
 		},
 		{Name: "self-shedding", Target: 0.90, Backends: []Backend{{Service: NoQueue, Slots: []int{5}}}, Routes: route("/work", 50*ms, 20, 300)},
+		streaming("llm-stream", 0.92, 64, 2*time.Second, Stream{EventEvery: 100 * ms}, 15, 80, 45),
+		streaming("late-headers", 0.88, 8, time.Second, Stream{EventEvery: 100 * ms, LateHeaders: true}, 3, 24, 40),
 
 		{Name: "many-healthy", Target: 0.995, Backends: []Backend{ample}, Routes: catalogue(0.3, 2)},
 		{
@@ -87,6 +89,16 @@ func afterWarmup(seconds ...int) []Phase {
 		phases = append(phases, Phase{Duration: time.Duration(n) * time.Second})
 	}
 	return phases
+}
+
+// streaming returns a model server, whose rate goes from calm to peak for so many seconds.
+func streaming(name string, target float64, slots int, work time.Duration, stream Stream, calm, peak float64, seconds int) Scenario {
+	s := Scenario{
+		Name: name, Target: target, Allowance: 500 * ms, Phases: afterWarmup(seconds),
+		Backends: []Backend{pool(slots)}, Routes: route("/v1/completions", work, calm, peak),
+	}
+	s.Phases[0].Duration, s.Routes[0].Stream = 10*time.Second, stream
+	return s
 }
 
 func pool(slots int) Backend { return Backend{Slots: []int{slots}} }
