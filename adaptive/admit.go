@@ -207,10 +207,8 @@ func (l *Limiter) enter(ctx context.Context, c *config, r *Request, parent *pare
 		}
 	case d.nested:
 		d.gatePermit = p.Gate.Nest()
-	case p == l.overload.Main:
-		d.gatePermit, verdict = p.Gate.EnterOn(&d.route.Gate, call)
 	default:
-		d.gatePermit, verdict = p.Gate.Enter(call)
+		d.gatePermit, verdict = p.Gate.EnterOn(p.RouteFor(d.route), call)
 	}
 	if verdict != gate.Admitted {
 		if err := l.waitOrShed(ctx, p.Gate, verdict, r, d); err != nil {

@@ -120,8 +120,8 @@ func (d *Decision) end(outcome Outcome) {
 	d.lease.End()
 }
 
-// Answered is for a call that goes on after its answer has begun, such as a
-// stream. It reports the outcome and frees the call's slot in the adaptive
+// Answered is for a call that goes on after its answer has begun, without using
+// the service, such as a WebSocket. See also [Decision.Stream]. It reports the outcome and frees the call's slot in the adaptive
 // limit. Its slots in concurrency rules are held until [Decision.Done].
 func (d Decision) Answered(outcome Outcome) { d.report(outcome) }
 

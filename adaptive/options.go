@@ -88,7 +88,12 @@ func WithMaxQPS(qps float64) Option { return func(s *settings) { s.law.MaxQPS = 
 // still be useful. Under a lasting overload the added delay is kept below it. The
 // calls of a burst may wait for ten times as long, up to a second, and twice that
 // if the service pauses.
-func WithMaxDelay(delay time.Duration) Option { return func(s *settings) { s.law.Allowance = delay } }
+//
+// Without this option it is [DefaultMaxDelay] for work of up to half a second, and
+// doubles for work that takes four times as long.
+func WithMaxDelay(delay time.Duration) Option {
+	return func(s *settings) { s.law.Allowance, s.law.AllowanceGrows = delay, false }
+}
 
 // WithMaxWait sets how long a call may wait in the Limiter for a slot before it is
 // refused, up to an hour. The delay inside the service stays under the maximum

@@ -43,9 +43,10 @@ func UnaryServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnarySe
 	}
 }
 
-// StreamServerInterceptor is [UnaryServerInterceptor] for streams. A stream gives
-// its adaptive slot back when it first sends, ends, or is 10 ms old, and its
-// outcome is taken then. It holds its slots in concurrency rules until it ends.
+// StreamServerInterceptor is [UnaryServerInterceptor] for streams, each an
+// [adaptive.Stream] with an event for each message sent. Unless the method's streams
+// are known to work, one gives its adaptive slot back when it first sends, ends, or
+// is 10 ms old, and its outcome is taken then. It holds its slots in concurrency rules until it ends.
 func StreamServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.StreamServerInterceptor {
 	in := newInterceptor(l, options)
 	return func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
@@ -57,9 +58,9 @@ func StreamServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.Stream
 			return err
 		}
 		s.decision.Keep()
-		defer answerSoon(&s.decision).Stop()
+		s.events = s.decision.Stream(maxStreamSlotTime)
 		outcome := adaptive.Failure
-		defer func() { s.decision.Done(outcome) }()
+		defer func() { s.events.Done(outcome) }()
 		err = handler(service, s)
 		outcome = serverOutcome(s.ctx, err)
 		return err
@@ -150,13 +151,16 @@ type serverStream struct {
 	grpc.ServerStream
 	ctx      context.Context
 	decision adaptive.Decision
+	events   *adaptive.Stream
 }
 
 func (s *serverStream) Context() context.Context { return s.ctx }
 
-// SendMsg frees the slot first, since a send can wait for the client.
+// SendMsg reports first, since a send can wait for the client.
 func (s *serverStream) SendMsg(message any) error {
-	s.decision.Answered(serverOutcome(s.ctx, nil))
+	if s.events.Event(); !s.events.Holds() {
+		s.decision.Answered(serverOutcome(s.ctx, nil))
+	}
 	return s.ServerStream.SendMsg(message)
 }
 

@@ -24,9 +24,10 @@ type handler struct {
 
 // Handler returns a handler that runs next for the requests that l admits.
 //
-// A 5xx or a panic is a failure, unless the client had hung up. A stream or a
-// WebSocket gives its adaptive slot back when it is first flushed or is hijacked,
-// and its slots in concurrency rules when next returns. Exempt resources go
+// A 5xx or a panic is a failure, unless the client had hung up. An answer that
+// is flushed is an [adaptive.Stream], with an event at each flush. A WebSocket gives
+// its adaptive slot back when it is hijacked. Both hold their slots in concurrency
+// rules until next returns. Exempt resources go
 // straight to next, as do checks of /healthz and the other usual probe paths at a
 // probe's pace, unless the policy names them.
 //

@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/sse"
 )
 
 // responseWriter wraps the writer of one admitted request, to learn the outcome from the response.
@@ -32,16 +33,21 @@ type responseWriter struct {
 	writeFailed bool
 	// refusedInside says that the answer is a refusal or a fallback from further in.
 	refusedInside bool
-	// hasResult says that result is final. A stream's outcome is taken at its first flush.
-	hasResult bool
-	result    adaptive.Outcome
+	// hasEvent says that the next flush sends an event.
+	hasEvent bool
+	// stream is set at the first flush of an answer that is a success so far.
+	stream *adaptive.Stream
 }
 
 // finish frees every slot, and copies back to the original request what the handler
 // left on its copy: outer middleware reads the pattern, and net/http removes the
 // form's temporary files.
 func (rw *responseWriter) finish(original *http.Request, aborted bool) {
-	rw.decision.Done(rw.finalOutcome(aborted))
+	if outcome := rw.outcome(aborted); rw.stream != nil {
+		rw.stream.Done(outcome)
+	} else {
+		rw.decision.Done(outcome)
+	}
 	if original.Pattern != rw.request.Pattern {
 		original.Pattern = rw.request.Pattern
 	}
@@ -52,18 +58,19 @@ func (rw *responseWriter) finish(original *http.Request, aborted bool) {
 
 func (rw *responseWriter) admission() adaptive.Decision { return rw.decision }
 
-// beginStream frees the adaptive slot. Those of concurrency rules last until finish.
-func (rw *responseWriter) beginStream() {
-	if !rw.hasResult {
-		rw.decision.Answered(rw.finalOutcome(false))
+// noteFlush takes the answer for a stream.
+func (rw *responseWriter) noteFlush() {
+	if rw.stream == nil {
+		if outcome := rw.outcome(false); outcome != adaptive.Success {
+			rw.decision.Answered(outcome)
+			return
+		}
+		rw.stream = rw.decision.Stream(0)
 	}
-}
-
-func (rw *responseWriter) finalOutcome(aborted bool) adaptive.Outcome {
-	if !rw.hasResult {
-		rw.hasResult, rw.result = true, rw.outcome(aborted)
+	if rw.hasEvent {
+		rw.hasEvent = false
+		rw.stream.Event()
 	}
-	return rw.result
 }
 
 func (rw *responseWriter) outcome(aborted bool) adaptive.Outcome {
@@ -106,12 +113,14 @@ func (rw *responseWriter) WriteHeader(status int) {
 
 func (rw *responseWriter) Write(p []byte) (int, error) {
 	n, err := rw.ResponseWriter.Write(p)
+	rw.hasEvent = rw.hasEvent || sse.HasEvent(p)
 	rw.noteWrite(err)
 	return n, err
 }
 
 func (rw *responseWriter) WriteString(s string) (int, error) {
 	n, err := io.WriteString(rw.ResponseWriter, s)
+	rw.hasEvent = rw.hasEvent || sse.HasEvent(s)
 	rw.noteWrite(err)
 	return n, err
 }
@@ -125,6 +134,7 @@ func (rw *responseWriter) ReadFrom(source io.Reader) (n int64, err error) {
 		n, err = io.Copy(rw.ResponseWriter, source)
 	}
 	if n > 0 {
+		rw.hasEvent = true
 		rw.noteWrite(err)
 	}
 	return n, err
@@ -135,7 +145,7 @@ func (rw *responseWriter) FlushError() error {
 	err := http.NewResponseController(rw.ResponseWriter).Flush()
 	if !errors.Is(err, http.ErrNotSupported) {
 		rw.noteWrite(err)
-		rw.beginStream()
+		rw.noteFlush()
 	}
 	return err
 }
@@ -144,7 +154,7 @@ func (rw *responseWriter) hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffered, err := http.NewResponseController(rw.ResponseWriter).Hijack()
 	if err == nil {
 		rw.noteStatus(http.StatusSwitchingProtocols)
-		rw.beginStream()
+		rw.decision.Answered(rw.outcome(false))
 	}
 	return conn, buffered, err
 }

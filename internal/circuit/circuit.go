@@ -102,6 +102,9 @@ func (c *Circuit) RetryAfter(key string) time.Duration {
 	return max(trial.nextTurn(caller)-now, 0)
 }
 
+// IsProbe reports whether the call is one by which an open breaker tries the resource.
+func (p *Permit) IsProbe() bool { return p.probe != 0 }
+
 // Done reports how the call ended and empties p, so that a second Done does
 // nothing. Report through one copy of a Permit only.
 func (p *Permit) Done(outcome Outcome) {

@@ -88,7 +88,7 @@ func (c *Controller) SchedulerIsCrowded() bool { return c.loop.crowded.Load() }
 func (c *Controller) Isolate(name string, s Settings) *Pool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.addLocked(&Pool{Name: name}, s)
+	return c.addLocked(&Pool{Name: name, anyRoute: new(gate.Route)}, s)
 }
 
 // Destination returns the pool for the outgoing calls to a host.

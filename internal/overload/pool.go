@@ -31,6 +31,9 @@ type Pool struct {
 	routes.Pool
 	Gate *gate.Gate
 
+	// anyRoute stands for all the routes of a pool that does not tell them apart.
+	anyRoute *gate.Route
+
 	woken, observing atomic.Bool
 	// retired asks the loop to remove the pool once it is idle.
 	retired atomic.Bool
@@ -49,6 +52,14 @@ type PoolStatus struct {
 	Counts gate.Counts
 	// Enforcing says that the limits bind, and are not only observed.
 	Enforcing bool
+}
+
+// RouteFor returns what to tell the pool's gate of a call's route. It is nil for an outgoing call.
+func (p *Pool) RouteFor(r *routes.Route) *gate.Route {
+	if p.Name == "" && !p.Outgoing {
+		return &r.Gate
+	}
+	return p.anyRoute
 }
 
 func (p *Pool) configure(s Settings) {

@@ -15,6 +15,7 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
 	"github.com/adaptived/adaptived/internal/adapter/linger"
+	"github.com/adaptived/adaptived/internal/adapter/sse"
 )
 
 const (
@@ -36,7 +37,7 @@ type call struct {
 	server   *Server
 	request  *http.Request
 	decision adaptive.Decision
-	// client bypasses the middleware's writer, which would free the slot at the first flush.
+	// client bypasses the middleware's writer, which would take each flushed answer for a stream.
 	client http.ResponseController
 	// upload is nil unless the request's body is streamed.
 	upload *upload
@@ -57,8 +58,12 @@ type call struct {
 	response  *http.Response
 	answered  atomic.Bool
 	small     bool
-	stream    *time.Timer
 	tunnel    bool
+	// stream follows an answer of unknown length. It is taken for a plain one if it ends before streamFrom.
+	stream     atomic.Pointer[adaptive.Stream]
+	streamFrom time.Time
+	// relayed says that the answer has been passed on to its end.
+	relayed bool
 
 	// The transport may read the upload after the handler has returned.
 	serving  sync.Mutex
@@ -105,6 +110,7 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 	// No one else reads r from here on, and a copy would be the call's largest allocation.
 	*r = *r.WithContext(c)
 	s.reverse.ServeHTTP(c, r)
+	c.relayed = true
 }
 
 // clientLeft cancels a call whose answer has begun. Any other goes on until its
@@ -127,8 +133,8 @@ func (c *call) finish() {
 		c.decision.Answered(outcome)
 	}
 	c.clock.stopTiming()
-	if c.stream != nil {
-		c.stream.Stop()
+	if stream := c.stream.Load(); stream != nil {
+		stream.Done(c.streamOutcome())
 	}
 	if c.tunnel {
 		c.server.tunnels.Done()
@@ -136,6 +142,19 @@ func (c *call) finish() {
 	c.serving.Lock()
 	defer c.serving.Unlock()
 	c.finished = true
+}
+
+func (c *call) streamOutcome() adaptive.Outcome {
+	switch {
+	case c.Err() != nil:
+		return adaptive.Ignored
+	case !c.relayed:
+		return adaptive.Failure
+	case time.Now().Before(c.streamFrom):
+		c.decision.Answered(adaptive.Success)
+		return adaptive.Ignored
+	}
+	return adaptive.Success
 }
 
 func (c *call) pastDeadline() bool { return !c.deadline.IsZero() && !time.Now().Before(c.deadline) }
@@ -152,9 +171,12 @@ func (c *call) whileServing(use func()) bool {
 
 // freeSlot frees the slot of a call whose further time says nothing of the upstream.
 func (c *call) freeSlot() {
-	if c.answered.Load() {
+	switch stream := c.stream.Load(); {
+	case stream != nil && stream.Holds():
+		// Only its first event is timed, and the upstream is still at work.
+	case c.answered.Load():
 		c.decision.Answered(adaptive.Success)
-	} else {
+	default:
 		c.decision.Answered(adaptive.Ignored)
 	}
 }
@@ -180,10 +202,11 @@ func (c *call) answer(r *http.Response) {
 	case r.ContentLength >= 0:
 	case strings.HasPrefix(r.Header.Get("Content-Type"), "text/event-stream"):
 		c.clock.stopTiming()
-		c.freeSlot()
+		c.stream.Store(c.decision.Stream(0))
 	default:
 		c.clock.stopTiming()
-		c.stream = time.AfterFunc(streamAfter, c.freeSlot)
+		c.streamFrom = time.Now().Add(streamAfter)
+		c.stream.Store(c.decision.Stream(streamAfter))
 	}
 	if len(r.Trailer) > 0 {
 		delete(r.Header, "Content-Length") // HTTP/1 has trailers only after chunks
@@ -241,6 +264,9 @@ func (c *call) prepareHeader() {
 func (c *call) Write(p []byte) (n int, err error) {
 	if c.small {
 		return c.ResponseWriter.Write(p)
+	}
+	if stream := c.stream.Load(); stream != nil && sse.HasEvent(p) {
+		stream.Event()
 	}
 	err = c.toClient(func() error {
 		n, err = c.ResponseWriter.Write(p)

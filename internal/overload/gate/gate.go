@@ -186,11 +186,11 @@ func (g *Gate) Enter(c Call) (Permit, Verdict) { return g.EnterOn(nil, c) }
 // The route is not in Call, since keeping it would move the key to the heap too.
 func (g *Gate) EnterOn(route *Route, c Call) (Permit, Verdict) {
 	m := g.modeOf(&c)
-	selective := m.selective.Load()
+	selective, streams := m.selective.Load(), route.ofLaw().HoldsStreams()
 	if selective {
 		m = g.laneMode(route.ofLaw().Lane())
-	} else if m == &g.strict {
-		// The strict limit is for the calls of all routes alike.
+	} else if m == &g.strict && !streams {
+		// The strict limit is for the calls of all routes alike, but must know how long streams last.
 		route = nil
 	}
 	var who caller
@@ -201,7 +201,7 @@ func (g *Gate) EnterOn(route *Route, c Call) (Permit, Verdict) {
 			g.countShed(m, c.Disposition(), who.priority)
 			return Permit{}, Shed
 		}
-	} else if !selective && g.callsToTime.Load() <= 0 {
+	} else if !selective && !streams && g.callsToTime.Load() <= 0 {
 		t := g.callStates.Get().(*callState)
 		t.take(c.priority())
 		return t.permit(), Admitted

@@ -144,8 +144,7 @@ func (g *Gate) doneLocked(t *callState, outcome Outcome) (latency time.Duration)
 func (g *Gate) settleLocked(t *callState, now time.Duration, outcome Outcome) (latency time.Duration) {
 	busy := now - t.since
 	if t.timing != 0 {
-		latency = busy
-		g.timings.ended = append(g.timings.ended, law.End{Number: t.timing, Level: t.concurrency, Latency: latency, Succeeded: outcome == Success})
+		latency = g.timings.end(t, now, law.End{Succeeded: outcome == Success})
 	}
 	if t.caller.known && t.caller.weight == law.Heavy {
 		g.shares.observe(busy)
@@ -168,7 +167,7 @@ func (g *Gate) settleLocked(t *callState, now time.Duration, outcome Outcome) (l
 	if t.route != nil {
 		g.countEndLocked(t, outcome)
 	}
-	t.timing, t.tracked = 0, false
+	t.tracked = false
 	return latency
 }
 

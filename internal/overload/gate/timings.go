@@ -11,6 +11,7 @@ type timings struct {
 	last    uint64
 	started []law.Start
 	ended   []law.End
+	streams []law.StreamEnd
 }
 
 // start returns the call's number, which is never 0.
@@ -20,8 +21,16 @@ func (t *timings) start(now time.Duration, concurrency int, route *law.Route) ui
 	return t.last
 }
 
+// end completes the End of a timed call, which is then timed no longer, and returns its latency.
+func (t *timings) end(call *callState, now time.Duration, end law.End) time.Duration {
+	end.Number, end.Level, end.Latency, end.Route = call.timing, call.concurrency, now-call.since, call.route.ofLaw()
+	t.ended, call.timing = append(t.ended, end), 0
+	return end.Latency
+}
+
 // handOver moves what has been collected into s, and reuses the memory that s held.
 func (t *timings) handOver(s *law.Sample) {
 	s.Started, t.started = t.started, s.Started[:0]
 	s.Ended, t.ended = t.ended, s.Ended[:0]
+	s.Streams, t.streams = t.streams, s.Streams[:0]
 }

@@ -25,9 +25,11 @@ type bottleneck struct {
 
 func (b *bottleneck) limited() bool { return b.knee.queueing() || b.stall.active }
 
+func (b *bottleneck) config(c Config) Config { return c.forWork(seconds(b.knee.plan.noLoad)) }
+
 func (b *bottleneck) learn(c Config, p *scope, whole Sample) {
 	b.sample = b.excerpt.of(p, whole)
-	b.knee.learn(c, b.sample, b.stall.active)
+	b.knee.learn(b.config(c), b.sample, b.stall.active)
 }
 
 // relearn starts again from the history, since what the knee knew was of other routes.
@@ -37,12 +39,12 @@ func (b *bottleneck) relearn(c Config, p *scope, whole Sample) {
 		// The routes that stalled have left.
 		b.stall = stall{}
 	}
-	b.excerpt.replay(p, whole.Now, func(s Sample) { b.knee.learn(c, s, false) })
+	b.excerpt.replay(p, whole.Now, func(s Sample) { b.knee.learn(b.config(c), s, false) })
 }
 
 // limits returns the part of the Limits that is the lane's own.
 func (b *bottleneck) limits(c Config, p *scope, elapsed time.Duration) Limits {
-	k, s := &b.knee, b.sample
+	c, k, s := b.config(c), &b.knee, b.sample
 	if overtaken := b.stall.observe(c, s, k.plan.noLoad, k.views.curve().profile.longest(), k.isFull(s.InFlight)); overtaken {
 		// Whatever holds those slots is not using the service.
 		k.lift(s.Now, IdleCallsClog)

@@ -2,6 +2,7 @@ package law
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/overload/brake"
@@ -14,6 +15,8 @@ type Config struct {
 	MinQPS, MaxQPS float64
 	// Allowance is the added delay beyond which an answer is no longer useful.
 	Allowance time.Duration
+	// AllowanceGrows makes Allowance the least, which holds for quick work.
+	AllowanceGrows bool
 	// Max is the most that each signal may read.
 	Max brake.Maxima
 	// Strict makes the limits bind without evidence of overload.
@@ -37,12 +40,25 @@ const MaxRate = 1e9
 // DefaultConfig returns the default settings.
 func DefaultConfig() Config {
 	return Config{
-		Alpha:     DefaultAlpha,
-		Beta:      DefaultBeta,
-		MinQPS:    DefaultMinQPS,
-		Allowance: DefaultAllowance,
-		Max:       brake.Maxima{brake.CPU: DefaultMaxCPU, brake.Memory: DefaultMaxMemory, brake.Goroutines: DefaultMaxGoroutines},
+		Alpha:          DefaultAlpha,
+		Beta:           DefaultBeta,
+		MinQPS:         DefaultMinQPS,
+		Allowance:      DefaultAllowance,
+		AllowanceGrows: true,
+		Max:            brake.Maxima{brake.CPU: DefaultMaxCPU, brake.Memory: DefaultMaxMemory, brake.Goroutines: DefaultMaxGoroutines},
 	}
+}
+
+// quickWork is the longest that gets just the allowance.
+const quickWork = 500 * time.Millisecond
+
+// forWork returns the settings for calls that take so long. Those who wait for seconds
+// mind a delay less, but not in proportion: the first word of a long answer is still due soon.
+func (c Config) forWork(latency time.Duration) Config {
+	if c.AllowanceGrows && latency > quickWork {
+		c.Allowance = seconds(c.Allowance.Seconds() * math.Sqrt(latency.Seconds()/quickWork.Seconds()))
+	}
+	return c
 }
 
 // Threshold is β × maxSuccessQPS / α, kept within MinQPS and MaxQPS.

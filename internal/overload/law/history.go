@@ -31,9 +31,29 @@ func (h *history) record(s Sample, calm bool) {
 			continue
 		}
 		call := &h.calls[end.Number-h.calls[0].Number]
+		if call.ended {
+			continue
+		}
 		call.end(end)
 		if r := call.Route; r != nil && end.Succeeded && (calm && r.Lane() == Spared || !r.hasBaseline()) {
 			r.learn(end.Latency, s.Now)
+		}
+	}
+}
+
+// shiftTails rewrites a route's calls for its new tail, and has its baseline learned again.
+// Those from when its streams held no slots say nothing of the present ones.
+func (h *history) shiftTails(r *Route, before time.Duration) {
+	r.calls, r.variance = 0, 0
+	for i := range h.calls {
+		call := &h.calls[i]
+		switch by := r.streams.tail - before; {
+		case call.Route != r:
+		case before == 0 || r.streams.tail == 0:
+			call.end(End{})
+		case call.Tail > 0:
+			by = max(by, -call.Tail)
+			call.Tail, call.latency = call.Tail+by, call.latency+by
 		}
 	}
 }
@@ -82,56 +102,63 @@ func (x *excerpt) renumber(start Start, running bool) Start {
 // replay gives step the samples of the last few seconds, as they would have been
 // with the routes that the lane has now.
 func (x *excerpt) replay(p *scope, now time.Duration, step func(Sample)) {
-	type ending struct {
-		at time.Duration
-		End
-	}
 	var (
-		endings []ending
-		starts  []Start
+		calls   []entry
+		moments []moment
 	)
 	x.numbers = map[uint64]uint64{}
-	for i := range p.history.calls {
-		call := &p.history.calls[i]
+	for _, call := range p.history.calls {
 		if p.laneOf(call.Route) != x.lane {
 			continue
 		}
-		start := call.Start
 		if p.selective {
-			start = x.renumber(start, !call.ended)
+			call.Start = x.renumber(call.Start, !call.ended)
 		}
-		if starts = append(starts, start); call.ended {
-			endings = append(endings, ending{call.At + call.latency, End{Number: start.Number, Latency: call.latency, Succeeded: call.succeeded}})
+		moments = append(moments, moment{call.At, len(calls), admitted})
+		if call.ended {
+			moments = append(moments, moment{call.At + call.latency - call.Tail, len(calls), timed}, moment{call.At + call.latency, len(calls), left})
 		}
+		calls = append(calls, call)
 	}
-	if len(starts) == 0 {
+	if len(calls) == 0 {
 		return
 	}
-	slices.SortFunc(endings, func(a, b ending) int { return cmp.Compare(a.at, b.at) })
-	all, inFlight := starts, 0
-	for at := max(starts[0].At, now-replayTime); at < now+replayStep; at += replayStep {
+	slices.SortStableFunc(moments, func(a, b moment) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.kind, b.kind)) })
+	inFlight := 0
+	for at := max(calls[0].At, now-replayTime); at < now+replayStep; at += replayStep {
 		s := Sample{Now: min(at, now)}
-		for {
-			starting := len(starts) > 0 && starts[0].At <= s.Now
-			ending := len(endings) > 0 && endings[0].at <= s.Now
-			if starting && (!ending || starts[0].At <= endings[0].at) {
+		for ; len(moments) > 0 && moments[0].at <= s.Now; moments = moments[1:] {
+			switch call := &calls[moments[0].call]; moments[0].kind {
+			case admitted:
 				inFlight++
-				starts[0].Level = inFlight
-				s.Started, starts = append(s.Started, starts[0]), starts[1:]
+				call.Level = inFlight
+				s.Started = append(s.Started, call.Start)
 				s.Admitted++
-				continue
-			}
-			if !ending {
-				break
-			}
-			end := endings[0].End
-			end.Level = all[end.Number-all[0].Number].Level
-			s.Ended, endings, inFlight = append(s.Ended, end), endings[1:], inFlight-1
-			if end.Succeeded {
-				s.Succeeded++
+			case timed:
+				s.Ended = append(s.Ended, End{Number: call.Number, Level: call.Level, Latency: call.latency, Tail: call.Tail, Succeeded: call.succeeded})
+			case left:
+				if inFlight--; call.succeeded {
+					s.Succeeded++
+				}
 			}
 		}
 		s.InFlight = inFlight
 		step(s)
 	}
 }
+
+// moment is one thing that happened to a call, which is given by its position.
+type moment struct {
+	at   time.Duration
+	call int
+	kind momentKind
+}
+
+type momentKind uint8
+
+// A call leaves as it is timed, unless it is a stream.
+const (
+	admitted momentKind = iota
+	timed
+	left
+)

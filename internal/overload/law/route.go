@@ -37,6 +37,7 @@ type Route struct {
 	learnedAt            time.Duration
 
 	evidence routeEvidence
+	streams  streams
 }
 
 // Lane is where the route's calls belong while the limits are Selective. r may be nil.

@@ -15,15 +15,25 @@ type Start struct {
 	Level int
 	// Route is nil if the call has none.
 	Route *Route
+	// Tail is set by the law: see streams.
+	Tail time.Duration
 }
 
-// End is the end of a timed call.
+// End is the end of a timed call, or the first event of one that holds its slot beyond that.
 type End struct {
 	Number    uint64
 	Level     int
 	Latency   time.Duration
 	Succeeded bool
+	// Route is as in Start.
+	Route      *Route
+	FirstEvent bool
+	// Tail is set by the law, to the part of Latency that it has added.
+	Tail time.Duration
 }
+
+// admittedAt is when the call began, given the time of its sample.
+func (e End) admittedAt(now time.Duration) time.Duration { return now - e.Latency + e.Tail }
 
 // Traffic counts calls since the last step.
 type Traffic struct {
@@ -51,6 +61,8 @@ type Sample struct {
 	// Started and Ended tell of the calls that are timed, which may be a few of many.
 	Started []Start
 	Ended   []End
+	// Streams tells of all streams that have ended.
+	Streams []StreamEnd
 	// Load is nil unless the signals were read for this step.
 	Load *brake.Load
 }

@@ -118,7 +118,20 @@ func (a *adaptive) decided(r *request, admitted bool) {
 	}
 }
 
+func (a *adaptive) opened(r *request) {
+	if r.stream = a.gate.Stream(r.permit, &a.routes[r.Route]); !r.stream.Holds || r.breakerPermit.IsProbe() {
+		a.release(r, gate.Success)
+	}
+}
+
+func (a *adaptive) emitted(r *request) { r.stream.Event() }
+
 func (a *adaptive) done(r *request, outcome gate.Outcome) {
+	r.stream.End(outcome == gate.Success)
+	a.release(r, outcome)
+}
+
+func (a *adaptive) release(r *request, outcome gate.Outcome) {
 	r.permit.Done(outcome)
 	r.breakerPermit.Done(outcome)
 }

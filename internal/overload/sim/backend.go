@@ -15,12 +15,19 @@ type backend struct {
 	// working counts the requests being worked on, and queue holds those that wait in a pool.
 	working int
 	queue   []event
+
+	// These serve a Batching backend. stepping says that a pass is under way.
+	batch, spareBatch, joining []*request
+	stepping                   bool
 }
 
 // serve hands an admitted request to its backend. It never calls the limiter,
 // which may hold a lock.
 func (w *run) serve(r *request) {
 	r.admitted = true
+	if stream := w.streamOf(r); stream.EventEvery > 0 && !stream.LateHeaders {
+		w.events.push(r.event(headers, w.now))
+	}
 	switch b := w.backendOf(r); {
 	case b.Service == scenario.Thrashing || b.working < b.SlotsIn(w.phase):
 		w.begin(b, r)
@@ -41,11 +48,35 @@ func (w *run) backendOf(r *request) *backend { return &w.backends[w.scenario.Rou
 func (w *run) begin(b *backend, r *request) {
 	b.working++
 	r.leavesQueue = false
+	if b.Service == scenario.Batching {
+		w.join(b, r)
+		return
+	}
 	work := r.Work
 	if b.Service == scenario.Thrashing {
 		work = scenario.ThrashedWork(work, b.working, b.SlotsIn(w.phase))
 	}
-	w.events.push(r.event(finish, b.Pause.End(w.now, work)))
+	if r.left = work; w.streamOf(r).EventEvery > 0 {
+		w.awaitToken(r)
+	} else {
+		w.events.push(r.event(finish, b.Pause.End(w.now, work)))
+	}
+}
+
+func (w *run) streamOf(r *request) scenario.Stream { return w.scenario.Routes[r.Route].Stream }
+
+func (w *run) awaitToken(r *request) {
+	work := w.streamOf(r).FirstEvent(r.left)
+	r.left -= work
+	w.events.push(r.event(token, w.backendOf(r).Pause.End(w.now, work)))
+}
+
+func (w *run) emitUntilDone(r *request) {
+	if w.emit(r); r.left > 0 && r.begun {
+		w.awaitToken(r)
+	} else {
+		w.finish(r)
+	}
 }
 
 func (w *run) finish(r *request) {

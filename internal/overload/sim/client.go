@@ -17,6 +17,11 @@ type request struct {
 
 	permit        gate.Permit
 	breakerPermit circuit.Permit
+	stream        gate.Stream
+	// left is the work that a stream has yet to do.
+	left time.Duration
+	// opened is set once a stream's headers have gone out, and begun once its client has had an event.
+	opened, begun bool
 
 	// admitted is set once it has passed the limiter, and rejected if its backend had no room.
 	admitted, rejected bool
@@ -45,9 +50,25 @@ func (w *run) refuse(r *request) {
 	w.recycle(r)
 }
 
+func (w *run) open(r *request) {
+	if !r.opened {
+		r.opened = true
+		w.limiterOf(r).opened(r)
+	}
+}
+
+// emit sends an event, unless the client has hung up before the first.
+func (w *run) emit(r *request) {
+	if r.begun = r.begun || w.now <= r.deadline; r.begun {
+		w.open(r)
+		w.limiterOf(r).emitted(r)
+		w.tellClient(r, Answered)
+	}
+}
+
 func (w *run) answer(r *request) {
 	switch {
-	case w.now > r.deadline:
+	case w.now > r.deadline && !r.begun:
 		w.end(r, HungUp, gate.Ignored)
 	case r.Fails || r.rejected:
 		w.end(r, Failed, gate.Failure)
@@ -59,7 +80,7 @@ func (w *run) answer(r *request) {
 func (w *run) hangUp(r *request) {
 	if r.leavesQueue {
 		w.end(r, HungUp, gate.Ignored)
-	} else if w.scenario.RetriesAll || w.proxy {
+	} else if !r.begun && (w.scenario.RetriesAll || w.proxy) {
 		if w.tellClient(r, HungUp); w.proxy && r.admitted {
 			w.limiterOf(r).done(r, gate.Ignored)
 		}
@@ -97,7 +118,7 @@ func (w *run) newRequest(call scenario.Call, retries int) (r *request) {
 	} else {
 		r, w.spare = w.spare[last], w.spare[:last]
 	}
-	r.Call, r.retries, r.deadline = call, retries, call.At+call.Work+w.scenario.Patience
+	r.Call, r.retries, r.deadline = call, retries, call.At+w.scenario.IdleLatency(call)+w.scenario.Patience
 	return r
 }
 

@@ -9,6 +9,10 @@ const (
 	answer
 	hangUp
 	retry
+	// headers and token are parts of a stream, and pass is a step of the batch that a request is in.
+	headers
+	token
+	pass
 )
 
 // event is void if its request's id has changed since. A tick has no request,

@@ -46,10 +46,10 @@ func bestLimit(s scenario.Scenario, calls []scenario.Call, backend, phase int) i
 	if !scored || s.Backends[backend].Service == scenario.Ample {
 		return math.MaxInt
 	}
-	// A limit under the number of slots only leaves some idle, unless a direct
-	// client takes them. Above it, goodput has one peak.
+	// A limit under the number of slots only leaves some idle, unless a direct client
+	// takes them or a smaller batch is quicker. From there on, goodput has one peak.
 	least := s.Backends[backend].SlotsIn(phase)
-	if slices.ContainsFunc(s.Routes, func(r scenario.Route) bool { return r.Backend == backend && r.Direct }) {
+	if s.Backends[backend].Service == scenario.Batching || slices.ContainsFunc(s.Routes, func(r scenario.Route) bool { return r.Backend == backend && r.Direct }) {
 		least = (least + 1) / 2
 	}
 	var best time.Duration
@@ -71,7 +71,7 @@ func bestLimit(s scenario.Scenario, calls []scenario.Call, backend, phase int) i
 
 func playFixed(s scenario.Scenario, calls []scenario.Call, limit func(backend, phase int) int) (score *scenario.Score, refused bool) {
 	w := newRun(s, calls)
-	f := &fixed{run: w, limit: limit, inFlight: make([]int, len(w.backends))}
+	f := &fixed{unlimited: unlimited{w}, limit: limit, inFlight: make([]int, len(w.backends))}
 	for i := range w.replicas {
 		w.replicas[i] = f
 	}
@@ -79,7 +79,7 @@ func playFixed(s scenario.Scenario, calls []scenario.Call, limit func(backend, p
 }
 
 type fixed struct {
-	*run
+	unlimited
 	limit func(backend, phase int) int
 	// inFlight has a count for each backend.
 	inFlight []int
@@ -99,12 +99,14 @@ func (f *fixed) arrive(r *request) {
 
 func (f *fixed) done(r *request, _ gate.Outcome) { f.inFlight[f.scenario.Routes[r.Route].Backend]-- }
 
-func (f *fixed) tick() time.Duration { return never }
-
 // unlimited admits every request.
 type unlimited struct{ *run }
 
 func (u unlimited) arrive(r *request) { u.serve(r) }
+
+func (unlimited) opened(*request) {}
+
+func (unlimited) emitted(*request) {}
 
 func (unlimited) done(*request, gate.Outcome) {}
 

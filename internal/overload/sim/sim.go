@@ -38,6 +38,9 @@ type Watcher struct {
 type limiter interface {
 	// arrive answers a request, at once or later, with run.serve or run.refuse.
 	arrive(r *request)
+	// opened tells that the headers of a stream have gone out, and emitted that an event has.
+	opened(r *request)
+	emitted(r *request)
 	// done ends a request that was served. With Setup.Proxy it may be called twice.
 	done(r *request, outcome gate.Outcome)
 	// tick first comes when run.tickBy asks for it, and returns the time until the next.
@@ -116,6 +119,12 @@ func (w *run) handle(e event) {
 		w.answer(e.request)
 	case hangUp:
 		w.hangUp(e.request)
+	case headers:
+		w.open(e.request)
+	case token:
+		w.emitUntilDone(e.request)
+	case pass:
+		w.step(w.backendOf(e.request))
 	}
 }
 

@@ -21,8 +21,10 @@ type Call struct {
 	// At is when it is sent, from the start of the run.
 	At time.Duration
 	// Work is how long an idle service takes to answer it.
-	Work  time.Duration
-	Phase int
+	Work time.Duration
+	// Prompt is how long a Batching backend takes to read it, before that work.
+	Prompt time.Duration
+	Phase  int
 	// Route and Replica are indexes in its scenario.
 	Route, Replica uint16
 	Fails          bool
@@ -40,6 +42,11 @@ func (c Call) KeyText() string {
 		return ""
 	}
 	return "key-" + strconv.Itoa(int(c.Group)) + "-" + strconv.FormatUint(uint64(c.Key), 10)
+}
+
+// IdleLatency is how long an idle service takes to begin its answer to c. s must have its routes.
+func (s *Scenario) IdleLatency(c Call) time.Duration {
+	return c.Prompt + s.Routes[c.Route].Stream.FirstEvent(c.Work)
 }
 
 // Calls draws the scenario's traffic, in order of time: Poisson arrivals that

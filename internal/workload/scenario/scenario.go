@@ -35,11 +35,15 @@ const (
 	NoQueue
 	// Ample has room for every call.
 	Ample
+	// Batching is a model server, for routes that stream, in the simulator. It is a Pool
+	// that works in passes, each of which gives every call in a slot one event. A pass
+	// first reads the prompts of the calls that join it, and is slower in a larger batch.
+	Batching
 )
 
 // String returns the service's name in lower case.
 func (s Service) String() string {
-	return [...]string{"pool", "thrashing", "cpu", "no-queue", "ample"}[s]
+	return [...]string{"pool", "thrashing", "cpu", "no-queue", "ample", "batching"}[s]
 }
 
 // ThrashedWork is how long a call takes in a Thrashing service that holds

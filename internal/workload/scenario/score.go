@@ -54,7 +54,7 @@ func (s *Score) Answered(c Call, latency time.Duration) {
 	if c.Protected {
 		s.protected.part++
 	}
-	added := max(0, latency-s.scenario.Routes[c.Route].Stream.FirstEvent(c.Work))
+	added := max(0, latency-s.scenario.IdleLatency(c))
 	s.delays = append(s.delays, added)
 	if added <= s.scenario.Allowance {
 		s.routes[c.Route].part++

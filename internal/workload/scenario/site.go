@@ -75,6 +75,8 @@ type Backend struct {
 	Pause Pause
 	// RunsAbandoned keeps a call in a Pool's queue after its client has hung up.
 	RunsAbandoned bool
+	// BatchSlowdown is the part by which each further call slows a pass of a Batching backend.
+	BatchSlowdown float64
 }
 
 // SlotsIn returns how many calls the backend can work on at full speed in a phase.
