@@ -98,6 +98,7 @@ bench-servers: ## Overload gunicorn, Node and a service on PostgreSQL, with adap
 bench-random: ## Score the control law on random scenarios and sites in the simulator
 	go run ./internal/overload/sim/cmd/random $(ARGS)
 	go run ./internal/overload/sim/cmd/random -sites $(ARGS)
+	go run ./internal/overload/sim/cmd/random -streams $(ARGS)
 
 bench-sim: ## Score the control law on the named scenarios and sites in the simulator
 	go run ./internal/overload/sim/cmd/scenarios $(ARGS)

@@ -62,7 +62,7 @@ func (w *wildService) sample(limits Limits) Sample {
 		// The same service at a hundred times the size, now and then.
 		level *= 1 + 99*int(w.number/5000%2)
 		s.Started = append(s.Started, Start{Number: w.number, At: w.now, Level: level})
-		w.running = append(w.running, wildCall{End{w.number, level, latency, w.random.Float64() >= w.failures}, w.now + latency})
+		w.running = append(w.running, wildCall{End{Number: w.number, Level: level, Latency: latency, Succeeded: w.random.Float64() >= w.failures}, w.now + latency})
 	}
 	w.now += w.step
 	w.running = slices.DeleteFunc(w.running, func(c wildCall) bool {

@@ -26,6 +26,9 @@ func Compare(seed uint64) Comparison { return compare(scenario.Random(seed), see
 // CompareSite is Compare for the random site of a seed.
 func CompareSite(seed uint64) Comparison { return compare(scenario.RandomSite(seed), seed) }
 
+// CompareStream is Compare for the random streaming service of a seed.
+func CompareStream(seed uint64) Comparison { return compare(scenario.RandomStream(seed), seed) }
+
 func compare(s scenario.Scenario, seed uint64) Comparison {
 	calls := s.Calls(seed)
 	ours, best := Adaptive(s, calls, Watcher{}), Fixed(s, calls, BestFixed(s, calls)...)

@@ -87,6 +87,9 @@ func (s Scenario) appendCalls(calls []Call, random *rand.Rand, origin Call) []Ca
 		} else {
 			call.Work = time.Duration(s.Mix.draw(random, mean))
 		}
+		if load.Prompt > 0 {
+			call.Prompt = time.Duration(s.Mix.draw(random, float64(load.Prompt)))
+		}
 		calls = append(calls, call)
 	}
 	peak := max(load.Rate, rateEnd)

@@ -48,6 +48,8 @@ type Load struct {
 	// These are as in Phase.
 	Rate, RateEnd float64
 	Work, WorkEnd time.Duration
+	// Prompt is the mean of Call.Prompt.
+	Prompt time.Duration
 	// Burst more calls come at once as the phase begins, and then every BurstEvery.
 	Burst      int
 	BurstEvery time.Duration

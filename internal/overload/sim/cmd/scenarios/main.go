@@ -35,6 +35,7 @@ func run() error {
 	step := flag.Duration("interval", time.Second, "the timeline's step")
 	flag.BoolVar(&setup.Proxy, "proxy", false, "free a call's slot when its client hangs up, as the proxy does")
 	randomSite := flag.Bool("random-site", false, "play the random site of -seed in place of named ones")
+	randomStream := flag.Bool("random-stream", false, "play the random streaming service of -seed in place of named ones")
 	flag.Parse()
 	if *seeds < 1 || *step < time.Millisecond {
 		return errors.New("-seeds must be at least 1, and -interval at least 1ms")
@@ -45,6 +46,8 @@ func run() error {
 	}
 	if *randomSite {
 		chosen = []scenario.Scenario{scenario.RandomSite(*seed)}
+	} else if *randomStream {
+		chosen = []scenario.Scenario{scenario.RandomStream(*seed)}
 	}
 	if !*timeline {
 		printTable(chosen, setup, *seeds)
