@@ -34,6 +34,8 @@ func describe(name string) string {
 		"retry-storm":     "clients retry 3 times",
 		"impatient":       "clients hang up early",
 		"self-shedding":   "answers 503 when full",
+		"llm-stream":      "answers stream for 2 s",
+		"late-headers":    "a stream's headers wait",
 		"many-healthy":    "20 routes grow 7×",
 		"mix-shift":       "more of a slow route",
 		"slow-failure":    "one route times out",

@@ -72,9 +72,9 @@ func TestEveryLimiterServes(t *testing.T) {
 }
 
 func TestSitesArePlayedThroughTheMiddlewareAndTheProxy(t *testing.T) {
-	o := options{scenarios: "hot-route,replicas", limiters: "none,ours,daemon-proxy", seed: 1, maxPhase: 100 * ms, parallel: 3, out: t.TempDir()}
+	o := options{scenarios: "hot-route,replicas,llm-stream", limiters: "none,ours,daemon-proxy", seed: 1, maxPhase: 100 * ms, parallel: 3, out: t.TempDir()}
 	results, err := measure(t.Context(), o, io.Discard)
-	if err != nil || len(results) != 6 {
+	if err != nil || len(results) != 9 {
 		t.Fatalf("got %d results and error %v", len(results), err)
 	}
 	for _, r := range results {

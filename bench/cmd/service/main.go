@@ -112,6 +112,9 @@ type statusRecorder struct {
 	status int
 }
 
+// Unwrap lets a stream flush.
+func (s *statusRecorder) Unwrap() http.ResponseWriter { return s.ResponseWriter }
+
 func (s *statusRecorder) WriteHeader(status int) {
 	s.status = status
 	s.ResponseWriter.WriteHeader(status)

@@ -51,6 +51,9 @@ type Load struct {
 	Times func(i int) (due, timeout time.Duration)
 	// Vary, if set, changes request i before it is sent.
 	Vary func(i int, r *http.Request)
+	// Streams, if set, says whether request i is answered in server-sent events. Its
+	// timeout and its latency are then those of the first event.
+	Streams func(i int) bool
 	// Retry, if set, says whether request i is sent again after so many retries, and how soon.
 	Retry func(i, retries int, a Answer) (pause time.Duration, again bool)
 	// Ended hears of the last answer to one request at a time. It must not block.
@@ -155,9 +158,7 @@ func (s *sender) send(ctx context.Context, i int) Answer {
 	due, timeout := s.load.Times(i)
 	dueAt := s.start.Add(due)
 	for retries := 0; ; retries++ {
-		answer := Answer{Lag: time.Since(dueAt)}
-		answer.Status, answer.Header, answer.Err = s.roundTrip(ctx, i, dueAt.Add(timeout))
-		answer.Latency = time.Since(dueAt)
+		answer := s.attempt(ctx, i, dueAt, timeout)
 		if s.load.Retry == nil || ctx.Err() != nil {
 			return answer
 		}
@@ -170,12 +171,28 @@ func (s *sender) send(ctx context.Context, i int) Answer {
 	}
 }
 
+// attempt sends request i once, and times its answer.
+func (s *sender) attempt(ctx context.Context, i int, due time.Time, timeout time.Duration) (a Answer) {
+	lag := time.Since(due)
+	var answered time.Time
+	if s.load.Streams != nil && s.load.Streams(i) {
+		a, answered = s.stream(ctx, i, due.Add(timeout))
+	} else {
+		ctx, cancel := context.WithDeadline(ctx, due.Add(timeout))
+		defer cancel()
+		a = s.roundTrip(ctx, i, discard)
+	}
+	if answered.IsZero() {
+		answered = time.Now()
+	}
+	a.Lag, a.Latency = lag, answered.Sub(due)
+	return a
+}
+
 var errUnreadable = errors.New("the answer was cut short or malformed")
 
-// roundTrip sends request i and reads the whole answer, both before the deadline.
-func (s *sender) roundTrip(ctx context.Context, i int, deadline time.Time) (status int, _ http.Header, _ error) {
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
+// roundTrip sends request i and has read take in the answer.
+func (s *sender) roundTrip(ctx context.Context, i int, read func(*http.Response) (whole bool)) Answer {
 	request := s.template.Clone(ctx)
 	request.Body, _ = request.GetBody() // a body in memory gives no error
 	if s.load.Vary != nil {
@@ -183,11 +200,16 @@ func (s *sender) roundTrip(ctx context.Context, i int, deadline time.Time) (stat
 	}
 	response, err := s.transport.RoundTrip(request)
 	if err != nil {
-		return 0, nil, err
+		return Answer{Err: err}
 	}
 	defer response.Body.Close()
-	if _, err := io.Copy(io.Discard, response.Body); err != nil {
-		return 0, nil, errUnreadable
+	if !read(response) {
+		return Answer{Err: errUnreadable}
 	}
-	return response.StatusCode, response.Header, nil
+	return Answer{Status: response.StatusCode, Header: response.Header}
+}
+
+func discard(response *http.Response) (whole bool) {
+	_, err := io.Copy(io.Discard, response.Body)
+	return err == nil
 }

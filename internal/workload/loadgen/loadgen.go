@@ -36,8 +36,17 @@ func Play(ctx context.Context, s scenario.Scenario, calls []scenario.Call, repli
 	return Watch(ctx, s, calls, func(Result) {}, replicas...)
 }
 
+// PlayAs is [Play] for a service other than the model, which ask tells of each call's work.
+func PlayAs(ctx context.Context, s scenario.Scenario, calls []scenario.Call, ask func(scenario.Call, *http.Request), replicas ...string) (Run, error) {
+	return playCalls(ctx, s, calls, ask, func(Result) {}, replicas)
+}
+
 // Watch is [Play] that also tells ended of each result as it comes, one at a time.
 func Watch(ctx context.Context, s scenario.Scenario, calls []scenario.Call, ended func(Result), replicas ...string) (Run, error) {
+	return playCalls(ctx, s, calls, askModel, ended, replicas)
+}
+
+func playCalls(ctx context.Context, s scenario.Scenario, calls []scenario.Call, ask func(scenario.Call, *http.Request), ended func(Result), replicas []string) (Run, error) {
 	s = s.WithDefaults()
 	if err := checkPlayable(s, replicas); err != nil {
 		return nil, err
@@ -45,17 +54,20 @@ func Watch(ctx context.Context, s scenario.Scenario, calls []scenario.Call, ende
 	transport := NewTransport()
 	defer transport.CloseIdleConnections()
 	run := make(Run, len(calls))
-	outcome := func(i int, a Answer) Outcome { return classify(&s, a.Latency-calls[i].Work, a.Status, a.Err) }
+	idleLatency := func(i int) time.Duration { return s.Routes[calls[i].Route].Stream.FirstEvent(calls[i].Work) }
+	outcome := func(i int, a Answer) Outcome { return classify(&s, a.Latency-idleLatency(i), a.Status, a.Err) }
 	err := Send(ctx, transport, Load{
 		// An empty User-Agent is not sent.
 		Request: Request{Method: http.MethodGet, URL: "http://" + replicas[0], Header: http.Header{"User-Agent": {""}}},
 		Count:   len(calls),
-		Times:   func(i int) (due, timeout time.Duration) { return calls[i].At, calls[i].Work + s.Patience },
+		Times:   func(i int) (due, timeout time.Duration) { return calls[i].At, idleLatency(i) + s.Patience },
+		Streams: func(i int) bool { return s.Routes[calls[i].Route].Stream.EventEvery > 0 },
 		Vary: func(i int, r *http.Request) {
 			r.Method = cmp.Or(s.Routes[calls[i].Route].Method, r.Method)
 			r.URL.Host = replicas[calls[i].Replica]
 			r.URL.Path = strings.ReplaceAll(s.Routes[calls[i].Route].Path, "{id}", strconv.Itoa(i))
-			describe(calls[i], r)
+			identify(calls[i], r)
+			ask(calls[i], r)
 		},
 		Retry: func(i, retries int, a Answer) (time.Duration, bool) {
 			o := outcome(i, a)
@@ -87,8 +99,11 @@ func checkPlayable(s scenario.Scenario, replicas []string) error {
 	return nil
 }
 
-func describe(call scenario.Call, r *http.Request) {
+func askModel(call scenario.Call, r *http.Request) {
 	r.URL.RawQuery = string(model.AppendQuery(make([]byte, 0, 64), call))
+}
+
+func identify(call scenario.Call, r *http.Request) {
 	if call.Key != 0 {
 		r.Header.Set(KeyHeader, netip.AddrFrom4([4]byte{10, call.Group, byte(call.Key >> 8), byte(call.Key)}).String())
 	}

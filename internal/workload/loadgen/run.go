@@ -25,7 +25,7 @@ const (
 	Failed
 	// HungUp is no answer before the client's patience ran out.
 	HungUp
-	// Broken is a connection that could not be made, or was lost.
+	// Broken is a connection that could not be made or was lost, or a stream that was cut short.
 	Broken
 )
 
@@ -33,7 +33,7 @@ const (
 type Result struct {
 	scenario.Call
 	Outcome Outcome
-	// Latency runs from when the call was due, so it includes Lag.
+	// Latency runs from when the call was due, so it includes Lag. A stream's ends at its first event.
 	Latency time.Duration
 	// Lag is how long after it was due the generator sent the call.
 	Lag time.Duration

@@ -27,8 +27,12 @@ func calibrate() computer {
 	return computer{stepsPerSecond: steps / max(took[trials/2], 10*time.Microsecond).Seconds()}
 }
 
-func (c computer) do(_ context.Context, work time.Duration, _ int) error {
-	compute(int64(work.Seconds() * c.stepsPerSecond))
+func (c computer) do(_ context.Context, a *answer, work time.Duration, _ int) error {
+	var computed time.Duration
+	a.perform(work, func(done time.Duration) {
+		compute(int64((done - computed).Seconds() * c.stepsPerSecond))
+		computed = done
+	})
 	return nil
 }
 

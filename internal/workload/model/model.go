@@ -32,9 +32,9 @@ func AppendQuery(query []byte, c scenario.Call) []byte {
 	return query
 }
 
-// worker does one call's work. It fails only if the work never began.
+// worker does one call's work, through its answer's perform. It fails only if the work never began.
 type worker interface {
-	do(ctx context.Context, work time.Duration, slots int) error
+	do(ctx context.Context, a *answer, work time.Duration, slots int) error
 }
 
 type service struct {
@@ -48,7 +48,7 @@ type service struct {
 // New returns the service of s, which all its replicas share. It has the slots of
 // the phase that the latest request names. It answers 200, or 500 to a call that is
 // to fail, 503 to one that found no room or hung up in the queue, and 400 to a query
-// that it cannot read.
+// that it cannot read. A route that streams answers in server-sent events.
 func New(s scenario.Scenario) http.Handler {
 	built := service{scenario: s.WithDefaults(), start: sync.OnceValue(time.Now)}
 	for _, b := range built.scenario.Backends {
@@ -79,10 +79,15 @@ func (s service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if backend.RunsAbandoned {
 		ctx = context.WithoutCancel(ctx)
 	}
-	if err := s.workers[i].do(ctx, call.Work, backend.SlotsIn(call.Phase)); err != nil {
-		w.WriteHeader(http.StatusServiceUnavailable)
-	} else if call.Fails {
-		w.WriteHeader(http.StatusInternalServerError)
+	a := &answer{w: w, stream: s.scenario.Routes[call.Route].Stream}
+	a.arrive()
+	switch err := s.workers[i].do(ctx, a, call.Work, backend.SlotsIn(call.Phase)); {
+	case err != nil:
+		a.end(http.StatusServiceUnavailable)
+	case call.Fails:
+		a.end(http.StatusInternalServerError)
+	default:
+		a.end(http.StatusOK)
 	}
 }
 
@@ -121,6 +126,11 @@ func (c clock) end(begins time.Time, work time.Duration) time.Time {
 	return c.start().Add(c.pause.End(begins.Sub(c.start()), work))
 }
 
+// spend sleeps through work that begins at a time.
+func (c clock) spend(a *answer, begins time.Time, work time.Duration) {
+	a.perform(work, func(done time.Duration) { time.Sleep(time.Until(c.end(begins, done))) })
+}
+
 var errFull = errors.New("every slot is taken")
 
 // unqueued is a backend with no queue. With more calls than slots it rejects the
@@ -131,12 +141,12 @@ type unqueued struct {
 	calls   atomic.Int64
 }
 
-func (u *unqueued) do(_ context.Context, work time.Duration, slots int) error {
+func (u *unqueued) do(_ context.Context, a *answer, work time.Duration, slots int) error {
 	defer u.calls.Add(-1)
 	calls := int(u.calls.Add(1))
 	if u.rejects && calls > slots {
 		return errFull
 	}
-	time.Sleep(time.Until(u.clock.end(time.Now(), scenario.ThrashedWork(work, calls, slots))))
+	u.clock.spend(a, time.Now(), scenario.ThrashedWork(work, calls, slots))
 	return nil
 }

@@ -175,7 +175,7 @@ func BenchmarkComputeMillisecond(b *testing.B) {
 	b.ResetTimer()
 	b.RunParallel(func(pb *testing.PB) {
 		for pb.Next() {
-			_ = c.do(b.Context(), ms, 0)
+			_ = c.do(b.Context(), new(answer), ms, 0)
 		}
 	})
 }

@@ -25,12 +25,12 @@ type pool struct {
 type job struct {
 	arrived time.Time
 	work    time.Duration
-	// started is closed once the job has a slot, which it holds until ends.
-	started chan struct{}
-	ends    time.Time
+	// started is closed once the job has a slot, which it holds from begins until ends.
+	started      chan struct{}
+	begins, ends time.Time
 }
 
-func (p *pool) do(ctx context.Context, work time.Duration, slots int) error {
+func (p *pool) do(ctx context.Context, a *answer, work time.Duration, slots int) error {
 	j := &job{arrived: time.Now(), work: work, started: make(chan struct{})}
 	element := p.join(j, slots)
 	select {
@@ -40,7 +40,7 @@ func (p *pool) do(ctx context.Context, work time.Duration, slots int) error {
 			return ctx.Err()
 		}
 	}
-	time.Sleep(time.Until(j.ends))
+	p.clock.spend(a, j.begins, work)
 	p.finish(j)
 	return nil
 }
@@ -72,7 +72,8 @@ func (p *pool) finish(j *job) {
 func (p *pool) fillLocked(freeSince time.Time) {
 	for ; p.busy < p.slots && p.queue.Len() > 0; p.busy++ {
 		j := p.queue.Remove(p.queue.Front()).(*job)
-		j.ends = p.clock.end(j.arrived.Add(max(0, freeSince.Sub(j.arrived))), j.work)
+		j.begins = j.arrived.Add(max(0, freeSince.Sub(j.arrived)))
+		j.ends = p.clock.end(j.begins, j.work)
 		close(j.started)
 	}
 }
