@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/adaptived/adaptived/bench/internal/harness"
+	"github.com/adaptived/adaptived/bench/internal/timeline"
 )
 
 type options struct {
@@ -131,7 +132,7 @@ func measure(ctx context.Context, o options, stdout io.Writer) ([]result, error)
 		recording.Lock()
 		defer recording.Unlock()
 		if o.timeline {
-			fmt.Fprint(stdout, timeline(t, played, statuses))
+			fmt.Fprint(stdout, timeline.Text(t.scenario.Name+" with "+string(t.limiter), t.scenario, played, o.interval, statuses))
 		}
 		fmt.Fprintln(stdout, r)
 		results = append(results, r)

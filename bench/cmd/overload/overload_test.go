@@ -245,18 +245,6 @@ func TestRecoveries(t *testing.T) {
 	}
 }
 
-func TestTimelinePairsCallsWithStatus(t *testing.T) {
-	s := scenario.Scenario{Phases: []scenario.Phase{{Duration: 2 * time.Second, Warmup: true}}}
-	statuses := &statusLog{start: time.Now()}
-	statuses.entries = []statusEntry{{statuses.start.Add(1990 * ms), `{"brake":1}`}}
-	run := loadgen.Run{
-		{Outcome: loadgen.Good, Latency: 7 * ms},
-		{Call: scenario.Call{At: time.Second}, Outcome: loadgen.Refused},
-	}
-	got := strings.Join(strings.Fields(timeline(trial{scenario: s, statusEvery: time.Second}, run, statuses)), " ")
-	wantIn(t, got, `1.00s 1 1 0 0 0 0 7 ms 2.00s 1 0 0 1 0 0 0 ms {"brake":1}`)
-}
-
 func TestReportSurvivesAndRedraws(t *testing.T) {
 	o := options{seed: 1, out: filepath.Join(t.TempDir(), "new")}
 	for _, r := range []result{

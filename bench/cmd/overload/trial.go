@@ -16,6 +16,7 @@ import (
 	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/bench/internal/harness"
 	"github.com/adaptived/adaptived/bench/internal/procgroup"
+	"github.com/adaptived/adaptived/bench/internal/timeline"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
@@ -48,22 +49,22 @@ type trial struct {
 }
 
 // play returns once every process that it started has ended.
-func (t trial) play(ctx context.Context, p programs) (loadgen.Run, *statusLog, error) {
+func (t trial) play(ctx context.Context, p programs) (loadgen.Run, *timeline.Log, error) {
 	calls := t.scenario.Calls(t.seed)
 	c := procgroup.New(ctx)
 	defer c.Stop()
-	statuses := new(statusLog)
+	statuses := new(timeline.Log)
 	addresses, err := t.setUp(c, p, statuses)
 	if err != nil {
 		return nil, nil, cmp.Or(context.Cause(c.Ctx), err)
 	}
-	statuses.start = time.Now()
+	statuses.Start = time.Now()
 	run, err := loadgen.Play(c.Ctx, t.scenario, calls, addresses...)
 	return run, statuses, cmp.Or(context.Cause(c.Ctx), err)
 }
 
 // setUp starts the trial's processes and returns the address of each replica.
-func (t trial) setUp(c *procgroup.Group, p programs, statuses *statusLog) ([]string, error) {
+func (t trial) setUp(c *procgroup.Group, p programs, statuses *timeline.Log) ([]string, error) {
 	if t.scenario.Neighbour {
 		for range runtime.NumCPU() {
 			if _, err := c.Start(neighbourNiceness, nil, io.Discard, "sh", "-c", "while :; do :; done"); err != nil {
@@ -82,7 +83,7 @@ func (t trial) setUp(c *procgroup.Group, p programs, statuses *statusLog) ([]str
 		return addresses, err
 	}
 	if admin := free[1]; t.statusEvery > 0 {
-		c.Members.Go(func() { pollStatus(c.Ctx, admin, t.statusEvery, statuses) })
+		c.Members.Go(func() { statuses.PollDaemon(c.Ctx, t.statusEvery, admin) })
 	}
 	for i := range addresses {
 		if addresses[i], err = t.startDaemon(c, p, free, addresses[i], pid); err != nil {
@@ -113,7 +114,7 @@ func (t trial) startDaemon(c *procgroup.Group, p programs, free [3]string, addre
 
 // startService reads the service's addresses from its first line of output, and
 // our limiter's status from the others.
-func (t trial) startService(c *procgroup.Group, p programs, daemon string, statuses *statusLog) (address string, pid int, err error) {
+func (t trial) startService(c *procgroup.Group, p programs, daemon string, statuses *timeline.Log) (address string, pid int, err error) {
 	output, stdout := io.Pipe()
 	context.AfterFunc(c.Ctx, func() { output.Close() })
 	pid, err = c.Start(serviceNiceness, stdout, os.Stderr, p.service,
@@ -131,7 +132,7 @@ func (t trial) startService(c *procgroup.Group, p programs, daemon string, statu
 	}
 	c.Members.Go(func() {
 		for lines.Scan() {
-			statuses.add(lines.Text())
+			statuses.Add(lines.Text())
 		}
 	})
 	return address, pid, nil
@@ -142,17 +143,4 @@ func awaitHealthy(ctx context.Context, address string) error {
 		_, err := harness.Get(ctx, "http://"+address+"/healthz")
 		return err
 	})
-}
-
-func pollStatus(ctx context.Context, admin string, every time.Duration, statuses *statusLog) {
-	for ticks := time.Tick(every); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-		if status, err := harness.Get(ctx, "http://"+admin+"/status"); err == nil {
-			statuses.add(status)
-		}
-	}
 }

@@ -36,7 +36,7 @@ func Play(ctx context.Context, s scenario.Scenario, calls []scenario.Call, repli
 	return Watch(ctx, s, calls, func(Result) {}, replicas...)
 }
 
-// PlayAs is [Play] for a service other than the model, which ask tells of each call's work.
+// PlayAs is [Play] for a service other than the model, which ask, unless it is nil, tells of each call's work.
 func PlayAs(ctx context.Context, s scenario.Scenario, calls []scenario.Call, ask func(scenario.Call, *http.Request), replicas ...string) (Run, error) {
 	return playCalls(ctx, s, calls, ask, func(Result) {}, replicas)
 }
@@ -67,7 +67,9 @@ func playCalls(ctx context.Context, s scenario.Scenario, calls []scenario.Call, 
 			r.URL.Host = replicas[calls[i].Replica]
 			r.URL.Path = strings.ReplaceAll(s.Routes[calls[i].Route].Path, "{id}", strconv.Itoa(i))
 			identify(calls[i], r)
-			ask(calls[i], r)
+			if ask != nil {
+				ask(calls[i], r)
+			}
 		},
 		Retry: func(i, retries int, a Answer) (time.Duration, bool) {
 			o := outcome(i, a)

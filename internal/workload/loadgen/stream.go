@@ -26,8 +26,9 @@ func (s *sender) stream(ctx context.Context, i int, deadline time.Time) (a Answe
 			return discard(response)
 		}
 		return readEvents(response.Body, func() {
-			begun = time.Now()
-			hangUp.Reset(longestStream)
+			if inTime := hangUp.Reset(longestStream); inTime {
+				begun = time.Now()
+			}
 		})
 	})
 	return a, begun
