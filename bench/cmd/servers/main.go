@@ -1,4 +1,4 @@
-// Command servers overloads real servers over loopback HTTP, with adaptived and
+// Command servers overloads real servers over loopback, with adaptived and
 // with no limiter. Run it from the bench folder, with nothing else busy on the machine:
 //
 //	go run ./cmd/servers -check
@@ -14,8 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/contender"
@@ -26,6 +24,26 @@ type options struct {
 	servers, limiters string
 	maxPhase          time.Duration
 	check, timeline   bool
+	interval          time.Duration
+}
+
+// bench is what every suite is played with.
+type bench struct {
+	options
+	// daemon is the path of adaptived.
+	daemon string
+}
+
+// suite is the runs that share a table.
+type suite interface {
+	needs() []program
+	play(context.Context, bench) (findings, error)
+}
+
+type findings struct {
+	table string
+	// misses lists each target that adaptived missed.
+	misses error
 }
 
 func main() {
@@ -34,10 +52,11 @@ func main() {
 	}
 	var o options
 	flag.StringVar(&o.servers, "servers", serverNames(), "comma-separated `names`")
-	flag.StringVar(&o.limiters, "limiters", "none,ours", "comma-separated `names`")
+	flag.StringVar(&o.limiters, "limiters", limiterNames, "comma-separated `names`; only "+llamaName+" plays the concurrency rule "+string(handSet))
 	flag.DurationVar(&o.maxPhase, "max-phase", 0, "cut each phase to this length, for a quick look")
 	flag.BoolVar(&o.check, "check", false, "fail if adaptived misses a target")
-	flag.BoolVar(&o.timeline, "timeline", false, "after each run, print what became of each second's calls")
+	flag.BoolVar(&o.timeline, "timeline", false, "after each run, print what became of each interval's calls, and the status of the proxy or of Wait's limiter")
+	flag.DurationVar(&o.interval, "interval", time.Second, "the timeline's step")
 	flag.Parse()
 
 	// A second thread would spend the server's CPU on looking for work.
@@ -46,14 +65,16 @@ func main() {
 }
 
 func (o options) run(ctx context.Context) error {
-	trials, err := o.trials()
+	suites, err := o.suites()
 	if err != nil {
 		return err
 	}
 	// A missing program should not come to light minutes into the run.
-	for i, t := range trials {
-		if trials[i].path, err = t.program.find(); err != nil {
-			return err
+	for _, s := range suites {
+		for _, p := range s.needs() {
+			if _, err := p.find(); err != nil {
+				return err
+			}
 		}
 	}
 	folder, err := os.MkdirTemp("", "servers")
@@ -61,55 +82,20 @@ func (o options) run(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(folder)
-	daemon := filepath.Join(folder, "adaptived")
-	if slices.ContainsFunc(trials, trial.usesDaemon) {
-		if err := harness.BuildDaemon(ctx, daemon); err != nil {
+	b := bench{options: o, daemon: filepath.Join(folder, "adaptived")}
+	if err := harness.BuildDaemon(ctx, b.daemon); err != nil {
+		return err
+	}
+	var misses []error
+	for _, s := range suites {
+		found, err := s.play(ctx, b)
+		if err != nil {
 			return err
 		}
-	}
-
-	var results []result
-	for _, t := range trials {
-		log.Print("playing ", t)
-		run, err := t.play(ctx, daemon)
-		if err != nil {
-			return fmt.Errorf("%v: %w", t, err)
-		}
-		r := result{t, run}
-		r.warn()
-		if o.timeline {
-			fmt.Println(r.timeline())
-		}
-		results = append(results, r)
-	}
-	fmt.Print(markdown(results))
-	if o.check {
-		return check(results)
-	}
-	return nil
-}
-
-func (o options) trials() (trials []trial, _ error) {
-	limiters := strings.Split(o.limiters, ",")
-	if o.maxPhase != 0 && o.maxPhase < time.Second {
-		return nil, fmt.Errorf("-max-phase is %v: give 1s or more", o.maxPhase)
-	}
-	if o.check && !slices.Contains(limiters, string(contender.Ours)) {
-		return nil, errors.New("-check has no run with a target: add ours to -limiters")
-	}
-	all := servers(o.maxPhase)
-	for name := range strings.SplitSeq(o.servers, ",") {
-		i := slices.IndexFunc(all, func(s server) bool { return s.Name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("-servers has %q: choose from %s", name, serverNames())
-		}
-		for _, name := range limiters {
-			l := contender.Limiter(name)
-			if l != contender.None && l != contender.Ours {
-				return nil, fmt.Errorf("-limiters has %q: choose from none,ours", name)
-			}
-			trials = append(trials, trial{server: all[i], limiter: l})
+		fmt.Println(found.table)
+		if o.check {
+			misses = append(misses, found.misses)
 		}
 	}
-	return trials, nil
+	return errors.Join(misses...)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/adaptived/adaptived/bench/internal/harness"
 	"github.com/adaptived/adaptived/bench/internal/procgroup"
@@ -49,7 +50,7 @@ func unprivileged(folder string) ([]string, error) {
 	if os.Geteuid() != 0 {
 		return nil, nil
 	}
-	setpriv, err := program{name: "setpriv", debianPackage: "util-linux"}.find()
+	setpriv, err := program{name: "setpriv", from: "Debian's util-linux"}.find()
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +68,10 @@ func unprivileged(folder string) ([]string, error) {
 
 func connString(folder string) string {
 	return fmt.Sprintf("host='%s' port=5432 user=bench dbname=postgres", folder)
+}
+
+func openPool(ctx context.Context, folder string) (*pgxpool.Pool, error) {
+	return pgxpool.New(ctx, fmt.Sprintf("%s pool_max_conns=%d", connString(folder), poolSize))
 }
 
 // execute runs statements on a connection of their own.

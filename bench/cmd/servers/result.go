@@ -1,22 +1,39 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/bench/internal/table"
+	"github.com/adaptived/adaptived/bench/internal/timeline"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
 )
+
+// surges are the trials of the servers that are scored as sites are.
+type surges []trial
+
+func (trials surges) needs() (programs []program) {
+	for _, t := range trials {
+		programs = append(programs, t.program)
+	}
+	return programs
+}
+
+func (trials surges) play(ctx context.Context, b bench) (findings, error) {
+	results, err := playAll(ctx, b, trials)
+	return findings{markdown(results), check(results)}, err
+}
 
 // result is a trial that has been played.
 type result struct {
 	trial
-	run loadgen.Run
+	run      loadgen.Run
+	statuses *timeline.Log
 }
 
 // judged returns the one figure that the server has a target for.
@@ -38,31 +55,25 @@ func (r result) warn() {
 	if lag, fellBehind := r.run.Lag(); fellBehind {
 		log.Printf("WARNING: the generator fell behind, by %d ms at p99", lag.Milliseconds())
 	}
-	if n := failures(r.run); n > 0 {
+	if n := r.run.Count(loadgen.Failed) + r.run.Count(loadgen.Broken); n > 0 {
 		log.Printf("WARNING: %d calls ended in an error", n)
 	}
 }
 
-func failures(run loadgen.Run) int { return run.Count(loadgen.Failed) + run.Count(loadgen.Broken) }
-
-// timeline says what became of the calls due in each second, route by route.
-func (r result) timeline() string {
-	var rows [][]string
+// timeline shows the run route by route.
+func (r result) timeline(step time.Duration) (text string) {
 	for i, route := range r.Routes {
 		calls := slices.DeleteFunc(slices.Clone(r.run), func(c loadgen.Result) bool { return int(c.Route) != i })
-		for from := time.Duration(0); from < r.Duration(); from += time.Second {
-			part, row := calls.Between(from, from+time.Second), []string{route.Path, (from + time.Second).String()}
-			for _, n := range []int{len(part), part.Count(loadgen.Good), part.Count(loadgen.Late), part.Count(loadgen.Refused), part.Count(loadgen.HungUp), failures(part)} {
-				row = append(row, strconv.Itoa(n))
-			}
-			rows = append(rows, row)
-		}
+		text += timeline.Text(r.String()+": "+route.Path, r.Scenario, calls, step, r.statuses)
 	}
-	return table.Markdown(1, []string{"route", "until", "sent", "good", "late", "refused", "hung up", "failed"}, rows)
+	return text
 }
 
+func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+
+func millis(d time.Duration) string { return fmt.Sprintf("%d ms", d.Milliseconds()) }
+
 func markdown(results []result) string {
-	percent := func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 	var rows [][]string
 	for _, r := range results {
 		score, users, locked := r.run.Score(r.Scenario), table.Missing, table.Missing
@@ -75,7 +86,7 @@ func markdown(results []result) string {
 		name, _, target := r.judged()
 		rows = append(rows, []string{
 			r.Name, r.limiter.Title(), fmt.Sprintf("%s %.0f%%", name, 100*target),
-			percent(score.Goodput()), users, locked, fmt.Sprintf("%d ms", score.AddedDelay(0.99).Milliseconds()),
+			percent(score.Goodput()), users, locked, millis(score.AddedDelay(0.99)),
 		})
 	}
 	return table.Markdown(3, []string{"server", "limiter", "target", "goodput", "users on time", "while locked", "p99 added"}, rows)

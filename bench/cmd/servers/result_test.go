@@ -10,11 +10,11 @@ import (
 )
 
 func TestRefusalsDuringTheLockMissTheTarget(t *testing.T) {
-	trials, err := options{servers: "postgres-lock", limiters: "ours"}.trials()
+	suites, err := options{servers: "postgres-lock", limiters: "ours"}.suites()
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := result{trial: trials[0]}
+	r := result{trial: suites[0].(surges)[0]}
 	for _, call := range r.calls() {
 		outcome := loadgen.Good
 		if call.At >= 18*time.Second && call.At < 28*time.Second {

@@ -5,9 +5,9 @@ import (
 	"math"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/internal/workload/scenario"
 )
 
@@ -21,6 +21,8 @@ type server struct {
 	// proxied puts adaptived in front of it. The others have the middleware.
 	proxied bool
 	locks   bool
+	// ask tells the server of a call's work. It is nil if every call of a route takes as long.
+	ask func(scenario.Call, *http.Request)
 }
 
 // servers cuts each phase to maxPhase, unless that is 0.
@@ -52,11 +54,27 @@ func servers(maxPhase time.Duration) []server {
 		{Scenario: lock, program: postgres, locks: true},
 	}
 	for _, s := range all {
-		for i, p := range s.Phases {
-			s.Phases[i].Duration = min(p.Duration, cmp.Or(maxPhase, math.MaxInt64))
-		}
+		s.cutPhases(maxPhase)
 	}
 	return all
+}
+
+// cut shortens a length to maxPhase, unless that is 0.
+func cut(length, maxPhase time.Duration) time.Duration {
+	return min(length, cmp.Or(maxPhase, math.MaxInt64))
+}
+
+func (s server) cutPhases(maxPhase time.Duration) {
+	for i, p := range s.Phases {
+		s.Phases[i].Duration = cut(p.Duration, maxPhase)
+	}
+}
+
+func (s server) trials(limiters []contender.Limiter) (trials []trial) {
+	for _, l := range limiters {
+		trials = append(trials, trial{server: s, limiter: l})
+	}
+	return trials
 }
 
 func route(path string, work time.Duration, rates ...float64) scenario.Route {
@@ -67,17 +85,12 @@ func route(path string, work time.Duration, rates ...float64) scenario.Route {
 	return r
 }
 
-func serverNames() string {
-	var names []string
-	for _, s := range servers(0) {
-		names = append(names, s.Name)
-	}
-	return strings.Join(names, ",")
-}
-
-// calls undoes the spread of the work, since these servers take as long for every call of a route.
+// calls undoes the spread of the work for a server that cannot be told of it.
 func (s server) calls() []scenario.Call {
 	calls := s.Calls(1)
+	if s.ask != nil {
+		return calls
+	}
 	for i, c := range calls {
 		calls[i].Work = s.Routes[c.Route].LoadIn(c.Phase).Work
 	}

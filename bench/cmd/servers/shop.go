@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/go-chi/chi/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
@@ -29,21 +28,21 @@ const (
 )
 
 // startShop starts PostgreSQL, and the Go service before it.
-func startShop(c *procgroup.Group, t trial, folder, address string) error {
+func startShop(c *procgroup.Group, l launch) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	if err := startPostgres(c, t.path, folder); err != nil {
+	if err := startPostgres(c, l.path, l.folder); err != nil {
 		return err
 	}
-	_, err = c.Start(niceness, nil, io.Discard, self, shopCommand, address, folder, string(t.limiter))
+	_, err = c.Start(niceness, nil, io.Discard, self, shopCommand, l.address, l.folder, string(l.limiter))
 	return err
 }
 
 // serveShop serves until it is killed.
 func serveShop(address, folder string, limiter contender.Limiter) error {
-	pool, err := pgxpool.New(context.Background(), fmt.Sprintf("%s pool_max_conns=%d", connString(folder), poolSize))
+	pool, err := openPool(context.Background(), folder)
 	if err != nil {
 		return err
 	}
@@ -56,7 +55,7 @@ func serveShop(address, folder string, limiter contender.Limiter) error {
 		fmt.Fprintln(w, text)
 	}
 	router := chi.NewRouter()
-	router.Get("/healthz", func(http.ResponseWriter, *http.Request) {})
+	router.Get("/health", func(http.ResponseWriter, *http.Request) {})
 	router.Get("/users/{id}", func(w http.ResponseWriter, r *http.Request) {
 		answer(w, r, "SELECT name FROM users WHERE id = $1::int % 1000", chi.URLParam(r, "id"))
 	})

@@ -3,14 +3,19 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
+	"log"
 	"os"
+	"path/filepath"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/adaptived/adaptived/bench/internal/contender"
 	"github.com/adaptived/adaptived/bench/internal/harness"
 	"github.com/adaptived/adaptived/bench/internal/procgroup"
+	"github.com/adaptived/adaptived/bench/internal/timeline"
 	"github.com/adaptived/adaptived/internal/workload/loadgen"
 )
 
@@ -21,26 +26,56 @@ const niceness = 5
 type trial struct {
 	server
 	limiter contender.Limiter
-	// path is where its program was found.
-	path string
 }
 
 func (t trial) String() string { return t.Name + " with " + t.limiter.Title() }
 
-func (t trial) usesDaemon() bool { return t.proxied && t.limiter == contender.Ours }
-
-// play returns once every process that it started has ended.
-func (t trial) play(ctx context.Context, daemon string) (run loadgen.Run, _ error) {
+// inFolder gives play an empty folder, and returns once every process that it started has ended.
+func inFolder(ctx context.Context, play func(c *procgroup.Group, folder string) error) error {
 	folder, err := os.MkdirTemp("", "server")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer os.RemoveAll(folder)
 	c := procgroup.New(ctx)
 	defer c.Stop()
-	address, err := t.setUp(c, daemon, folder)
+	err = play(c, folder)
+	return cmp.Or(context.Cause(c.Ctx), err)
+}
+
+func playAll(ctx context.Context, b bench, trials []trial) (results []result, _ error) {
+	for _, t := range trials {
+		log.Print("playing ", t)
+		r := result{trial: t, statuses: new(timeline.Log)}
+		err := inFolder(ctx, func(c *procgroup.Group, folder string) (err error) {
+			r.run, err = t.play(c, b, folder, r.statuses)
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%v: %w", t, err)
+		}
+		r.warn()
+		if b.timeline {
+			fmt.Println(r.timeline(b.interval))
+		}
+		results = append(results, r)
+	}
+	return results, nil
+}
+
+func (t trial) play(c *procgroup.Group, b bench, folder string, statuses *timeline.Log) (run loadgen.Run, _ error) {
+	address, err := t.startServer(c, folder)
 	if err != nil {
-		return nil, cmp.Or(context.Cause(c.Ctx), err)
+		return nil, err
+	}
+	if t.proxied && t.limiter != contender.None {
+		var admin string
+		if address, admin, err = t.startProxy(c, b.daemon, folder, address); err != nil {
+			return nil, err
+		}
+		if b.timeline {
+			c.Members.Go(func() { statuses.PollDaemon(c.Ctx, b.interval, admin) })
+		}
 	}
 	calls := t.calls()
 	group, playing := errgroup.WithContext(c.Ctx)
@@ -48,36 +83,49 @@ func (t trial) play(ctx context.Context, daemon string) (run loadgen.Run, _ erro
 		from, to := t.locked()
 		group.Go(func() error { return lockOrders(playing, folder, from, to) })
 	}
+	statuses.Start = time.Now()
 	group.Go(func() (err error) {
-		run, err = loadgen.Play(playing, t.Scenario, calls, address)
+		run, err = loadgen.PlayAs(playing, t.Scenario, calls, t.ask, address)
 		return err
 	})
 	err = group.Wait()
-	return run, cmp.Or(context.Cause(c.Ctx), err)
+	return run, err
 }
 
-// setUp starts the trial's processes and returns the address to call.
-func (t trial) setUp(c *procgroup.Group, daemon, folder string) (string, error) {
+func (t trial) startServer(c *procgroup.Group, folder string) (address string, _ error) {
+	path, err := t.program.find()
+	if err != nil {
+		return "", err
+	}
 	free, err := procgroup.FreeAddresses()
 	if err != nil {
 		return "", err
 	}
-	address := free[0]
-	if err := t.program.start(c, t, folder, address); err != nil {
+	if err := t.program.start(c, launch{path: path, folder: folder, address: free[0], limiter: t.limiter}); err != nil {
 		return "", err
 	}
-	if err := awaitPage(c.Ctx, address+"/healthz"); err != nil || !t.usesDaemon() {
-		return address, err
-	}
-	if free, err = procgroup.FreeAddresses(); err != nil {
-		return "", err
+	return free[0], awaitPage(c.Ctx, free[0]+"/health")
+}
+
+func (t trial) startProxy(c *procgroup.Group, daemon, folder, upstream string) (proxy, admin string, _ error) {
+	free, err := procgroup.FreeAddresses()
+	if err != nil {
+		return "", "", err
 	}
 	decisions, admin, proxy := free[0], free[1], free[2]
-	if _, err := c.Start(niceness, nil, io.Discard, daemon,
-		"--listen", decisions, "--admin-listen", admin, "--upstream", "http://"+address, "--proxy-listen", proxy); err != nil {
-		return "", err
+	command := []string{daemon, "--listen", decisions, "--admin-listen", admin, "--upstream", "http://" + upstream, "--proxy-listen", proxy}
+	if limit, ok := t.limiter.Fixed(); ok {
+		policy := filepath.Join(folder, "policy.yaml")
+		if err := os.WriteFile(policy, fmt.Appendf(nil, "rules: [{name: cap, algorithm: concurrency, limit: %d}]\n", limit), 0o600); err != nil {
+			return "", "", err
+		}
+		// So long a delay leaves the rule to act alone, or the adaptive limit would be measured against itself.
+		command = append(command, "--policy", policy, "--state-file", "off", "--max-delay", "1m")
 	}
-	return proxy, awaitPage(c.Ctx, decisions+"/healthz")
+	if _, err := c.Start(niceness, nil, io.Discard, command...); err != nil {
+		return "", "", err
+	}
+	return proxy, admin, awaitPage(c.Ctx, decisions+"/healthz")
 }
 
 func awaitPage(ctx context.Context, page string) error {

@@ -3,6 +3,7 @@
 package paired
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -73,7 +74,7 @@ func (c Comparison) measure(s size) (row []string, err error) {
 	margin := 1.96 * 0.5 / math.Sqrt(float64(s.rounds))
 	return []string{
 		c.Name, c.Beside, fmt.Sprintf("%.0f", Median(ours)), fmt.Sprintf("%.0f", Median(others)),
-		fmt.Sprintf("%.3f", Median(ratios)), fmt.Sprintf("%.3f to %.3f", quantile(ratios, 0.5-margin), quantile(ratios, 0.5+margin)),
+		fmt.Sprintf("%.3f", Median(ratios)), fmt.Sprintf("%.3f to %.3f", Quantile(ratios, 0.5-margin), Quantile(ratios, 0.5+margin)),
 	}, nil
 }
 
@@ -101,6 +102,7 @@ func Median(values []float64) float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-func quantile(values []float64, q float64) float64 {
+// Quantile returns the value that a share q of the values are below. There must be one.
+func Quantile[T cmp.Ordered](values []T, q float64) T {
 	return slices.Sorted(slices.Values(values))[min(max(int(q*float64(len(values))), 0), len(values)-1)]
 }
