@@ -16,18 +16,19 @@ type Stream struct {
 	permit Permit
 	gate   *Gate
 	// route is nil once the stream has ended.
-	route           *Route
-	events          int
-	firstAt, lastAt time.Duration
+	route  *Route
+	events int
+	// since is when the call was admitted, or else when its stream opened.
+	since, firstAt, lastAt time.Duration
 }
 
 // Stream starts to follow the call of p, which was admitted on route.
 func (g *Gate) Stream(p Permit, route *Route) Stream {
-	s := Stream{permit: p, gate: g, route: route}
-	if route.law.HoldsStreams() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		s.Holds = p.Live() && p.callState.tracked && p.callState.route == route
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s := Stream{permit: p, gate: g, route: route, since: g.clock.nowLocked()}
+	if t := p.callState; p.Live() && t.tracked {
+		s.since, s.Holds = t.since, t.route.ofLaw().HoldsStreams()
 	}
 	return s
 }
@@ -68,6 +69,8 @@ func (s *Stream) End(completed bool) {
 	defer g.mu.Unlock()
 	if !g.stopped {
 		g.wakeLocked()
-		g.timings.streams = append(g.timings.streams, law.StreamEnd{Route: &route.law, Events: s.events, Tail: s.lastAt - s.firstAt, Completed: completed})
+		g.timings.streams = append(g.timings.streams, law.StreamEnd{Route: &route.law,
+			Events: s.events, Wait: s.firstAt - s.since, Tail: s.lastAt - s.firstAt, Completed: completed,
+		})
 	}
 }

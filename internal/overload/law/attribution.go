@@ -82,10 +82,10 @@ func (a *attribution) judge(c Config, history []entry, now time.Duration) {
 			*e = r.expectations(c)
 			a.routes = append(a.routes, r)
 		}
-		age, took := now-call.At+call.Tail, call.duration(now)
-		if recent := now-call.At < replayTime; recent && r.hasBaseline() {
-			e.work += e.usual
-		} else if recent {
+		age, took := now-call.At, call.duration(now)
+		if age < replayTime && r.hasBaseline() {
+			e.work += max(e.usual, r.streams.length())
+		} else if age < replayTime {
 			e.work += took
 		}
 		// Of younger calls only the quick ones have ended, which would flatter the route.
@@ -108,7 +108,7 @@ func (r *Route) expectations(c Config) routeEvidence {
 		return routeEvidence{current: true, lateAfter: c.Allowance}
 	}
 	usual := seconds(latencyOf(r.logLatency))
-	c = c.forWork(usual)
+	c = c.forWork(max(usual, r.streams.length()))
 	spread := seconds(latencyOf(r.logLatency+lateDeviations*math.Sqrt(r.variance))) - usual
 	return routeEvidence{current: true, usual: usual, spread: spread, lateAfter: usual + spread + seconds(lateShare*c.Allowance.Seconds())}
 }
@@ -149,7 +149,7 @@ func testify(calls []entry, slowDelay, slowUsual, now time.Duration) {
 			delay = seconds(delay.Seconds() * e.usual.Seconds() / slowUsual.Seconds())
 		}
 		switch {
-		case e.spread >= delay/2, now-call.At+call.Tail < e.usual+delay/2: // too varied or too young to tell
+		case e.spread >= delay/2, now-call.At < e.usual+delay/2: // too varied or too young to tell
 		case call.duration(now) > e.usual+delay/2:
 			e.testimony.late++
 		default:

@@ -41,21 +41,19 @@ func (h *history) record(s Sample, calm bool) {
 	}
 }
 
-// shiftTails rewrites a route's calls for its new tail, and has its baseline learned again.
-// Those from when its streams held no slots say nothing of the present ones.
-func (h *history) shiftTails(r *Route, before time.Duration) {
+// forget makes a route's calls into instant failures, which say nothing, and has its baseline learned again.
+func (h *history) forget(r *Route) {
 	r.calls, r.variance = 0, 0
 	for i := range h.calls {
-		call := &h.calls[i]
-		switch by := r.streams.tail - before; {
-		case call.Route != r:
-		case before == 0 || r.streams.tail == 0:
-			call.end(End{})
-		case call.Tail > 0:
-			by = max(by, -call.Tail)
-			call.Tail, call.latency = call.Tail+by, call.latency+by
+		if h.calls[i].Route == r {
+			h.calls[i].end(End{})
 		}
 	}
+}
+
+// hasStreams reports whether a lane has a route that holds its streams.
+func (h *history) hasStreams(p *scope, lane Lane) bool {
+	return slices.ContainsFunc(h.calls, func(call entry) bool { return call.Route.HoldsStreams() && p.laneOf(call.Route) == lane })
 }
 
 // excerpt picks one lane's calls out of the pool's samples.
@@ -74,7 +72,7 @@ func (x *excerpt) of(p *scope, s Sample) Sample {
 		return s
 	}
 	in := s
-	in.Traffic, in.Started, in.Ended = s.Lanes[x.lane], x.last.Started[:0], x.last.Ended[:0]
+	in.Traffic, in.Started, in.Ended, in.Streams = s.Lanes[x.lane], x.last.Started[:0], x.last.Ended[:0], x.last.Streams[:0]
 	for _, start := range s.Started {
 		if p.laneOf(start.Route) == x.lane {
 			in.Started = append(in.Started, x.renumber(start, true))
@@ -85,6 +83,11 @@ func (x *excerpt) of(p *scope, s Sample) Sample {
 			delete(x.numbers, end.Number)
 			end.Number = number
 			in.Ended = append(in.Ended, end)
+		}
+	}
+	for _, end := range s.Streams {
+		if p.laneOf(end.Route) == x.lane {
+			in.Streams = append(in.Streams, end)
 		}
 	}
 	x.last = in
@@ -102,63 +105,56 @@ func (x *excerpt) renumber(start Start, running bool) Start {
 // replay gives step the samples of the last few seconds, as they would have been
 // with the routes that the lane has now.
 func (x *excerpt) replay(p *scope, now time.Duration, step func(Sample)) {
+	type ending struct {
+		at time.Duration
+		End
+	}
 	var (
-		calls   []entry
-		moments []moment
+		endings []ending
+		starts  []Start
 	)
 	x.numbers = map[uint64]uint64{}
-	for _, call := range p.history.calls {
+	for i := range p.history.calls {
+		call := &p.history.calls[i]
 		if p.laneOf(call.Route) != x.lane {
 			continue
 		}
+		start := call.Start
 		if p.selective {
-			call.Start = x.renumber(call.Start, !call.ended)
+			start = x.renumber(start, !call.ended)
 		}
-		moments = append(moments, moment{call.At, len(calls), admitted})
-		if call.ended {
-			moments = append(moments, moment{call.At + call.latency - call.Tail, len(calls), timed}, moment{call.At + call.latency, len(calls), left})
+		if starts = append(starts, start); call.ended {
+			endings = append(endings, ending{call.At + call.latency, End{Number: start.Number, Latency: call.latency, Succeeded: call.succeeded}})
 		}
-		calls = append(calls, call)
 	}
-	if len(calls) == 0 {
+	if len(starts) == 0 {
 		return
 	}
-	slices.SortStableFunc(moments, func(a, b moment) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.kind, b.kind)) })
-	inFlight := 0
-	for at := max(calls[0].At, now-replayTime); at < now+replayStep; at += replayStep {
+	slices.SortFunc(endings, func(a, b ending) int { return cmp.Compare(a.at, b.at) })
+	all, inFlight := starts, 0
+	for at := max(starts[0].At, now-replayTime); at < now+replayStep; at += replayStep {
 		s := Sample{Now: min(at, now)}
-		for ; len(moments) > 0 && moments[0].at <= s.Now; moments = moments[1:] {
-			switch call := &calls[moments[0].call]; moments[0].kind {
-			case admitted:
+		for {
+			starting := len(starts) > 0 && starts[0].At <= s.Now
+			ending := len(endings) > 0 && endings[0].at <= s.Now
+			if starting && (!ending || starts[0].At <= endings[0].at) {
 				inFlight++
-				call.Level = inFlight
-				s.Started = append(s.Started, call.Start)
+				starts[0].Level = inFlight
+				s.Started, starts = append(s.Started, starts[0]), starts[1:]
 				s.Admitted++
-			case timed:
-				s.Ended = append(s.Ended, End{Number: call.Number, Level: call.Level, Latency: call.latency, Tail: call.Tail, Succeeded: call.succeeded})
-			case left:
-				if inFlight--; call.succeeded {
-					s.Succeeded++
-				}
+				continue
+			}
+			if !ending {
+				break
+			}
+			end := endings[0].End
+			end.Level = all[end.Number-all[0].Number].Level
+			s.Ended, endings, inFlight = append(s.Ended, end), endings[1:], inFlight-1
+			if end.Succeeded {
+				s.Succeeded++
 			}
 		}
 		s.InFlight = inFlight
 		step(s)
 	}
 }
-
-// moment is one thing that happened to a call, which is given by its position.
-type moment struct {
-	at   time.Duration
-	call int
-	kind momentKind
-}
-
-type momentKind uint8
-
-// A call leaves as it is timed, unless it is a stream.
-const (
-	admitted momentKind = iota
-	timed
-	left
-)

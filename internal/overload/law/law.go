@@ -79,7 +79,6 @@ type Answer struct {
 func (l *Law) Step(c Config, s Sample) *Answer {
 	a, elapsed := &l.answer, s.Now-l.lastStep
 	l.lastStep = s.Now
-	addTails(s)
 	l.learn(c, l.pause.discount(c, s, &l.bottleneck(0).knee))
 
 	a.Lanes, a.Transitions = a.Lanes[:0], a.Transitions[:0]
@@ -130,8 +129,7 @@ func (l *Law) learn(c Config, s Sample) {
 	} else {
 		changed = l.scope.review(c, s.Now, crowded, limited)
 	}
-	// A limit that stands is worth more than a curve with the right tail.
-	changed |= l.scope.learnStreams(s.Streams) &^ limited
+	changed |= l.scope.learnStreams(s.Streams)
 	for lane := range Lane(Lanes) {
 		if changed.has(lane) {
 			l.bottleneck(lane).relearn(c, &l.scope, s)

@@ -24,16 +24,14 @@ type entry struct {
 	ended, succeeded bool
 }
 
-func (e *entry) end(end End) {
-	e.ended, e.succeeded, e.latency, e.Tail = true, end.Succeeded, end.Latency, end.Tail
-}
+func (e *entry) end(end End) { e.ended, e.succeeded, e.latency = true, end.Succeeded, end.Latency }
 
-// duration is the call's latency, or the least that it can be if the call is still running.
+// duration is the call's latency, or its age if it is still running.
 func (e *entry) duration(now time.Duration) time.Duration {
 	if e.ended {
 		return e.latency
 	}
-	return now - e.At + e.Tail
+	return now - e.At
 }
 
 // ledger holds timed calls until their latency is settled, and releases them in
@@ -100,7 +98,7 @@ func (g *ledger) record(s Sample) {
 		log := math.Log(float64(end.Latency + resolution))
 		g.logTypical.add(log, memory)
 		g.logLatest.add(log, 4)
-		g.latestAt = max(g.latestAt, end.admittedAt(s.Now))
+		g.latestAt = max(g.latestAt, s.Now-end.Latency)
 	}
 	if len(s.Ended) > 0 && g.logTypical.count > 0 {
 		g.typical = time.Duration(math.Exp(g.logTypical.mean))

@@ -37,8 +37,8 @@ func (p *pause) discount(c Config, s Sample, k *knee) Sample {
 	p.inFlight = s.InFlight
 	p.ended = append(p.ended[:0], s.Ended...)
 	for i := range p.ended {
-		if end := &p.ended[i]; end.Succeeded && end.admittedAt(s.Now) < p.endedAt {
-			end.Succeeded, end.Latency, end.Tail = false, 0, 0
+		if end := &p.ended[i]; end.Succeeded && s.Now-end.Latency < p.endedAt {
+			end.Succeeded, end.Latency = false, 0
 		}
 	}
 	s.Ended = p.ended

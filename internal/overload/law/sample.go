@@ -15,11 +15,9 @@ type Start struct {
 	Level int
 	// Route is nil if the call has none.
 	Route *Route
-	// Tail is set by the law: see streams.
-	Tail time.Duration
 }
 
-// End is the end of a timed call, or the first event of one that holds its slot beyond that.
+// End is the end of a timed call, or the first event of a stream that holds its slot beyond that.
 type End struct {
 	Number    uint64
 	Level     int
@@ -28,12 +26,7 @@ type End struct {
 	// Route is as in Start.
 	Route      *Route
 	FirstEvent bool
-	// Tail is set by the law, to the part of Latency that it has added.
-	Tail time.Duration
 }
-
-// admittedAt is when the call began, given the time of its sample.
-func (e End) admittedAt(now time.Duration) time.Duration { return now - e.Latency + e.Tail }
 
 // Traffic counts calls since the last step.
 type Traffic struct {

@@ -27,6 +27,8 @@ type scope struct {
 	members [Lanes][]*Route
 	// selective says that any has been.
 	selective bool
+	// hasStreams says that some route's streams hold their slots, or did.
+	hasStreams bool
 
 	judgedAt time.Duration
 	slowAt   [Lanes]time.Duration
@@ -103,7 +105,9 @@ func (p *scope) narrow(now time.Duration) (changed laneSet) {
 			others.add(r.evidence.testimony)
 		}
 	}
-	if !others.clears() {
+	// Streams hold their slots for too long to share a limit with plain calls for want of testimony.
+	apart := p.hasStreams && !slices.ContainsFunc(routes, func(r *Route) bool { return r.HoldsStreams() && r.slowed() })
+	if !others.clears() && !apart {
 		return 0
 	}
 	p.selective = true

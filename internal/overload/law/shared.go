@@ -272,7 +272,7 @@ func (k *knee) wantedLatency(y yardstick) float64 {
 func (k *knee) steerShare(c Config, s Sample) {
 	wanted, cutback := k.wantedLatency(k.yardstick(c)), &k.delays.cutback
 	for _, end := range s.Ended {
-		at := end.admittedAt(s.Now)
+		at := s.Now - end.Latency
 		inCutback := at > cutback.measureFrom-clockSkew && at < cutback.end
 		// Only a failure that is far too slow is a timeout.
 		if excess := logOf(end.Latency) - wanted; !inCutback && (end.Succeeded || excess > 1) {

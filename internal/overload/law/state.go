@@ -26,8 +26,9 @@ type Reason string
 // The reasons.
 const (
 	// To OwnQueue.
-	LatencyClimbs Reason = "latency climbs with concurrency"
-	CallsTimeOut  Reason = "most calls time out"
+	LatencyClimbs   Reason = "latency climbs with concurrency"
+	CallsTimeOut    Reason = "most calls time out"
+	FirstEventsLate Reason = "streams queue for their first event"
 
 	// To SharedQueue.
 	QueueStands    Reason = "a queue stands under the limit, and shrinks when all replicas cut theirs"

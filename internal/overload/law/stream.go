@@ -1,6 +1,7 @@
 package law
 
 import (
+	"math"
 	"sync/atomic"
 	"time"
 )
@@ -13,18 +14,16 @@ const (
 	// A route's streams hold their slots while workingShare of the last streamMemory worked.
 	// It is low, since the clients of working streams hang up too.
 	workingShare, streamMemory = 0.25, 64
-	// A route's tail is measured anew once it is off by this factor.
-	tailTolerance = 1.5
-	// A route with this share of streams is expected to answer each call with one.
-	onlyStreams = 0.9
+	// fallCalls is the memory by which the usual wait for a first event falls. It rises over baselineMemory.
+	fallCalls = 16
 )
 
 // StreamEnd is the end of a streamed answer, whether or not it still held a slot.
 type StreamEnd struct {
 	Route *Route
-	// Events is at least 1, and Tail is the time from the first to the last.
-	Events int
-	Tail   time.Duration
+	// Events is at least 1. Wait is the time to the first, and Tail from there to the last.
+	Events     int
+	Wait, Tail time.Duration
 	// Completed says that the service ended it, and not its client.
 	Completed bool
 }
@@ -33,87 +32,66 @@ func (e StreamEnd) works() bool {
 	return e.Completed && e.Events >= leastEvents && e.Tail >= leastTail && e.Tail < time.Duration(e.Events)*longestEventGap
 }
 
-// streams is what a route's streams have shown.
-//
-// A stream that works holds its slot to the end, but only the wait for its first event is
-// delay. So its latency is taken to be that wait plus the route's usual tail. A long answer
-// is then no slow one, and concurrency is still throughput times latency, as the curve assumes.
+// streams is what a route's streams have shown. Its means are in seconds.
 type streams struct {
 	held atomic.Bool
-	// tail is 0 unless held. It moves in rare steps, since each looks like a change in the service.
-	tail time.Duration
-	// working is the share of streams that worked, and tails their mean tail in seconds.
-	working, tails average
-	// share is that of the streams among the route's successes, while they are held.
-	share average
+	// working is the share of streams that worked, and tail their time after the first event.
+	working, tail average
+	// wait is the time to the first event of a stream that does not queue, and
+	// deviation how far one usually is from that.
+	wait, deviation average
+	learnedAt       time.Duration
 }
 
 // HoldsStreams reports whether the route's streams hold their slots to the end. r may be nil.
 func (r *Route) HoldsStreams() bool { return r != nil && r.streams.held.Load() }
 
-// add follows a stream's end, and reports whether the tail has changed.
+// add follows a stream's end, and reports whether the route's streams now hold their slots and did not, or the reverse.
 func (t *streams) add(end StreamEnd) (changed bool) {
 	if end.works() {
 		t.working.add(1, streamMemory)
-		t.tails.add(end.Tail.Seconds(), streamMemory)
+		t.tail.add(end.Tail.Seconds(), streamMemory)
 	} else {
 		t.working.add(0, streamMemory)
 	}
-	var tail time.Duration
-	if t.working.mean >= workingShare {
-		tail = seconds(t.tails.mean)
+	held := t.working.mean >= workingShare
+	if changed = t.held.Swap(held) != held; changed && held {
+		// Of the streams of a service that is overloaded from its start, the first to end did not queue.
+		t.wait, t.deviation = average{end.Wait.Seconds(), 1}, average{}
 	}
-	if float64(max(tail, t.tail)) <= tailTolerance*float64(min(tail, t.tail)) {
-		return false
-	}
-	t.tail = tail
-	t.held.Store(tail > 0)
-	return true
+	return changed
 }
 
-// expectedTail is what to add to a call that has yet to show whether it is a stream.
-func (t *streams) expectedTail() time.Duration {
-	if t.share.after(1, 1) < onlyStreams {
+// learnWait takes a wait that was not late.
+func (t *streams) learnWait(wait, now time.Duration) {
+	memory := float64(fallCalls)
+	if t.wait.count >= memory && t.wait.mean < wait.Seconds()+t.deviation.mean {
+		// A queue that builds slowly must not become the usual.
+		memory = max(memory, float64(baselineMemory)/float64(now-t.learnedAt+resolution))
+	}
+	t.deviation.add(math.Abs(wait.Seconds()-t.wait.mean), streamMemory)
+	t.wait.count = min(t.wait.count+1, fallCalls)
+	t.wait.mean += (wait.Seconds() - t.wait.mean) / (memory - fallCalls + t.wait.count)
+	t.learnedAt = now
+}
+
+// length is how long a stream holds its slot with no queue, or 0 if it does not.
+func (t *streams) length() time.Duration {
+	if !t.held.Load() {
 		return 0
 	}
-	return t.tail
+	return seconds(t.wait.mean + t.tail.mean)
 }
 
-// addTails gives the calls of routes that hold their streams the latencies that the law goes by.
-func addTails(s Sample) {
-	for i := range s.Started {
-		if start := &s.Started[i]; start.Route.HoldsStreams() {
-			start.Tail = start.Route.streams.expectedTail()
-		}
-	}
-	for i := range s.Ended {
-		end := &s.Ended[i]
-		if !end.Route.HoldsStreams() {
-			continue
-		}
-		switch t := &end.Route.streams; {
-		case end.FirstEvent:
-			t.share.add(1, streamMemory)
-			end.Tail = t.tail
-		case end.Succeeded:
-			t.share.add(0, streamMemory)
-			// A plain answer is its own tail. One that comes at once, such as a 400, is no quicker service.
-			end.Tail = max(0, t.expectedTail()-end.Latency)
-		default:
-			end.Tail = t.expectedTail()
-		}
-		end.Latency += end.Tail
-	}
-}
-
-// learnStreams follows the streams that have ended, and returns the lanes in which a tail has changed.
+// learnStreams follows the streams that have ended, and returns the lanes of the routes that have changed.
 func (p *scope) learnStreams(ends []StreamEnd) (changed laneSet) {
 	for _, end := range ends {
-		r, before := end.Route, end.Route.streams.tail
+		r := end.Route
 		if !r.streams.add(end) {
 			continue
 		}
-		p.history.shiftTails(r, before)
+		p.hasStreams = true
+		p.history.forget(r)
 		if lane := p.laneOf(r); lane != Spared {
 			changed |= 1 << lane
 		}

@@ -35,7 +35,7 @@ func printTimeline(s scenario.Scenario, setup sim.Setup, seed uint64, step time.
 	score := sim.Gated(s, calls, setup, sim.Watcher{
 		Ended: func(c scenario.Call, fate sim.Fate, latency time.Duration) {
 			if i := int(c.At / step); i < len(intervals) {
-				intervals[i].add(fate, max(0, latency-c.Work), s.Allowance, s.Routes[c.Route].Bystander)
+				intervals[i].add(fate, max(0, latency-s.IdleLatency(c)), s.Allowance, s.Routes[c.Route].Bystander)
 			}
 		},
 		Ticked: func(now time.Duration, g *gate.Gate) {
