@@ -69,7 +69,7 @@ func (r *report) chart() string {
 	bars := chart.Scorecard{
 		Highlight: contender.Ours.Title(),
 		Title:     "Useful work done, in percent of the most that the service could do",
-		Note:      fmt.Sprintf("Answers count if at most %s late, or later where a scenario allows it.", millis(scenario.Allowance)),
+		Note:      fmt.Sprintf("Answers count if at most %s late, or later where a scenario allows it. A stream is timed by its first event.", millis(scenario.Allowance)),
 		Footnotes: []string{
 			"* The lesser of the useful work and the share of good answers on the routes that did not cause the trouble.",
 			r.setting(),
