@@ -46,10 +46,10 @@ func (p pace) findings(results []result) (f findings) {
 		for _, outcome := range []loadgen.Outcome{loadgen.Good, loadgen.Late, loadgen.Refused, loadgen.HungUp} {
 			row = append(row, strconv.Itoa(surge.Count(outcome)))
 		}
-		rows = append(rows, append(row, millis(r.run.Score(r.Scenario).AddedDelay(0.99)+time.Duration(p))))
+		rows = append(rows, append(row, strconv.Itoa(failures(surge)), millis(r.run.Score(r.Scenario).AddedDelay(0.99)+time.Duration(p))))
 	}
 	f.table = fmt.Sprintf("A full batch makes %d tokens a second, and the mean answer has %d. The target is %s of the rule's tokens.\n\n",
 		llamaSlots*time.Second/time.Duration(p), p.tokens(answerTime), percent(llamaTarget)) +
-		table.Markdown(2, []string{"server", "limiter", "tokens on time", "of the rule's", "answers on time", "late", "refused", "hung up", "p99 first token"}, rows)
+		table.Markdown(2, []string{"server", "limiter", "tokens on time", "of the rule's", "answers on time", "late", "refused", "hung up", "failed", "p99 first token"}, rows)
 	return f
 }

@@ -22,7 +22,7 @@ func TestOnlyTheSurgesOnTimeTokensCountAgainstTheRules(t *testing.T) {
 		}}
 	}
 	met := p.findings([]result{played(contender.None, 1), played(contender.Ours, 90), played(handSet, 100)})
-	if want := "| adaptived | 90 | 90.0% | 1 | 1 | 0 | 0 |"; met.misses != nil || !strings.Contains(met.table, want) {
+	if want := "| adaptived | 90 | 90.0% | 1 | 1 | 0 | 0 | 1 |"; met.misses != nil || !strings.Contains(met.table, want) {
 		t.Errorf("got misses %v, and want %s in:\n%s", met.misses, want, met.table)
 	}
 	if p.findings([]result{played(contender.Ours, 89), played(handSet, 100)}).misses == nil {

@@ -55,10 +55,12 @@ func (r result) warn() {
 	if lag, fellBehind := r.run.Lag(); fellBehind {
 		log.Printf("WARNING: the generator fell behind, by %d ms at p99", lag.Milliseconds())
 	}
-	if n := r.run.Count(loadgen.Failed) + r.run.Count(loadgen.Broken); n > 0 {
+	if n := failures(r.run); n > 0 {
 		log.Printf("WARNING: %d calls ended in an error", n)
 	}
 }
+
+func failures(run loadgen.Run) int { return run.Count(loadgen.Failed) + run.Count(loadgen.Broken) }
 
 // timeline shows the run route by route.
 func (r result) timeline(step time.Duration) (text string) {
