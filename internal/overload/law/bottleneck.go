@@ -141,7 +141,7 @@ func (b *bottleneck) limits(c Config, p *scope, elapsed time.Duration) Limits {
 func (b *bottleneck) streamLimits(c Config, s Sample) Limits {
 	l := &b.streams
 	b.stall.observe(c, s, l.length, 1, l.isFull(s.InFlight))
-	limits := Limits{NoLoad: seconds(l.length), MaxWait: seconds(streamWaitShare * c.Allowance.Seconds()), TimeCalls: maxAwaiting}
+	limits := Limits{NoLoad: seconds(l.length), MaxWait: l.maxWait(c), TimeCalls: maxAwaiting}
 	if limit := l.next(s); b.stall.active {
 		limits.bind(Stalled, b.stall.limit(s))
 	} else if limit > 0 {

@@ -31,9 +31,6 @@ func (h *history) record(s Sample, calm bool) {
 			continue
 		}
 		call := &h.calls[end.Number-h.calls[0].Number]
-		if call.ended {
-			continue
-		}
 		call.end(end)
 		if r := call.Route; r != nil && end.Succeeded && (calm && r.Lane() == Spared || !r.hasBaseline()) {
 			r.learn(end.Latency, s.Now)
@@ -41,11 +38,11 @@ func (h *history) record(s Sample, calm bool) {
 	}
 }
 
-// forget makes a route's calls into instant failures, which say nothing, and has its baseline learned again.
+// forget makes a route's past calls into instant failures, which say nothing, and has its baseline learned again.
 func (h *history) forget(r *Route) {
 	r.calls, r.variance = 0, 0
 	for i := range h.calls {
-		if h.calls[i].Route == r {
+		if h.calls[i].Route == r && h.calls[i].ended {
 			h.calls[i].end(End{})
 		}
 	}

@@ -65,9 +65,14 @@ func (r *Route) moveTo(lane Lane) {
 
 func (r *Route) hasBaseline() bool { return r != nil && r.calls >= leastBaselineCalls }
 
+// baselineWeight is the weight in a baseline of the last of so many calls, which came elapsed after the one before.
+func baselineWeight(calls float64, elapsed time.Duration) float64 {
+	return max(1/calls, min(float64(elapsed)/float64(baselineMemory), 1.0/leastBaselineCalls))
+}
+
 func (r *Route) learn(latency, now time.Duration) {
 	r.calls++
-	weight := max(1/r.calls, min(float64(now-r.learnedAt)/float64(baselineMemory), 1.0/leastBaselineCalls))
+	weight := baselineWeight(r.calls, now-r.learnedAt)
 	deviation := logOf(latency) - r.logLatency
 	r.logLatency += weight * deviation
 	r.variance = (1 - weight) * (r.variance + weight*deviation*deviation)

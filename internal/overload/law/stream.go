@@ -14,8 +14,6 @@ const (
 	// A route's streams hold their slots while workingShare of the last streamMemory worked.
 	// It is low, since the clients of working streams hang up too.
 	workingShare, streamMemory = 0.25, 64
-	// fallCalls is the memory by which the usual wait for a first event falls. It rises over baselineMemory.
-	fallCalls = 16
 )
 
 // StreamEnd is the end of a streamed answer, whether or not it still held a slot.
@@ -35,12 +33,12 @@ func (e StreamEnd) works() bool {
 // streams is what a route's streams have shown. Its means are in seconds.
 type streams struct {
 	held atomic.Bool
-	// working is the share of streams that worked, and tail their time after the first event.
-	working, tail average
+	// working is the share of streams that worked. tail is their time after the first event, and gap that between events.
+	working, tail, gap average
 	// wait is the time to the first event of a stream that does not queue, and
-	// deviation how far one usually is from that.
-	wait, deviation average
-	learnedAt       time.Duration
+	// deviation how far one usually is from that. They rest on so many waits.
+	wait, deviation, waits float64
+	learnedAt              time.Duration
 }
 
 // HoldsStreams reports whether the route's streams hold their slots to the end. r may be nil.
@@ -51,36 +49,40 @@ func (t *streams) add(end StreamEnd) (changed bool) {
 	if end.works() {
 		t.working.add(1, streamMemory)
 		t.tail.add(end.Tail.Seconds(), streamMemory)
+		t.gap.add(end.Tail.Seconds()/float64(end.Events-1), streamMemory)
 	} else {
 		t.working.add(0, streamMemory)
 	}
 	held := t.working.mean >= workingShare
 	if changed = t.held.Swap(held) != held; changed && held {
 		// Of the streams of a service that is overloaded from its start, the first to end did not queue.
-		t.wait, t.deviation = average{end.Wait.Seconds(), 1}, average{}
+		t.resetWait(end.Wait.Seconds())
 	}
 	return changed
 }
 
-// learnWait takes a wait that was not late.
+// learnWait takes the wait of a stream that found a free slot.
 func (t *streams) learnWait(wait, now time.Duration) {
-	memory := float64(fallCalls)
-	if t.wait.count >= memory && t.wait.mean < wait.Seconds()+t.deviation.mean {
-		// A queue that builds slowly must not become the usual.
-		memory = max(memory, float64(baselineMemory)/float64(now-t.learnedAt+resolution))
-	}
-	t.deviation.add(math.Abs(wait.Seconds()-t.wait.mean), streamMemory)
-	t.wait.count = min(t.wait.count+1, fallCalls)
-	t.wait.mean += (wait.Seconds() - t.wait.mean) / (memory - fallCalls + t.wait.count)
+	t.waits++
+	weight := baselineWeight(t.waits, now-t.learnedAt)
+	t.deviation += weight * (math.Abs(wait.Seconds()-t.wait) - t.deviation)
+	t.wait += weight * (wait.Seconds() - t.wait)
 	t.learnedAt = now
 }
+
+// resetWait makes wait the usual, until the next few streams have been seen.
+func (t *streams) resetWait(wait float64) { t.wait, t.waits = wait, 1 }
+
+// margin is how far over the usual a wait may be with no queue. A call that joins
+// a batch must first let the pass that is under way end, which takes one gap.
+func (t *streams) margin() float64 { return t.deviation + t.gap.mean }
 
 // length is how long a stream holds its slot with no queue, or 0 if it does not.
 func (t *streams) length() time.Duration {
 	if !t.held.Load() {
 		return 0
 	}
-	return seconds(t.wait.mean + t.tail.mean)
+	return seconds(t.wait + t.tail.mean)
 }
 
 // learnStreams follows the streams that have ended, and returns the lanes of the routes that have changed.

@@ -11,6 +11,8 @@ const (
 	// A first event is late if it takes this part of the allowance beyond the route's usual. A
 	// call may wait at the gate for another part, and the rest is for the swings of both.
 	lateEventShare, streamWaitShare = 0.5, 0.4
+	// The limit may keep a queue of harmlessShare of the allowance. Over fewSlots, the wait at the gate shrinks.
+	harmlessShare, fewSlots = 0.1, 10
 	// A queue stands once so many first events in a row were late, and the last of
 	// those calls came after the first had begun. One long prompt does not do that.
 	standingCalls = 3
@@ -20,10 +22,11 @@ const (
 	leastStanding, standingShare = time.Second, 0.5
 	// Once cuts have halved the limit and left this part of the delay, it is no queue.
 	unmovedDelay = 0.75
-	// A probe that fails costs one late call, so the next comes after twice as many streams, up to this many.
-	mostProbeGap = 48
 	// A limit that nothing has reached for calmTime, and for this many lengths of a stream, is lifted.
 	calmLengths = 4
+	// A call surely found a free slot if as many were lately served at once, within peakCalls,
+	// and if it came under this part of the limit.
+	peakCalls, freeShare = 16, 0.75
 	// maxAwaiting bounds the calls that are kept while no first event comes.
 	maxAwaiting = 1 << 14
 )
@@ -36,8 +39,10 @@ type streamLimit struct {
 	// and waiting counts those that have not ended.
 	awaiting []entry
 	waiting  int
-	// wait and length are those of the route of the last first event, in seconds.
-	wait, length float64
+	// length is that of the route of the last first event, in seconds.
+	length float64
+	// mostServed is a recent peak of the calls being served at once.
+	mostServed float64
 
 	// limit is 0 while there is none. Calls from before cutAt say nothing of it.
 	limit         int
@@ -50,9 +55,9 @@ type streamLimit struct {
 
 // lateRun is the latest first events, if they were all late.
 type lateRun struct {
-	// since is when the first came, with firstDelay.
-	since      time.Duration
-	firstDelay float64
+	// since is when the first came, with firstDelay and firstServed.
+	since                   time.Duration
+	firstDelay, firstServed float64
 	// served is the mean number of calls being served.
 	delay, served average
 }
@@ -64,15 +69,6 @@ type descent struct {
 	delay float64
 }
 
-// streamProbe admits a few calls over the limit, once, to see whether they are served too.
-type streamProbe struct {
-	// level is 0 unless a probe runs. number is that of the call which reached it.
-	level  int
-	number uint64
-	// step doubles with each success. After a failure, gap streams must end, and left are yet to.
-	step, gap, left int
-}
-
 func (l *streamLimit) learn(c Config, s Sample) {
 	l.follow(s, func(end End) { l.judge(c, s, end) })
 	l.probe.left -= len(s.Streams)
@@ -82,9 +78,7 @@ func (l *streamLimit) learn(c Config, s Sample) {
 func (l *streamLimit) follow(s Sample, waited func(End)) {
 	for _, start := range s.Started {
 		l.awaiting, l.waiting = append(l.awaiting, entry{Start: start}), l.waiting+1
-		if p := &l.probe; p.number == 0 && p.level > 0 && start.Level >= p.level && start.Route.HoldsStreams() {
-			p.number = start.Number
-		}
+		l.probe.observe(start)
 	}
 	l.dropAwaiting(len(l.awaiting) - maxAwaiting)
 	for _, end := range s.Ended {
@@ -110,40 +104,54 @@ func (l *streamLimit) dropAwaiting(count int) {
 
 func (l *streamLimit) judge(c Config, s Sample, end End) {
 	route := &end.Route.streams
-	l.wait, l.length = route.wait.mean, route.length().Seconds()
-	delay := end.Latency.Seconds() - route.wait.mean
-	late := delay > route.deviation.mean+lateEventShare*c.forWork(route.length()).Allowance.Seconds()
+	l.length = route.length().Seconds()
+	allowance := c.forWork(route.length()).Allowance.Seconds()
+	delay, tolerated := end.Latency.Seconds()-route.wait, route.margin()+lateEventShare*allowance
+	late := delay > tolerated
 	if !end.FirstEvent && (end.Succeeded || !late) {
 		// A plain answer, or a failure that came in time, does not tell how long the call queued.
-		if end.Number == l.probe.number {
-			l.probe.number = 0
-		}
+		l.probe.discard(end)
 		return
 	}
-	// Some of the calls that wait have a slot already, by Little's law.
-	served := float64(max(1, s.InFlight-l.waiting)) * l.length / route.tail.mean
-	if end.Number == l.probe.number {
-		l.endProbe(c, !late && served >= float64(l.limit+1), served)
+	// By Little's law, some of the calls that wait have a slot already, and a few more do no harm.
+	harmless := max(0, route.wait-route.margin()) + harmlessShare*allowance
+	served := float64(max(1, s.InFlight-l.waiting)) * (1 + harmless/route.tail.mean)
+	if end.Number == l.probe.number && !late && served >= float64(l.limit+1) {
+		l.limit = l.probe.succeed(c, served)
+	} else if end.Number == l.probe.number {
+		l.probe.fail(c, l.limit, delay > route.margin())
+	}
+	if end.FirstEvent {
+		if delay < -tolerated-route.deviation {
+			// What was taken for the usual wait had a queue in it.
+			route.resetWait(route.wait + delay/2)
+		} else if l.foundFreeSlot(float64(end.Level)) {
+			route.learnWait(end.Latency, s.Now)
+		}
+		l.mostServed = max(served, l.mostServed+(served-l.mostServed)/peakCalls)
 	}
 	switch admittedAt := s.Now - end.Latency; {
 	case !late:
-		if l.late, l.descent = (lateRun{}), (descent{}); l.limit == 0 || delay < 0 || end.Level < l.limit/2 {
-			route.learnWait(end.Latency, s.Now)
-		}
-	case admittedAt >= l.cutAt && (l.limit == 0 || end.Level <= l.limit):
-		l.late.add(s.Now, delay, served)
-		if l.limit == 0 && l.overloaded(s, admittedAt, delay, served) {
+		l.late, l.descent = lateRun{}, descent{}
+	case l.limit == 0:
+		if l.late.add(s.Now, delay, served); l.overloaded(s, admittedAt, delay, served) {
 			l.limit, l.reason, l.fullAt = s.InFlight+1, FirstEventsLate, s.Now
 			l.cut(s, route)
-		} else if l.limit > 0 && l.late.stands(admittedAt) {
+		}
+	case admittedAt >= l.cutAt && end.Level <= l.limit:
+		if l.late.add(s.Now, delay, served); l.late.stands(admittedAt) {
 			l.cut(s, route)
 		}
 	}
 }
 
+func (l *streamLimit) foundFreeSlot(level float64) bool {
+	return level <= l.mostServed && (l.limit == 0 || level <= freeShare*float64(l.limit))
+}
+
 func (r *lateRun) add(now time.Duration, delay, served float64) {
 	if r.delay.count == 0 {
-		r.since, r.firstDelay = now, delay
+		r.since, r.firstDelay, r.firstServed = now, delay, served
 	}
 	r.delay.add(delay, standingCalls)
 	r.served.add(served, standingCalls)
@@ -155,7 +163,12 @@ func (r *lateRun) stands(admittedAt time.Duration) bool {
 
 // overloaded reports whether a queue is more than a burst: it is long and its delay has doubled, or it lasts.
 func (l *streamLimit) overloaded(s Sample, admittedAt time.Duration, delay, served float64) bool {
-	long := float64(s.InFlight) > served+chanceQueue*math.Sqrt(served)
+	chance := chanceQueue * math.Sqrt(served)
+	if served > l.late.firstServed+0.5 {
+		// The service still takes calls in, so it may only be reading a burst of prompts.
+		chance *= 2
+	}
+	long := float64(s.InFlight) > served+chance
 	lasts := s.Now-l.late.since > max(leastStanding, seconds(standingShare*l.length))
 	return long && delay > 2*l.late.firstDelay || lasts && l.late.stands(admittedAt)
 }
@@ -170,7 +183,7 @@ func (l *streamLimit) cut(s Sample, route *streams) {
 		*d = descent{from: l.limit + 1, delay: delay}
 	case 2*l.limit <= d.from && delay > unmovedDelay*d.delay:
 		// First events take longer at any concurrency, as when prompts have grown.
-		route.wait.mean += delay
+		route.resetWait(route.wait + delay)
 		l.limit, *d = d.from, descent{}
 	default:
 		if 2*l.limit <= d.from {
@@ -181,38 +194,24 @@ func (l *streamLimit) cut(s Sample, route *streams) {
 	l.cutAt, l.late, l.probe = s.Now, lateRun{}, streamProbe{gap: l.probe.gap, left: l.probe.gap}
 }
 
-func (l *streamLimit) endProbe(c Config, succeeded bool, served float64) {
-	p := &l.probe
-	switch {
-	case succeeded:
-		l.limit = min(p.level, int(served))
-		*p = streamProbe{step: min(2*p.step, int((c.headroom()-1)*float64(l.limit)))}
-	case p.step > 1:
-		*p = streamProbe{}
-	default:
-		gap := min(max(1, 2*p.gap), mostProbeGap)
-		*p = streamProbe{gap: gap, left: gap}
-	}
-}
-
-// limits returns the concurrency limit for the next step, or 0 for none.
+// next returns the concurrency limit for the next step, or 0 for none.
 func (l *streamLimit) next(s Sample) int {
-	if l.limit == 0 {
-		return 0
-	}
-	p := &l.probe
-	if l.isFull(s.InFlight) || s.Held > 0 {
-		if l.fullAt = s.Now; p.level == 0 && p.left <= 0 && s.InFlight <= l.limit && l.descent.from == 0 {
-			p.step = max(1, p.step)
-			p.level = l.limit + p.step
+	switch {
+	case l.limit == 0:
+	case l.isFull(s.InFlight) || s.Held > 0:
+		if l.fullAt = s.Now; s.InFlight <= l.limit && l.descent.from == 0 {
+			l.probe.startIfDue(l.limit)
 		}
-	} else if s.Now-l.fullAt > max(calmTime, seconds(calmLengths*l.length)) {
+	case s.Now-l.fullAt > max(calmTime, seconds(calmLengths*l.length)):
 		l.limit, l.reason, l.probe = 0, LimitIsUnreached, streamProbe{}
 	}
-	if p.level > 0 && p.number == 0 {
-		return p.level
-	}
-	return l.limit
+	return max(l.limit, l.probe.wanted())
 }
 
 func (l *streamLimit) isFull(inFlight int) bool { return l.limit > 0 && inFlight >= l.limit }
+
+// maxWait is how long a call may wait at the gate. That keeps a slot from standing
+// idle until the next call comes, which matters less the more slots there are.
+func (l *streamLimit) maxWait(c Config) time.Duration {
+	return seconds(streamWaitShare * c.Allowance.Seconds() * min(1, fewSlots/float64(1+l.limit)))
+}

@@ -46,25 +46,32 @@ func bestLimit(s scenario.Scenario, calls []scenario.Call, backend, phase int) i
 	if !scored || s.Backends[backend].Service == scenario.Ample {
 		return math.MaxInt
 	}
-	// A limit under the number of slots only leaves some idle, unless a direct client
-	// takes them or a smaller batch is quicker. From there on, goodput has one peak.
+	// A limit under the number of slots only leaves some idle, unless a direct
+	// client takes them. Above it, goodput has one peak.
 	least := s.Backends[backend].SlotsIn(phase)
-	if s.Backends[backend].Service == scenario.Batching || slices.ContainsFunc(s.Routes, func(r scenario.Route) bool { return r.Backend == backend && r.Direct }) {
+	if slices.ContainsFunc(s.Routes, func(r scenario.Route) bool { return r.Backend == backend && r.Direct }) {
 		least = (least + 1) / 2
 	}
 	var best time.Duration
 	limit := least
-	for extra, worse := 0, 0; worse < 3 && !s.Phases[phase].Warmup; extra += 1 + extra/3 {
-		score, refused := playFixed(s, calls, func(_, _ int) int { return least + extra })
-		switch good := score.GoodWork(phase); {
-		case good > best:
-			best, limit, worse = good, least+extra, 0
-		case good < best-best/200:
-			worse++
+	search := func(direction int) {
+		for extra, worse := 0, 0; worse < 3 && least+direction*extra > 0 && !s.Phases[phase].Warmup; extra += 1 + extra/3 {
+			tried := least + direction*extra
+			score, refused := playFixed(s, calls, func(_, _ int) int { return tried })
+			switch good := score.GoodWork(phase); {
+			case good > best:
+				best, limit, worse = good, tried, 0
+			case good < best-best/200:
+				worse++
+			}
+			if !refused && direction > 0 {
+				return
+			}
 		}
-		if !refused {
-			break
-		}
+	}
+	// A smaller batch is quicker, so there the peak may lie below.
+	if search(1); s.Backends[backend].Service == scenario.Batching {
+		search(-1)
 	}
 	return limit
 }

@@ -33,7 +33,7 @@ func RandomStream(seed uint64) Scenario {
 		promptShare = min(params.logUniform(0.03, 0.4), float64(100*ms)*float64(params.slots)/float64(slower*params.work))
 	}
 	route := Route{Path: "/v1/completions", Stream: Stream{LateHeaders: random.IntN(2) == 0}}
-	route.Stream.EventEvery = min(scale(params.work, slower/fullSlowdown/params.logUniform(10, 50)), 250*ms)
+	route.Stream.EventEvery = min(time.Duration(params.logUniform(float64(10*ms), float64(60*ms))), scale(params.work, slower/fullSlowdown/20))
 	for i := range s.Phases {
 		p := &s.Phases[i]
 		p.Duration *= slower
