@@ -99,7 +99,7 @@ func TestCallersThatLeaveOpenTheBreakerOnlyOfARouteThatHangs(t *testing.T) {
 			}
 			answers = false
 			arrivals(10, 30*time.Second, call)()
-			if s := l.Status().Calls; c.opens && s.CutOff < 200 || !c.opens && s.CutOff > 0 {
+			if s := l.Status().Calls; c.opens && (s.CutOff < 100 || s.CutOff+s.Shed < 200) || !c.opens && s.CutOff > 0 {
 				t.Errorf("calls are %+v", s)
 			}
 		})

@@ -164,8 +164,14 @@ func (l *loop) inFlight() (total int) {
 func (l *loop) read(now time.Duration) *brake.Load {
 	reading := l.source.Read()
 	l.readAt, l.inFlightAtRead = now, l.inFlight()
-	l.reading.Store(&reading)
+	l.reading.Store(new(reading))
 	l.log.update(reading)
+	if l.scheduler != nil {
+		// Refusing a call that waits here would not end its goroutine, and braking would make more wait.
+		for _, pool := range *l.controller.pools.Load() {
+			reading.Goroutines.Value = max(0, reading.Goroutines.Value-float64(pool.Gate.Waiting()))
+		}
+	}
 	return loadOf(reading)
 }
 

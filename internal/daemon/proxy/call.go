@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -200,7 +199,7 @@ func (c *call) answer(r *http.Response) {
 		c.clock.stopTiming()
 		return
 	case r.ContentLength >= 0:
-	case strings.HasPrefix(r.Header.Get("Content-Type"), "text/event-stream"):
+	case isEventStream(r.Header):
 		c.clock.stopTiming()
 		c.stream.Store(c.decision.Stream(0))
 	default:

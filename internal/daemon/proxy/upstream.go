@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"net"
 	"net/http"
@@ -71,10 +72,13 @@ type upstream struct {
 	usual, grpc, http1 *http.Transport
 	// hasH2C says that a call by tryH2C has been answered.
 	hasH2C atomic.Bool
+	// streamPaths holds hashes of the paths that have answered a body with an event stream over HTTP/1.
+	streamPaths [64]atomic.Uint64
+	seed        maphash.Seed
 }
 
 func newUpstream(lifetime context.Context, target *url.URL, logger *slog.Logger) *upstream {
-	u := &upstream{url: target, scheme: "http"}
+	u := &upstream{url: target, scheme: "http", seed: maphash.MakeSeed()}
 	u.outage = &outage{lifetime: lifetime, address: net.JoinHostPort(target.Hostname(), portOf(target)), logger: logger}
 	if user := target.User; user != nil {
 		password, _ := user.Password()
@@ -119,8 +123,27 @@ func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 		return u.http1.RoundTrip(r)
 	case identify.IsGRPC(r) && u.grpc != u.usual:
 		return u.tryH2C(r)
+	case r.Body != nil:
+		return u.sendBody(r)
 	}
 	return u.usual.RoundTrip(r)
+}
+
+// sendBody does not reuse the connection of an event stream. Some servers, such as
+// llama-server, close that unannounced, and the next POST would cross the close.
+func (u *upstream) sendBody(r *http.Request) (*http.Response, error) {
+	path := maphash.String(u.seed, r.URL.Path)
+	known := &u.streamPaths[path%uint64(len(u.streamPaths))]
+	r.Close = known.Load() == path
+	response, err := u.usual.RoundTrip(r)
+	if err == nil && response.ProtoMajor == 1 && isEventStream(response.Header) {
+		known.Store(path)
+	}
+	return response, err
+}
+
+func isEventStream(header http.Header) bool {
+	return strings.HasPrefix(header.Get("Content-Type"), "text/event-stream")
 }
 
 // tryH2C uses a protocol that the client chose and the upstream may lack.

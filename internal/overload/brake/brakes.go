@@ -36,7 +36,7 @@ type Brakes struct {
 	admitted, unwatched int
 	rate, unwatchedRate float64
 	level               float64
-	missing             int
+	missing, parked     int
 	// quiet is how long there has been no call, as of the step at steppedAt.
 	quiet, steppedAt time.Duration
 	cpu              Reading
@@ -44,7 +44,7 @@ type Brakes struct {
 
 // Observe takes the next sample.
 func (b *Brakes) Observe(most Maxima, s Sample) {
-	b.level, b.missing = float64(s.InFlight+s.Missing), s.Missing
+	b.level, b.missing, b.parked = float64(s.InFlight+s.Missing), s.Missing, s.Parked
 	if b.quiet >= quietTime {
 		// The first calls have had no time to cause what is read with them.
 		b.level = 0
@@ -80,7 +80,7 @@ func (b *Brakes) Observe(most Maxima, s Sample) {
 			continue
 		}
 		if Signal(signal) != CPU {
-			b.onLevel[signal].read(gauges[signal], pressure{r.Value, b.level}, s.Now, elapsed)
+			b.onLevel[signal].read(gauges[signal], pressure{r.Value, b.levelFor(Signal(signal))}, s.Now, elapsed)
 		}
 		b.onRate[signal].read(gauges[signal], pressure{r.Value, b.unwatchedRate}, s.Now, elapsed)
 
@@ -105,6 +105,18 @@ func (b *Brakes) smoothCPU(most Maxima, r Reading, unwatchedRate, step float64) 
 	}
 	b.cpu.Value += step * (r.Value - b.cpu.Value)
 }
+
+// levelFor is the calls in flight that may be blamed for a signal. The goroutines
+// of parked calls cost only their memory, which has its own brake.
+func (b *Brakes) levelFor(signal Signal) float64 {
+	if signal == Goroutines {
+		return max(0, b.level-float64(b.parked))
+	}
+	return b.level
+}
+
+// BindingOn reports whether a signal's brake holds the calls in flight.
+func (b *Brakes) BindingOn(signal Signal) bool { return b.onLevel[signal].binds }
 
 // Binding reports whether any brake holds, outside the strict mode.
 func (b *Brakes) Binding() bool {
@@ -141,7 +153,7 @@ func (b *Brakes) Limits(threshold, headroom float64, strict bool) Limits {
 	}
 	for signal := range signalCount {
 		if on := &b.onLevel[signal]; on.binds {
-			bind(signal, on.ceiling/max(b.level, 1))
+			bind(signal, on.ceiling/max(b.levelFor(signal), 1))
 			if calls := max(1, int(min(on.ceiling, math.MaxInt32))-b.missing); limits.Concurrency == 0 || calls < limits.Concurrency {
 				limits.Signal, limits.Concurrency = signal, calls
 			}

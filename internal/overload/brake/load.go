@@ -37,6 +37,8 @@ type Sample struct {
 	// Missing counts the calls that have lost their slot by never reporting
 	// back. They are not in InFlight, but may still be running.
 	Missing int
+	// Parked counts those of InFlight that seem to idle, as long polls do.
+	Parked int
 	// Admitted counts calls, and Unwatched those of them that will never report back.
 	Admitted, Unwatched int
 	// Load is nil unless the signals were read for this sample.

@@ -78,6 +78,13 @@ func (g *Gate) SetLaw(config law.Config) {
 	g.wakeLocked()
 }
 
+// Waiting is the number of calls that wait for a slot.
+func (g *Gate) Waiting() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.waitingLocked()
+}
+
 // InFlight is the number of calls that hold a slot.
 func (g *Gate) InFlight() int { return g.slots.inFlight() }
 

@@ -38,7 +38,9 @@ type routeEvidence struct {
 	// delay is what the judged calls took beyond the usual, in all.
 	delay        time.Duration
 	judged, late int
-	testimony    testimony
+	// Of the calls that are running, old have been for parkedAge, and passed of those have seen a later call succeed.
+	running, old, passed int
+	testimony            testimony
 }
 
 func (r *Route) slowed() bool {
@@ -71,8 +73,10 @@ func (a *attribution) judge(c Config, history []entry, now time.Duration) {
 		r.evidence = routeEvidence{}
 	}
 	a.routes = a.routes[:0]
+	laterSuccess := false
 	for i := range slices.Backward(history) {
 		call := &history[i]
+		laterSuccess = laterSuccess || call.succeeded
 		r := call.Route
 		if r == nil {
 			continue
@@ -83,6 +87,9 @@ func (a *attribution) judge(c Config, history []entry, now time.Duration) {
 			a.routes = append(a.routes, r)
 		}
 		age, took := now-call.At, call.duration(now)
+		if !call.ended {
+			e.countRunning(age, laterSuccess)
+		}
 		if age < replayTime && r.hasBaseline() {
 			e.work += max(e.usual, r.streams.length())
 		} else if age < replayTime {
@@ -100,6 +107,15 @@ func (a *attribution) judge(c Config, history []entry, now time.Duration) {
 		if e.judged++; r.isLate(call, now) {
 			e.late++
 		}
+	}
+}
+
+func (e *routeEvidence) countRunning(age time.Duration, passed bool) {
+	if e.running++; age < parkedAge {
+		return
+	}
+	if e.old++; passed {
+		e.passed++
 	}
 }
 

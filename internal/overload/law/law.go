@@ -79,6 +79,7 @@ type Answer struct {
 func (l *Law) Step(c Config, s Sample) *Answer {
 	a, elapsed := &l.answer, s.Now-l.lastStep
 	l.lastStep = s.Now
+	parked := l.scope.countParked(s)
 	l.learn(c, l.pause.discount(c, s, &l.bottleneck(0).knee))
 
 	a.Lanes, a.Transitions = a.Lanes[:0], a.Transitions[:0]
@@ -92,12 +93,12 @@ func (l *Law) Step(c Config, s Sample) *Answer {
 	}
 	peak := l.peak.observe(s, elapsed, underused)
 	l.brakes.Observe(c.Max, brake.Sample{
-		Now: s.Now, InFlight: s.InFlight, Missing: s.Missing, Admitted: s.Admitted, Unwatched: s.Unwatched, Load: s.Load,
+		Now: s.Now, InFlight: s.InFlight, Missing: s.Missing, Parked: parked, Admitted: s.Admitted, Unwatched: s.Unwatched, Load: s.Load,
 	})
 	for lane, limits := range a.Lanes {
 		limits.MaxSuccessQPS, limits.Threshold, limits.Capacity = peak, c.Threshold(peak), max(peak, limits.Capacity)
-		if a.Lanes[lane] = l.inMode(c, limits, false); lane == 0 {
-			a.Strict = l.inMode(c, limits, true)
+		if a.Lanes[lane] = l.inMode(c, Lane(lane), limits, false); lane == 0 {
+			a.Strict = l.inMode(c, 0, limits, true)
 		}
 	}
 	return a
@@ -124,9 +125,18 @@ func (l *Law) learn(c Config, s Sample) {
 		b.learn(c, &l.scope, s)
 	}
 	// Every route uses what a brake guards, and the strict mode is for every call.
-	if c.Strict || l.brakes.Binding() {
+	switch {
+	case c.Strict || l.brakes.BindingOn(brake.Memory):
 		changed = l.scope.widen()
-	} else {
+	case l.brakes.Binding() && l.scope.parked == 0:
+		// The goroutines may yet turn out to be those of parked calls.
+		if l.scope.judge(c, s.Now) {
+			changed = l.scope.park(s.Now, limited)
+		}
+		if l.scope.parked == 0 {
+			changed |= l.scope.widen()
+		}
+	default:
 		changed = l.scope.review(c, s.Now, crowded, limited)
 	}
 	changed |= l.scope.learnStreams(s.Streams)
@@ -137,8 +147,12 @@ func (l *Law) learn(c Config, s Sample) {
 	}
 }
 
-func (l *Law) inMode(c Config, limits Limits, strict bool) Limits {
+func (l *Law) inMode(c Config, lane Lane, limits Limits, strict bool) Limits {
 	braked := l.brakes.Limits(limits.Threshold, c.headroom(), strict)
+	if l.scope.parked.has(lane) {
+		// A brake on memory would have ended the lane, and the others do not count its calls.
+		braked = brake.Limits{Factor: 1}
+	}
 	if limits.Brake, limits.BindsAll = braked.Factor, braked.BindsAll; braked.Binds {
 		limits.bind(CPUPressure+Cause(braked.Signal), braked.Concurrency)
 	}

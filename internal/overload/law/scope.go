@@ -27,6 +27,8 @@ type scope struct {
 	members [Lanes][]*Route
 	// selective says that any has been.
 	selective bool
+	// parked has the lanes that are kept for a route which parks its calls.
+	parked laneSet
 	// hasStreams says that some route's streams hold their slots, or did.
 	hasStreams bool
 
@@ -54,15 +56,22 @@ func (p *scope) judged(lane Lane) []*Route {
 	return p.scratch
 }
 
+// judge looks at the history if that is due, and reports whether it was.
+func (p *scope) judge(c Config, now time.Duration) (due bool) {
+	if due = now-p.judgedAt >= attributionInterval; due {
+		p.judgedAt = now
+		p.attribution.judge(c, p.history.calls, now)
+	}
+	return due
+}
+
 // review moves routes between lanes, and returns the lanes that have changed.
 // crowded says that more calls than usual are in flight, and limited where a limit stands.
 func (p *scope) review(c Config, now time.Duration, crowded bool, limited laneSet) (changed laneSet) {
-	if now-p.judgedAt < attributionInterval || !crowded && limited == 0 && !p.selective {
+	if !crowded && limited == 0 && !p.selective || !p.judge(c, now) {
 		return 0
 	}
-	p.judgedAt = now
-	p.attribution.judge(c, p.history.calls, now)
-	if !p.selective {
+	if changed = p.park(now, limited); !p.selective {
 		changed = p.narrow(now)
 	} else {
 		for lane := range Lane(Lanes) {
@@ -159,7 +168,7 @@ func (p *scope) laneFor(r *Route, now time.Duration) Lane {
 		for _, member := range members {
 			theirs.add(member.evidence.testimony)
 		}
-		if len(members) > 0 && !r.cleared.has(Lane(lane)) && !theirs.clears() {
+		if len(members) > 0 && !(r.cleared | p.parked).has(Lane(lane)) && !theirs.clears() {
 			return Lane(lane)
 		} else if len(members) == 0 && empty < 0 {
 			empty = Lane(lane)
@@ -186,7 +195,7 @@ func (p *scope) release(lane Lane) (changed laneSet) {
 		r.moveTo(Spared)
 		changed = 1 << lane
 	}
-	p.members[lane] = nil
+	p.members[lane], p.parked = nil, p.parked&^changed
 	if changed != 0 {
 		for _, r := range p.attribution.routes {
 			r.cleared &^= changed
