@@ -95,7 +95,7 @@ func (s *Stream) Done(outcome Outcome) {
 		s.release.Stop()
 	}
 	s.watched = false
-	if s.events.End(outcome == Success); outcome == Ignored && s.events.Begun() {
+	if s.events.End(outcome == Success); outcome == Ignored && s.holds && s.events.Begun() {
 		outcome = Success
 	}
 	s.decision.Done(outcome)

@@ -156,8 +156,6 @@ type admission struct {
 	noFeedback bool
 	// charged says that the call took a token from the adaptive mode's rate limit.
 	charged bool
-	// shared says that it counts against its key's share.
-	shared bool
 }
 
 // New returns a Gate. Its owner must call Tick.
@@ -353,10 +351,8 @@ func (g *Gate) takeRateLocked(c *admission, now time.Duration) bool {
 		}
 		return false
 	}
-	c.charged, c.shared = pooled, c.caller.weight == law.Heavy
-	if c.shared {
-		g.shares.admit(c.caller)
-	}
+	c.charged = pooled
+	g.shares.admit(c.caller)
 	return true
 }
 

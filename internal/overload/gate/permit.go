@@ -147,10 +147,7 @@ func (g *Gate) settleLocked(t *callState, now time.Duration, outcome Outcome) (l
 		latency = g.timings.end(t, now, law.End{Succeeded: outcome == Success})
 	}
 	if t.caller.known && t.caller.weight == law.Heavy {
-		g.shares.observe(busy)
-	}
-	if t.shared {
-		g.shares.settle(t.caller, busy)
+		g.shares.observe(t.caller, busy)
 	}
 	if t.flow != nil {
 		t.flow.settle(t.estimate, busy)

@@ -14,13 +14,13 @@ const (
 	// A key is at its share once it is fullLead ahead of the floor, and near
 	// it from nearLead. The gap is what a burst may take without notice.
 	nearLead, fullLead = 8 * meanCall, 32 * meanCall
-	// busyTimeCalls is the memory of the mean busy time.
-	busyTimeCalls = 64
+	// These are the memories of the busy time of all calls, and of one key's.
+	busyTimeCalls, keyCalls = 64, 8
 )
 
 // shares tells which keys take more than the others, for each priority.
 //
-// It is fair queueing with slack. Each call moves its key on by its busy time.
+// It is fair queueing with slack. Each admission moves its key on by its usual busy time.
 // The floor follows fullLead behind the foremost key, and drags along the keys
 // that it reaches. So a key that is served less than the foremost stays near the
 // floor, and those that ask for more all move at one pace: the max-min fair share.
@@ -45,6 +45,9 @@ type shareTable struct {
 		step atomic.Int64
 		// Calls that wait count too, or a flood would fill the queue at the rank that it had before.
 		waiting atomic.Int64
+		// extra is the steps by which the key's calls are longer than the mean. Were each call
+		// charged its own time, a key's rank would change by chance, and it would overtake itself.
+		extra int64
 	}
 }
 
@@ -93,16 +96,24 @@ func (s *shares) rank(who caller) rank {
 }
 
 func (s *shares) admit(who caller) {
+	if who.weight != law.Heavy {
+		return
+	}
 	t := s.table(who)
 	floor, a, b := t.floor.Load(), &t.cells[who.a].step, &t.cells[who.b].step
-	step := max(min(a.Load(), b.Load()), floor) + meanCall
+	step := max(min(a.Load(), b.Load()), floor) + meanCall + min(t.cells[who.a].extra, t.cells[who.b].extra)
 	a.Store(max(a.Load(), step))
 	b.Store(max(b.Load(), step))
 	t.floor.Store(max(floor, step-fullLead))
 }
 
-func (s *shares) observe(busy time.Duration) {
+// observe takes the busy time of a call that has ended.
+func (s *shares) observe(who caller, busy time.Duration) {
 	s.busyTime = followBusyTime(s.busyTime, busy, busyTimeCalls)
+	t, extra := s.table(who), int64(meanCall*(float64(max(1, busy))/float64(s.busyTime)-1))
+	for _, i := range [...]uint16{who.a, who.b} {
+		t.cells[i].extra += (extra - t.cells[i].extra) / keyCalls
+	}
 }
 
 // followBusyTime moves a mean over so many calls by one more. It never returns 0, which is no mean.
@@ -111,13 +122,6 @@ func followBusyTime(mean, busy time.Duration, calls int) time.Duration {
 		return max(1, busy)
 	}
 	return max(1, mean+(busy-mean)/time.Duration(calls))
-}
-
-// settle corrects admit, which took the call for a mean one. It follows observe.
-func (s *shares) settle(who caller, busy time.Duration) {
-	t, steps := s.table(who), int64(meanCall*(float64(busy)/float64(s.busyTime)-1))
-	t.cells[who.a].step.Add(steps)
-	t.cells[who.b].step.Add(steps)
 }
 
 func (s *shares) addWaiting(who caller, calls int64) {

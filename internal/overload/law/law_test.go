@@ -98,7 +98,7 @@ func TestLimitsAreSaneAndRepeatWhateverTheService(t *testing.T) {
 			if !(limits.Threshold >= c.MinQPS && limits.Threshold <= MaxRate && limits.Brake > 0 && limits.Brake <= 1) ||
 				limits.Concurrency < 0 || limits.NominalConcurrency() < MinConcurrency && limits.Cause != Queueing && !c.Strict ||
 				limits.Pacing && limits.Concurrency != 1 ||
-				limits.NoLoad < 0 || limits.MaxWait <= 0 || limits.MaxWait >= c.Allowance || limits.TimeCalls < 0 {
+				limits.NoLoad < 0 || limits.MaxWait <= 0 || limits.MaxWait >= c.forWork(limits.NoLoad).Allowance || limits.TimeCalls < 0 {
 				t.Fatalf("seed %d, step %d: %+v", seed, step, limits)
 			}
 			causes[limits.Cause]++

@@ -9,6 +9,8 @@ const (
 	// A route parks its calls if stallPile have been running for parkedAge. Until it has a
 	// baseline leastParked are enough, if a later call has passed them or they fill a limit.
 	parkedAge, leastParked = time.Second, 6
+	// A route that is alone keeps its lane, and what the law has learned there, up to this many.
+	lonePile = 1024
 	// A route whose calls are known to take less than this is at work, or has slowed.
 	parkedLatency = 5 * time.Second
 )
@@ -29,6 +31,9 @@ func (p *scope) parks(r *Route, limited laneSet) bool {
 	running := 0
 	for _, neighbour := range p.judged(p.laneOf(r)) {
 		running += neighbour.evidence.running
+	}
+	if len(p.attribution.routes) == 1 {
+		return e.old >= lonePile
 	}
 	fills := limited.has(p.laneOf(r)) && len(p.judged(p.laneOf(r))) > 1 && 2*e.old > running
 	return e.old >= stallPile || !r.hasBaseline() && (e.passed >= leastParked || fills)

@@ -43,6 +43,7 @@ const (
 	LatencyIsFlat    Reason = "latency did not fall with concurrency"
 	IdleCallsClog    Reason = "calls that do not use the service hold the slots"
 	LimitIsUnreached Reason = "nothing reaches the limit"
+	PileWasServed    Reason = "the streams that piled up were all taken in"
 	RoutesChanged    Reason = "other routes share the delay than was thought"
 )
 

@@ -14,6 +14,8 @@ const (
 	// A route's streams hold their slots while workingShare of the last streamMemory worked.
 	// It is low, since the clients of working streams hang up too.
 	workingShare, streamMemory = 0.25, 64
+	// A first event may take this part of the allowance, which leaves the rest for a wait at the gate.
+	lateEventShare = 0.5
 )
 
 // StreamEnd is the end of a streamed answer, whether or not it still held a slot.
@@ -76,6 +78,11 @@ func (t *streams) resetWait(wait float64) { t.wait, t.waits = wait, 1 }
 // margin is how far over the usual a wait may be with no queue. A call that joins
 // a batch must first let the pass that is under way end, which takes one gap.
 func (t *streams) margin() float64 { return t.deviation + t.gap.mean }
+
+// tolerated is how far over the usual a wait may be before it is late.
+func (t *streams) tolerated(c Config) float64 { return t.margin() + lateEventShare*t.allowance(c) }
+
+func (t *streams) allowance(c Config) float64 { return c.forWork(t.length()).Allowance.Seconds() }
 
 // length is how long a stream holds its slot with no queue, or 0 if it does not.
 func (t *streams) length() time.Duration {

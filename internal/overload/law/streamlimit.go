@@ -8,9 +8,8 @@ import (
 )
 
 const (
-	// A first event is late if it takes this part of the allowance beyond the route's usual. A
-	// call may wait at the gate for another part, and the rest is for the swings of both.
-	lateEventShare, streamWaitShare = 0.5, 0.4
+	// A call may wait at the gate for this part of the allowance.
+	streamWaitShare = 0.4
 	// The limit may keep a queue of harmlessShare of the allowance. Over fewSlots, the wait at the gate shrinks.
 	harmlessShare, fewSlots = 0.1, 10
 	// A queue stands once so many first events in a row were late, and the last of
@@ -18,6 +17,8 @@ const (
 	standingCalls = 3
 	// A queue is longer than chance makes it at this many times the square root of the calls being served.
 	chanceQueue = 2
+	// Calls that have had no first event yet are a pile from twice that, and at least so many.
+	leastPile = 8
 	// A shorter one must last this long, and for this part of a stream's length.
 	leastStanding, standingShare = time.Second, 0.5
 	// Once cuts have halved the limit and left this part of the delay, it is no queue.
@@ -48,9 +49,11 @@ type streamLimit struct {
 	limit         int
 	cutAt, fullAt time.Duration
 	reason        Reason
-	late          lateRun
-	descent       descent
-	probe         streamProbe
+	// disproof is set while the limit rests only on a pile. If so many calls are served at once, that was no queue for slots.
+	disproof float64
+	late     lateRun
+	descent  descent
+	probe    streamProbe
 }
 
 // lateRun is the latest first events, if they were all late.
@@ -72,6 +75,24 @@ type descent struct {
 func (l *streamLimit) learn(c Config, s Sample) {
 	l.follow(s, func(end End) { l.judge(c, s, end) })
 	l.probe.left -= len(s.Streams)
+	if l.limit == 0 && l.pilesUp(c, s) {
+		l.limit, l.reason, l.cutAt, l.fullAt = max(1, int(l.mostServed)), FirstEventsLate, s.Now, s.Now
+		l.disproof = float64(l.limit+s.InFlight) / 2
+	}
+}
+
+// pilesUp reports whether a long queue waits behind a call that is late already, and came when all
+// the slots seen were taken. Its first event may be a whole stream away, and the queue many streams long by then.
+func (l *streamLimit) pilesUp(c Config, s Sample) bool {
+	if float64(l.waiting) < max(leastPile, 2*chanceQueue*math.Sqrt(l.mostServed)) {
+		return false
+	}
+	oldest := l.awaiting[slices.IndexFunc(l.awaiting, func(call entry) bool { return !call.ended })]
+	if !oldest.Route.HoldsStreams() {
+		return false
+	}
+	route := &oldest.Route.streams
+	return float64(oldest.Level) > l.mostServed && (s.Now-oldest.At).Seconds()-route.wait > route.tolerated(c)
 }
 
 // follow keeps count of the calls that wait, and passes on the ends of waits for a first event.
@@ -105,8 +126,7 @@ func (l *streamLimit) dropAwaiting(count int) {
 func (l *streamLimit) judge(c Config, s Sample, end End) {
 	route := &end.Route.streams
 	l.length = route.length().Seconds()
-	allowance := c.forWork(route.length()).Allowance.Seconds()
-	delay, tolerated := end.Latency.Seconds()-route.wait, route.margin()+lateEventShare*allowance
+	delay, tolerated := end.Latency.Seconds()-route.wait, route.tolerated(c)
 	late := delay > tolerated
 	if !end.FirstEvent && (end.Succeeded || !late) {
 		// A plain answer, or a failure that came in time, does not tell how long the call queued.
@@ -114,7 +134,7 @@ func (l *streamLimit) judge(c Config, s Sample, end End) {
 		return
 	}
 	// By Little's law, some of the calls that wait have a slot already, and a few more do no harm.
-	harmless := max(0, route.wait-route.margin()) + harmlessShare*allowance
+	harmless := max(0, route.wait-route.margin()) + harmlessShare*route.allowance(c)
 	served := float64(max(1, s.InFlight-l.waiting)) * (1 + harmless/route.tail.mean)
 	if end.Number == l.probe.number && !late && served >= float64(l.limit+1) {
 		l.limit = l.probe.succeed(c, served)
@@ -130,7 +150,15 @@ func (l *streamLimit) judge(c Config, s Sample, end End) {
 		}
 		l.mostServed = max(served, l.mostServed+(served-l.mostServed)/peakCalls)
 	}
-	switch admittedAt := s.Now - end.Latency; {
+	admittedAt := s.Now - end.Latency
+	if admittedAt >= l.cutAt {
+		l.disproof = 0
+	} else if l.disproof > 0 && end.FirstEvent {
+		if l.limit = max(l.limit, int(served)); served >= l.disproof {
+			l.limit, l.reason, l.disproof = 0, PileWasServed, 0
+		}
+	}
+	switch {
 	case !late:
 		l.late, l.descent = lateRun{}, descent{}
 	case l.limit == 0:

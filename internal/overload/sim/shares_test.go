@@ -86,7 +86,7 @@ func TestWhoIsShed(t *testing.T) {
 		// slack is how far a group's part may be from the fair one.
 		slack float64
 	}{
-		{"quick pool", usual, phase(10, 10, 20, 1500), 500, 0.95, 0.02},
+		{"quick pool", usual, phase(10, 10, 20, 1500), 500, 0.95, 0.03},
 		{"slow pool", usual, phase(60, 20, 300, 200), 66.7, 0.9, 0.05},
 		{"small pool", usual, phase(60, 3, 100, 90), 30, 0.75, 0.1},
 		{"strict rate", held(400, false), phase(10, 1000, 20, 1200), 400, 0.95, 0.02},
