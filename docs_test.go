@@ -1,6 +1,7 @@
 package adaptived_test
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,6 +15,7 @@ import (
 
 var (
 	fencedCode  = regexp.MustCompile("(?ms)^ *```.*?^ *```")
+	exampleCode = regexp.MustCompile("(?ms)^```(?:go|yaml)$(.*?)^```")
 	inlineCode  = regexp.MustCompile("`[^`\n]*`")
 	inlineLink  = regexp.MustCompile(`\]\(([^)\s]+)[^)]*\)`)
 	heading     = regexp.MustCompile(`(?m)^#+ +(.*)`)
@@ -85,6 +87,24 @@ func TestEveryLinkInTheDocsResolves(t *testing.T) {
 	for _, page := range pages {
 		for _, link := range brokenLinks(t, files, page) {
 			t.Errorf("%s links to %s, which does not exist", page, link)
+		}
+	}
+}
+
+// Each guide's example is quoted from a file that a test runs.
+func TestTheGuidesQuoteTestedExamples(t *testing.T) {
+	for guide, tested := range map[string]string{
+		"docs/batch-job.md":    "adaptive/example_batch_test.go",
+		"docs/model-server.md": "testdata/policies/model-server.yaml",
+	} {
+		text, guideErr := os.ReadFile(guide)
+		source, sourceErr := os.ReadFile(tested)
+		example := exampleCode.FindSubmatch(text)
+		if err := errors.Join(guideErr, sourceErr); err != nil || example == nil {
+			t.Fatalf("%s has no example: %v", guide, err)
+		}
+		if words := func(text []byte) string { return strings.Join(strings.Fields(string(text)), " ") }; !strings.Contains(words(source), words(example[1])) {
+			t.Errorf("the first example of %s is not in %s", guide, tested)
 		}
 	}
 }

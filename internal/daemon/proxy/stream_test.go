@@ -1,12 +1,17 @@
 package proxy
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/adaptived/adaptived/policy"
 )
 
 // streaming answers with so many events, gap apart.
@@ -68,4 +73,43 @@ func TestAPostDoesNotFollowAnEventStreamOnItsConnection(t *testing.T) {
 			t.Errorf("call %d, to %s, asks for a close: %v", i, c.path, got)
 		}
 	}
+}
+
+// The policy of docs/model-server.md, before a server with four slots whose answers take a second.
+func TestTheModelServerSampleQueuesFairly(t *testing.T) {
+	sample := must(policy.Load("../../../testdata/policies/model-server.yaml"))
+	synctest.Test(t, func(t *testing.T) {
+		slots := make(chan struct{}, 4)
+		var calls atomic.Int64
+		r := newPipedRig(t, func(w http.ResponseWriter, request *http.Request) {
+			slots <- struct{}{}
+			defer func() { <-slots }()
+			streaming("text/event-stream", 20+int(calls.Add(7)%11), 40*time.Millisecond)(w, request)
+		}, withPolicy(sample))
+		start := time.Now()
+		var clients sync.WaitGroup
+		var answers [2]atomic.Int64
+		for user, atOnce := range []int{20, 4} {
+			for range atOnce {
+				clients.Go(func() {
+					for time.Since(start) < 2*time.Minute {
+						request := r.request(http.MethodGet, "/v1/chat/completions", nil)
+						request.Header.Set("Authorization", fmt.Sprint("Bearer user-", user))
+						response := must(r.client.Do(request))
+						must(io.Copy(io.Discard, response.Body))
+						if response.Body.Close(); response.StatusCode != http.StatusOK {
+							t.Errorf("user %d got %s", user, response.Status)
+							return
+						}
+						answers[user].Add(1)
+					}
+				})
+			}
+		}
+		clients.Wait()
+		// In order of arrival the second would get a sixth of 480.
+		if greedy, modest := answers[0].Load(), answers[1].Load(); modest < 180 || greedy+modest < 450 {
+			t.Errorf("the user with 20 calls at once got %d answers, and the one with 4 got %d", greedy, modest)
+		}
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 	"time"
 )
 
@@ -28,6 +29,8 @@ const (
 	// A call surely found a free slot if as many were lately served at once, within peakCalls,
 	// and if it came under this part of the limit.
 	peakCalls, freeShare = 16, 0.75
+	// Calls that are admitted within this time may reach the service in any order.
+	reordering = 20 * time.Millisecond
 	// maxAwaiting bounds the calls that are kept while no first event comes.
 	maxAwaiting = 1 << 14
 )
@@ -36,8 +39,8 @@ const (
 // events show what a curve could only infer: the calls that have had one are being served,
 // and those behind them wait. So the limit is the number served while a queue stands.
 type streamLimit struct {
-	// awaiting has the calls admitted after the newest that has had its first event,
-	// and waiting counts those that have not ended.
+	// awaiting has the calls that no first event has clearly overtaken, in order of
+	// admission, and waiting counts those that have neither had theirs nor ended.
 	awaiting []entry
 	waiting  int
 	// length is that of the route of the last first event, in seconds.
@@ -104,10 +107,12 @@ func (l *streamLimit) follow(s Sample, waited func(End)) {
 	l.dropAwaiting(len(l.awaiting) - maxAwaiting)
 	for _, end := range s.Ended {
 		i, found := slices.BinarySearchFunc(l.awaiting, end.Number, func(e entry, n uint64) int { return cmp.Compare(e.Number, n) })
-		if found && end.FirstEvent {
-			l.dropAwaiting(i + 1)
-		} else if found {
+		if found {
 			l.awaiting[i].ended, l.waiting = true, l.waiting-1
+		}
+		if found && end.FirstEvent {
+			before := l.awaiting[i].At - reordering
+			l.dropAwaiting(sort.Search(i, func(j int) bool { return l.awaiting[j].At > before }))
 		}
 		if end.Route.HoldsStreams() {
 			waited(end)
@@ -146,7 +151,8 @@ func (l *streamLimit) judge(c Config, s Sample, end End) {
 			// What was taken for the usual wait had a queue in it.
 			route.resetWait(route.wait + delay/2)
 		} else if l.foundFreeSlot(float64(end.Level)) {
-			route.learnWait(end.Latency, s.Now)
+			// One call that queued after all must not make its delay the usual.
+			route.learnWait(min(end.Latency, seconds(route.wait+2*tolerated)), s.Now)
 		}
 		l.mostServed = max(served, l.mostServed+(served-l.mostServed)/peakCalls)
 	}

@@ -15,6 +15,18 @@ import (
 // The law is statistical, so each case is played with several seeds and judged by the median.
 const seeds = 5
 
+// seedsFor gives slow work more, since a run has few rounds of calls and goodput swings by a tenth.
+func seedsFor(s scenario.Scenario) int {
+	calls, work := s.Calls(0), time.Duration(0)
+	for _, c := range calls {
+		work += c.Work
+	}
+	if work/time.Duration(len(calls)) > 400*ms {
+		return 3 * seeds
+	}
+	return seeds
+}
+
 func phase(seconds float64, slots int, workMillis, rate float64) scenario.Phase {
 	return scenario.Phase{
 		Duration: time.Duration(seconds * float64(time.Second)),
@@ -38,13 +50,13 @@ func drifting(p scenario.Phase, to time.Duration) scenario.Phase {
 func medians(s scenario.Scenario) (goodput float64, p99 time.Duration) {
 	var goodputs []float64
 	var delays []time.Duration
-	for seed := range uint64(seeds) {
+	for seed := range uint64(seedsFor(s)) {
 		score := sim.Adaptive(s, s.Calls(seed), sim.Watcher{})
 		goodputs, delays = append(goodputs, score.Goodput()), append(delays, score.AddedDelay(0.99))
 	}
 	slices.Sort(goodputs)
 	slices.Sort(delays)
-	return goodputs[seeds/2], delays[seeds/2]
+	return goodputs[len(goodputs)/2], delays[len(delays)/2]
 }
 
 func TestTableMeetsItsTargets(t *testing.T) {

@@ -21,7 +21,7 @@ func TestSites(t *testing.T) {
 	for _, s := range scenario.Sites() {
 		t.Run(s.Name, func(t *testing.T) {
 			t.Parallel()
-			got := sim.Summarize(s, sim.Setup{Law: law.DefaultConfig()}, seeds)
+			got := sim.Summarize(s, sim.Setup{Law: law.DefaultConfig()}, seedsFor(s))
 			if floor, listed := notYetMet[s.Name]; listed {
 				if got.Goodput < floor.goodput || got.Bystanders < floor.bystanders {
 					t.Errorf("got %+v, want at least %+v", got, floor)
