@@ -17,13 +17,13 @@ type timings struct {
 // start returns the call's number, which is never 0.
 func (t *timings) start(now time.Duration, concurrency int, route *law.Route) uint64 {
 	t.last++
-	t.started = append(t.started, law.Start{Number: t.last, At: now, Level: concurrency, Route: route})
+	t.started = append(t.started, law.Start{Number: t.last, At: now, Concurrency: concurrency, Route: route})
 	return t.last
 }
 
 // end completes the End of a timed call, which is then timed no longer, and returns its latency.
 func (t *timings) end(call *callState, now time.Duration, end law.End) time.Duration {
-	end.Number, end.Level, end.Latency, end.Route = call.timing, call.concurrency, now-call.since, call.route.ofLaw()
+	end.Number, end.Concurrency, end.Latency, end.Route = call.timing, call.concurrency, now-call.since, call.route.ofLaw()
 	t.ended, call.timing = append(t.ended, end), 0
 	return end.Latency
 }

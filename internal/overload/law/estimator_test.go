@@ -7,27 +7,27 @@ import (
 	"time"
 )
 
-// curveOf returns a round of calls at random levels up to top, on a service with 20 ms of work.
+// curveOf returns a window of calls at random concurrencies up to top, on a service with 20 ms of work.
 func curveOf(seed uint64, knee, top int, shape shape) *curve {
 	random, c := rand.New(rand.NewPCG(seed, 0)), new(curve)
-	for range 2 * roundCalls {
-		level := 1 + random.IntN(top)
+	for range 2 * windowCalls {
+		concurrency := 1 + random.IntN(top)
 		work := 0.02 * math.Exp(0.3*random.NormFloat64())
-		c.profile.add(seconds(work), time.Hour, level)
-		load := max(1, float64(level)/float64(knee))
-		c.add(level, seconds(work*math.Pow(load, shape.power)+0.02*shape.queued*(load-1)), true)
+		c.profile.add(seconds(work), time.Hour, concurrency)
+		load := max(1, float64(concurrency)/float64(knee))
+		c.add(concurrency, seconds(work*math.Pow(load, shape.power)+0.02*shape.queued*(load-1)), true)
 	}
 	return c
 }
 
-func weighed(c *curve) *belief {
-	b := new(belief)
+func weighed(c *curve) *estimator {
+	b := new(estimator)
 	b.reset()
 	b.weigh(c, 0)
 	return b
 }
 
-func TestTheKneeAndItsShapeAreFoundFromOneRound(t *testing.T) {
+func TestTheKneeAndItsShapeAreFoundFromOneWindow(t *testing.T) {
 	for _, knee := range []int{4, 20, 150} {
 		for _, want := range []shape{{queued: 1}, {power: 1.5}} {
 			for seed := range uint64(5) {
@@ -38,7 +38,7 @@ func TestTheKneeAndItsShapeAreFoundFromOneRound(t *testing.T) {
 						thrashing += h.weight
 					}
 				}
-				if got := levelOf(b.median); math.Abs(float64(got-knee)) > 0.25*float64(knee) || math.Abs(noLoad-0.021) > 0.003 {
+				if got := concurrencyOf(b.median); math.Abs(float64(got-knee)) > 0.25*float64(knee) || math.Abs(noLoad-0.021) > 0.003 {
 					t.Errorf("knee %d, %+v, seed %d: found %d, and a no-load latency of %.4f", knee, want, seed, got, noLoad)
 				}
 				if want.power > 0 && thrashing < 0.5 {
@@ -66,8 +66,8 @@ func TestAFlatCurvePutsTheKneeAboveIt(t *testing.T) {
 func TestThePlanErrsHighOnlyWhereAQueueIsCheap(t *testing.T) {
 	const queue, thrashing = 2, 5
 	limit := func(shape int, noLoad float64) int {
-		likely := []hypothesis{{knee: 20, shape: shape, noLoad: noLoad, weight: 0.5}, {knee: 24, shape: shape, noLoad: noLoad, weight: 0.5}, {knee: maxLevel}}
-		return newPlan(likely, 20, stakes{allowance: 0.1, longest: 1}, 1.5, 0.25, 0).limit
+		likely := []hypothesis{{knee: 20, shape: shape, noLoad: noLoad, weight: 0.5}, {knee: 24, shape: shape, noLoad: noLoad, weight: 0.5}, {knee: maxConcurrency}}
+		return newPlan(likely, 20, utility{allowance: 0.1, longest: 1}, 1.5, 0.25, 0).limit
 	}
 	if quick, slow, thrashes := limit(queue, 0.01), limit(queue, 2), limit(thrashing, 0.1); quick < 28 || slow > 21 || thrashes > 24 {
 		t.Errorf("the limits are %d for a quick queue, %d for a slow one and %d for thrashing", quick, slow, thrashes)

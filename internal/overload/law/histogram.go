@@ -2,15 +2,15 @@ package law
 
 import "slices"
 
-// point is one settled call: its rung, and the log of its latency.
+// point is one settled call: its bucket, and the log of its latency.
 type point struct {
-	rung int
-	log  float64
+	bucket int
+	log    float64
 }
 
-// bin sums the calls admitted at one rung, or at all of them.
+// bin sums the calls admitted at one bucket, or at all of them.
 type bin struct {
-	rung        int
+	bucket      int
 	calls, logs float64
 }
 
@@ -21,38 +21,38 @@ func (b *bin) add(other bin, weight float64) {
 
 func (b *bin) mean() float64 { return b.logs / b.calls }
 
-// histogram is latency by level.
+// histogram is latency by concurrency.
 type histogram struct {
-	// bins are in order of rung.
+	// bins are in order of bucket.
 	bins []bin
 	all  bin
 }
 
-func (h *histogram) find(rung int) (int, bool) {
-	return slices.BinarySearchFunc(h.bins, rung, func(b bin, rung int) int { return b.rung - rung })
+func (h *histogram) find(bucket int) (int, bool) {
+	return slices.BinarySearchFunc(h.bins, bucket, func(b bin, bucket int) int { return b.bucket - bucket })
 }
 
-// at returns the bin of a rung, which may be empty.
-func (h *histogram) at(rung int) bin {
-	if i, found := h.find(rung); found {
+// at returns the bin of a bucket, which may be empty.
+func (h *histogram) at(bucket int) bin {
+	if i, found := h.find(bucket); found {
 		return h.bins[i]
 	}
 	return bin{}
 }
 
 func (h *histogram) add(p point) {
-	i, found := h.find(p.rung)
+	i, found := h.find(p.bucket)
 	if !found {
-		h.bins = slices.Insert(h.bins, i, bin{rung: p.rung})
+		h.bins = slices.Insert(h.bins, i, bin{bucket: p.bucket})
 	}
 	call := bin{calls: 1, logs: p.log}
 	h.bins[i].add(call, 1)
 	h.all.add(call, 1)
 }
 
-// remove takes back a point that was added, if its rung is still there.
+// remove takes back a point that was added, if its bucket is still there.
 func (h *histogram) remove(p point) {
-	if i, found := h.find(p.rung); found {
+	if i, found := h.find(p.bucket); found {
 		h.bins[i].add(bin{calls: 1, logs: p.log}, -1)
 	}
 }
@@ -62,7 +62,7 @@ func (h *histogram) keep(weight float64, top int) {
 	old := h.bins
 	h.clear()
 	for _, b := range old {
-		if b.rung <= top && b.calls*weight >= 0.25 {
+		if b.bucket <= top && b.calls*weight >= 0.25 {
 			b.add(b, weight-1)
 			h.bins = append(h.bins, b)
 			h.all.add(b, 1)
@@ -72,15 +72,15 @@ func (h *histogram) keep(weight float64, top int) {
 
 func (h *histogram) clear() { h.bins, h.all = h.bins[:0], bin{} }
 
-// topRung is the highest rung with any calls, or 0.
-func (h *histogram) topRung() int {
+// topBucket is the highest bucket with any calls, or 0.
+func (h *histogram) topBucket() int {
 	if len(h.bins) == 0 {
 		return 0
 	}
-	return h.bins[len(h.bins)-1].rung
+	return h.bins[len(h.bins)-1].bucket
 }
 
-// lowerMean is the mean of the half of the calls with the lowest levels.
+// lowerMean is the mean of the half of the calls with the lowest concurrencies.
 func (h *histogram) lowerMean() float64 {
 	var lower bin
 	for _, b := range h.bins {
@@ -91,7 +91,7 @@ func (h *histogram) lowerMean() float64 {
 	return lower.mean()
 }
 
-// bestStep splits the calls at the level that best explains them as two flat
+// bestStep splits the calls at the concurrency that best explains them as two flat
 // latencies, the upper one higher. It returns both means, and the sum of
 // squares that the step explains, which is 0 if there is no such step.
 func (h *histogram) bestStep() (lower, upper, explained float64) {

@@ -56,7 +56,7 @@ func (h *history) hasStreams(p *scope, lane Lane) bool {
 // excerpt picks one lane's calls out of the pool's samples.
 type excerpt struct {
 	lane Lane
-	// numbers gives the lane's running calls numbers with no gaps, which the ledger needs.
+	// numbers gives the lane's running calls numbers with no gaps, which pendingCalls needs.
 	numbers    map[uint64]uint64
 	lastNumber uint64
 	// last keeps the memory of the last sample.
@@ -136,7 +136,7 @@ func (x *excerpt) replay(p *scope, now time.Duration, step func(Sample)) {
 			ending := len(endings) > 0 && endings[0].at <= s.Now
 			if starting && (!ending || starts[0].At <= endings[0].at) {
 				inFlight++
-				starts[0].Level = inFlight
+				starts[0].Concurrency = inFlight
 				s.Started, starts = append(s.Started, starts[0]), starts[1:]
 				s.Admitted++
 				continue
@@ -145,7 +145,7 @@ func (x *excerpt) replay(p *scope, now time.Duration, step func(Sample)) {
 				break
 			}
 			end := endings[0].End
-			end.Level = all[end.Number-all[0].Number].Level
+			end.Concurrency = all[end.Number-all[0].Number].Concurrency
 			s.Ended, endings, inFlight = append(s.Ended, end), endings[1:], inFlight-1
 			if end.Succeeded {
 				s.Succeeded++

@@ -12,31 +12,31 @@ const (
 	calmLatencies = 120
 )
 
-// Services change, so these shares of the belief are spread over other knees.
+// Services change, so these shares of the posterior are spread over other knees.
 const (
-	doubtPerRound = 0.003
-	// doubtInUnrest is added at full unrest, which keeps unrestKeeps each round.
-	doubtInUnrest, unrestKeeps = 0.03, 0.8
+	doubtPerWindow = 0.003
+	// doubtWhenVolatile is added at full volatility, which keeps volatilityKeeps each window.
+	doubtWhenVolatile, volatilityKeeps = 0.03, 0.8
 	// After a change, some doubt goes around the old knee, and some around the
 	// knee that would explain the new latency.
 	doubtAfterChange, doubtOfMove = 0.4, 0.25
-	// A surge that queues shows the knee to be near its guess, give or take guessWidth rungs.
+	// A surge that queues shows the knee to be near its guess, give or take guessWidth buckets.
 	guessShare, guessWidth = 0.9, 14
 )
 
-// knee finds the level at which calls begin to queue, and holds the service there.
+// knee finds the concurrency at which calls begin to queue, and holds the service there.
 type knee struct {
-	ledger ledger
-	surge  surge
-	views  views
-	belief belief
-	probe  probe
-	review review
-	former former
-	ebb    ebb
-	plan   plan
-	delays delays
-	share  share
+	pending    pendingCalls
+	surge      surge
+	views      views
+	estimator  estimator
+	probe      probe
+	review     review
+	throughput throughput
+	idleSlots  idleSlots
+	plan       plan
+	delays     delays
+	share      share
 
 	state   State
 	reason  Reason
@@ -45,9 +45,9 @@ type knee struct {
 	news bool
 	// guess stands in for the knee until the first calls of a surge have settled.
 	guess int
-	// unrest is 1 when the service has just changed or been overloaded, and
-	// fades by the round. A service that has just changed is likely to again.
-	unrest float64
+	// volatility is 1 when the service has just changed or been overloaded, and
+	// fades by the window. A service that has just changed is likely to again.
+	volatility float64
 	// fullAt is when calls last reached the limit.
 	fullAt time.Duration
 	// halveAt is the earliest that timeouts may halve the limit.
@@ -58,19 +58,19 @@ type knee struct {
 // and plans afresh when enough is new.
 func (k *knee) learn(c Config, s Sample, stalled bool) {
 	if stalled {
-		// A stall holds the level down by itself, and lets go at the first success.
+		// A stall holds the concurrency down by itself, and lets go at the first success.
 		k.halveAt = s.Now + stallTime
 	}
 	if !k.started {
 		k.started = true
-		k.belief.reset()
+		k.estimator.reset()
 	}
 	k.feed(c, s)
-	k.former.observe(s, k.plan.noLoad)
+	k.throughput.observe(s, k.plan.noLoad)
 	// A queue that other replicas feed does not fall with this one's limit either, but it makes calls alike.
 	if k.state == OwnQueue && !k.delays.spread.shrunk() && k.review.acquits(k.views.curves[allCalls].noise.variance()) {
 		k.lift(s.Now, LatencyIsFlat)
-	} else if k.state == OwnQueue && k.ebb.findsClog(s, k.ledger.typical) {
+	} else if k.state == OwnQueue && k.idleSlots.findsClog(s, k.pending.typical, k.throughput.bestHeld) {
 		k.lift(s.Now, IdleCallsClog)
 	}
 	if !k.queueing() {
@@ -82,47 +82,47 @@ func (k *knee) learn(c Config, s Sample, stalled bool) {
 	}
 	k.news = false
 
-	roundIsOver := curve.roundIsOver(s.Now, k.plan.noLoad)
+	windowIsOver := curve.windowIsOver(s.Now, k.plan.noLoad)
 	if k.queueing() {
 		for i := range k.views.curves {
-			k.views.curves[i].dropAbove(k.highestLevel(c))
+			k.views.curves[i].dropAbove(k.highestConcurrency(c))
 		}
 		k.weigh()
 		k.replan(c, s.Now)
-	} else if roundIsOver {
+	} else if windowIsOver {
 		k.weigh()
 	}
-	if roundIsOver {
-		k.nextRound(s.Now)
+	if windowIsOver {
+		k.nextWindow(s.Now)
 	}
 }
 
-func (k *knee) nextRound(now time.Duration) {
-	k.belief.carryOn(doubtPerRound + doubtInUnrest*k.unrest)
-	k.unrest *= unrestKeeps
+func (k *knee) nextWindow(now time.Duration) {
+	k.estimator.carryOn(doubtPerWindow + doubtWhenVolatile*k.volatility)
+	k.volatility *= volatilityKeeps
 	if !k.guessing() {
 		k.guess = 0
 	}
 	for i := range k.views.curves {
-		k.views.curves[i].nextRound(now)
+		k.views.curves[i].nextWindow(now)
 	}
 }
 
 // guessing reports whether the curve has yet to reach the guess, and still may.
 func (k *knee) guessing() bool {
-	return k.views.curve().recent.topRung() < rungOf(k.guess) && !k.review.hasBacklog
+	return k.views.curve().recent.topBucket() < bucketOf(k.guess) && !k.review.hasBacklog
 }
 
 // latency is that of a call now, on the safe side.
-func (k *knee) latency() float64 { return max(k.plan.noLoad, k.ledger.typical.Seconds()) }
+func (k *knee) latency() float64 { return max(k.plan.noLoad, k.pending.typical.Seconds()) }
 
 func (k *knee) hold(s Sample, limit int, why Reason) {
 	k.enter(OwnQueue, why)
 	k.delays.restart(s.Now)
 	k.share = share{}
 	k.fullAt, k.plan.limit, k.surge = s.Now, max(MinConcurrency, limit), surge{}
-	k.review, k.unrest = review{open: true, heldAt: s.Now, top: s.InFlight}, 1
-	k.ebb = ebb{demandFrom: s.Now, capacityFrom: s.Now}
+	k.review, k.volatility = review{open: true, heldAt: s.Now, top: s.InFlight}, 1
+	k.idleSlots, k.throughput.bestHeld = idleSlots{since: s.Now}, 0
 	k.probe.pause(s.Now, k.latency())
 	k.halveAt = max(k.halveAt, k.probe.until)
 }
@@ -136,36 +136,36 @@ func (k *knee) lift(now time.Duration, why Reason) {
 	for i := range k.views.curves {
 		k.views.curves[i].restart(0)
 	}
-	k.belief.reset()
+	k.estimator.reset()
 }
 
-// startAgain follows a change that was noticed at level, so many calls after it began.
-func (k *knee) startAgain(level, since int) {
+// startAgain follows a change that was noticed at a concurrency, so many calls after it began.
+func (k *knee) startAgain(concurrency, since int) {
 	// Either calls now take more or less time and the knee is where it was, or
 	// they take the same and the knee has moved.
 	k.weigh()
-	k.belief.carryOn(doubtAfterChange)
+	k.estimator.carryOn(doubtAfterChange)
 	curve := k.views.curve()
 	curve.restart(since)
-	k.belief.spread(doubtOfMove, rungOf(int(float64(level)*k.plan.noLoad/curve.lowerMean())), doubtWidth)
-	k.unrest = 1
+	k.estimator.spread(doubtOfMove, bucketOf(int(float64(concurrency)*k.plan.noLoad/curve.lowerMean())), doubtWidth)
+	k.volatility = 1
 }
 
 func (k *knee) weigh() {
-	if curve := k.views.curve(); curve.round.all.calls+curve.lastRound.all.calls > 0 {
-		k.belief.weigh(curve, k.guess)
+	if curve := k.views.curve(); curve.window.all.calls+curve.lastWindow.all.calls > 0 {
+		k.estimator.weigh(curve, k.guess)
 	} else {
-		k.belief.posterior = k.belief.prior
+		k.estimator.posterior = k.estimator.prior
 	}
 }
 
 func (k *knee) replan(c Config, now time.Duration) {
-	if len(k.belief.likely) == 0 {
+	if len(k.estimator.likely) == 0 {
 		return
 	}
 	before := k.plan.limit
-	unseenAbove := leastUnseenAbove*(1+unrestGain*k.unrest) + k.former.hope(now, k.plan.knee)
-	k.plan = newPlan(k.belief.likely, levelOf(k.belief.median), k.stakes(c), c.headroom(), k.views.curve().noise.variance(), unseenAbove)
+	unseenAbove := leastUnseenAbove*(1+volatilityGain*k.volatility) + k.throughput.probeUrgency(now, k.plan.knee)
+	k.plan = newPlan(k.estimator.likely, concurrencyOf(k.estimator.median), k.utility(c), c.headroom(), k.views.curve().noise.variance(), unseenAbove)
 	k.allowForTimeouts(now, before)
 }
 
@@ -197,15 +197,15 @@ func (k *knee) limit(c Config, s Sample, elapsed time.Duration) (limit int, bind
 		k.steerShare(c, s)
 	}
 	if cutback := &k.delays.cutback; cutback.cuts(s) {
-		return k.share.round(cutback.limit, s.InFlight, elapsed, k.ledger.typical), true
+		return k.share.dither(cutback.limit, s.InFlight, elapsed, k.pending.typical), true
 	} else if k.state == SharedQueue {
-		return k.share.round(k.share.limit, s.InFlight, elapsed, k.ledger.typical), true
+		return k.share.dither(k.share.limit, s.InFlight, elapsed, k.pending.typical), true
 	}
 	k.probe.shortenPause(s.Now, k.latency())
 	// No trial is worth running on a guess.
 	return k.probe.limit(k.plan, s, elapsed, k.views.share(), full && !k.guessing()), true
 }
 
-func (k *knee) stakes(c Config) stakes {
-	return stakes{allowance: c.Allowance.Seconds(), longest: k.views.curve().profile.longest()}
+func (k *knee) utility(c Config) utility {
+	return utility{allowance: c.Allowance.Seconds(), longest: k.views.curve().profile.longest()}
 }

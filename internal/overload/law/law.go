@@ -2,19 +2,19 @@
 // starts nothing and draws no random numbers, so the same samples always give
 // the same limits.
 //
-// A call's level is the number of calls in flight once it is admitted. Up to
-// some level, the knee, a service answers at its no-load latency; above it,
+// A call's concurrency is the number of calls in flight once it is admitted. Up to
+// some concurrency, the knee, a service answers at its no-load latency; above it,
 // calls only wait. The law finds the knee and holds the service there:
 //
-//  1. Measure latency by level, comparing only calls that are close in time,
-//     and start again when the service changes (feed, ledger, curve, change, views).
-//  2. Limit nothing until latency is seen to climb with the level, and let go if
+//  1. Measure latency by concurrency, comparing only calls that are close in time,
+//     and start again when the service changes (feed, pending, curve, cusum, views).
+//  2. Limit nothing until latency is seen to climb with the concurrency, and let go if
 //     it does not fall with it, or if idle calls clog the limit (evidence, surge,
-//     timeouts, review, ebb).
+//     timeouts, review, idleslots).
 //  3. Weigh every knee that could explain the curve, and choose the limit that
-//     does best over all of them (belief, shape, plan).
+//     does best over all of them (estimator, shape, plan).
 //  4. Try a lower or a higher limit once doubt has cost about as much as the
-//     trial would (trial, probe, former).
+//     trial would (trial, probe, throughput).
 //
 // Where other replicas feed the same queue, the curve cannot show it. Delay over a
 // remembered no-load latency does, and the limit is then this replica's share of
@@ -23,6 +23,7 @@
 // knee.go ties all that together. Routes that share a delay form a lane (attribution,
 // scope), and each lane has a knee of its own (bottleneck, history), which lets its
 // cheapest routes pass (weight, reserve) and leaves out the calls that a pause held up (pause).
+// A lane of streams needs no curve (stream, streamlimit), and long polls get a lane to themselves (parking).
 // Beside it the law does three things that need no curve:
 //
 //  5. Stop feeding a service that has stopped answering (stall).
@@ -162,7 +163,7 @@ func (l *Law) inMode(c Config, lane Lane, limits Limits, strict bool) Limits {
 		limits.bind(Strict, littlesLimit(limits))
 		limits.Cause, limits.BindsAll = cmp.Or(cause, Strict), true
 	} else if limits.Brake == 1 {
-		// Free places may be filled at once, unless the rate itself is the point.
+		// Free slots may be filled at once, unless the rate itself is the point.
 		limits.Burst = limits.Concurrency
 		// Calls that wait hold memory and goroutines, so a brake lets no queue grow.
 		if !l.brakes.Binding() {

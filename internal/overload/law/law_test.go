@@ -48,21 +48,21 @@ func (w *wildService) sample(limits Limits) Sample {
 	}
 	var s Sample
 	for range w.arrivals {
-		level := len(w.running) + 1
-		if level > 3000 || w.obeys && limits.Concurrency > 0 && level > limits.Concurrency {
+		concurrency := len(w.running) + 1
+		if concurrency > 3000 || w.obeys && limits.Concurrency > 0 && concurrency > limits.Concurrency {
 			s.Held++
 			continue
 		}
-		latency := time.Duration(min(1e15, float64(w.latency)*(1+w.slope*float64(level))*math.Exp(w.spread*w.random.NormFloat64())))
+		latency := time.Duration(min(1e15, float64(w.latency)*(1+w.slope*float64(concurrency))*math.Exp(w.spread*w.random.NormFloat64())))
 		if w.random.Float64() < w.quickShare {
 			latency /= 1000
 		}
 		w.number++
 		s.Admitted++
 		// The same service at a hundred times the size, now and then.
-		level *= 1 + 99*int(w.number/5000%2)
-		s.Started = append(s.Started, Start{Number: w.number, At: w.now, Level: level})
-		w.running = append(w.running, wildCall{End{Number: w.number, Level: level, Latency: latency, Succeeded: w.random.Float64() >= w.failures}, w.now + latency})
+		concurrency *= 1 + 99*int(w.number/5000%2)
+		s.Started = append(s.Started, Start{Number: w.number, At: w.now, Concurrency: concurrency})
+		w.running = append(w.running, wildCall{End{Number: w.number, Concurrency: concurrency, Latency: latency, Succeeded: w.random.Float64() >= w.failures}, w.now + latency})
 	}
 	w.now += w.step
 	w.running = slices.DeleteFunc(w.running, func(c wildCall) bool {

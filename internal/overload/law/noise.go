@@ -13,12 +13,12 @@ const (
 	// One call counts for at most this many standard deviations.
 	maxDeviation = 3
 
-	// echoCalls is the span over which calls are checked for moving together.
-	echoCalls = 16
-	maxEcho   = 8
+	// autocorrelationCalls is the span over which calls are checked for moving together.
+	autocorrelationCalls = 16
+	maxAutocorrelation   = 8
 )
 
-// noise learns how much calls at one level differ by chance.
+// noise learns how much calls at one concurrency differ by chance.
 type noise struct {
 	// A backlog adds the same delay to all its calls, which hides how they
 	// differ. So the variance is the larger of steady calls' and all calls'.
@@ -28,7 +28,7 @@ type noise struct {
 	driftSquare average
 }
 
-// compare returns how far p lies from the earlier calls at its level, in
+// compare returns how far p lies from the earlier calls at its concurrency, in
 // standard deviations, or 0 if there are too few of them to tell.
 func (n *noise) compare(p point, earlier bin, steady bool) float64 {
 	if earlier.calls < leastCompared {
@@ -39,8 +39,8 @@ func (n *noise) compare(p point, earlier bin, steady bool) float64 {
 	square := min(difference*difference, 4*maxDeviation*maxDeviation*variance)
 	if n.all.add(square, 256); steady {
 		n.steady.add(square, 256)
-		n.drift += (deviation - n.drift) / echoCalls
-		n.driftSquare.add(n.drift*n.drift*(2*echoCalls-1), 2048)
+		n.drift += (deviation - n.drift) / autocorrelationCalls
+		n.driftSquare.add(n.drift*n.drift*(2*autocorrelationCalls-1), 2048)
 	}
 	return deviation
 }
@@ -50,9 +50,11 @@ func (n *noise) variance() float64 {
 	return max(minVariance, n.all.mean, n.steady.after(firstVariance, 8))
 }
 
-// echo is how many calls it takes to say what one would if calls were
+// autocorrelation is how many calls it takes to say what one would if calls were
 // independent. Calls that wait in one queue, or meet one pause, are not.
-func (n *noise) echo() float64 { return min(max(1, n.driftSquare.after(1, 64)), maxEcho) }
+func (n *noise) autocorrelation() float64 {
+	return min(max(1, n.driftSquare.after(1, 64)), maxAutocorrelation)
+}
 
 // ofMany is the variance to use for each of many calls that are averaged.
-func (n *noise) ofMany() float64 { return n.variance() * n.echo() }
+func (n *noise) ofMany() float64 { return n.variance() * n.autocorrelation() }

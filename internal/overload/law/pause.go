@@ -26,7 +26,7 @@ type pause struct {
 // failures, which say nothing of latency.
 func (p *pause) discount(c Config, s Sample, k *knee) Sample {
 	if len(s.Ended) > 0 || s.Succeeded > s.Unwatched || s.InFlight == 0 {
-		quiet, long := s.Now-p.quietFrom, seconds(k.latency()*k.stakes(c).longest)
+		quiet, long := s.Now-p.quietFrom, seconds(k.latency()*k.utility(c).longest)
 		paused := long > 0 && p.inFlight >= pauseCalls && quiet > max(c.Allowance, pauseLatencies*long) && quiet < maxStandstill
 		// A slowdown begins with a gap too, and a review needs those calls to tell it from a queue.
 		if paused && !k.review.open {

@@ -10,12 +10,12 @@ const (
 )
 
 // probe decides when to leave the planned limit for a trial. A service that is
-// held at one level shows only one point of its curve. Trials cost goodput, and
+// held at one concurrency shows only one point of its curve. Trials cost goodput, and
 // so does doubt: each side of the limit runs up a debt at the rate of its
 // regret, and its trial runs when the debt would pay for it.
 type probe struct {
-	// debts are in seconds of the service's capacity.
-	debts [sides]float64
+	// budgets are in seconds of the service's capacity.
+	budgets [sides]float64
 
 	running bool
 	side    int
@@ -31,21 +31,21 @@ type probe struct {
 // calls that are in view, and full says that calls have reached the limit.
 func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, share float64, full bool) int {
 	if p.running {
-		p.debts[p.side] -= p.trial.cost * elapsed.Seconds()
+		p.budgets[p.side] -= p.trial.cost * elapsed.Seconds()
 		p.callsLeft -= s.Admitted - s.Unwatched
 		// A trial is off if the plan has since moved far the other way.
 		overtaken := p.side == above && 8*plan.limit < 7*p.from || p.side == below && 7*plan.limit > 8*p.from
-		if !overtaken && s.Now < p.until && (p.callsLeft > 0 || p.debts[p.side] > 0) {
+		if !overtaken && s.Now < p.until && (p.callsLeft > 0 || p.budgets[p.side] > 0) {
 			return p.trial.limit
 		}
-		p.running, p.debts[p.side] = false, 0
+		p.running, p.budgets[p.side] = false, 0
 		p.pause(s.Now, plan.noLoad)
 	}
 	if !full || s.InFlight > plan.limit {
 		return plan.limit
 	}
 	for side, t := range plan.trials {
-		p.debts[side] += eagerness * t.regret * elapsed.Seconds()
+		p.budgets[side] += eagerness * t.regret * elapsed.Seconds()
 	}
 	if s.Now < p.until {
 		return plan.limit
@@ -54,7 +54,7 @@ func (p *probe) limit(plan plan, s Sample, elapsed time.Duration, share float64,
 	for _, side := range [...]int{sides - 1 - p.side, p.side} {
 		t := plan.trials[side]
 		lasts := max(float64(t.calls)*plan.noLoad/float64(plan.limit), elapsed.Seconds())
-		if t.limit > 0 && t.limit != plan.limit && p.debts[side] > t.cost*lasts {
+		if t.limit > 0 && t.limit != plan.limit && p.budgets[side] > t.cost*lasts {
 			p.running, p.side, p.trial, p.from, p.callsLeft = true, side, t, plan.limit, int(float64(t.calls)/share)
 			p.until = s.Now + seconds(max(2*lasts, 3*plan.noLoad))
 			return t.limit

@@ -11,18 +11,18 @@ type Start struct {
 	// Number counts up by one from each timed call to the next.
 	Number uint64
 	At     time.Duration
-	// Level is the number of calls in flight in the call's lane, this one included.
-	Level int
+	// Concurrency is the number of calls in flight in the call's lane, this one included.
+	Concurrency int
 	// Route is nil if the call has none.
 	Route *Route
 }
 
 // End is the end of a timed call, or the first event of a stream that holds its slot beyond that.
 type End struct {
-	Number    uint64
-	Level     int
-	Latency   time.Duration
-	Succeeded bool
+	Number      uint64
+	Concurrency int
+	Latency     time.Duration
+	Succeeded   bool
 	// Route is as in Start.
 	Route      *Route
 	FirstEvent bool

@@ -7,39 +7,39 @@ import (
 )
 
 const (
-	// Levels are grouped into rungs 3% apart, up to about a million.
-	rungStep = 0.03
-	rungs    = 464
-	// maxLevel is the highest limit that the curve can call for.
-	maxLevel = 1_000_000
-	// Below this rung there are more rungs than whole levels.
-	denseRungs = 120
+	// Concurrencies are grouped into buckets 3% apart, up to about a million.
+	bucketStep = 0.03
+	buckets    = 464
+	// maxConcurrency is the highest limit that the curve can call for.
+	maxConcurrency = 1_000_000
+	// Below this bucket there are more buckets than whole concurrencies.
+	denseBuckets = 120
 
 	// resolution is the least difference in latency that can matter.
 	resolution = 100 * time.Microsecond
 )
 
-func rungOf(level int) int {
-	return min(rungs-1, int(math.Log(float64(max(1, level)))/rungStep+0.5))
+func bucketOf(concurrency int) int {
+	return min(buckets-1, int(math.Log(float64(max(1, concurrency)))/bucketStep+0.5))
 }
 
-func levelOf(rung int) int { return int(math.Exp(float64(rung)*rungStep) + 0.5) }
+func concurrencyOf(bucket int) int { return int(math.Exp(float64(bucket)*bucketStep) + 0.5) }
 
-// knees yields the rungs under top on which a whole level falls, each with the
+// knees yields the buckets under top on which a whole concurrency falls, each with the
 // distance to the next.
 func knees(top int) iter.Seq2[int, int] {
-	return func(yield func(rung, width int) bool) {
-		for rung, level := 0, 1; rung < top; level++ {
-			next := rung + 1
-			if rung < denseRungs {
-				if next = rungOf(level + 1); next == rung {
+	return func(yield func(bucket, width int) bool) {
+		for bucket, concurrency := 0, 1; bucket < top; concurrency++ {
+			next := bucket + 1
+			if bucket < denseBuckets {
+				if next = bucketOf(concurrency + 1); next == bucket {
 					continue
 				}
 			}
-			if !yield(rung, next-rung) {
+			if !yield(bucket, next-bucket) {
 				return
 			}
-			rung = next
+			bucket = next
 		}
 	}
 }

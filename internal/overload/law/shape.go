@@ -25,12 +25,13 @@ var shapes = [...]shape{
 // knee. Near the knee, where it matters, a power is close to this cheaper form.
 func (s shape) growth(load float64) float64 {
 	excess := max(0, load-1)
-	// No queue loses throughput: a steeper one is the lens misjudged.
+	// A queue's latency rises at most in step with the load. Any steeper fit is an error in logBias.
 	return 1 + min(1, s.queued)*excess + s.power*excess*(1+(s.power-1)*excess/(2+excess/2))
 }
 
-// lens says how a rise in latency shows on the curve.
-type lens struct {
+// logBias says how a rise in latency shows on the curve. That averages logarithms, in
+// which a wait weighs more on the quick calls than on the long ones.
+type logBias struct {
 	// delay and slowdown are how much the curve magnifies a wait that is the
 	// same for all calls, and one that is in proportion to each.
 	delay, slowdown float64
@@ -38,23 +39,23 @@ type lens struct {
 	unevenness float64
 }
 
-func (l lens) near(other lens) bool {
+func (l logBias) near(other logBias) bool {
 	near := func(a, b float64) bool { return math.Abs(a-b) <= 0.05*a }
 	return near(l.delay, other.delay) && near(l.slowdown, other.slowdown) && near(l.unevenness, other.unevenness)
 }
 
 // rises holds, for each shape, how far the curve has risen at each number of
-// rungs above the knee.
+// buckets above the knee.
 type rises struct {
-	lens    lens
+	logBias logBias
 	byShape [len(shapes)][]float64
 }
 
 // cover fills the table up to distance.
-func (r *rises) cover(distance int, l lens) {
-	stale := !l.near(r.lens)
+func (r *rises) cover(distance int, l logBias) {
+	stale := !l.near(r.logBias)
 	if stale {
-		r.lens = l
+		r.logBias = l
 	}
 	for i, shape := range shapes {
 		row := r.byShape[i]
@@ -62,10 +63,10 @@ func (r *rises) cover(distance int, l lens) {
 			row = row[:0]
 		}
 		for d := len(row); d <= distance; d++ {
-			logLoad := float64(d) * rungStep
-			delay := r.lens.delay * shape.queued * math.Expm1(logLoad)
-			slowed := 1 + r.lens.slowdown*math.Expm1(shape.power*logLoad)
-			row = append(row, math.Log((slowed+delay*r.lens.unevenness)*(slowed+delay/r.lens.unevenness))/2)
+			logLoad := float64(d) * bucketStep
+			delay := r.logBias.delay * shape.queued * math.Expm1(logLoad)
+			slowed := 1 + r.logBias.slowdown*math.Expm1(shape.power*logLoad)
+			row = append(row, math.Log((slowed+delay*r.logBias.unevenness)*(slowed+delay/r.logBias.unevenness))/2)
 		}
 		r.byShape[i] = row
 	}
@@ -74,15 +75,15 @@ func (r *rises) cover(distance int, l lens) {
 // fit sets the rise that a knee and a shape predict against the calls of h, by
 // least squares with the no-load latency left free. It returns the sum of
 // squares that they explain beyond a flat line, and the mean rise.
-func (r *rises) fit(h *histogram, kneeRung, shape int) (explained, meanRise float64) {
-	if kneeRung >= h.topRung() {
+func (r *rises) fit(h *histogram, kneeBucket, shape int) (explained, meanRise float64) {
+	if kneeBucket >= h.topBucket() {
 		return 0, 0
 	}
 	var rises, squares, products float64
 	mean, row := h.all.mean(), r.byShape[shape]
-	for i := len(h.bins) - 1; i >= 0 && h.bins[i].rung > kneeRung; i-- {
+	for i := len(h.bins) - 1; i >= 0 && h.bins[i].bucket > kneeBucket; i-- {
 		b := &h.bins[i]
-		rise := row[b.rung-kneeRung]
+		rise := row[b.bucket-kneeBucket]
 		rises += b.calls * rise
 		squares += b.calls * rise * rise
 		products += (b.logs - b.calls*mean) * rise

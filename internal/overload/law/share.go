@@ -60,9 +60,9 @@ func (h *share) steer(excess float64, concurrency int) {
 	h.limit = max(h.limit*math.Exp(-step), leastOfTrusted*h.trusted, leastShare)
 }
 
-// round takes limit up or down so that the mean concurrency comes to it (error diffusion).
+// dither takes limit up or down so that the mean concurrency comes to it (error diffusion).
 // latency bounds the credit, so that a lull is not followed by a burst.
-func (h *share) round(limit float64, inFlight int, elapsed, latency time.Duration) int {
+func (h *share) dither(limit float64, inFlight int, elapsed, latency time.Duration) int {
 	floor := math.Floor(limit)
 	h.credit += (limit - min(float64(inFlight), floor+1)) * elapsed.Seconds()
 	if h.credit = min(max(h.credit, -latency.Seconds()), min(limit, 1)*latency.Seconds()/2); h.credit > 0 {

@@ -97,7 +97,7 @@ func (d *delays) add(call *entry, latency time.Duration, calm bool, y yardstick)
 	if call.At <= d.since || !d.cutback.add(call.At, log) {
 		return
 	}
-	d.recent.add(log, max(recentCalls, 2*float64(call.Level)))
+	d.recent.add(log, max(recentCalls, 2*float64(call.Concurrency)))
 	timedOut := 0.0
 	if call.ended && !call.succeeded {
 		timedOut = 1
@@ -121,7 +121,7 @@ func (k *knee) yardstick(c Config) yardstick {
 func (k *knee) watchDelay(c Config, s Sample, elapsed time.Duration) {
 	d, y := &k.delays, k.yardstick(c)
 	if k.state == Unlimited && !d.recent.exceeds(d.baseline.average, y.gap(), 0) {
-		d.baseline.calmRate = k.former.rate
+		d.baseline.calmRate = k.throughput.rate
 	}
 	if cutback := &d.cutback; cutback.measured {
 		cutback.pending, cutback.measured = false, false
@@ -157,7 +157,7 @@ func (k *knee) startCutback(s Sample, y yardstick, checks bool) {
 	if d.recent.count >= recentCalls/2 && b.exceeds(d.recent, y.gap(), y.variance) {
 		b.average, b.doubted = d.recent, true
 	}
-	if !shared && !d.spread.shrunk() && k.former.rate < lostShare*b.calmRate && d.recent.exceeds(b.average, y.gap(), y.variance) {
+	if !shared && !d.spread.shrunk() && k.throughput.rate < lostShare*b.calmRate && d.recent.exceeds(b.average, y.gap(), y.variance) {
 		// A queue does not lower the rate of successes. A slower service does, which spares the cutbacks.
 		latency := latencyOf(d.recent.mean)
 		b.raise(max(b.mean, math.Log(max(latency-k.plan.delay, deepKeeps*latency))), true)
@@ -268,7 +268,7 @@ func (k *knee) wantedLatency(y yardstick) float64 {
 	return math.Log(math.Exp(b.mean)+k.share.target(y.allowance)) + b.standardError(y.variance)/2
 }
 
-// steerShare takes calls as they end, which is sooner than the ledger settles them.
+// steerShare takes calls as they end, which is sooner than pendingCalls settles them.
 func (k *knee) steerShare(c Config, s Sample) {
 	wanted, cutback := k.wantedLatency(k.yardstick(c)), &k.delays.cutback
 	for _, end := range s.Ended {
@@ -276,7 +276,7 @@ func (k *knee) steerShare(c Config, s Sample) {
 		inCutback := at > cutback.measureFrom-clockSkew && at < cutback.end
 		// Only a failure that is far too slow is a timeout.
 		if excess := logOf(end.Latency) - wanted; !inCutback && (end.Succeeded || excess > 1) {
-			k.share.steer(excess, end.Level)
+			k.share.steer(excess, end.Concurrency)
 		}
 	}
 }

@@ -60,7 +60,7 @@ func TestRoundingKeepsTheMeanConcurrency(t *testing.T) {
 		)
 		for i := range steps {
 			inFlight -= ends[i]
-			for allowed := h.round(limit, inFlight, step, latency*step); inFlight < allowed; inFlight++ {
+			for allowed := h.dither(limit, inFlight, step, latency*step); inFlight < allowed; inFlight++ {
 				ends[i+latency]++
 			}
 			total += inFlight

@@ -13,7 +13,7 @@ const (
 // service takes each call some times longer, which leaves their logarithms as far apart.
 // A queue adds the same wait to all, which brings them together.
 type spread struct {
-	// These are variances, from the differences of successive calls, which a change of level hardly moves.
+	// These are variances, from the differences of successive calls, which a change of concurrency hardly moves.
 	calm, recent average
 	last         float64
 }

@@ -63,13 +63,13 @@ func (t *stall) observe(c Config, s Sample, noLoad, longest float64, full bool) 
 	}
 	// Calls that fail quickly do not pile up; they are the breaker's business.
 	piling := t.pile >= stallPile && silence.Seconds()*float64(s.InFlight) > c.Allowance.Seconds()*float64(t.admitted)
-	// A few places can all be held by long calls for a while.
+	// A few slots can all be held by long calls for a while.
 	blocked := full && silence > seconds(4*longest*t.noLoad)
 	t.active = (piling || blocked) && silence > patience
 	return overtaken
 }
 
-// limit is the floor. If calls that hang hold those places too, it lets one
+// limit is the floor. If calls that hang hold those slots too, it lets one
 // more in now and then.
 func (t *stall) limit(s Sample) int {
 	if t.stuck && s.Now >= t.nextTrial {

@@ -95,7 +95,7 @@ func (l *streamLimit) pilesUp(c Config, s Sample) bool {
 		return false
 	}
 	route := &oldest.Route.streams
-	return float64(oldest.Level) > l.mostServed && (s.Now-oldest.At).Seconds()-route.wait > route.tolerated(c)
+	return float64(oldest.Concurrency) > l.mostServed && (s.Now-oldest.At).Seconds()-route.wait > route.tolerated(c)
 }
 
 // follow keeps count of the calls that wait, and passes on the ends of waits for a first event.
@@ -150,7 +150,7 @@ func (l *streamLimit) judge(c Config, s Sample, end End) {
 		if delay < -tolerated-route.deviation {
 			// What was taken for the usual wait had a queue in it.
 			route.resetWait(route.wait + delay/2)
-		} else if l.foundFreeSlot(float64(end.Level)) {
+		} else if l.foundFreeSlot(float64(end.Concurrency)) {
 			// One call that queued after all must not make its delay the usual.
 			route.learnWait(min(end.Latency, seconds(route.wait+2*tolerated)), s.Now)
 		}
@@ -172,15 +172,15 @@ func (l *streamLimit) judge(c Config, s Sample, end End) {
 			l.limit, l.reason, l.fullAt = s.InFlight+1, FirstEventsLate, s.Now
 			l.cut(s, route)
 		}
-	case admittedAt >= l.cutAt && end.Level <= l.limit:
+	case admittedAt >= l.cutAt && end.Concurrency <= l.limit:
 		if l.late.add(s.Now, delay, served); l.late.stands(admittedAt) {
 			l.cut(s, route)
 		}
 	}
 }
 
-func (l *streamLimit) foundFreeSlot(level float64) bool {
-	return level <= l.mostServed && (l.limit == 0 || level <= freeShare*float64(l.limit))
+func (l *streamLimit) foundFreeSlot(concurrency float64) bool {
+	return concurrency <= l.mostServed && (l.limit == 0 || concurrency <= freeShare*float64(l.limit))
 }
 
 func (r *lateRun) add(now time.Duration, delay, served float64) {

@@ -5,9 +5,9 @@ const mostProbeGap = 48
 
 // streamProbe admits a few calls over a streamLimit, once, to see whether they are served too.
 type streamProbe struct {
-	// level is 0 unless a probe runs. number is that of the call which reached it, or 0 until one has.
-	level  int
-	number uint64
+	// concurrency is 0 unless a probe runs. number is that of the call which reached it, or 0 until one has.
+	concurrency int
+	number      uint64
 	// step is how far the next probe goes over the limit. It doubles until one queues.
 	step int
 	// gap streams must then end before the next, and left are yet to.
@@ -15,22 +15,22 @@ type streamProbe struct {
 }
 
 func (p *streamProbe) startIfDue(limit int) {
-	if p.level == 0 && p.left <= 0 {
+	if p.concurrency == 0 && p.left <= 0 {
 		p.step = max(1, p.step)
-		p.level = limit + p.step
+		p.concurrency = limit + p.step
 	}
 }
 
-// wanted is the level that a call is yet to reach, or 0.
+// wanted is the concurrency that a call is yet to reach, or 0.
 func (p *streamProbe) wanted() int {
 	if p.number != 0 {
 		return 0
 	}
-	return p.level
+	return p.concurrency
 }
 
 func (p *streamProbe) observe(start Start) {
-	if level := p.wanted(); level > 0 && start.Level >= level && start.Route.HoldsStreams() {
+	if concurrency := p.wanted(); concurrency > 0 && start.Concurrency >= concurrency && start.Route.HoldsStreams() {
 		p.number = start.Number
 	}
 }
@@ -44,7 +44,7 @@ func (p *streamProbe) discard(end End) {
 
 // succeed returns the new limit.
 func (p *streamProbe) succeed(c Config, served float64) (limit int) {
-	limit = min(p.level, int(served))
+	limit = min(p.concurrency, int(served))
 	*p = streamProbe{step: p.nextStep(c, limit)}
 	return limit
 }

@@ -13,11 +13,11 @@ const (
 )
 
 const (
-	// However sure the belief, the service may have changed where it cannot be
+	// However sure the estimator is, the service may have changed where it cannot be
 	// seen. This is the goodput taken to be lost that way, on each side.
 	unseenBelow, leastUnseenAbove = 0.002, 0.004
-	// unrestGain is how many times more is taken to be lost above, at full unrest.
-	unrestGain = 4
+	// volatilityGain is how many times more is taken to be lost above, at full volatility.
+	volatilityGain = 4
 	// A trial below goes at least this far under the knee, and at most to half.
 	leastDip = 0.08
 	// Knees closer to the limit than this are too close for a trial to tell.
@@ -38,11 +38,11 @@ type trial struct {
 }
 
 // chooseTrials picks, for each side, the limit that settles the most regret for its cost.
-func (p *plan) chooseTrials(likely []hypothesis, k stakes, headroom, variance, unseenAbove float64) {
+func (p *plan) chooseTrials(likely []hypothesis, u utility, headroom, variance, unseenAbove float64) {
 	pivot := min(p.knee, p.limit)
 	lowest, highest := max(MinConcurrency, pivot/2), int(math.Ceil(float64(p.limit)*headroom))
-	k.ceiling = highest
-	planned := k.expected(likely, p.limit)
+	u.ceiling = highest
+	planned := u.expected(likely, p.limit)
 	split := slices.IndexFunc(likely, func(h hypothesis) bool { return h.knee >= p.limit })
 
 	for side, span := range [sides]struct {
@@ -57,11 +57,11 @@ func (p *plan) chooseTrials(likely []hypothesis, k stakes, headroom, variance, u
 		bestYield := -1.0
 		for step := range steps + 1 {
 			t := trial{limit: span.nearest + (span.farthest-span.nearest)*step/steps}
-			t.cost = max(minCost, planned-k.expected(likely, t.limit))
+			t.cost = max(minCost, planned-u.expected(likely, t.limit))
 			settled := t.settle(span.pivot, span.unseen, span.unseenRegret)
 			for i := range span.hypotheses {
 				h := &span.hypotheses[i]
-				settled += t.settle(span.pivot, h.knee, h.weight*max(0, 1-k.goodput(h, p.limit)))
+				settled += t.settle(span.pivot, h.knee, h.weight*max(0, 1-u.goodput(h, p.limit)))
 			}
 			if yield := settled / t.cost; yield > bestYield {
 				p.trials[side], bestYield = t, yield
@@ -70,7 +70,7 @@ func (p *plan) chooseTrials(likely []hypothesis, k stakes, headroom, variance, u
 	}
 
 	// A higher limit is tried for just enough calls to tell it from this one,
-	// once the level has got there. Calls that share a processor feel a lower
+	// once the concurrency has got there. Calls that share a processor feel a lower
 	// one only if it lasts their lifetime.
 	up, down := &p.trials[above], &p.trials[below]
 	gap := math.Log(float64(up.limit) / float64(p.limit))

@@ -69,7 +69,7 @@ func (v *views) twoKinds() bool {
 	if variance < unequalVariance || long.noise.variance() > variance/4 || long.recent.all.calls == 0 {
 		return false
 	}
-	// A tail would not rise by itself.
+	// Long calls that slow down while the rest do not cannot be the tail of the same kind.
 	if v.shown[longCalls] > 8*v.shown[allCalls]+16 {
 		return true
 	}

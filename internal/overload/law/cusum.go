@@ -5,9 +5,9 @@ import "math"
 // changeOdds is the logarithm of the odds against chance that show a change.
 const changeOdds = 14
 
-// change notices that calls no longer take what they took at the same level.
-// It follows runs of slower and of faster calls, by cumulative sums.
-type change struct {
+// cusum notices that calls no longer take what they took at the same concurrency. It is
+// a two-sided CUSUM test, which follows runs of slower and of faster calls.
+type cusum struct {
 	runs [4]run
 	// latest is a ring of the last calls, and seen counts them all.
 	latest [256]point
@@ -22,14 +22,14 @@ type run struct {
 // add takes a call and its deviation. If the service has changed, it returns
 // how many of the latest calls came since. among is the number of calls at
 // hand: the more there are, the more runs can raise a false alarm.
-func (c *change) add(p point, deviation, echo, among float64) (since int) {
+func (c *cusum) add(p point, deviation, autocorrelation, among float64) (since int) {
 	c.latest[c.seen%len(c.latest)] = p
 	c.seen++
 	var strongest run
 	// A wide slack finds a large change soon, and a narrow one a small change in the end.
 	for i, slack := range [...]float64{0.5, -0.5, 0.2, -0.2} {
 		r := &c.runs[i]
-		r.odds += 2 * slack * (deviation - slack) / echo
+		r.odds += 2 * slack * (deviation - slack) / autocorrelation
 		if r.length++; r.odds <= 0 {
 			*r = run{}
 		}
@@ -45,4 +45,4 @@ func (c *change) add(p point, deviation, echo, among float64) (since int) {
 }
 
 // back returns the call that came n before the latest.
-func (c *change) back(n int) point { return c.latest[(c.seen-1-n)%len(c.latest)] }
+func (c *cusum) back(n int) point { return c.latest[(c.seen-1-n)%len(c.latest)] }
