@@ -15,6 +15,10 @@ const (
 	// slowed if half were late, and at least leastLate.
 	judgedCalls, leastLate = 16, 6
 	attributionWindow      = time.Second
+	// A route with fewer calls than that is judged over rareWindow. A call that is late by an
+	// allowance and grossSpreads times its route's spread is no chance, and counts as grossWeight.
+	rareWindow                = 5 * time.Second
+	grossSpreads, grossWeight = 3, 3
 
 	// Telling routes apart by mistake costs the knee its memory, so it takes more: sureLate
 	// calls of a route with a baseline from sureBaselineCalls, while of the other routes'
@@ -36,15 +40,17 @@ type routeEvidence struct {
 	// did take if it has no baseline.
 	work time.Duration
 	// delay is what the judged calls took beyond the usual, in all.
-	delay        time.Duration
-	judged, late int
+	delay time.Duration
+	// gross counts the late calls that were far too late for chance.
+	judged, late, gross int
 	// Of the calls that are running, old have been for parkedAge, and passed of those have seen a later call succeed.
 	running, old, passed int
 	testimony            testimony
 }
 
 func (r *Route) slowed() bool {
-	return r.evidence.late >= leastLate && 2*r.evidence.late >= r.evidence.judged
+	e := &r.evidence
+	return e.late+(grossWeight-1)*e.gross >= leastLate && 2*e.late >= e.judged
 }
 
 func (r *Route) surelySlowed() bool {
@@ -100,12 +106,18 @@ func (a *attribution) judge(c Config, history []entry, now time.Duration) {
 		if age < e.lateAfter || e.judged == judgedCalls || !r.hasBaseline() && !call.ended {
 			continue
 		}
-		if r.hasBaseline() && age > e.lateAfter+attributionWindow || age > took+e.lateAfter+attributionWindow {
+		window := attributionWindow
+		if e.judged < leastLate {
+			window = rareWindow
+		}
+		if r.hasBaseline() && age > e.lateAfter+window || age > took+e.lateAfter+window {
 			continue
 		}
 		e.delay += took - e.usual
 		if e.judged++; r.isLate(call, now) {
-			e.late++
+			if e.late++; r.hasBaseline() && took > e.usual+grossSpreads*e.spread+c.Allowance {
+				e.gross++
+			}
 		}
 	}
 }

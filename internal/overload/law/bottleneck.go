@@ -96,13 +96,19 @@ func (b *bottleneck) relearn(c Config, p *scope, whole Sample) {
 func (b *bottleneck) restart(c Config, p *scope, whole Sample) {
 	b.knee, b.sample.Now, b.sample.Wall = knee{reason: RoutesChanged}, whole.Now, whole.Wall
 	b.streams.awaiting, b.streams.waiting, b.streams.probe = nil, 0, streamProbe{}
+	var replayed stall
 	b.excerpt.replay(p, whole.Now, func(s Sample) {
 		if b.streaming {
 			b.streams.follow(s, func(End) {})
 		} else {
 			b.knee.learn(b.config(c), s, false)
+			replayed.observe(c, s, b.knee.plan.noLoad, 1, false)
 		}
 	})
+	// A new lane has had no success of its own to judge a silence by.
+	if b.stall.noLoad == 0 {
+		b.stall = replayed
+	}
 }
 
 // limits returns the part of the Limits that is the lane's own.

@@ -60,6 +60,7 @@ func (k *knee) learn(c Config, s Sample, stalled bool) {
 	if stalled {
 		// A stall holds the concurrency down by itself, and lets go at the first success.
 		k.halveAt = s.Now + stallTime
+		k.surge.endClimb()
 	}
 	if !k.started {
 		k.started = true

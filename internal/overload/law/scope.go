@@ -99,7 +99,7 @@ func (p *scope) review(c Config, now time.Duration, crowded bool, limited laneSe
 	return changed
 }
 
-// narrow leaves in lane 0 only the routes that have slowed, if one surely has a delay
+// narrow leaves in a lane only the routes that have slowed, if one surely has a delay
 // that the others, which would have shown it, did not have at the same time.
 func (p *scope) narrow(now time.Duration) (changed laneSet) {
 	routes := p.attribution.routes
@@ -119,12 +119,13 @@ func (p *scope) narrow(now time.Duration) (changed laneSet) {
 	if !others.clears() && !apart {
 		return 0
 	}
-	p.selective = true
+	to := p.emptyLane(slow)
+	p.selective, changed = true, 1
 	for _, r := range routes {
 		if r.evidence.testimony.clears() {
-			r.cleared |= 1
+			r.cleared |= 1 << to
 		} else if r.slowed() {
-			changed |= p.join(r, 0, now)
+			changed |= p.join(r, to, now)
 		}
 	}
 	return changed
@@ -162,7 +163,6 @@ func (p *scope) split(lane Lane, now time.Duration) (changed laneSet) {
 // one. With none left the route stays Spared.
 func (p *scope) laneFor(r *Route, now time.Duration) Lane {
 	p.attribution.hear(r, p.history.calls, now)
-	empty := Lane(-1)
 	for lane, members := range p.members {
 		var theirs testimony
 		for _, member := range members {
@@ -170,14 +170,24 @@ func (p *scope) laneFor(r *Route, now time.Duration) Lane {
 		}
 		if len(members) > 0 && !(r.cleared | p.parked).has(Lane(lane)) && !theirs.clears() {
 			return Lane(lane)
-		} else if len(members) == 0 && empty < 0 {
-			empty = Lane(lane)
 		}
 	}
-	if empty < 0 {
-		return Spared
+	return p.emptyLane(r)
+}
+
+// emptyLane returns a lane with no members for a route, or else Spared. One with a baseline
+// takes lane 0 last: the rare routes there would blur its latencies, and be shed with it.
+func (p *scope) emptyLane(r *Route) Lane {
+	first := Lane(0)
+	if r.hasBaseline() {
+		first = 1
 	}
-	return empty
+	for i := range Lane(Lanes) {
+		if lane := (first + i) % Lanes; len(p.members[lane]) == 0 {
+			return lane
+		}
+	}
+	return Spared
 }
 
 func (p *scope) join(r *Route, lane Lane, now time.Duration) (changed laneSet) {

@@ -32,12 +32,12 @@ type stall struct {
 	nextTrial time.Duration
 }
 
-// observe follows the sample, and reports whether a call has just succeeded
-// past all those that hang. longest is the profile's, and full says that a
+// observe follows the sample, and reports whether a call has just succeeded on time
+// past many that hang, which a queue that is only draining does not allow. longest is the profile's, and full says that a
 // limit already stops the pile from growing.
 func (t *stall) observe(c Config, s Sample, noLoad, longest float64, full bool) (overtaken bool) {
 	if s.Succeeded > s.Unwatched {
-		overtaken = t.active && t.stuck
+		overtaken = t.active && t.stuck && s.InFlight >= leastClog && quickest(s.Ended) < c.Allowance+seconds(longest*t.noLoad)
 		*t = stall{noLoad: noLoad, since: s.Now}
 	}
 	if len(s.Ended) > 0 {

@@ -13,6 +13,8 @@ const (
 	// A concurrency that has lasted this long, and this many latencies, is the usual one.
 	climbTime      = time.Second
 	climbLatencies = 6
+	// This share of its calls must have ended too, or a deep queue would be usual before it could show.
+	settledShare = 0.6
 	// surgeScore is the evidence, in standard deviations, that shows a surge to be queueing.
 	surgeScore = 3.1
 )
@@ -44,8 +46,8 @@ func (u *surge) climbing() bool { return len(u.climb) > 0 }
 func (u *surge) usualTop() int { return int(u.usual.mean + 1.5*math.Sqrt(u.usual.mean)) }
 
 func (u *surge) record(s Sample, typical time.Duration) {
-	if u.climbing() && typical > 0 && s.Now-u.climb[0].At > max(climbTime, climbLatencies*typical) {
-		u.usual.mean, u.climb = float64(u.climb[len(u.climb)-1].Concurrency), u.climb[:0]
+	if u.climbing() && typical > 0 && s.Now-u.climb[0].At > max(climbTime, climbLatencies*typical) && u.settled() {
+		u.endClimb()
 	}
 	for _, start := range s.Started {
 		if start.Concurrency <= u.usualTop() {
@@ -62,6 +64,23 @@ func (u *surge) record(s Sample, typical time.Duration) {
 			u.climb[i].end(end)
 		}
 	}
+}
+
+// endClimb takes the concurrency that a climb has reached for the usual one.
+func (u *surge) endClimb() {
+	if u.climbing() {
+		u.usual.mean, u.climb = float64(u.climb[len(u.climb)-1].Concurrency), u.climb[:0]
+	}
+}
+
+func (u *surge) settled() bool {
+	ended := 0
+	for i := range u.climb {
+		if u.climb[i].ended {
+			ended++
+		}
+	}
+	return float64(ended) >= settledShare*float64(len(u.climb))
 }
 
 func (u *surge) extend(start Start) {

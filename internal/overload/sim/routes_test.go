@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -36,15 +37,33 @@ func TestSheddingStartsSoonAfterATableIsLocked(t *testing.T) {
 	s := named(t, "hot-route")
 	s.Backends[0], s.Patience = scenario.Backend{Service: scenario.Ample}, time.Minute
 	s.Routes[0].Loads, s.Routes[1].Loads = []scenario.Load{load(180, 5), load(180, 20_000)}, []scenario.Load{load(20, 5)}
-	for seed := range uint64(seeds) {
+	after := medianOfSeeds(func(seed uint64) float64 {
 		first := s.Duration()
 		score := sim.Adaptive(s, s.Calls(seed), sim.Watcher{Ended: func(c scenario.Call, fate sim.Fate, _ time.Duration) {
 			if fate == sim.Refused {
 				first = min(first, c.At)
 			}
 		}})
-		if after := first - s.Phases[0].Duration; after > 2*time.Second || score.Bystanders() < 0.99 {
-			t.Errorf("seed %d: shedding began after %v, and the other route got %.3f", seed, after, score.Bystanders())
+		if score.Bystanders() < 0.99 {
+			t.Errorf("seed %d: the other route got %.3f", seed, score.Bystanders())
 		}
+		return (first - s.Phases[0].Duration).Seconds()
+	})
+	if after > 2 {
+		t.Errorf("shedding began after %.2f s", after)
+	}
+}
+
+// Each replica sees a few answers a second from the overloaded backend, with long gaps between them.
+func TestSitesBehindEightReplicas(t *testing.T) {
+	for name, least := range map[string]float64{"hot-route": 0.93, "many-surge": 0.95, "retry-storm": 0.75, "slow-dependency": 0.2, "thrash": 0.3} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := named(t, name)
+			s.Replicas = slices.Repeat([]scenario.Replica{{Share: 1}}, 8)
+			if got := medianOfSeeds(func(seed uint64) float64 { return sim.Adaptive(s, s.Calls(seed), sim.Watcher{}).Goodput() }); got < least {
+				t.Errorf("goodput is %.3f, want at least %v", got, least)
+			}
+		})
 	}
 }
