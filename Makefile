@@ -9,7 +9,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 .DEFAULT_GOAL := help
-.PHONY: help build run dist dist-check clean test fuzz soak lint bench bench-daemon bench-adapters bench-redis bench-surge bench-overload bench-pressure bench-servers bench-random bench-sim
+.PHONY: help build run dist dist-check clean test fuzz soak lint bench bench-daemon bench-adapters bench-redis bench-surge bench-overload bench-pressure bench-servers bench-pacing bench-random bench-sim
 # Benchmarks that ran side by side would spoil each other's figures.
 .NOTPARALLEL:
 
@@ -94,6 +94,9 @@ bench-pressure: ## Put a real process under memory and goroutine pressure
 
 bench-servers: ## Overload gunicorn, Node and a service on PostgreSQL, with adaptived and with no limiter
 	cd bench && go run ./cmd/servers -check $(ARGS)
+
+bench-pacing: ## Find the hidden limits of a model API and of nginx, through Transport and the gRPC client
+	cd bench && go run ./cmd/pacing $(ARGS)
 
 bench-random: ## Score the control law on random scenarios and sites in the simulator
 	go run ./internal/overload/sim/cmd/random $(ARGS)

@@ -94,8 +94,9 @@ func TestEveryLinkInTheDocsResolves(t *testing.T) {
 // Each guide's example is quoted from a file that a test runs.
 func TestTheGuidesQuoteTestedExamples(t *testing.T) {
 	for guide, tested := range map[string]string{
-		"docs/batch-job.md":    "adaptive/example_batch_test.go",
-		"docs/model-server.md": "testdata/policies/model-server.yaml",
+		"docs/batch-job.md":        "adaptive/example_batch_test.go",
+		"docs/model-server.md":     "testdata/policies/model-server.yaml",
+		"docs/third-party-apis.md": "adaptive/adaptivehttp/example_waiting_test.go",
 	} {
 		text, guideErr := os.ReadFile(guide)
 		source, sourceErr := os.ReadFile(tested)

@@ -29,9 +29,17 @@ func WithRequest(describe func(ctx context.Context, fullMethod string) adaptive.
 	return func(in *interceptor) { in.describe = describe }
 }
 
+// WithWaiting has a client's calls wait until their context ends, where they would be
+// refused: for the server's limits, and as in [adaptive.Limiter.Wait] for rules and a
+// slot. A breaker that is open still refuses them. A server ignores this option.
+func WithWaiting() Option {
+	return func(in *interceptor) { in.waiting = true }
+}
+
 type interceptor struct {
 	limiter  *adaptive.Limiter
 	describe func(context.Context, string) adaptive.Request
+	waiting  bool
 }
 
 func newInterceptor(l *adaptive.Limiter, options []Option) *interceptor {

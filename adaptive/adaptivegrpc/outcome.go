@@ -25,22 +25,17 @@ func outcomeOf(err error) adaptive.Outcome {
 
 // wasRefused reports whether err is a limiter's refusal, here or in a server.
 func wasRefused(err error) bool {
-	if errors.Is(err, adaptive.ErrLimited) || errors.Is(err, adaptive.ErrOverloaded) || errors.Is(err, adaptive.ErrBreakerOpen) {
+	if isLocalRefusal(err) {
 		return true
 	}
-	// This goes by the message, because asking gRPC for the trailer would slow every call.
+	// This goes by the message, because a handler that passes a refusal on drops its trailer.
 	s := status.Convert(err)
 	return s.Code() == codes.ResourceExhausted ||
 		s.Code() == codes.Unavailable && (s.Message() == adaptive.ErrOverloaded.Error() || s.Message() == adaptive.ErrBreakerOpen.Error())
 }
 
-// clientOutcome judges a client's call. If the server refused it, a failure of
-// the call that made it is not counted either.
-func (in *interceptor) clientOutcome(ctx context.Context, err error) adaptive.Outcome {
-	if err != nil && wasRefused(err) {
-		in.limiter.Excuse(ctx)
-	}
-	return outcomeOf(err)
+func isLocalRefusal(err error) bool {
+	return errors.Is(err, adaptive.ErrLimited) || errors.Is(err, adaptive.ErrOverloaded) || errors.Is(err, adaptive.ErrBreakerOpen)
 }
 
 // serverOutcome ignores a call whose caller has stopped waiting. The deadline is

@@ -4,21 +4,36 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"sync/atomic"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/pace"
 )
 
-// heldBody is a response body that holds its call's slots in concurrency rules until it ends.
+// slots is what a call holds until its body ends: in concurrency rules, and under its server's cap.
+type slots struct {
+	decision adaptive.Decision
+	ticket   pace.Ticket
+}
+
+// free reports no outcome. That was done when the headers arrived, so Ignored changes nothing.
+func (s slots) free() {
+	s.decision.Done(adaptive.Ignored)
+	s.ticket.End()
+}
+
+// heldBody is a response body that holds its call's slots until it ends.
 type heldBody struct {
 	io.ReadCloser
-	decision adaptive.Decision
+	slots    slots
+	released atomic.Bool
 	// forgotten frees the slots of a body that is dropped unclosed.
 	forgotten runtime.Cleanup
 }
 
-func holdUntilRead(body io.ReadCloser, d adaptive.Decision) io.ReadCloser {
-	held := &heldBody{ReadCloser: body, decision: d}
-	held.forgotten = runtime.AddCleanup(held, func(d adaptive.Decision) { d.Done(adaptive.Ignored) }, d)
+func holdUntilRead(body io.ReadCloser, s slots) io.ReadCloser {
+	held := &heldBody{ReadCloser: body, slots: s}
+	held.forgotten = runtime.AddCleanup(held, slots.free, s)
 	if connection, upgraded := body.(io.Writer); upgraded {
 		return heldConnection{held, connection}
 	}
@@ -38,10 +53,11 @@ func (b *heldBody) Close() error {
 	return b.ReadCloser.Close()
 }
 
-// release frees the slots. The outcome was reported when the headers arrived, so Ignored changes nothing.
 func (b *heldBody) release() {
-	b.forgotten.Stop()
-	b.decision.Done(adaptive.Ignored)
+	if !b.released.Swap(true) {
+		b.forgotten.Stop()
+		b.slots.free()
+	}
 }
 
 // heldConnection is the body of a 101, which the caller also writes to.

@@ -16,6 +16,7 @@ type settings struct {
 	writeRefusal func(http.ResponseWriter, *http.Request, Refusal)
 	fallback     http.Handler
 	outage       func() time.Duration
+	waiting      bool
 }
 
 func settingsOf(options []Option) (s settings) {
@@ -54,4 +55,11 @@ func WithRefusal(write func(http.ResponseWriter, *http.Request, Refusal)) Option
 // observe mode, still pass.
 func WithOutage(retryAfter func() time.Duration) Option {
 	return func(s *settings) { s.outage = retryAfter }
+}
+
+// WithWaiting has a Transport's calls wait until their context ends, where they would
+// be refused: for the server's limits, and as in [adaptive.Limiter.Wait] for rules and
+// a slot. A breaker that is open still refuses them. A Handler ignores this option.
+func WithWaiting() Option {
+	return func(s *settings) { s.waiting = true }
 }

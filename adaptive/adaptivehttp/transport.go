@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/pace"
 	"github.com/adaptived/adaptived/internal/support/roundup"
 )
 
@@ -18,15 +19,16 @@ import (
 type RefusedError struct {
 	Refusal
 	Host string
-	// ServerAsked says that an earlier answer's Retry-After held the call back.
-	// Err is then ErrLimited after a 429, and ErrOverloaded after a 503.
+	// ServerAsked says that the server's earlier answers held the call back: its
+	// Retry-After, its RateLimit headers, or the pace that its refusals have set.
+	// Err is then ErrOverloaded after a 503, and otherwise ErrLimited.
 	ServerAsked bool
 }
 
 func (e *RefusedError) Error() string {
 	switch {
 	case e.ServerAsked:
-		return fmt.Sprintf("adaptive: %s answered %d, and asked for no calls for another %d s", e.Host, e.Status, roundup.To(time.Second, e.RetryAfter))
+		return fmt.Sprintf("adaptive: %s limits calls, and has no room for this one for another %d s", e.Host, roundup.To(time.Second, e.RetryAfter))
 	case e.Rule != "":
 		return fmt.Sprintf("%v: %q", e.Err, e.Rule)
 	}
@@ -39,22 +41,26 @@ type transport struct {
 	settings
 	limiter *adaptive.Limiter
 	base    http.RoundTripper
-	pauses  *pauses
+	pacer   *pace.Pacer
 }
 
 // Transport returns a RoundTripper that sends the calls that l admits through
 // base, or through [http.DefaultTransport] if that is nil. Each host has a control
 // loop of its own, and is by default the resource.
 //
-// A call that is refused gets its fallback as a response, or else a
-// [*RefusedError]. So does one that the Retry-After of an earlier 429 or 503
-// covers. A 5xx or an error from base is a failure, unless the caller canceled.
-// A call that adaptived refused in the server is neither a failure nor a success.
+// Calls are paced to the limit that a server's 429s or quick 503s reveal, and
+// follow its Retry-After and RateLimit headers. Nothing is retried. A call that is
+// refused, or would have to wait, gets its fallback as a response, or else a
+// [*RefusedError]; but see [WithWaiting].
+//
+// A 5xx or an error from base is a failure, unless the caller canceled. A call that
+// a limit refused in the server is neither a failure nor a success.
 //
 // A call gives its adaptive slot back when the headers arrive, and its slots in
 // concurrency rules when the body is closed or read to its end.
 func Transport(l *adaptive.Limiter, base http.RoundTripper, options ...Option) http.RoundTripper {
-	t := &transport{settings: settingsOf(options), limiter: l, base: base, pauses: newPauses()}
+	t := &transport{settings: settingsOf(options), limiter: l, base: base}
+	t.pacer = pace.New(pace.Config{Limiter: l, Waiting: t.waiting})
 	if base == nil {
 		t.base = http.DefaultTransport
 	}
@@ -86,27 +92,35 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		closeBody(r)
 		return nil, fmt.Errorf("%w: it has no URL", adaptive.ErrInvalidRequest)
 	}
-	host, request := hostOf(r.URL), t.describe(r)
-	call := outgoing{r, host, &request}
-	if wait, cause := t.pauses.remaining(call); wait > 0 && r.Context().Err() == nil {
-		if d, err := t.limiter.Refuse(request, cause, wait); errors.Is(err, cause) {
-			return t.refuse(r, d, &RefusedError{Refusal: RefusalOf(d, cause), Host: host, ServerAsked: true})
-		}
-	}
-	d, err := t.limiter.AdmitTo(r.Context(), host, request)
+	call := t.callOf(r)
+	d, ticket, err := t.pacer.Admit(r.Context(), &call)
 	switch {
 	case err == nil:
+		return t.send(r, &call, d, ticket)
 	case errors.Is(err, r.Context().Err()):
 		closeBody(r)
 		return nil, err
-	default:
-		return t.refuse(r, d, &RefusedError{Refusal: RefusalOf(d, err), Host: host})
 	}
-	response, err := t.send(r, d)
-	if err == nil && response != nil {
-		t.pauses.note(call, response)
+	return t.refuse(r, d, &RefusedError{Refusal: RefusalOf(d, err), Host: call.Destination, ServerAsked: ticket.HeldBack})
+}
+
+func (t *transport) callOf(r *http.Request) pace.Call {
+	call := pace.Call{
+		Destination: hostOf(r.URL), Request: t.describe(r), Method: r.Method, Path: r.URL.Path,
+		Credentials: pace.Credentials{Host: r.Host, Authorization: firstLine(r.Header, "Authorization"), APIKey: firstLine(r.Header, "X-Api-Key")},
 	}
-	return response, err
+	if call.Request.Resource != call.Destination {
+		call.Path = call.Request.Resource
+	}
+	return call
+}
+
+// firstLine is [http.Header.Get] for a name in canonical form, which it need not check.
+func firstLine(header http.Header, name string) string {
+	if lines := header[name]; len(lines) > 0 {
+		return lines[0]
+	}
+	return ""
 }
 
 func (t *transport) refuse(r *http.Request, d adaptive.Decision, refused *RefusedError) (*http.Response, error) {
@@ -133,7 +147,7 @@ func closeBody(r *http.Request) {
 	}
 }
 
-func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, error) {
+func (t *transport) send(r *http.Request, call *pace.Call, d adaptive.Decision, ticket pace.Ticket) (*http.Response, error) {
 	d.Keep()
 	outcome, bodyFollows := adaptive.Failure, false
 	defer func() {
@@ -141,6 +155,7 @@ func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, 
 			d.Answered(outcome)
 		} else {
 			d.Done(outcome)
+			ticket.End()
 		}
 	}()
 	response, err := t.base.RoundTrip(r)
@@ -151,8 +166,8 @@ func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, 
 		}
 		return response, err
 	}
-	switch {
-	case response.StatusCode == http.StatusTooManyRequests, WasTurnedAway(response.Header):
+	switch limited := ticket.Answer(r.Context(), call, answerOf(response)); {
+	case limited, response.StatusCode == http.StatusTooManyRequests, WasTurnedAway(response.Header):
 		// The host is neither broken nor doing the work.
 		if outcome = adaptive.Ignored; response.StatusCode >= http.StatusBadRequest {
 			t.limiter.Excuse(r.Context())
@@ -161,9 +176,32 @@ func (t *transport) send(r *http.Request, d adaptive.Decision) (*http.Response, 
 		outcome = adaptive.Success
 	}
 	if bodyFollows = response.Body != nil && response.Body != http.NoBody; bodyFollows {
-		response.Body = holdUntilRead(response.Body, d)
+		response.Body = holdUntilRead(response.Body, slots{d, ticket})
 	}
 	return response, nil
+}
+
+func answerOf(response *http.Response) pace.Answer {
+	a := pace.Answer{Kind: pace.Accepted, Quota: pace.QuotaIn(response.Header)}
+	switch status, reason := response.StatusCode, reasonIn(response.Header); {
+	case reason == "overload":
+		// A server that sheds is working at its capacity, and to hold back would leave it idle.
+		// It answers 503 itself, and 429 through a gateway.
+		return pace.Answer{}
+	case status == http.StatusTooManyRequests:
+		a.Kind = pace.Limited
+	case status == http.StatusServiceUnavailable && reason != "":
+		a.Kind = pace.CutOff
+	case status == http.StatusServiceUnavailable:
+		a.Kind = pace.Unavailable
+	case status >= http.StatusInternalServerError:
+		a.Kind = pace.Failed
+		return a
+	default:
+		return a
+	}
+	a.RetryAfter = pace.RetryAfterIn(response.Header)
+	return a
 }
 
 // CloseIdleConnections is called by [http.Client.CloseIdleConnections].

@@ -1,4 +1,4 @@
-package adaptivehttp
+package pace
 
 import (
 	"math/big"
@@ -15,13 +15,13 @@ func FuzzRetryAfter(f *testing.F) {
 		f.Add(seed, date)
 	}
 	f.Fuzz(func(t *testing.T, value, date string) {
-		got, want := retryAfter(http.Header{"Retry-After": {value}, "Date": {date}}), time.Duration(0)
+		got, want := RetryAfterIn(http.Header{"Retry-After": {value}, "Date": {date}}), time.Duration(0)
 		if seconds, ok := new(big.Int).SetString(value, 10); ok && strings.Trim(value, "0123456789") == "" {
-			if want = longestPause; seconds.Cmp(big.NewInt(int64(longestPause/time.Second))) < 0 {
+			if want = LongestWait; seconds.Cmp(big.NewInt(int64(LongestWait/time.Second))) < 0 {
 				want = time.Duration(seconds.Int64()) * time.Second
 			}
 		} else if _, err := http.ParseTime(value); err == nil {
-			want = min(max(got, 0), longestPause)
+			want = min(max(got, 0), LongestWait)
 		}
 		if got != want {
 			t.Errorf("the pause is %v, want %v", got, want)
