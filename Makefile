@@ -92,7 +92,7 @@ bench-overload: ## Play every scenario and site against every limiter, and redra
 bench-pressure: ## Put a real process under memory and goroutine pressure
 	cd bench && go run ./cmd/pressure -check $(ARGS)
 
-bench-servers: ## Overload gunicorn, Node and a service on PostgreSQL, with adaptived and with no limiter
+bench-servers: ## Overload gunicorn, Node, llama-server and a service on PostgreSQL, with adaptived and with no limiter
 	cd bench && go run ./cmd/servers -check $(ARGS)
 
 bench-pacing: ## Find the hidden limits of a model API and of nginx, through Transport and the gRPC client
