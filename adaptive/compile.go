@@ -31,6 +31,7 @@ type compiledPolicy struct {
 	// spellings holds a *match.Spellings for each call that is looking for its entry.
 	spellings sync.Pool
 
+	hash     string
 	tuning   Option
 	identify Identify
 	// named has the resources that the policy spells out with no *.
@@ -72,14 +73,20 @@ func (l *Limiter) compile(c *config, policy Policy, old *compiledPolicy) {
 	}
 	c.rules = l.quotas.Compile(rules, callerkey.IsCredentialsHeader(c.identify.KeyHeader), &old.rules)
 	l.routes.ShowWords(patterns)
-	l.quotas.Announce(&c.rules, func() string { return policyFingerprint(rules, c.identify, policy.Resources) })
+	fingerprint := policyFingerprint(rules, c.identify, policy.Resources)
+	l.quotas.Announce(&c.rules, fingerprint)
+	c.hash = policyHash(fingerprint, &policy)
+	if err := policy.Unreachable(); err != nil {
+		l.settings.logger.Warn("a part of the policy can never match", "error", err)
+	}
 	l.compileResources(c, policy.Resources, old)
 }
 
 func (l *Limiter) compileResources(c *config, resources []Resource, old *compiledPolicy) {
 	type choice struct {
-		pattern string
-		entry   *resourceEntry
+		pattern     string
+		entry       *resourceEntry
+		specificity int
 	}
 	var choices []choice
 	c.entries = make(map[string]*resourceEntry, len(resources))
@@ -91,15 +98,10 @@ func (l *Limiter) compileResources(c *config, resources []Resource, old *compile
 		patterns := resourcePatterns(r.Match)
 		c.noteNames(patterns)
 		for _, pattern := range patterns {
-			choices = append(choices, choice{pattern, e})
+			choices = append(choices, choice{pattern, e, match.Specificity(pattern)})
 		}
 	}
-	// A name beats a pattern that spells out as much.
-	precedence := func(pattern string) int {
-		stars := strings.Count(pattern, "*")
-		return 2*(len(pattern)-stars) - min(stars, 1)
-	}
-	slices.SortStableFunc(choices, func(a, b choice) int { return precedence(b.pattern) - precedence(a.pattern) })
+	slices.SortStableFunc(choices, func(a, b choice) int { return b.specificity - a.specificity })
 	selectors := make([]match.Selector, len(choices))
 	for i, choice := range choices {
 		selectors[i].Resource = []string{choice.pattern}
@@ -131,7 +133,8 @@ func (l *Limiter) newEntry(name string, r *Resource, old *resourceEntry, c *conf
 func (p *compiledPolicy) noteNames(patterns []string) {
 	for _, pattern := range patterns {
 		if !strings.Contains(pattern, "*") {
-			p.named[pattern] = true
+			_, path := match.CutMethod(pattern)
+			p.named[path] = true
 		}
 	}
 }
@@ -167,6 +170,7 @@ func (r *Rule) forEngine() quota.Rule {
 
 func (m *Match) selector() match.Selector {
 	s := match.Selector{Resource: resourcePatterns(m.Resource), Key: slices.Clone(m.Key), Labels: maps.Clone(m.Labels)}
+	s.Method, s.Address = slices.Clone(m.Method), unmapped(m.Address)
 	for name, values := range s.Labels {
 		s.Labels[name] = slices.Clone(values)
 	}
@@ -180,6 +184,11 @@ func (m *Match) selector() match.Selector {
 func resourcePatterns(patterns []string) []string {
 	all := slices.Clone(patterns)
 	for _, pattern := range patterns {
+		// To net/http, {$} ends a path.
+		if directory, cut := strings.CutSuffix(pattern, "/{$}"); cut {
+			pattern = directory + "/"
+			all = append(all, pattern)
+		}
 		if bare, cut := strings.CutSuffix(pattern, "/"); cut && bare != "" && bare != "*" {
 			all = append(all, bare)
 		}
@@ -187,14 +196,20 @@ func resourcePatterns(patterns []string) []string {
 	return all
 }
 
-func (id Identify) canonical() Identify {
-	id.TrustedProxies, id.LabelHeaders = slices.Clone(id.TrustedProxies), maps.Clone(id.LabelHeaders)
-	for i, network := range id.TrustedProxies {
-		// A peer's address is compared in its IPv4 form.
+// unmapped copies networks. An address is compared in its IPv4 form, so they take that too.
+func unmapped(networks []netip.Prefix) []netip.Prefix {
+	networks = slices.Clone(networks)
+	for i, network := range networks {
 		if network.Addr().Is4In6() && network.Bits() >= 96 {
-			id.TrustedProxies[i] = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-96)
+			networks[i] = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-96)
 		}
 	}
+	return networks
+}
+
+func (id Identify) canonical() Identify {
+	id.TrustedProxies, id.LabelHeaders = unmapped(id.TrustedProxies), maps.Clone(id.LabelHeaders)
+	id.AddressHeader = textproto.CanonicalMIMEHeaderKey(id.AddressHeader)
 	id.KeyHeader = textproto.CanonicalMIMEHeaderKey(id.KeyHeader)
 	id.PriorityHeader = textproto.CanonicalMIMEHeaderKey(id.PriorityHeader)
 	for name, header := range id.LabelHeaders {

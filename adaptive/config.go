@@ -77,6 +77,8 @@ func (c *config) poolSettings(mode Mode) overload.Settings {
 
 // PolicyStatus describes the policy in force, and the attempts to replace it.
 type PolicyStatus struct {
+	// Hash is the same wherever the policy is, whatever its comments or the order of its rules.
+	Hash     string    `json:"hash"`
 	Rules    int       `json:"rules"`
 	LoadedAt time.Time `json:"loaded_at,omitzero"`
 	// Reloads and Failures count the attempts that succeeded and that did not.
@@ -148,6 +150,9 @@ func (l *Limiter) ExemptsProbe(resource, address string) bool {
 
 // RulesReadResource reports whether any rule or override goes by a call's resource.
 func (l *Limiter) RulesReadResource() bool { return l.config.Load().rules.ReadsResource() }
+
+// RulesReadMethod is [Limiter.RulesReadResource] for a call's method.
+func (l *Limiter) RulesReadMethod() bool { return l.config.Load().rules.ReadsMethod() }
 
 // Mode returns the Limiter's mode.
 func (l *Limiter) Mode() Mode { return l.config.Load().mode }

@@ -11,7 +11,7 @@ import (
 // entries, the call gets the strictest of each.
 func (c *config) treatment(r *Request) (entry *resourceEntry, mode Mode, priority Priority) {
 	var q match.Query
-	if q.Resource = r.Resource; !match.HasOneSpelling(r.Resource, r.Aliases) {
+	if q.Resource, q.Method = r.Resource, match.Method(r.Method); !match.HasOneSpelling(r.Resource, r.Aliases) {
 		spellings := c.spellings.Get().(*match.Spellings)
 		defer c.spellings.Put(spellings)
 		spellings.Read(r.Resource, r.Aliases)
@@ -25,7 +25,7 @@ func (c *config) treatment(r *Request) (entry *resourceEntry, mode Mode, priorit
 			e = c.entryOfPattern[max(found[i], ^found[i])]
 		}
 		// An exemption does not even stretch to a final slash.
-		if e.exempt && slices.ContainsFunc(r.Aliases, func(alias string) bool { return !c.exempts(alias) }) {
+		if e.exempt && slices.ContainsFunc(r.Aliases, func(alias string) bool { return !c.exempts(q.Method, alias) }) {
 			certain = false
 			continue
 		}
@@ -42,8 +42,8 @@ func (c *config) treatment(r *Request) (entry *resourceEntry, mode Mode, priorit
 	return entry, mode, priority
 }
 
-func (c *config) exempts(resource string) bool {
-	position, ok := c.resources.First(resource)
+func (c *config) exempts(method, resource string) bool {
+	position, ok := c.resources.First(method, resource)
 	return ok && c.entryOfPattern[position].exempt
 }
 

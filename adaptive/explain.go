@@ -2,6 +2,8 @@ package adaptive
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/adaptived/adaptived/internal/quota"
 )
@@ -28,7 +30,13 @@ type Explanation struct {
 	Shedding bool `json:"shedding"`
 
 	Rules []RuleExplanation `json:"rules"`
+	// NotGiven lists up to 20 rules and overrides that go by something which the call does not give.
+	NotGiven []NotGiven `json:"not_given,omitempty"`
 }
+
+// NotGiven has a Rule, the number of an Override or 0, and what it Needs: "method",
+// "address" or "label.NAME".
+type NotGiven = quota.NotGiven
 
 // RuleExplanation is the state of one rule that matches a call: its Name, the
 // Override and Limit in force and, unless that is unlimited, a [QuotaExplanation].
@@ -70,6 +78,10 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 		e.Decision, e.Summary = "allow", e.Summary+", but the mode is observe"
 	} else if e.Decision == "allow" && e.Shedding && d.mode != Observe {
 		e.Summary += ", but the service is overloaded and sheds low priorities and heavy callers first"
+	}
+	if e.NotGiven = rules.NotGiven; len(e.NotGiven) > 0 {
+		first := e.NotGiven[0]
+		e.Summary += fmt.Sprintf("; rule %q goes by %s, which was not given", first.Rule, strings.Join(first.Needs, " and "))
 	}
 	return e, nil
 }

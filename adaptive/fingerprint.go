@@ -21,6 +21,12 @@ func policyFingerprint(rules []quota.Rule, identify Identify, resources []Resour
 	return hex.EncodeToString(sum[:16])
 }
 
+// policyHash adds to a policy's fingerprint the parts that it leaves out.
+func policyHash(fingerprint string, p *Policy) string {
+	sum := sha256.Sum256(fmt.Append(nil, fingerprint, canonical(reflect.ValueOf(p.Adaptive)), p.Identify.TrustedProxies == nil))
+	return hex.EncodeToString(sum[:8])
+}
+
 // canonical writes a value out. It leaves out what is zero, so a release that adds a field
 // changes no fingerprint. A list is a set, unless it holds entries with fields of their own.
 func canonical(v reflect.Value) string {

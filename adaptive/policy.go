@@ -39,6 +39,8 @@ type Identify struct {
 	// X-Forwarded-For and priority header count. A list that is empty and not nil
 	// trusts nothing, not even those.
 	TrustedProxies []netip.Prefix
+	// AddressHeader holds the client's address, in place of X-Forwarded-For.
+	AddressHeader string
 	// KeyHeader holds the caller's key. Without it the key is the client's address.
 	// If it is Authorization, a token is one caller under any scheme, or none.
 	KeyHeader      string
@@ -51,7 +53,7 @@ type Identify struct {
 // breaker. Where several entries match a call, the one whose pattern spells out
 // the most characters applies, and among equals the first.
 type Resource struct {
-	// Match holds patterns, in which * is any run of characters.
+	// Match holds patterns, as [Match.Resource] does.
 	Match []string
 	// Isolate gives these resources a control loop and a capacity of their own.
 	Isolate bool

@@ -7,6 +7,7 @@ import (
 
 	"github.com/adaptived/adaptived/internal/overload/gate"
 	"github.com/adaptived/adaptived/internal/overload/routes"
+	"github.com/adaptived/adaptived/internal/support/callerkey"
 	"github.com/adaptived/adaptived/internal/support/stats"
 	"github.com/adaptived/adaptived/internal/support/striped"
 )
@@ -104,9 +105,7 @@ func shownKey(key stats.Ranked) string {
 
 // shownBytes is how much of a key may be kept and shown.
 func shownBytes(key string, fromHeader bool) int {
-	network, isIPv6 := strings.CutSuffix(key, "::/64")
-	isAddress := isIPv6 && strings.Trim(network, "0123456789abcdef:") == "" || strings.Count(key, ".") == 3 && strings.Trim(key, "0123456789.") == ""
-	if isAddress || !fromHeader && len(key) <= longestPlainKey {
+	if callerkey.IsAddress(key) || !fromHeader && len(key) <= longestPlainKey {
 		return len(key)
 	}
 	return min(len(key)/3, 8)

@@ -3,6 +3,7 @@ package adaptive
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/adaptived/adaptived/internal/quota"
@@ -34,8 +35,13 @@ type Request struct {
 	// Route is the pattern that a router matched, such as /users/{id}. Each route has
 	// its own breaker and figures. If it is empty, it is learned from Resource.
 	Route string
-	// Key is who calls.
+	// Method is that of an HTTP request, in any letter case.
+	Method string
+	// Preflight marks a browser's CORS preflight, which meets only the rules that name OPTIONS.
+	Preflight bool
+	// Key is who calls, and Address is the client's.
 	Key      string
+	Address  netip.Addr
 	Priority Priority
 	// Cost is the call's weight in quotas, where 0 counts as 1. The adaptive
 	// limit counts calls, whatever they cost.

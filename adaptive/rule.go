@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -17,8 +18,8 @@ type Rule struct {
 	// Name is unique. What has been spent follows it from one Policy to the next.
 	Name  string
 	Match Match
-	// Per gives a quota to each value of "key", "resource", "priority" or
-	// "labels.NAME", or to each combination. With none, all calls share one.
+	// Per gives a quota to each value of "key", "resource", "priority", "method",
+	// "address" or "labels.NAME", or to each combination. With none, all calls share one.
 	Per []string
 	// Algorithm defaults to the token bucket if the rule or one of its overrides
 	// has a burst, and otherwise to the sliding window.
@@ -41,8 +42,12 @@ type Rule struct {
 // Match selects calls. Every field that is set must fit, and a field fits if
 // any of its values does. In a value, * is any run of characters.
 type Match struct {
+	// In a path, {id} is one segment. A pattern may begin with a method: "POST /users/{id}".
 	Resource []string
+	// GET also fits HEAD.
+	Method   []string
 	Key      []string
+	Address  []netip.Prefix
 	Priority []Priority
 	// Labels never matches a label that the call lacks, not even with *.
 	Labels map[string][]string

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -107,10 +108,11 @@ func (s location) checkTuning(t Tuning) {
 }
 
 func (s location) checkIdentify(id *Identify) {
-	for i, network := range id.TrustedProxies {
-		if !network.IsValid() {
-			s.in("trusted_proxies").item(i).fail("this is not a network", "write one such as 10.0.0.0/8")
-		}
+	s.in("trusted_proxies").checkNetworks(id.TrustedProxies)
+	if at := s.in("address").in("header"); strings.EqualFold(id.AddressHeader, "Forwarded") {
+		at.fail("Forwarded holds more than addresses", "use a header such as X-Real-IP, or remove it to read X-Forwarded-For")
+	} else if id.AddressHeader != "" {
+		at.checkHeader(id.AddressHeader)
 	}
 	if id.KeyHeader != "" {
 		s.in("key").in("header").checkHeader(id.KeyHeader)
@@ -123,6 +125,14 @@ func (s location) checkIdentify(id *Identify) {
 	for _, name := range slices.Sorted(maps.Keys(id.LabelHeaders)) {
 		labels.in(name).checkLabelName(name)
 		labels.in(name).in("header").checkHeader(id.LabelHeaders[name])
+	}
+}
+
+func (s location) checkNetworks(networks []netip.Prefix) {
+	for i, network := range networks {
+		if !network.IsValid() {
+			s.item(i).fail("this is not a network", "write one such as 10.0.0.0/8")
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/adaptived/adaptived/internal/quota"
+	"github.com/adaptived/adaptived/internal/quota/match"
 )
 
 func (s location) checkRules(rules []Rule, hasStore bool) {
@@ -48,11 +49,11 @@ func (s location) checkRule(r *Rule) {
 	s.in("match").checkMatch(&r.Match)
 	for i, name := range r.Per {
 		if !quota.IsDimension(name) {
-			s.in("per").item(i).fail(fmt.Sprintf("per cannot be %.40q", name), "use key, resource, priority or labels.NAME")
+			s.in("per").item(i).fail(fmt.Sprintf("per cannot be %.40q", name), "use key, resource, priority, method, address or labels.NAME")
 		} else if slices.Index(r.Per, name) < i {
 			s.in("per").item(i).fail(fmt.Sprintf("per lists %.40q twice", name), "remove one")
 		}
-		if i == MaxLabels+3 {
+		if i == MaxLabels+5 {
 			s.in("per").fail("per lists more than a call can have", "remove some")
 			break
 		}
@@ -90,7 +91,7 @@ func (s location) checkOnLimit(o OnLimit) {
 
 func (s location) checkOverride(algorithm Algorithm, o *Override) {
 	s.in("match").checkMatch(&o.Match)
-	if m := &o.Match; o.When == nil && m.Resource == nil && m.Key == nil && m.Priority == nil && len(m.Labels) == 0 {
+	if m := &o.Match; o.When == nil && m.Resource == nil && m.Method == nil && m.Key == nil && m.Address == nil && m.Priority == nil && len(m.Labels) == 0 {
 		s.fail("this override fits every call at every time", "add match or when, or change the rule itself")
 	}
 	if o.OnLimit != nil {
@@ -137,6 +138,14 @@ func (s location) checkLimit(algorithm Algorithm, l Limit, burst int) {
 func (s location) checkMatch(m *Match) {
 	s.in("resource").checkChoices(m.Resource != nil, len(m.Resource))
 	s.in("key").checkChoices(m.Key != nil, len(m.Key))
+	s.in("method").checkChoices(m.Method != nil, len(m.Method))
+	for i, name := range m.Method {
+		if match.Method(name) == "" {
+			s.in("method").item(i).fail(fmt.Sprintf("%.40q is not a method", name), "use one such as GET, POST, PUT, PATCH or DELETE, and put several in [ ]")
+		}
+	}
+	s.in("address").checkChoices(m.Address != nil, len(m.Address))
+	s.in("address").checkNetworks(m.Address)
 	s.in("priority").checkChoices(m.Priority != nil, len(m.Priority))
 	for _, p := range m.Priority {
 		s.checkPriority(p)

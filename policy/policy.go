@@ -27,6 +27,20 @@ func Load(path string) (adaptive.Policy, error) {
 	return Parse(path, data)
 }
 
+// Check is Load, and also takes for mistakes the parts that are [adaptive.Policy.Unreachable].
+func Check(path string) (adaptive.Policy, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return adaptive.Policy{}, err
+	}
+	d := newDecoder(path)
+	p, err := d.decode(data)
+	if err != nil {
+		return p, err
+	}
+	return p, d.locate(p.Unreachable())
+}
+
 // readFile reads just enough of a file that is too large for Parse to say so.
 func readFile(path string) ([]byte, error) {
 	// Opening a named pipe would otherwise wait for a writer.

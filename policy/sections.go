@@ -48,6 +48,7 @@ func (d *decoder) identify(v value) (id adaptive.Identify) {
 	d.fields(v,
 		// An empty list trusts nothing, so it must not become nil.
 		field{"trusted_proxies", func(v value) { id.TrustedProxies = append([]netip.Prefix{}, oneOrList(d, v, d.network)...) }},
+		field{"address", func(v value) { id.AddressHeader = d.header(v) }},
 		field{"key", func(v value) { id.KeyHeader = d.header(v) }},
 		field{"priority", func(v value) { id.PriorityHeader = d.header(v) }},
 		field{"labels", func(v value) { id.LabelHeaders = labels(d, v, d.header) }},
@@ -135,7 +136,11 @@ func (d *decoder) match(v value) (m adaptive.Match) {
 	d.requireEntries(v, fix)
 	d.fields(v,
 		field{"resource", func(v value) { m.Resource = d.patterns(v) }},
+		field{"method", func(v value) {
+			m.Method = alternatives(d, v, func(v value) string { return strings.ToUpper(d.word(v)) })
+		}},
 		field{"key", func(v value) { m.Key = d.patterns(v) }},
+		field{"address", func(v value) { m.Address = alternatives(d, v, d.network) }},
 		field{"priority", func(v value) { m.Priority = alternatives(d, v, d.priority) }},
 		field{"labels", func(v value) {
 			d.requireEntries(v, fix)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/http"
 	"net/netip"
 
 	"google.golang.org/grpc"
@@ -109,7 +110,7 @@ func Describe(ctx context.Context, l *adaptive.Limiter, fullMethod string) adapt
 }
 
 func describe(ctx context.Context, l *adaptive.Limiter, method string, buffer []adaptive.Label) adaptive.Request {
-	how, call := l.Identify(), identify.Call{Path: "/"}
+	how, call := l.Identify(), identify.Call{Path: "/", Method: http.MethodPost}
 	call.Address, call.Peer = peerOf(ctx)
 	headers := func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) }
 	if readsHost(how) {

@@ -17,12 +17,12 @@ func describe(l *adaptive.Limiter, r *http.Request, buffer []adaptive.Label) ada
 }
 
 func callOf(r *http.Request) identify.Call {
-	return identify.Call{Peer: r.RemoteAddr, Host: r.Host, Path: r.URL.Path}
+	return identify.Call{Peer: r.RemoteAddr, Host: r.Host, Path: r.URL.Path, Method: r.Method, HasBody: r.ContentLength != 0}
 }
 
 // DefaultRequest describes r with no policy, and is always valid. The resource is
 // the decoded path as path.Clean leaves it, cut to [adaptive.MaxResourceBytes]. The
 // key is the peer's address, or its /64 network for IPv6. No header is read.
 func DefaultRequest(r *http.Request) adaptive.Request {
-	return adaptive.Request{Resource: identify.Resource(r.URL.Path), Key: identify.AddressKey(r.RemoteAddr)}
+	return adaptive.Request{Resource: identify.Resource(r.URL.Path), Method: r.Method, Key: identify.AddressKey(r.RemoteAddr), Address: identify.Address(r.RemoteAddr)}
 }

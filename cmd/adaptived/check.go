@@ -17,7 +17,7 @@ const gatewayTimeout = 2 * time.Second
 
 func runCheck(_ context.Context, in invocation) error {
 	const help = `adaptived check prints each mistake in policy files, with its line, column and likely fix.
-It exits 1 if there is one. It also warns of a max_wait that would outlast a gateway's timeout.
+It exits 1 if there is one, or a rule that can never match. It also warns of a max_wait that would outlast a gateway's timeout.
 
 Usage:
   adaptived check FILE...
@@ -36,7 +36,7 @@ func check(paths []string, stdout, stderr io.Writer) error {
 	}
 	var failures []error
 	for _, path := range paths {
-		p, err := policy.Load(path)
+		p, err := policy.Check(path)
 		if err == nil {
 			warnOfLongWaits(stderr, path, p)
 			_, err = fmt.Fprintf(stdout, "%s: ok: %s\n", path, summary(p))

@@ -13,9 +13,10 @@ import (
 type Explanation struct {
 	Answer
 	// Waits says that the refused call would queue, and Summary why it is refused.
-	Waits   bool
-	Summary string
-	Rules   []RuleExplanation
+	Waits    bool
+	Summary  string
+	Rules    []RuleExplanation
+	NotGiven []NotGiven
 }
 
 // RuleExplanation is the state of one rule that matches a call.
@@ -56,7 +57,7 @@ func (e *Engine) Explain(ctx context.Context, p Policy, request Request) Explana
 	if r.askedStore = len(r.shared) > 0; r.askedStore {
 		e.store.Peek(ctx, r.shared)
 	}
-	x := Explanation{Rules: []RuleExplanation{}}
+	x := Explanation{Rules: []RuleExplanation{}, NotGiven: r.notGiven}
 	// The items are in the rules' order, and an unlimited rule has none.
 	items := r.items
 	for _, l := range r.applied {

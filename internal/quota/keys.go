@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 	"unsafe"
@@ -49,6 +50,16 @@ func (r *Reservation) nameKey(key string) (quota string, others []string) {
 		r.keyNames = append(r.keyNames, keep(append(append(r.keyText, prefix...), token...)))
 	}
 	return quota, r.keyNames
+}
+
+// nameAddress returns the text that networks are matched against, and the name of
+// the address's quota. They last until the next nameAddress.
+func (r *Reservation) nameAddress(address netip.Addr) (text, quota string) {
+	r.addressText = match.AppendAddress(r.addressText[:0], callerkey.Client(address))
+	length := len(r.addressText)
+	r.addressText = callerkey.AppendAddress(r.addressText, address)
+	both := unsafe.String(&r.addressText[0], len(r.addressText))
+	return both[:length], both[length:]
 }
 
 // Caller returns what tells key's caller from others, however it spells its scheme.

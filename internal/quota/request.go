@@ -2,6 +2,7 @@ package quota
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -14,11 +15,14 @@ type Request struct {
 	Resource string
 	Aliases  []string
 	// Route is not read: rules match the resource.
-	Route    string
-	Key      string
-	Priority Priority
-	Cost     int
-	Labels   []Label
+	Route     string
+	Method    string
+	Preflight bool
+	Key       string
+	Address   netip.Addr
+	Priority  Priority
+	Cost      int
+	Labels    []Label
 }
 
 // Label is a named attribute of a Request.
@@ -62,8 +66,12 @@ const (
 	byKey field = iota
 	byResource
 	byPriority
+	byMethod
+	byAddress
 	byLabel
 )
+
+func fieldNames() []string { return []string{"key", "resource", "priority", "method", "address"} }
 
 // IsDimension reports whether name may stand in Rule.Per.
 func IsDimension(name string) bool {
@@ -72,16 +80,24 @@ func IsDimension(name string) bool {
 }
 
 func dimensionOf(name string) (d dimension, ok bool) {
-	if i := slices.Index([]string{"key", "resource", "priority"}, name); i >= 0 {
+	if i := slices.Index(fieldNames(), name); i >= 0 {
 		return dimension{field: field(i)}, true
 	}
 	label, ok := strings.CutPrefix(name, "labels.")
 	return dimension{byLabel, label}, ok && label != ""
 }
 
+// parameter is d's name in a call to the daemon.
+func (d *dimension) parameter() string {
+	if d.field == byLabel {
+		return "label." + d.label
+	}
+	return fieldNames()[d.field]
+}
+
 // of returns r's value in d, with key and resource for r's own. A store keeps
 // hashes of these, so they never change.
-func (d *dimension) of(r *Request, key, resource string) string {
+func (d *dimension) of(r *subject, key, resource string) string {
 	switch d.field {
 	case byKey:
 		return key
@@ -89,6 +105,10 @@ func (d *dimension) of(r *Request, key, resource string) string {
 		return resource
 	case byPriority:
 		return r.Priority.String()
+	case byMethod:
+		return match.Method(r.Method)
+	case byAddress:
+		return r.addressKey
 	}
 	for _, label := range r.Labels {
 		if label.Name == d.label {

@@ -36,17 +36,19 @@ type Reservation struct {
 	found     []int32
 	hashInput []byte
 	// These hold the other names of the request that is being listed.
-	spellings match.Spellings
-	paths     []string
-	hashes    []keyHash
-	keyNames  []string
-	keyText   []byte
+	spellings   match.Spellings
+	paths       []string
+	hashes      []keyHash
+	keyNames    []string
+	keyText     []byte
+	addressText []byte
 	// In a call of several requests, positions finds the charges past the first searchedCharges.
 	positions       map[keytable.ID]int
 	severalRequests bool
 
-	// applied has the limit of each rule that matched. It is kept only while explaining.
+	// applied has the limit of each rule that matched. It and notGiven are kept only while explaining.
 	applied    []*limit
+	notGiven   []NotGiven
 	explaining bool
 
 	lease leaseState
@@ -102,12 +104,22 @@ func (r *Reservation) listCharges(rules *RuleSet, call *Call) {
 			r.spellings.Read(s.Resource, s.Aliases)
 			s.query.Spellings = &r.spellings
 		}
+		if rules.readsMethod {
+			s.query.Method = match.Method(s.Method)
+		}
+		if rules.readsAddress && s.Address.IsValid() {
+			s.query.Address, s.addressKey = r.nameAddress(s.Address)
+		}
 		start := len(r.found)
 		r.found = rules.index.Any(r.found, &s.query)
 		for _, position := range r.found[start:] {
-			if rule := rules.rules[position]; call.Inherits == nil || !call.Inherits(rule.id, rule.holdsSlots) {
+			rule := rules.rules[position]
+			if (!s.Preflight || rule.namesOptions) && (call.Inherits == nil || !call.Inherits(rule.id, rule.holdsSlots)) {
 				r.addRule(rule, &s)
 			}
+		}
+		if r.explaining {
+			r.notGiven = r.findNotGiven(&s)
 		}
 	}
 }
@@ -121,6 +133,8 @@ type subject struct {
 	// quotaKey names the quota of Key, and respelledKey says that it differs.
 	quotaKey     string
 	respelledKey bool
+	// addressKey names the quota of Address, if a rule reads that.
+	addressKey string
 }
 
 func (r *Reservation) addRule(rule *rule, s *subject) {
@@ -144,7 +158,7 @@ func (r *Reservation) addRule(rule *rule, s *subject) {
 	}
 	first, cost := len(r.items), max(s.Cost, 1)
 	if s.query.Spellings == nil && !s.respelledKey {
-		r.hashes = append(r.hashes[:0], r.hashKey(rule, s.Request, s.Key, s.Resource))
+		r.hashes = append(r.hashes[:0], r.hashKey(rule, s, s.Key, s.Resource))
 	} else {
 		r.hashes = r.appendKeyHashes(r.hashes[:0], rule, s)
 	}

@@ -25,9 +25,9 @@ type Rule struct {
 	OnOutage keytable.OnOutage
 }
 
-func (r *Rule) readsResource() bool {
-	return len(r.Match.Resource) > 0 || slices.Contains(r.Per, "resource") ||
-		slices.ContainsFunc(r.Limits, func(l Limit) bool { return len(l.Match.Resource) > 0 })
+// reads reports whether r goes by a field, in Per or in one of its selectors.
+func (r *Rule) reads(per string, reads func(*match.Selector) bool) bool {
+	return slices.Contains(r.Per, per) || reads(&r.Match) || slices.ContainsFunc(r.Limits, func(l Limit) bool { return reads(&l.Match) })
 }
 
 // Limit is how much a rule, or one of its overrides, allows.

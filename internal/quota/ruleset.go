@@ -21,11 +21,15 @@ type RuleSet struct {
 	index *match.Matcher
 	// keysAreCredentials says that keys are read from an Authorization header.
 	keysAreCredentials bool
-	readsResource      bool
+	// These say that some rule goes by that field of a Request.
+	readsResource, readsMethod, readsAddress bool
 }
 
 // ReadsResource reports whether any rule or override goes by a call's resource.
 func (s *RuleSet) ReadsResource() bool { return s.readsResource }
+
+// ReadsMethod is ReadsResource for a call's method.
+func (s *RuleSet) ReadsMethod() bool { return s.readsMethod }
 
 // Len is the number of rules.
 func (s *RuleSet) Len() int { return len(s.rules) }
@@ -43,6 +47,8 @@ type rule struct {
 	maxWait  time.Duration
 	// holdsSlots marks a concurrency rule, whose charge is refunded when the call ends.
 	holdsSlots bool
+	// namesOptions says that the rule applies to a CORS preflight.
+	namesOptions bool
 
 	// limits starts with the rule's own, and its overrides follow.
 	limits        []limit
@@ -66,6 +72,8 @@ type limit struct {
 	inherited bool
 	onLimit   OnLimit
 	when      *Schedule
+	// selector is that of the override or the rule, kept only if it may explain what a call lacks.
+	selector *match.Selector
 	// identity finds the same override in the next RuleSet.
 	identity uint64
 }
@@ -83,7 +91,9 @@ func (e *Engine) Compile(rules []Rule, keysAreCredentials bool, old *RuleSet) Ru
 	for i := range rules {
 		s.rules = append(s.rules, e.compileRule(&s, &rules[i], oldRules[rules[i].Name]))
 		selectors[i] = s.withKeySpellings(rules[i].Match)
-		s.readsResource = s.readsResource || rules[i].readsResource()
+		s.readsResource = s.readsResource || rules[i].reads("resource", func(m *match.Selector) bool { return len(m.Resource) > 0 })
+		s.readsAddress = s.readsAddress || rules[i].reads("address", func(m *match.Selector) bool { return len(m.Address) > 0 })
+		s.readsMethod = s.readsMethod || rules[i].reads("method", (*match.Selector).ReadsMethod)
 	}
 	s.index = match.NewMatcher(selectors)
 	retireCounters(old.rules, s.rules)
@@ -93,7 +103,7 @@ func (e *Engine) Compile(rules []Rule, keysAreCredentials bool, old *RuleSet) Ru
 
 // Announce tells the store of the shared rules, if there are any, before they come into force.
 // policyFingerprint is that of the whole policy.
-func (e *Engine) Announce(s *RuleSet, policyFingerprint func() string) {
+func (e *Engine) Announce(s *RuleSet, policyFingerprint string) {
 	limits := map[uint64][]ratelimit.Spec{}
 	for _, r := range s.rules {
 		for i := range r.limits {
@@ -103,7 +113,7 @@ func (e *Engine) Announce(s *RuleSet, policyFingerprint func() string) {
 		}
 	}
 	if len(limits) > 0 {
-		e.store.SetPolicy(keytable.Policy{Fingerprint: policyFingerprint(), Limits: limits})
+		e.store.SetPolicy(keytable.Policy{Fingerprint: policyFingerprint, Limits: limits})
 	}
 }
 
@@ -119,6 +129,7 @@ func (e *Engine) compileRule(s *RuleSet, from *Rule, old *rule) *rule {
 		name: from.Name, shared: from.Shared, onOutage: from.OnOutage, maxWait: from.MaxWait,
 		holdsSlots: from.Algorithm == ratelimit.ConcurrencyAlgorithm, limits: make([]limit, len(from.Limits)),
 	}
+	r.namesOptions = from.reads("", func(m *match.Selector) bool { return m.NamesMethod("OPTIONS") })
 	per := slices.Sorted(slices.Values(from.Per))
 	r.id = fingerprint(fmt.Sprintf("%s\x00%s\x00%t", r.name, strings.Join(per, "\x00"), r.holdsSlots))
 	for _, name := range per {
@@ -151,8 +162,9 @@ func (e *Engine) compileRule(s *RuleSet, from *Rule, old *rule) *rule {
 		}
 		l.number, l.inherited, l.onLimit, l.when = i, written.Inherited, written.OnLimit, written.When
 		r.scheduled = r.scheduled || l.when != nil
-		selectors[i] = s.withKeySpellings(written.Match)
+		l.selector, selectors[i] = optionalSelector(written.Match), s.withKeySpellings(written.Match)
 	}
+	r.limits[0].selector = optionalSelector(from.Match)
 	if len(selectors) > 1 {
 		r.overrideIndex = match.NewMatcher(selectors[1:])
 	}

@@ -1,6 +1,7 @@
 package identify
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -8,9 +9,6 @@ import (
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/support/callerkey"
 )
-
-// ipv6ClientBits is the smallest network that one subscriber is given.
-const ipv6ClientBits = 64
 
 // hop is a peer, or an entry of X-Forwarded-For. It is zero if it has no IP address.
 type hop struct {
@@ -21,6 +19,9 @@ type hop struct {
 
 // AddressKey returns the key of a peer: its address, or its /64 network for IPv6.
 func AddressKey(peer string) string { return parseHop(peer).key() }
+
+// Address returns the address of a peer, with or without a port, or the zero Addr if it has none.
+func Address(peer string) netip.Addr { return parseHop(peer).address }
 
 // Trusts reports whether a peer's forwarded headers count.
 func Trusts(how *adaptive.Identify, peer string) bool {
@@ -79,27 +80,20 @@ func (h hop) isTrusted(how *adaptive.Identify) bool {
 		slices.ContainsFunc(how.TrustedProxies, func(network netip.Prefix) bool { return network.Contains(h.address) })
 }
 
-// isTranslated reports whether h is an IPv4 client behind a translator that uses
-// 64:ff9b::/96. All of them lie in one /64.
-func (h hop) isTranslated() bool {
-	bytes := h.address.As16()
-	return [12]byte(bytes[:]) == [12]byte{1: 0x64, 2: 0xff, 3: 0x9b}
-}
-
 func (h hop) key() string {
 	switch {
 	case h.text != "":
 		return h.text
-	case h.address.Is4():
-		return h.address.String()
-	case h.isTranslated():
-		bytes := h.address.As16()
-		return netip.AddrFrom4([4]byte(bytes[12:])).String()
-	case h.address.Is6():
+	case h.address.IsValid():
 		var text [len("ffff:ffff:ffff:ffff::/64")]byte
-		return string(netip.PrefixFrom(h.address, ipv6ClientBits).Masked().AppendTo(text[:0]))
+		return string(callerkey.AppendAddress(text[:0], h.address))
 	}
 	return callerkey.NoAddress
+}
+
+// addressHeader is the one in which a trusted proxy gives the client's address.
+func addressHeader(how *adaptive.Identify) string {
+	return cmp.Or(how.AddressHeader, "X-Forwarded-For")
 }
 
 // client follows X-Forwarded-For back from a trusted peer to the first hop that

@@ -28,7 +28,7 @@ func FuzzForwardedAddress(f *testing.F) {
 		key := keyOf(proxy, written)
 		address, err := netip.ParseAddr(key)
 		network, _ := netip.ParsePrefix(key)
-		if (err != nil || !address.Is4() || address.String() != key) && (network.Bits() != ipv6ClientBits || network.Masked().String() != key) {
+		if (err != nil || !address.Is4() || address.String() != key) && (network.Bits() != 64 || network.Masked().String() != key) {
 			t.Errorf("the key %q is no address in its one spelling", key)
 		}
 		if named := HeaderKey(written); HeaderKey(key) == key || len(named) > adaptive.MaxKeyBytes {

@@ -28,6 +28,9 @@ type Call struct {
 	Host string
 	// Path is decoded, and has no query.
 	Path string
+	// Method is "" if it is not known. HasBody is false unless the request is known to have one.
+	Method  string
+	HasBody bool
 }
 
 // Headers returns the lines of the header with a canonical name, in order. The
@@ -38,15 +41,18 @@ type Headers func(name string) []string
 // are appended to buffer, in no set order. It allocates only for an address that it
 // has to print, a value that has to be changed, or labels that do not fit.
 func Request(how *adaptive.Identify, call Call, headers Headers, buffer []adaptive.Label) (r adaptive.Request) {
-	r.Resource, r.Labels = Resource(call.Path), buffer
-	peer, trusted := call.peer(how)
+	r.Resource, r.Method, r.Labels = Resource(call.Path), call.Method, buffer
+	r.Preflight = call.Method == http.MethodOptions && !call.HasBody && len(headers("Origin")) > 0 && len(headers("Access-Control-Request-Method")) > 0
+	from, trusted := call.peer(how)
+	if trusted {
+		from = client(how, from, headers(addressHeader(how)))
+	}
+	r.Address = from.address
 
 	if key, agreed := call.header(headers, how.KeyHeader); key != "" && agreed {
 		r.Key = HeaderKey(key)
-	} else if trusted {
-		r.Key = client(how, peer, headers("X-Forwarded-For")).key()
 	} else {
-		r.Key = peer.key()
+		r.Key = from.key()
 	}
 	if trusted && how.PriorityHeader != "" {
 		name, _ := call.header(headers, how.PriorityHeader)

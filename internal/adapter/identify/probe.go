@@ -27,7 +27,8 @@ func IsGRPCProbe(method string) bool {
 // ExemptsProbe reports whether a health check skips l. Its pace is that of the
 // client's address, since a client can make up any number of keys.
 func ExemptsProbe(l *adaptive.Limiter, call Call, headers Headers) bool {
-	how, forwardedFor := l.Identify(), headers("X-Forwarded-For")
+	how := l.Identify()
+	forwardedFor := headers(addressHeader(how))
 	peer, trusted := call.peer(how)
 	switch {
 	case trusted:

@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 type call struct {
 	message
 	parts []adaptive.Part
-	// whole has the first key, resource and priority that any descriptor gives.
+	// whole has the first key, address, method, resource and priority that any descriptor gives.
 	whole adaptive.Request
 	// refunds says that a descriptor has is_negative_hits.
 	refunds bool
@@ -49,6 +50,9 @@ func (c *call) describe() {
 		}
 		c.parts = append(c.parts, part)
 	}
+	for i := range c.parts {
+		c.parts[i].Request.Preflight = c.whole.Preflight
+	}
 }
 
 // results returns a part for each descriptor that was sent. A refund's is empty.
@@ -82,6 +86,10 @@ func (c *call) entry(name string) string {
 
 func (c *call) addToWhole(r *adaptive.Request) {
 	c.whole.Key, c.whole.Priority = cmp.Or(c.whole.Key, r.Key), cmp.Or(c.whole.Priority, r.Priority)
+	c.whole.Method, c.whole.Preflight = cmp.Or(c.whole.Method, r.Method), c.whole.Preflight || r.Preflight
+	if !c.whole.Address.IsValid() {
+		c.whole.Address = r.Address
+	}
 	if c.whole.Resource == "" {
 		c.whole.Resource, c.whole.Aliases = r.Resource, r.Aliases
 	}
@@ -90,7 +98,7 @@ func (c *call) addToWhole(r *adaptive.Request) {
 // requestOf makes the labels fit, and reads the other fields from those that
 // are named for them. As in a rule, the first label of a name counts.
 func requestOf(labels []adaptive.Label) adaptive.Request {
-	var key, address, resource, priority string
+	var key, address, resource, priority, method, preflight string
 	for i := len(labels) - 1; i > 0; i-- {
 		switch label := labels[i]; label.Name {
 		case "key":
@@ -99,12 +107,17 @@ func requestOf(labels []adaptive.Label) adaptive.Request {
 			address = label.Value
 		case "resource":
 			resource = label.Value
+		case "method":
+			method = label.Value
+		case "preflight":
+			preflight = label.Value
 		case "priority":
 			priority = label.Value
 		}
 		labels[i] = adaptive.Label{Name: identify.LabelValue(labels[i].Name), Value: identify.LabelValue(labels[i].Value)}
 	}
-	r := adaptive.Request{Labels: labels, Priority: identify.Priority(priority)}
+	r := adaptive.Request{Labels: labels, Priority: identify.Priority(priority), Method: method, Address: identify.Address(address)}
+	r.Preflight = method == http.MethodOptions && preflight != ""
 	if key != "" {
 		r.Key = identify.HeaderKey(key)
 	} else if address != "" {

@@ -62,8 +62,9 @@ func (c *call) setForwarded(in *http.Request, out http.Header) {
 		trusted = in.Header
 	} else {
 		maps.DeleteFunc(out, func(name string, _ []string) bool { return isForwardingHeader(name) })
-		// A limiter in the service would trust it, as coming from this proxy.
+		// A limiter in the service would trust these, as coming from this proxy.
 		delete(out, how.PriorityHeader)
+		delete(out, how.AddressHeader)
 	}
 	if hops := trusted["X-Forwarded-For"]; hops != nil {
 		peer = strings.TrimSuffix(strings.Join(hops, ", ")+", "+peer, ", ")

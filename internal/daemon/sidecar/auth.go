@@ -74,6 +74,9 @@ func (s *Sidecar) requestLine(c *fasthttp.RequestCtx) (requestLine, error) {
 	if err == nil && line.target == "" {
 		line.target, err = "/", s.checkPathless(&c.Request.Header)
 	}
+	if err == nil && line.method == "" && s.limiter.RulesReadMethod() && s.limiter.Mode() != adaptive.Observe && isFromGateway(&c.Request.Header) {
+		err = errors.New("X-Forwarded-Method is missing, and the policy has rules that go by the method: have the gateway send it")
+	}
 	return line, err
 }
 

@@ -62,7 +62,7 @@ func (f *forwarded) read(l *adaptive.Limiter, peer string, line requestLine, h *
 		sent = ""
 	}
 	path := view(f.decoded)
-	call := identify.Call{Peer: peer, Host: line.host, Path: path}
+	call := identify.Call{Peer: peer, Host: line.host, Path: path, Method: line.method}
 	headers := func(name string) []string {
 		f.lines = f.lines[:0]
 		for _, value := range h.PeekAll(name) {

@@ -13,6 +13,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/identify"
 )
 
 const (
@@ -100,6 +101,14 @@ func malformed(name, value []byte, want string) error {
 	return fmt.Errorf("%s is %.40q, and must be %s", name, value, want)
 }
 
+func parseBool(name, value []byte) (bool, error) {
+	set, err := strconv.ParseBool(view(value))
+	if err != nil {
+		return false, malformed(name, value, "true or false")
+	}
+	return set, nil
+}
+
 func checkLength(name, value []byte, limit int) error {
 	if len(value) > limit {
 		return fmt.Errorf("%.40s is %d bytes long, and may be at most %d", name, len(value), limit)
@@ -114,7 +123,7 @@ type allowParameters struct {
 	// ttl is 0 if the call did not choose one.
 	ttl     time.Duration
 	aliases [1]string
-	given   struct{ resource, route, key, cost, priority, lease, ttl bool }
+	given   struct{ resource, route, method, preflight, key, address, cost, priority, lease, ttl bool }
 }
 
 // read overwrites p, and reuses its buffer for labels.
@@ -141,6 +150,16 @@ func (p *allowParameters) set(name, value []byte) (err error) {
 	case "route":
 		given, err = &p.given.route, checkLength(name, value, adaptive.MaxResourceBytes)
 		p.request.Route = view(value)
+	case "method":
+		given, p.request.Method = &p.given.method, view(value)
+	case "preflight":
+		given = &p.given.preflight
+		p.request.Preflight, err = parseBool(name, value)
+	case "address":
+		given = &p.given.address
+		if p.request.Address = identify.Address(view(value)); len(value) > 0 && !p.request.Address.IsValid() {
+			err = malformed(name, value, "an IP address, such as 192.0.2.7")
+		}
 	case "key":
 		given, err = &p.given.key, checkLength(name, value, adaptive.MaxKeyBytes)
 		p.request.Key = view(value)
@@ -153,9 +172,7 @@ func (p *allowParameters) set(name, value []byte) (err error) {
 		}
 	case "lease":
 		given = &p.given.lease
-		if p.lease, err = strconv.ParseBool(view(value)); err != nil {
-			err = malformed(name, value, "true or false")
-		}
+		p.lease, err = parseBool(name, value)
 	case "lease_ttl":
 		given = &p.given.ttl
 		if p.ttl, err = time.ParseDuration(view(value)); err != nil || !isLeaseTTL(p.ttl) {
@@ -174,7 +191,7 @@ func (p *allowParameters) addLabel(name, value []byte) error {
 	label, isLabel := strings.CutPrefix(view(name), labelPrefix)
 	switch labels := p.request.Labels; {
 	case !isLabel || label == "":
-		return unknown(name, "resource, route, key, cost, priority, label.NAME, lease or lease_ttl")
+		return unknown(name, "resource, route, method, preflight, key, address, cost, priority, label.NAME, lease or lease_ttl")
 	case len(label) > adaptive.MaxLabelBytes:
 		return fmt.Errorf("the name of %.40s… is %d bytes long, and may be at most %d", name, len(label), adaptive.MaxLabelBytes)
 	case slices.ContainsFunc(labels, func(l adaptive.Label) bool { return l.Name == label }):

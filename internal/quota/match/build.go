@@ -18,19 +18,52 @@ const (
 
 // NewIndex indexes selectors by their position. It keeps none of their slices or maps.
 func NewIndex(selectors []Selector) *Index {
-	entries := make([]entry, len(selectors))
+	entries := make([]entry, 0, len(selectors))
 	for i, s := range selectors {
 		e := entry{position: int32(i), priorities: s.Priorities, paths: 1}
-		e.require(field{source: fromResource}, s.Resource)
 		e.require(field{source: fromKey}, s.Key)
+		e.require(field{source: fromAddress}, networkPatterns(s.Address))
 		for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
 			e.require(field{fromLabel, name}, s.Labels[name])
 		}
-		entries[i] = e
+		e.require(field{source: fromMethod}, Fitting(s.Method...))
+		entries = e.appendForResources(entries, s.Resource)
 	}
 	ix := new(Index)
 	ix.root = ix.build(entries, 0)
 	return ix
+}
+
+// appendForResources appends a copy of e for each pattern that has a method or a
+// placeholder, and one for all the others.
+func (e entry) appendForResources(entries []entry, patterns []string) []entry {
+	add := func(method string, patterns ...string) {
+		own := e
+		if own.conditions = nil; len(patterns) == 1 && hasPlaceholder(patterns[0]) {
+			own.template, patterns = &patterns[0], []string{strings.ReplaceAll(patterns[0], placeholder, "*")}
+		}
+		own.require(field{source: fromResource}, patterns)
+		if own.conditions = append(own.conditions, e.conditions...); method != "" {
+			own.require(field{source: fromMethod}, Fitting(method))
+		}
+		entries = append(entries, own)
+	}
+	var plain []string
+	for _, pattern := range patterns {
+		// A pattern with a method also stands whole, for callers that name their resources so.
+		if method, path := CutMethod(pattern); method != "" {
+			add(method, path)
+		}
+		if hasPlaceholder(pattern) {
+			add("", pattern)
+		} else {
+			plain = append(plain, pattern)
+		}
+	}
+	if len(plain) > 0 || len(patterns) == 0 {
+		add("", plain...)
+	}
+	return entries
 }
 
 func (e *entry) require(f field, given []string) {
@@ -119,7 +152,7 @@ func (ix *Index) buildTrie(groups map[string]*group, depth int) *trie {
 	for _, g := range groups {
 		e := g.entries[0]
 		target := e.position
-		if len(g.entries) > 1 || len(e.conditions) > 0 || e.priorities != 0 {
+		if len(g.entries) > 1 || len(e.conditions) > 0 || e.priorities != 0 || e.template != nil {
 			child := ix.build(g.entries, depth+1)
 			target = ^int32(len(ix.nodes))
 			ix.nodes = append(ix.nodes, child)

@@ -7,6 +7,7 @@
 package match
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 )
@@ -14,7 +15,10 @@ import (
 // A Selector fits a call if every non-empty field does, and a field fits if any
 // of its patterns does, as [Fits] tells.
 type Selector struct {
+	// A pattern in Resource may begin with a method, and hold the placeholders of a [Template].
 	Resource, Key []string
+	Method        []string
+	Address       []netip.Prefix
 	// Priorities has bit priority+1 set for each priority from -1 to 2 that fits; 0 means any.
 	Priorities uint8
 	// Labels holds patterns by label name; a name with no patterns asks nothing. A label
@@ -42,6 +46,8 @@ type fieldTrie struct {
 // An entry is what remains to be checked of a selector.
 type entry struct {
 	conditions []*condition
+	// template, if there is one, must fit the resource. The conditions have it with stars for its placeholders.
+	template   *string
 	position   int32
 	priorities uint8
 	paths      uint8 // in how many ways one call might reach the entry
@@ -52,6 +58,8 @@ type source uint8
 const (
 	fromResource source = iota
 	fromKey
+	fromMethod
+	fromAddress
 	fromLabel
 )
 
@@ -75,8 +83,8 @@ type Label struct{ Name, Value string }
 type call struct {
 	index         *Index
 	resource, key string
-	labels        []Label
-	priority      uint8 // as a bit of Selector.Priorities
+	// query has the other fields.
+	query *Query
 }
 
 // results is apart from call so that the call's strings do not escape to wherever dst goes.
@@ -90,13 +98,13 @@ type results struct {
 // All appends to dst, ascending and without repeats, the positions of the
 // selectors that fit. It allocates only if dst lacks room for them.
 func (ix *Index) All(dst []int32, resource, key string, priority int8, labels []Label) []int32 {
-	return ix.merge(dst, len(dst), resource, key, priority, labels)
+	return ix.merge(dst, len(dst), resource, key, &Query{Priority: priority, Labels: labels})
 }
 
 // merge is All, but sorts what it finds in among dst[kept:].
-func (ix *Index) merge(dst []int32, kept int, resource, key string, priority int8, labels []Label) []int32 {
+func (ix *Index) merge(dst []int32, kept int, resource, key string, q *Query) []int32 {
 	var c call // filled in place: copying a literal would cost as much as a small lookup
-	c.index, c.resource, c.key, c.labels, c.priority = ix, resource, key, labels, 1<<uint8(priority+1)
+	c.index, c.resource, c.key, c.query = ix, resource, key, q
 	r := results{dst: dst, kept: kept}
 	c.visit(&r, &ix.root)
 	return r.dst
@@ -106,7 +114,7 @@ func (c *call) visit(r *results, n *node) {
 entries:
 	for i := range n.entries {
 		e := &n.entries[i]
-		if e.priorities != 0 && e.priorities&c.priority == 0 {
+		if e.priorities != 0 && e.priorities&(1<<uint8(c.query.Priority+1)) == 0 {
 			continue
 		}
 		for _, cond := range e.conditions {
@@ -124,7 +132,9 @@ entries:
 				continue entries
 			}
 		}
-		r.add(e.position)
+		if e.template == nil || fitsTemplate(*e.template, c.resource) {
+			r.add(e.position)
+		}
 	}
 	for i := range n.tries {
 		if text, ok := c.text(&n.tries[i].field); ok {
@@ -132,7 +142,7 @@ entries:
 		}
 	}
 	if n.byLabel != nil {
-		for i, l := range c.labels {
+		for i, l := range c.query.Labels {
 			if t := n.byLabel[l.Name]; t != nil && c.find(l.Name) == i {
 				c.walk(r, t, 0, l.Value, 0)
 			}
@@ -182,16 +192,20 @@ func (c *call) text(f *field) (string, bool) {
 		return c.resource, true
 	case fromKey:
 		return c.key, true
+	case fromMethod:
+		return c.query.Method, true
+	case fromAddress:
+		return c.query.Address, true
 	}
 	if i := c.find(f.label); i >= 0 {
-		return c.labels[i].Value, true
+		return c.query.Labels[i].Value, true
 	}
 	return "", false
 }
 
 func (c *call) find(name string) int {
-	for i := range c.labels {
-		if c.labels[i].Name == name {
+	for i := range c.query.Labels {
+		if c.query.Labels[i].Name == name {
 			return i
 		}
 	}

@@ -23,12 +23,21 @@ type Query struct {
 	Key       string
 	// KeyAliases are other names of the same caller. Any of them may fit.
 	KeyAliases []string
-	Priority   int8
-	Labels     []Label
+	// Method is as [Method] gives it, and Address as [AppendAddress] does. Either may be "".
+	Method, Address string
+	Priority        int8
+	Labels          []Label
 }
 
 // NewMatcher indexes selectors by their position.
 func NewMatcher(selectors []Selector) *Matcher {
+	selectors = slices.Clone(selectors)
+	for i := range selectors {
+		selectors[i].Resource = slices.Clone(selectors[i].Resource)
+		for j, pattern := range selectors[i].Resource {
+			selectors[i].Resource[j] = Template(pattern)
+		}
+	}
 	m := &Matcher{exact: NewIndex(selectors)}
 	folded, differs := slices.Clone(selectors), false
 	for i, s := range selectors {
@@ -42,17 +51,22 @@ func NewMatcher(selectors []Selector) *Matcher {
 	return m
 }
 
+// wildcards undoes their escaping.
+var wildcards = strings.NewReplacer("%2A", "*", "%7B%7D", placeholder)
+
 // foldPatterns gives the patterns for paths in lower case, and also with the escapes
 // that a client has to use in them.
 func foldPatterns(patterns []string) (folded []string) {
 	for _, pattern := range patterns {
-		if !isPath(pattern) && !strings.HasPrefix(pattern, "*") {
+		_, path := CutMethod(pattern)
+		if !mayBePath(path) {
 			folded = append(folded, pattern) // it fits no path
 			continue
 		}
-		folded = append(folded, string(appendLower(nil, pattern)))
-		if escaped := strings.ReplaceAll((&url.URL{Path: pattern}).EscapedPath(), "%2A", "*"); escaped != pattern {
-			folded = append(folded, strings.ToLower(escaped))
+		method := strings.TrimSuffix(pattern, path)
+		folded = append(folded, method+string(appendLower(nil, path)))
+		if escaped := wildcards.Replace((&url.URL{Path: path}).EscapedPath()); escaped != path {
+			folded = append(folded, method+strings.ToLower(escaped))
 		}
 	}
 	return folded
@@ -64,7 +78,7 @@ func (m *Matcher) Any(dst []int32, q *Query) []int32 {
 	if q.Spellings == nil && len(q.KeyAliases) == 0 {
 		// Most calls come this way, so it spares them two calls with many arguments.
 		var c call
-		c.index, c.resource, c.key, c.labels, c.priority = m.indexFor(q.Resource), q.Resource, q.Key, q.Labels, 1<<uint8(q.Priority+1)
+		c.index, c.resource, c.key, c.query = m.indexFor(q.Resource), q.Resource, q.Key, q
 		r := results{dst: dst, kept: kept}
 		c.visit(&r, &c.index.root)
 		return r.dst
@@ -99,9 +113,9 @@ func (m *Matcher) Graded(dst []int32, q *Query) []int32 {
 }
 
 // First returns the position of the first selector that fits a resource exactly as it is spelled.
-func (m *Matcher) First(resource string) (position int32, ok bool) {
+func (m *Matcher) First(method, resource string) (position int32, ok bool) {
 	var buffer [16]int32
-	if found := m.exact.All(buffer[:0], resource, "", 0, nil); len(found) > 0 {
+	if found := m.exact.merge(buffer[:0], 0, resource, "", &Query{Method: method}); len(found) > 0 {
 		return found[0], true
 	}
 	return 0, false
@@ -127,9 +141,9 @@ func (m *Matcher) indexFor(name string) *Index {
 }
 
 func (m *Matcher) find(dst []int32, kept int, ix *Index, resource string, q *Query) []int32 {
-	dst = ix.merge(dst, kept, resource, q.Key, q.Priority, q.Labels)
+	dst = ix.merge(dst, kept, resource, q.Key, q)
 	for i := 0; i < len(q.KeyAliases) && m.readsKey; i++ {
-		dst = ix.merge(dst, kept, resource, q.KeyAliases[i], q.Priority, q.Labels)
+		dst = ix.merge(dst, kept, resource, q.KeyAliases[i], q)
 	}
 	return dst
 }
