@@ -145,7 +145,7 @@ func (r *Rule) forEngine() quota.Rule {
 	limit := func(l Limit, burst int) quota.Limit {
 		to := quota.Limit{Text: l.String(), Inherited: l.kind == noLimit, OnLimit: r.OnLimit}
 		if l.kind == perPeriod || l.kind == atOnce {
-			to.Spec = new(l.spec(algorithm, burst))
+			to.Spec = new(l.spec(algorithm, burst, r.Zone))
 		}
 		return to
 	}
@@ -158,7 +158,8 @@ func (r *Rule) forEngine() quota.Rule {
 		}
 		if o.When != nil {
 			to.When = new(quota.Schedule(*o.When))
-			to.When.Days = slices.Clone(to.When.Days)
+			to.When.Days, to.When.Zone = slices.Clone(to.When.Days), cmp.Or(to.When.Zone, r.Zone)
+			to.When.Start, to.When.End = to.When.Start.UTC(), to.When.End.UTC()
 		}
 		limits = append(limits, to)
 	}

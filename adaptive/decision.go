@@ -72,8 +72,10 @@ type Decision struct {
 type Quota struct {
 	Rule string
 	// Limit is the cost allowed in each Period, or at once if Period is 0.
-	Limit     int
-	Period    time.Duration
+	Limit  int
+	Period time.Duration
+	// Months is 0 unless the limit is by the calendar's. Period is then the length of the present ones.
+	Months    int
 	Remaining int
 	// Reset is the time until the whole quota is back or, if it refused the call,
 	// until the call would pass. It is 0 if that is unknown, and may be [Never].
@@ -89,7 +91,11 @@ func describeQuota(q quota.Quota) (_ Quota, ok bool) {
 		return Quota{}, false
 	}
 	spec := q.Spec()
-	return Quota{Rule: q.Rule(), Limit: spec.Limit, Period: spec.Period, Remaining: q.Remaining, Reset: max(q.Reset, 0)}, true
+	if spec.Calendar.Months > 0 {
+		start, end := spec.Calendar.Window(time.Now(), spec.Period)
+		spec.Period = end.Sub(start)
+	}
+	return Quota{Rule: q.Rule(), Limit: spec.Limit, Period: spec.Period, Months: spec.Calendar.Months, Remaining: q.Remaining, Reset: max(q.Reset, 0)}, true
 }
 
 func (d *Decision) setQuota(q quota.Quota) { d.tightest, d.Remaining = q, q.Remaining }

@@ -20,12 +20,14 @@ const (
 
 const day = 24 * time.Hour
 
-// Limit is how much a rule allows. Make one with [Per], [AtOnce] or
+// Limit is how much a rule allows. Make one with [Per], [PerMonths], [AtOnce] or
 // [Unlimited]; the zero Limit is one that was left out.
 type Limit struct {
 	kind   limitKind
 	count  float64
 	period time.Duration
+	// months is 0 unless the period is the calendar's.
+	months int
 }
 
 type limitKind uint8
@@ -38,7 +40,16 @@ const (
 )
 
 // Per allows count units of cost in each period. A count of 0 blocks.
-func Per(count float64, period time.Duration) Limit { return Limit{perPeriod, count, period} }
+func Per(count float64, period time.Duration) Limit {
+	return Limit{kind: perPeriod, count: count, period: period}
+}
+
+// PerMonths allows count units of cost in each so many months of the calendar, counted from
+// January. It is for a [FixedWindow] rule.
+func PerMonths(count float64, months int) Limit {
+	const tooMany = 1000 // and few enough not to overflow
+	return Limit{perPeriod, count, time.Duration(min(max(months, 0), tooMany)) * ratelimit.MeanMonth, months}
+}
 
 // AtOnce allows count units of cost in flight, in a [Concurrency] rule.
 func AtOnce(count int) Limit { return Limit{kind: atOnce, count: float64(count)} }
@@ -56,6 +67,11 @@ func (l Limit) String() string {
 		return "unlimited"
 	case atOnce:
 		return count
+	}
+	if l.months == 1 {
+		return count + "/month"
+	} else if l.months > 1 {
+		return fmt.Sprintf("%s/%dmonths", count, l.months)
 	}
 	for _, unit := range [...]struct {
 		name   string
@@ -79,11 +95,20 @@ func (l Limit) whole() (count int, period time.Duration) {
 	return int(rounded), time.Duration(math.Round(float64(l.period) * rounded / l.count))
 }
 
-func (l Limit) spec(algorithm Algorithm, burst int) ratelimit.Spec {
+// followsCalendar reports whether a fixed window of l begins at midnight.
+func (l Limit) followsCalendar() bool {
+	_, period := l.whole()
+	return l.months > 0 || l.kind == perPeriod && period%day == 0
+}
+
+func (l Limit) spec(algorithm Algorithm, burst int, zone *time.Location) ratelimit.Spec {
 	s := ratelimit.Spec{Algorithm: algorithm}
 	s.Limit, s.Period = l.whole()
 	if algorithm.IsBucket() && s.Limit > 0 {
 		s.Burst = cmp.Or(burst, s.Limit)
+	}
+	if algorithm == FixedWindow && l.followsCalendar() {
+		s.Calendar = ratelimit.Calendar{Months: l.months, Zone: zone}
 	}
 	return s
 }

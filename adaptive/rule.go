@@ -22,9 +22,13 @@ type Rule struct {
 	// "address" or "labels.NAME", or to each combination. With none, all calls share one.
 	Per []string
 	// Algorithm defaults to the token bucket if the rule or one of its overrides
-	// has a burst, and otherwise to the sliding window.
+	// has a burst, to the fixed window with a Zone or a limit by months, and otherwise
+	// to the sliding window.
 	Algorithm Algorithm
 	Limit     Limit
+	// Zone is where a fixed window's days, weeks and months begin, a week on Monday.
+	// It is also the default of the overrides' schedules.
+	Zone *time.Location
 	// Burst is what a token bucket holds, or what may queue at a leaky bucket.
 	// The default is one period's worth, rounded up.
 	Burst   int
@@ -71,8 +75,10 @@ type Schedule struct {
 	// From and To are what the clock shows, as times since midnight. The span
 	// includes From and not To. If To is not after From, it ends on the next day.
 	From, To time.Duration
-	// Zone defaults to UTC.
+	// Zone defaults to the rule's, and then to UTC.
 	Zone *time.Location
+	// Start and End bound the whole schedule, unless they are zero. End is not included.
+	Start, End time.Time
 }
 
 // Algorithm names the way in which a rule counts.
@@ -120,8 +126,15 @@ func (r *Rule) algorithm() Algorithm {
 		return r.Algorithm
 	case r.Burst != 0 || slices.ContainsFunc(r.Overrides, func(o Override) bool { return o.Burst != 0 }):
 		return TokenBucket
+	case r.Zone != nil || r.anyLimit(func(l Limit) bool { return l.months != 0 }):
+		return FixedWindow
 	}
 	return SlidingWindow
+}
+
+// anyLimit reports whether the rule's own limit, or an override's, satisfies is.
+func (r *Rule) anyLimit(is func(Limit) bool) bool {
+	return is(r.Limit) || slices.ContainsFunc(r.Overrides, func(o Override) bool { return is(o.Limit) })
 }
 
 // windowPeriods lists the different periods in which a window counts, in order of

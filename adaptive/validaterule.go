@@ -64,6 +64,9 @@ func (s location) checkRule(r *Rule) {
 		return
 	}
 	s.checkLimit(algorithm, r.Limit, r.Burst)
+	if r.Zone != nil && (algorithm != FixedWindow || !r.anyLimit(Limit.followsCalendar)) {
+		s.in("zone").fail("zone has no effect, since the rule is no fixed window of days, weeks or months", "remove it, or put it under when")
+	}
 	s.checkOnLimit(r.OnLimit)
 	waits := r.OnLimit == Wait
 	for i := range r.Overrides {
@@ -106,6 +109,9 @@ func (s location) checkOverride(algorithm Algorithm, o *Override) {
 	if slices.ContainsFunc(o.When.Days, func(d time.Weekday) bool { return d < time.Sunday || d > time.Saturday }) {
 		s.in("when").in("days").fail("a day is not a day of the week", "use time.Sunday to time.Saturday")
 	}
+	if !o.When.End.IsZero() && !o.When.End.After(o.When.Start) {
+		s.in("when").in("until").fail("until is not after from, so the override never applies", "give a later until: the day that it names is not included")
+	}
 	if from, to := o.When.From, o.When.To; from < 0 || from >= day || to < 0 || to > day {
 		s.in("when").in("hours").fail(fmt.Sprintf("the hours are from %v to %v", from, to), "begin before 24:00, and end by it")
 	}
@@ -124,6 +130,10 @@ func (s location) checkLimit(algorithm Algorithm, l Limit, burst int) {
 		at.fail(fmt.Sprintf("a concurrency limit has no period, but this one is %v", l), "write a bare number, such as limit: 10")
 	case l.period < MinPeriod || l.period > MaxPeriod:
 		at.fail(fmt.Sprint("the limit's period is ", l.period), "use 1ms to 3660 days")
+	case l.months > 0 && algorithm != FixedWindow:
+		at.fail(fmt.Sprintf("months differ in length, so a %v cannot count %v", algorithm, l), "use algorithm: fixed_window with no burst, or write the days, as in 30d")
+	case l.months > 0 && l.count != math.Ceil(l.count):
+		at.fail(fmt.Sprintf("the limit %v is not a whole number", l), "round it")
 	case l.count > 0 && float64(l.period)*math.Ceil(l.count)/l.count > float64(MaxPeriod):
 		at.fail("the limit is less than one call in 3660 days", "raise it, or write 0/s to block")
 	}

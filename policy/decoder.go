@@ -21,6 +21,8 @@ type decoder struct {
 	// are dropped, as they follow from a mistake that is already reported.
 	failed map[*yaml.Node]bool
 	zones  map[string]*time.Location
+	// awaitingZone completes the schedules of the rule that is being read, once its zone is known.
+	awaitingZone []func(*time.Location)
 	// overrides counts those of all rules so far.
 	overrides int
 }

@@ -36,11 +36,11 @@ func ExampleWatch() {
 func ExampleParse() {
 	_, err := policy.Parse("policy.yaml", []byte(`rules:
   - name: login
-    limit: 5/month
+    limit: 5/M
     on_limt: shadow
 `))
 	fmt.Println(err)
 	// Output:
-	// policy.yaml:3:12: limit "5/month" counts in months, which differ in length; write the days, as in 30d
+	// policy.yaml:3:12: limit "5/M" has M, which may be a minute or a month; write m for a minute, or month
 	// policy.yaml:4:5: unknown field "on_limt" in a rule; did you mean on_limit?
 }

@@ -83,6 +83,10 @@ func (d *decoder) dependsOnFailed(index map[string]entry, field string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return d.failed[index[fold(name)].value] })
 	}
 	switch field {
+	case "zone":
+		if failed("algorithm", "limit") {
+			return true
+		}
 	case "limit", "burst", "max_wait", "on_outage", "shared", "overrides":
 		if failed("algorithm", "on_limit", "shared") {
 			return true

@@ -49,7 +49,7 @@ func TestEachMistakeHasItsPositionCauseAndFix(t *testing.T) {
 		"x-a: &a {limit: ‸5/M}\nrules: [{<<: *a, name: a}, {<<: *a, name: b}]":        "minute or a month",
 		rule + "algorithm: fixed_window\n    ‸Burst: 5":                               "a fixed_window rule has no burst",
 		rule + "overrides:\n      - {match: {key: a}, ‸limit: 5}":                     "has no period",
-		rule + "overrides:\n      - {limit: 2/s, when: ‸{zone: UTC}}":                 "neither days nor hours",
+		rule + "overrides:\n      - {limit: 2/s, when: ‸{zone: UTC}}":                 "no days, hours",
 		rule + "overrides:\n      - {limit: 2/s, when: {days: ‸[]}}":                  "empty list",
 		rule + "overrides:\n      - {limit: 2/s, ‸mach: {key: a}}":                    "did you mean match?",
 		rule + "overrides:\n      - {limit: 2/s, when: {days: mon, zone: ‸Mars/Eos}}": "Area/City",

@@ -129,7 +129,7 @@ func TestLimits(t *testing.T) {
 		"1000/10m": "1000/10m|1000 per 10 minutes", "1/90m": "1/1h30m|1/1.5h|1 per 1 hour 30 min", "3/7day": "3/week", "2/100ms": "2/100ms",
 		"unlimited": "unlimited|Unlimited", "12": "12", "1000": "1,000",
 
-		"!minute or a month": "5/M|5/2M", "!30d": "5/month|5 per Month", "!365d": "5/year", "!as in 1.5": "1,5/s|0,500/s|1,0000/s",
+		"!minute or a month": "5/M|5/2M", "5/month": "5/month|5 per Month|5/mo|5 a month", "5/12months": "5/year|5/12 months", "!30d": "5/1.5months", "!as in 1.5": "1,5/s|0,500/s|1,0000/s",
 		"!write 10000 or 10": "10.000/day", "!write 1500 or 1.5": "1.500/s", "!no unit": "5/60", "!did you mean minute": "5/minuet",
 		"!not a limit": "fast|/s|5s|1.5|NaN/s|inf|none|", "!length of time": "5/|5/s/s|5/h m", "!negative": "5/-1s",
 		"!too large": "1e999/s", "!too long": "1/999999999d", "!not a number": "0x10/s|1.000.000/s|1__0/s",

@@ -21,6 +21,7 @@ var (
 	dotted = regexp.MustCompile(`^[1-9]\d{0,2}\.\d\d0$`)
 	// rate is a count, perhaps of requests, and then a period.
 	rate          = regexp.MustCompile(`(?i)^(.*?\d\.? ?k?) ?(?:[rq]|reqs?|requests?|calls?)?(?: ?/| per | an? | every |p([smh])$) ?(.*)$`)
+	months        = regexp.MustCompile(`(?i)^(\d{0,3}) ?(?:(mo|mon|months?)|y|yr|years?)\.?$`)
 	numberAndUnit = regexp.MustCompile(`^([\d.,_]*) ?(\pL+)\.? ?`)
 )
 
@@ -83,12 +84,19 @@ func parseLimit(text string) (adaptive.Limit, *textError) {
 	}
 	if parts := rate.FindStringSubmatch(text); parts != nil {
 		count, badCount := parseCount(parts[1])
+		if calendar := months.FindStringSubmatch(parts[3]); calendar != nil {
+			length := digits(cmp.Or(calendar[1], "1"))
+			if calendar[2] == "" {
+				length *= 12
+			}
+			return adaptive.PerMonths(count, length), badCount
+		}
 		period, badPeriod := parseTimeUnits(strings.ToLower(parts[2])+parts[3], "1")
 		return adaptive.Per(count, period), cmp.Or(badCount, badPeriod)
 	}
 	count, f := parseWhole(text)
 	if f != nil {
-		f = &textError{"is not a limit", "write it as in 100/s, 5/m, 1000/10m or 10000/day, or unlimited, or a whole number for concurrency"}
+		f = &textError{"is not a limit", "write it as in 100/s, 5/m, 1000/10m, 10000/day or 5000/month, or unlimited, or a whole number for concurrency"}
 	}
 	return adaptive.AtOnce(count), f
 }
@@ -130,7 +138,7 @@ func parseTimeUnits(text, implied string) (time.Duration, *textError) {
 
 func parseUnit(unit string) (time.Duration, *textError) {
 	if unit == "M" {
-		return 0, &textError{"has M, which may be a minute or a month", "write m for a minute, or 30d"}
+		return 0, &textError{"has M, which may be a minute or a month", "write m for a minute, or month"}
 	}
 	switch strings.ToLower(unit) {
 	case "us", "μs":
@@ -152,5 +160,5 @@ func parseUnit(unit string) (time.Duration, *textError) {
 	case "y", "yr", "year", "years":
 		return 0, &textError{"counts in years, which differ in length", "write the days, as in 365d"}
 	}
-	return 0, &textError{"has the unknown unit " + quote(unit), suggest(unit, []string{"ms", "second", "minute", "hour", "day", "week"})}
+	return 0, &textError{"has the unknown unit " + quote(unit), suggest(unit, []string{"ms", "second", "minute", "hour", "day", "week", "month"})}
 }

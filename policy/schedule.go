@@ -25,6 +25,7 @@ var (
 
 func (d *decoder) schedule(v value) *adaptive.Schedule {
 	var s adaptive.Schedule
+	var from, until moment
 	zoned := 0
 	count := d.fields(v,
 		field{"days", func(v value) {
@@ -42,11 +43,17 @@ func (d *decoder) schedule(v value) *adaptive.Schedule {
 			hours := scalar(d, v, parseHours)
 			s.From, s.To = hours[0], hours[1]
 		}},
+		field{"from", func(v value) { from = scalar(d, v, parseMoment) }},
+		field{"until", func(v value) { until = scalar(d, v, parseMoment) }},
 		field{"zone", func(v value) { s.Zone, zoned = scalar(d, v, d.zone), 1 }},
 	)
 	if count == zoned && !d.failed[v.Node] {
-		d.fail(v.Node, "when has neither days nor hours", "give it one of them, or remove it")
+		d.fail(v.Node, "when has no days, hours, from or until", "give it one of them, or remove it")
 	}
+	d.awaitingZone = append(d.awaitingZone, func(ofRule *time.Location) {
+		zone := cmp.Or(s.Zone, ofRule)
+		s.Start, s.End = from.in(zone), until.in(zone)
+	})
 	return &s
 }
 

@@ -97,6 +97,7 @@ func (d *decoder) rule(v value) (r adaptive.Rule) {
 			r.Algorithm = choice(d, v, adaptive.TokenBucket, adaptive.LeakyBucket, adaptive.FixedWindow, adaptive.SlidingWindow, adaptive.Concurrency)
 		}},
 		field{"limit", func(v value) { r.Limit = scalar(d, v, parseLimit) }},
+		field{"zone", func(v value) { r.Zone = scalar(d, v, d.zone) }},
 		field{"burst", func(v value) { r.Burst = d.burst(v) }},
 		field{"on_limit", func(v value) { r.OnLimit = d.onLimit(v) }},
 		field{"max_wait", func(v value) {
@@ -106,6 +107,10 @@ func (d *decoder) rule(v value) (r adaptive.Rule) {
 		field{"on_outage", func(v value) { r.OnOutage = choice(d, v, adaptive.EnforceShare, adaptive.AllowAll, adaptive.RefuseAll) }},
 		field{"overrides", func(v value) { r.Overrides = d.overridesOfRule(v) }},
 	)
+	for _, complete := range d.awaitingZone {
+		complete(r.Zone)
+	}
+	d.awaitingZone = nil
 	return r
 }
 

@@ -69,7 +69,7 @@ func (r *rule) nextChange(overrides []int32, now time.Time) (next time.Time) {
 		} else if l.when == nil {
 			continue
 		}
-		if edge := l.when.nextEdge(now); next.IsZero() || edge.Before(next) {
+		if edge := l.when.nextEdge(now); next.IsZero() || !edge.IsZero() && edge.Before(next) {
 			next = edge
 		}
 	}

@@ -43,4 +43,6 @@ type Spec struct {
 	Period time.Duration
 	// Burst is a token bucket's size, or the largest cost at a leaky bucket.
 	Burst int
+	// Calendar is for a fixed window.
+	Calendar Calendar
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+	_ "time/tzdata"
 
 	"pgregory.net/rapid"
 
@@ -96,11 +97,31 @@ func (s step) peeking() step                 { s.peek = true; return s }
 func as(role keytable.Role, c charge) charge { c.Role = role; return c }
 func behind(ahead int, c charge) charge      { c.Ahead = ahead; return c }
 
+func onCalendar(limit, months int, period time.Duration, zone *time.Location) *keytable.Limit {
+	return must(keytable.NewLimit(spec{
+		Algorithm: ratelimit.FixedWindowAlgorithm, Limit: limit, Period: period, Calendar: ratelimit.Calendar{Months: months, Zone: zone},
+	}))
+}
+
 func conformanceCases() map[string][]step {
 	const s, minute, never, unknown, huge = time.Second, time.Minute, ratelimit.Never, ratelimit.Unknown, 1_000_000_000_000_000
 	bucket, leak, window, slide, slots := token(2, s, 4), leaky(10, s, 3), fixed(3, minute), sliding(10, 10*s), atOnce(3)
 	vast, vastSlide, slow := token(huge, 1000*s, huge), sliding(huge, 10*day), token(1, minute, 2)
+	monthly, inNewYork := onCalendar(3, 1, ratelimit.MeanMonth, time.UTC), onCalendar(3, 0, day, must(time.LoadLocation("America/New_York")))
+	const spring = 68*day + 5*time.Hour // 10 March, which has 23 hours there
 	return map[string][]step{
+		"a month is the calendar's": {
+			passAt(day, on(monthly, 1, 3), 0, 30*day), failAt(31*day-s, on(monthly, 1, 1), 0, s), passAt(31*day-s, on(monthly, 1, 1), 2, s).afterRefundOf(1),
+			passAt(31*day, on(monthly, 1, 3), 0, 28*day), passAt(59*day, on(monthly, 1, 1), 2, 31*day), passAt(400*day, on(monthly, 1, 1), 2, 24*day),
+		},
+		"a day ends at local midnight": {
+			passAt(spring-s, on(inNewYork, 1, 3), 0, s), passAt(spring, on(inNewYork, 1, 3), 0, 23*time.Hour),
+			failAt(spring+22*time.Hour, on(inNewYork, 1, 1), 0, time.Hour), passAt(spring+23*time.Hour, on(inNewYork, 1, 1), 2, day),
+		},
+		"what was spent survives a new zone or a month": {
+			passAt(6*time.Hour, on(fixed(3, day), 1, 1), 2, 18*time.Hour), passAt(6*time.Hour, on(inNewYork, 1, 1), 1, 23*time.Hour),
+			passAt(day, on(monthly, 1, 1), 0, 30*day), failAt(2*day, on(fixed(3, day), 1, 1), 0, day),
+		},
 		"a token bucket refills by fractions": {
 			passAt(0, on(bucket, 1, 4), 0, 2*s), failAt(100*ms, on(bucket, 1, 1), 0, 400*ms), passAt(500*ms, on(bucket, 1, 1), 0, 2*s),
 			passAt(500*ms, on(bucket, 2, 1), 3, 500*ms), failAt(day, on(bucket, 1, 5), 4, never),

@@ -161,7 +161,12 @@ func (conn *connection) syncLocked() {
 	}
 	elapsed := s.elapsed()
 	if b := conn.openBatchLocked(batchEntries/2, elapsed); b != nil {
-		s.unsynced.drain(s.clockAt(elapsed), batchEntries/2, func(charges []keytable.Charge) { b.add(&s.limits, replay, charges) })
+		s.unsynced.drain(s.clockAt(elapsed), batchEntries/2, func(charges []keytable.Charge) {
+			for i := range charges {
+				charges[i].Limit = s.withCalendar(charges[i].Group, charges[i].Limit)
+			}
+			b.add(&s.limits, replay, charges)
+		})
 	}
 }
 

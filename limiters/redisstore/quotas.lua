@@ -7,6 +7,7 @@
 --   ARGV[4]  the time, if scripts may not read Redis's clock
 --   ARGV[5]  pairs of indexes in KEYS: a key, and one that it inherits from and never writes
 --   ARGV[6]  in place of entries, a backup of the one key's value
+--   ARGV[7]  for each calendar, its id and the bounds of three windows around the present
 --   reply    the time, then for each entry a status byte and its account
 --
 -- An account is what one caller has spent under one limit. It is a string:
@@ -18,12 +19,14 @@
 --   algorithm         at            count             aux                      tail
 --   1 token bucket    last refill   tokens spent      a part of one more,      a carry-over and its expiry,
 --   2 leaky bucket                                    in 1/period              or nothing
---   3 fixed window    its start     cost spent        0                        nothing
+--   3 fixed window    its start     cost spent        0, or its length in      nothing
+--                                                     seconds under a calendar
 --   4 sliding window  last update   cost in the       the sum of the nine      the ten sub-windows before
 --                                   last sub-window   sub-windows before it    the last, oldest first
 --   5 concurrency     now           all nodes' slots  this node's slots        the other nodes' leases
 --
 -- So an account has 49 bytes, 65 with a carry-over, or 129 for a sliding window.
+-- A fixed window has its calendar's id, or 0, in place of a burst.
 -- A carry-over is spent cost that did not fit when a bucket's limit changed. It
 -- counts again under a larger limit. A key's value is one bucket, or a window for
 -- each of a rule's periods, shortest first, or a concurrency rule's leases.
@@ -73,13 +76,25 @@ local function subWindows(from, to, period)
   return (to - toOffset - from + fromOffset) / period * 10 + within / period, into
 end
 
+-- Returns the start and the aux of the fixed window that holds now.
+local function fixedWindow(now, period, calendar)
+  for i = 1, calendar > 0 and ARGV[7] and #ARGV[7] or 0, 40 do
+    local bounds = {struct.unpack('<ddddd', ARGV[7], i)}
+    for j = 2, bounds[1] == calendar and 4 or 0 do
+      if bounds[j] <= now and now < bounds[j + 1] then return bounds[j], (bounds[j + 1] - bounds[j]) / 1000000 end
+    end
+  end
+  return now - now % period, 0
+end
+
 -- Returns the fields of an account, moved forward to now, then the size of the quota
 -- and how much of it is used. A bare header is an account with nothing spent.
 local function decode(account, now)
   local algorithm, limit, period, burst, at, count, aux, tail, used, _
   if #account == 25 then
     algorithm, limit, period, burst = struct.unpack('<Bddd', account)
-    at, count, aux, used = algorithm == 3 and now - now % period or now, 0, 0, 0
+    at, count, aux, used = now, 0, 0, 0
+    if algorithm == 3 then at, aux = fixedWindow(now, period, burst) end
     -- Ten zeros, written out because string.rep is slow.
     tail = algorithm == 4 and '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0' or ''
   else
@@ -88,7 +103,7 @@ local function decode(account, now)
     -- If the clock has been set back, the account goes on from now. A long window waits out
     -- a small step instead, or it could pass the same boundary twice.
     if at > now and at - now > leeway + (algorithm > 2 and period / 100 or 0) then
-      at = algorithm == 3 and now - now % period or now
+      if algorithm == 3 then at, aux = fixedWindow(now, period, burst) else at = now end
     end
     if algorithm <= 2 then
       if now > at then
@@ -104,7 +119,7 @@ local function decode(account, now)
         used = (count * period + aux) * 1000 < limit and 0 or 1
       end
     elseif algorithm == 3 then
-      if now - at >= period then at, count, used = now - now % period, 0, 0 end
+      if now - at >= (aux > 0 and aux * 1000000 or period) then count, used, at, aux = 0, 0, fixedWindow(now, period, burst) end
     elseif algorithm == 4 then
       local passed, into = subWindows(at, now > at and now or at, period)
       if now > at then at = now end
@@ -125,6 +140,7 @@ end
 
 -- Takes what decode returns, and says how long until the account has nothing spent.
 local function timeToLive(now, algorithm, limit, period, _, at, count, aux, tail, _, used)
+  if algorithm == 3 and aux > 0 then period = aux * 1000000 end
   if algorithm > 2 then return used > 0 and at - now + period * (algorithm == 4 and 1.1 or 1) or 0 end
   local ttl = count + aux > 0 and at - now + (count * period + aux) / limit or 0
   return tail == '' and ttl or math.max(ttl, struct.unpack('<d', tail, 9) - now)
@@ -154,7 +170,7 @@ local function slowPath(now)
     if algorithm <= 2 then
       if cost > count then count, aux = 0, 0 else count = count - cost end
     elseif algorithm == 3 then
-      if taken >= at and taken - at < period and cost <= count then count = count - cost end
+      if taken >= at and taken - at < (aux > 0 and aux * 1000000 or period) and cost <= count then count = count - cost end
     else
       local counts, age = {read('<dddddddddd', tail)}, max(subWindows(taken, at, period), 0)
       counts[11] = count
@@ -182,8 +198,8 @@ local function slowPath(now)
   -- keytable's transfer.go does. cost is the call's. Nothing was spent after latest.
   -- lowered is when a token bucket replaced a larger one, or 0.
   function slow.convert(account, header, cost, latest, lowered)
-    local oldAlgorithm, oldLimit, oldPeriod, _, at, count, aux, tail, oldSize, used = decode(account, now)
-    local algorithm, limit, period, _, start, _, _, blank, size = decode(header, now)
+    local oldAlgorithm, oldLimit, oldPeriod, oldBurst, at, count, aux, tail, oldSize, used = decode(account, now)
+    local algorithm, limit, period, burst, start, _, blankAux, blank, size = decode(header, now)
     local carry, carryUntil = 0, now
     if oldAlgorithm <= 2 and tail ~= '' then carry, carryUntil = read('<dd', tail) end
 
@@ -202,11 +218,11 @@ local function slowPath(now)
       local restored = max(min(carry, size - oldSize), 0)
       count, aux, carry = count + restored, rest > 0 and part + 1 or part, carry - restored
       if aux == period then count, aux = count + 1, 0 end
-    elseif algorithm ~= oldAlgorithm or period ~= oldPeriod then
+    elseif algorithm ~= oldAlgorithm or period ~= oldPeriod or burst ~= oldBurst then
       local emptyAt = now + math.ceil(timeToLive(now, decode(account, now)))
       if oldAlgorithm == 4 then
         -- Each count is charged as of the latest time at which it can have been spent.
-        local counts, converted = {read('<dddddddddd', tail)}, pack('<c25ddd', header, start, 0, 0) .. blank
+        local counts, converted = {read('<dddddddddd', tail)}, pack('<c25ddd', header, start, 0, blankAux) .. blank
         counts[11] = count
         for i = 1, 11 do
           if counts[i] > 0 then
@@ -218,7 +234,7 @@ local function slowPath(now)
       end
       -- Charge it all as of now. A bucket carries over what it cannot hold.
       local spent = carry + (oldAlgorithm == 2 and (aux > 0 and count + 1 or count) or used)
-      at, count, aux, tail = start, algorithm > 2 and spent or min(spent, size), 0, blank
+      at, count, aux, tail = start, algorithm > 2 and spent or min(spent, size), blankAux, blank
       carry, carryUntil = spent - count, emptyAt
     end
     if algorithm <= 2 then tail = carry > 0 and pack('<dd', carry, carryUntil) or '' end

@@ -116,6 +116,9 @@ func (snd *sender) write(b *batch) []*run {
 				ago := time.Since(*e.Limit.Lowered())
 				extra = int(snd.store.clockAt(snd.store.elapsed() - ago).UnixMicro())
 			}
+			if e.stored.calendarID != 0 {
+				a.run.addCalendar(e.stored, snd.store.clockAt(snd.store.elapsed()))
+			}
 			if e.stored.blocks() {
 				number = 0
 			} else if e.action != peek {
@@ -168,6 +171,7 @@ func (snd *sender) startRun() {
 	}
 	r := snd.runs[last]
 	r.keys, r.entries, r.inherited, r.leases = r.keys[:0], r.entries[:0], r.inherited[:0], false
+	r.calendars, r.calendarIDs = r.calendars[:0], r.calendarIDs[:0]
 }
 
 // read works out e's results from the script's status and the account that came with it.

@@ -22,7 +22,8 @@ type storedLimit struct {
 	ratelimit.Spec
 	local *keytable.Limit
 	// header begins every stored account that is counted under this limit.
-	header string
+	header     string
+	calendarID int
 }
 
 func newStoredLimit(s ratelimit.Spec) *storedLimit {
@@ -35,8 +36,8 @@ func newStoredLimit(s ratelimit.Spec) *storedLimit {
 		s.Period = 0
 	}
 	limit, _ := keytable.NewLimit(s) // nil only for a limit read from a damaged key
-	text := appendNumbers([]byte{byte(s.Algorithm)}, s.Limit, int(s.Period.Microseconds()), s.Burst)
-	return &storedLimit{Spec: s, local: limit, header: string(text)}
+	text := appendNumbers([]byte{byte(s.Algorithm)}, s.Limit, int(s.Period.Microseconds()), s.Burst+calendarID(s))
+	return &storedLimit{Spec: s, local: limit, header: string(text), calendarID: calendarID(s)}
 }
 
 func (t *storedLimit) isConcurrency() bool { return t.Algorithm == ratelimit.ConcurrencyAlgorithm }

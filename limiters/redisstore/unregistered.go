@@ -38,7 +38,7 @@ type sample map[uint64][]ratelimit.Spec
 func (s sample) likeness(id uint64, rule sharedRule) (l likeness) {
 	for _, stored := range s[id] {
 		switch {
-		case slices.Contains(rule.limits, stored):
+		case slices.ContainsFunc(rule.limits, func(own ratelimit.Spec) bool { return readSpec(newStoredLimit(own).header) == stored }):
 			return sameLimit
 		case slices.ContainsFunc(rule.limits, func(own ratelimit.Spec) bool { return own.Algorithm == stored.Algorithm && own.Period == stored.Period }):
 			l = sameShape

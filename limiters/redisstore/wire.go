@@ -146,7 +146,10 @@ type run struct {
 	inherited []byte
 	// backup is a value for the one key, which then has no entries.
 	backup string
-	reply  reply
+	// calendars has the windows of each of calendarIDs.
+	calendars   []byte
+	calendarIDs []int
+	reply       reply
 }
 
 // script is quotas.lua, with the arguments that never change.
@@ -163,8 +166,8 @@ func newScript(source, node string) script {
 
 func (s *script) command(client rueidis.Client, r *run, withSource bool) rueidis.Completed {
 	keys := int64(len(r.keys))
-	arguments := []string{rueidis.BinaryString(r.entries), s.node, s.lease, rueidis.BinaryString(r.time), rueidis.BinaryString(r.inherited), r.backup}
-	if !r.leases && len(r.time)+len(r.inherited)+len(r.backup) == 0 {
+	arguments := []string{rueidis.BinaryString(r.entries), s.node, s.lease, rueidis.BinaryString(r.time), rueidis.BinaryString(r.inherited), r.backup, rueidis.BinaryString(r.calendars)}
+	if !r.leases && len(r.time)+len(r.inherited)+len(r.backup)+len(r.calendars) == 0 {
 		arguments = arguments[:1]
 	}
 	if withSource {

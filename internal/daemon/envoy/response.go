@@ -100,11 +100,15 @@ func secondsUp(d time.Duration) int64 {
 }
 
 // setLimit states a period as a multiple of the largest unit that divides it.
-// Months and years have no fixed length, and a concurrency rule has no unit.
+// A concurrency rule has no unit.
 func setLimit(limit *rls.RateLimitResponse_RateLimit, q *adaptive.Quota) {
 	// A string that is not UTF-8 would fail the whole answer.
 	limit.Name, limit.RequestsPerUnit = strings.ToValidUTF8(q.Rule, "?"), uint32(min(int64(q.Limit), math.MaxUint32))
 	if q.Period == 0 {
+		return
+	}
+	if q.Months > 0 {
+		setUnit(limit, rls.RateLimitResponse_RateLimit_MONTH, int64(q.Months))
 		return
 	}
 	count, seconds := reply.InWholeSeconds(q.Limit, q.Period)
@@ -120,10 +124,14 @@ func setLimit(limit *rls.RateLimitResponse_RateLimit, q *adaptive.Quota) {
 		{rls.RateLimitResponse_RateLimit_SECOND, 1},
 	} {
 		if seconds%u.seconds == 0 {
-			if limit.Unit = u.unit; seconds > u.seconds {
-				limit.UnitMultiplier = wrapperspb.UInt32(uint32(seconds / u.seconds))
-			}
+			setUnit(limit, u.unit, seconds/u.seconds)
 			return
 		}
+	}
+}
+
+func setUnit(limit *rls.RateLimitResponse_RateLimit, unit rls.RateLimitResponse_RateLimit_Unit, multiplier int64) {
+	if limit.Unit = unit; multiplier > 1 {
+		limit.UnitMultiplier = wrapperspb.UInt32(uint32(multiplier))
 	}
 }

@@ -98,10 +98,11 @@ func (a *account) untilUnused(now ratelimit.Instant) time.Duration {
 		return ratelimit.Unknown
 	case l.spec.Algorithm == ratelimit.SlidingWindowAlgorithm:
 		due = a.slidingEmptyAt(l)
-	case a.state.Spent == ratelimit.Uint128{}:
 	case l.spec.Algorithm == ratelimit.FixedWindowAlgorithm:
-		due = a.state.At.Add(l.spec.Period)
-	default:
+		if a.count() > 0 {
+			due = a.state.At.Add(l.fixed.Length(&a.state))
+		}
+	case a.state.Spent != ratelimit.Uint128{}:
 		due = a.state.FallsTo(l.rate(), ratelimit.Uint128{})
 	}
 	return ratelimit.RefusedUntil(max(due, now), now, 0).RetryAfter
@@ -131,7 +132,9 @@ func (a *account) behind(now ratelimit.Instant, ahead, cost int) ratelimit.Resul
 		return ratelimit.Result{RetryAfter: ratelimit.Unknown}
 	case ratelimit.FixedWindowAlgorithm:
 		used := usable(limit) - usable(max(limit-a.count(), 0))
-		due = a.state.At.Add(periods((used+ahead+cost-1)/usable(limit), period))
+		if windows := (used + ahead + cost - 1) / usable(limit); windows > 0 {
+			due = a.state.At.Add(l.fixed.Length(&a.state)).Add(periods(windows-1, period))
+		}
 	case ratelimit.SlidingWindowAlgorithm:
 		limit = usable(limit)
 		rounds := (ahead + cost - 1) / limit

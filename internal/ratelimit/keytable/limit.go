@@ -49,7 +49,7 @@ func NewLimit(s ratelimit.Spec) (*Limit, error) {
 	case ratelimit.LeakyBucketAlgorithm:
 		l.leak, err = ratelimit.NewLeakyBucket(perSecond, s.Burst)
 	case ratelimit.FixedWindowAlgorithm:
-		l.fixed = ratelimit.FixedWindow{Limit: s.Limit, Window: s.Period}
+		l.fixed = ratelimit.FixedWindow{Limit: s.Limit, Window: s.Period, Calendar: s.Calendar}
 	case ratelimit.SlidingWindowAlgorithm:
 		l.sliding = ratelimit.SlidingWindow{Limit: s.Limit, Window: uint64(s.Period), Parts: min(QuotaSubWindows, uint64(s.Period))}
 	case ratelimit.ConcurrencyAlgorithm:

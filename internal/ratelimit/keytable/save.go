@@ -131,7 +131,8 @@ func appendInts[N int | int64](chunk []byte, numbers ...N) []byte {
 type savedNumbers [savedCarryOverUntil + 1]int64
 
 const (
-	// savedPart is a bucket's part of one more token, in units of 1/partsOfAToken.
+	// savedPart is a bucket's part of one more token, in units of 1/partsOfAToken, or
+	// the length of a calendar's window in seconds.
 	savedPart = QuotaSubWindows + 1 + iota
 	savedCarryOver
 	savedCarryOverUntil
@@ -155,7 +156,7 @@ func (a *account) putNumbers(numbers *savedNumbers) {
 		}
 		a.state.At = w.At
 	default:
-		numbers[0] = int64(a.count())
+		numbers[0], numbers[savedPart] = int64(a.count()), int64(a.state.Spent.Hi/uint64(time.Second))
 	}
 }
 
@@ -194,7 +195,8 @@ func (t *Table) Merge(chunk []byte) error {
 			return
 		}
 		t.update(now, saved.id, l, nil, func(a *account, isNew bool) {
-			if isNew || a.detail.limit.spec == l.spec && left < a.decide(now, 0).Remaining {
+			own := a.detail.limit.spec
+			if own.Calendar = l.spec.Calendar; isNew || own == l.spec && left < a.decide(now, 0).Remaining {
 				*a = *saved
 			}
 		})
@@ -250,7 +252,7 @@ func (t *Table) loadLimit(d *statefile.Decoder) *Limit {
 // load takes an at that is not in the future, so that a clock that was set back
 // during the restart holds up no refill.
 func (a *account) load(l *Limit, at ratelimit.Instant, numbers *savedNumbers) {
-	if l.spec.Algorithm == ratelimit.FixedWindowAlgorithm {
+	if l.spec.Algorithm == ratelimit.FixedWindowAlgorithm && numbers[savedPart] == 0 {
 		at -= at % ratelimit.Instant(l.spec.Period)
 	}
 	u := Usage{At: time.Unix(0, int64(at)), Part: int(numbers[savedPart]), Parts: partsOfAToken}

@@ -100,7 +100,7 @@ func (a *account) moveTo(l *Limit, now ratelimit.Instant) {
 	from := a.detail.limit
 	a.decide(now, 0)
 	switch algorithm := l.spec.Algorithm; {
-	case algorithm != from.spec.Algorithm, algorithm.IsWindow() && l.spec.Period != from.spec.Period:
+	case algorithm != from.spec.Algorithm, algorithm.IsWindow() && l.spec.Period != from.spec.Period, l.spec.Calendar != from.spec.Calendar:
 		a.recount(l, now)
 		return
 	case algorithm.IsBucket():

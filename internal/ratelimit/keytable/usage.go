@@ -13,7 +13,7 @@ type Usage struct {
 	// Counts[0] is the cost spent or in flight. A sliding window has a count
 	// for each sub-window, from the one that is sliding out to the current one.
 	Counts [QuotaSubWindows + 1]int
-	// A bucket has also spent Part/Parts of one more token.
+	// A bucket has also spent Part/Parts of one more token. The window of a calendar lasts Part seconds.
 	Part, Parts int
 	// CarryOver is a cost that a token bucket takes on as soon as it has room for the call,
 	// unless that is after CarryOverUntil. It only puts off a refused call's retry.
@@ -59,6 +59,8 @@ func (a *account) restore(u *Usage) {
 			t.Inside += n
 		}
 		a.setWindowCounts(t)
+	case l.spec.Algorithm == ratelimit.FixedWindowAlgorithm:
+		a.state = ratelimit.Level{Spent: ratelimit.Uint128{Hi: uint64(u.Part) * uint64(time.Second), Lo: uint64(u.Counts[0])}, At: at}
 	default:
 		a.state = ratelimit.Level{Spent: ratelimit.Wide(uint64(u.Counts[0])), At: at}
 	}
