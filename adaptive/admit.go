@@ -111,6 +111,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, o admitOp
 		err = l.enter(ctx, c, r, parent, d, o)
 	} else {
 		reservation := l.quotas.Begin()
+		reservation.Resolve(&c.rules, (*quota.Request)(r))
 		err = l.reserveAndEnter(ctx, c, reservation, r, []quota.Request{quota.Request(*r)}, parent, d, o)
 		if err == nil && !o.NoFeedback {
 			d.lease = reservation.Hold()

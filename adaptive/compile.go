@@ -31,9 +31,11 @@ type compiledPolicy struct {
 	// spellings holds a *match.Spellings for each call that is looking for its entry.
 	spellings sync.Pool
 
-	hash     string
-	tuning   Option
-	identify Identify
+	refusals   map[string]*Refusal
+	listedKeys int
+	hash       string
+	tuning     Option
+	identify   Identify
 	// named has the resources that the policy spells out with no *.
 	named map[string]bool
 }
@@ -71,11 +73,14 @@ func (l *Limiter) compile(c *config, policy Policy, old *compiledPolicy) {
 			}
 		}
 	}
-	c.rules = l.quotas.Compile(rules, callerkey.IsCredentialsHeader(c.identify.KeyHeader), &old.rules)
+	c.rules = l.quotas.Compile(rules, policy.Keys, callerkey.IsCredentialsHeader(c.identify.KeyHeader), &old.rules)
 	l.routes.ShowWords(patterns)
 	fingerprint := policyFingerprint(rules, c.identify, policy.Resources)
 	l.quotas.Announce(&c.rules, fingerprint)
-	c.hash = policyHash(fingerprint, &policy)
+	c.refusals = compileRefusals(&policy)
+	if c.hash = policyHash(fingerprint, &policy, c.refusals); policy.Keys != nil {
+		c.listedKeys = policy.Keys.Len()
+	}
 	if err := policy.Unreachable(); err != nil {
 		l.settings.logger.Warn("a part of the policy can never match", "error", err)
 	}

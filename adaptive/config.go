@@ -78,8 +78,10 @@ func (c *config) poolSettings(mode Mode) overload.Settings {
 // PolicyStatus describes the policy in force, and the attempts to replace it.
 type PolicyStatus struct {
 	// Hash is the same wherever the policy is, whatever its comments or the order of its rules.
-	Hash     string    `json:"hash"`
-	Rules    int       `json:"rules"`
+	Hash  string `json:"hash"`
+	Rules int    `json:"rules"`
+	// Keys is the number that the policy lists.
+	Keys     int       `json:"keys,omitempty"`
 	LoadedAt time.Time `json:"loaded_at,omitzero"`
 	// Reloads and Failures count the attempts that succeeded and that did not.
 	Reloads  uint64 `json:"reloads"`
@@ -90,7 +92,7 @@ type PolicyStatus struct {
 
 // SetPolicy replaces the policy, all or nothing. What has been spent of a rule
 // stays spent if the rule keeps its name and its Per. The Limiter keeps no
-// reference to p. An error in p is a [PolicyErrors].
+// reference to p, other than to its Keys. An error in p is a [PolicyErrors].
 func (l *Limiter) SetPolicy(p Policy) error {
 	return l.Reload(func() (Policy, error) { return p, nil })
 }

@@ -29,6 +29,11 @@ type Explanation struct {
 	// Shedding says that the resource's adaptive limit is refusing some calls.
 	Shedding bool `json:"shedding"`
 
+	// Listed says whether the key is among the policy's Keys, and Labels has the call's labels
+	// with those that it gets there. Both are nil if the policy has no Keys.
+	Listed *bool             `json:"listed,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+
 	Rules []RuleExplanation `json:"rules"`
 	// NotGiven lists up to 20 rules and overrides that go by something which the call does not give.
 	NotGiven []NotGiven `json:"not_given,omitempty"`
@@ -54,6 +59,7 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 	var d Decision
 	c := l.config.Load()
 	c.classify(&r, &d)
+	r.addressInKey()
 	e := Explanation{
 		Decision: "allow", Summary: "no rule or breaker stands in the way", Mode: d.mode, Priority: r.Priority, Rules: []RuleExplanation{},
 		Entry: d.entry.name, Exempt: d.entry.exempt, Isolated: d.entry.pool != l.overload.Main, Shedding: d.entry.pool.Shedding.Load(),
@@ -79,7 +85,10 @@ func (l *Limiter) Explain(ctx context.Context, r Request) (Explanation, error) {
 	} else if e.Decision == "allow" && e.Shedding && d.mode != Observe {
 		e.Summary += ", but the service is overloaded and sheds low priorities and heavy callers first"
 	}
-	if e.NotGiven = rules.NotGiven; len(e.NotGiven) > 0 {
+	e.Listed, e.Labels, e.NotGiven = rules.Listed, rules.Labels, rules.NotGiven
+	if e.Listed != nil && !*e.Listed {
+		e.Summary += "; the key is not listed, so the call counts as its client's address"
+	} else if len(e.NotGiven) > 0 {
 		first := e.NotGiven[0]
 		e.Summary += fmt.Sprintf("; rule %q goes by %s, which was not given", first.Rule, strings.Join(first.Needs, " and "))
 	}

@@ -22,8 +22,9 @@ func policyFingerprint(rules []quota.Rule, identify Identify, resources []Resour
 }
 
 // policyHash adds to a policy's fingerprint the parts that it leaves out.
-func policyHash(fingerprint string, p *Policy) string {
-	sum := sha256.Sum256(fmt.Append(nil, fingerprint, canonical(reflect.ValueOf(p.Adaptive)), p.Identify.TrustedProxies == nil))
+func policyHash(fingerprint string, p *Policy, refusals map[string]*Refusal) string {
+	sum := sha256.Sum256(fmt.Append(nil, fingerprint, canonical(reflect.ValueOf(p.Adaptive)), p.Identify.TrustedProxies == nil,
+		canonical(reflect.ValueOf(refusals)), p.Keys.Digest()))
 	return hex.EncodeToString(sum[:8])
 }
 

@@ -48,8 +48,9 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 	l.locate(&whole, &d, &o)
 	parent, charged := l.parentIn(ctx), l.quotas.Begin()
 	defer charged.Release()
+	charged.Resolve(&c.rules, (*quota.Request)(&whole))
 	var buffer [usualParts]quota.Request
-	requests := c.appendRequests(buffer[:0], parts, true)
+	requests := c.appendRequests(buffer[:0], charged, parts, true)
 
 	if len(requests) > 0 {
 		free, answer := l.quotas.Begin(), d
@@ -61,7 +62,7 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 		defer d.fillParts(parts, true, free, false)
 	}
 
-	requests = c.appendRequests(requests[:0], parts, false)
+	requests = c.appendRequests(requests[:0], charged, parts, false)
 	if err == nil {
 		err = l.reserveAndEnter(ctx, c, charged, &whole, requests, parent, &d, o)
 	} else {
@@ -87,10 +88,11 @@ func validateParts(whole *Request, parts []Part) error {
 }
 
 // appendRequests appends the requests of the free parts, or of the others.
-func (c *config) appendRequests(requests []quota.Request, parts []Part, free bool) []quota.Request {
+func (c *config) appendRequests(requests []quota.Request, reservation *quota.Reservation, parts []Part, free bool) []quota.Request {
 	for i := range parts {
 		if r := parts[i].Request; parts[i].Free == free {
 			c.classify(&r, new(Decision))
+			reservation.Resolve(&c.rules, (*quota.Request)(&r))
 			requests = append(requests, quota.Request(r))
 		}
 	}

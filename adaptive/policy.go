@@ -28,6 +28,10 @@ type Policy struct {
 	// Adaptive sets what no [Option] has set.
 	Adaptive Tuning
 	Identify Identify
+	// Keys, unless it is nil, gives each key its labels. Any other key counts as its client's address.
+	Keys *Keys
+	// Refusal is for every call that is refused.
+	Refusal *Refusal
 	// Rules are quotas. Every rule that matches a call applies, all or nothing.
 	Rules     []Rule
 	Resources []Resource

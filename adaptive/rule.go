@@ -39,6 +39,8 @@ type Rule struct {
 	Shared bool
 	// OnOutage is what a shared rule does while the store is out of reach.
 	OnOutage OnOutage
+	// Refusal is laid over the policy's, for the calls that this rule refuses.
+	Refusal *Refusal
 	// Overrides are tried in order, and the first that fits applies.
 	Overrides []Override
 }

@@ -156,7 +156,7 @@ func (l *Limiter) Status() Status {
 	s.MinQPS, s.MaxQPS = c.law.MinQPS, c.law.MaxQPS
 	s.MaxCPU, s.MaxMemory, s.MaxGoroutines = c.law.Max[brake.CPU], c.law.Max[brake.Memory], c.law.Max[brake.Goroutines]
 	s.Unattributed = reading.Unattributed
-	s.Policy.Rules, s.Policy.Hash = c.rules.Len(), c.hash
+	s.Policy.Rules, s.Policy.Keys, s.Policy.Hash = c.rules.Len(), c.listedKeys, c.hash
 	for _, p := range load.Pools[1:] {
 		s.Isolated = append(s.Isolated, PoolStatus{p.Name, p.Outgoing, loopStatusOf(p), p.Counts.Admitted, p.Counts.Shed})
 	}

@@ -48,6 +48,7 @@ func (p *Policy) validate(hasStore bool) error {
 	root := location{mistakes: &mistakes}
 	root.in("adaptive").checkTuning(p.Adaptive)
 	root.in("identify").checkIdentify(&p.Identify)
+	root.in("refusal").checkRefusal(p.Refusal)
 	root.in("rules").checkRules(p.Rules, hasStore)
 	root.in("resources").checkResources(p.Resources)
 	if len(mistakes) > 0 {

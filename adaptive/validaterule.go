@@ -47,6 +47,7 @@ func (s location) checkRules(rules []Rule, hasStore bool) {
 
 func (s location) checkRule(r *Rule) {
 	s.in("match").checkMatch(&r.Match)
+	s.in("refusal").checkRefusal(r.Refusal)
 	for i, name := range r.Per {
 		if !quota.IsDimension(name) {
 			s.in("per").item(i).fail(fmt.Sprintf("per cannot be %.40q", name), "use key, resource, priority, method, address or labels.NAME")

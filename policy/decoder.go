@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -23,12 +24,16 @@ type decoder struct {
 	zones  map[string]*time.Location
 	// awaitingZone completes the schedules of the rule that is being read, once its zone is known.
 	awaitingZone []func(*time.Location)
+	// keysPath is the file that keysNode names, from folder. beforeKeys, if set, is called before it is read.
+	folder, keysPath string
+	keysNode         *yaml.Node
+	beforeKeys       func(path string)
 	// overrides counts those of all rules so far.
 	overrides int
 }
 
 func newDecoder(file string) *decoder {
-	return &decoder{report: report{file: file}, failed: map[*yaml.Node]bool{}, zones: map[string]*time.Location{}}
+	return &decoder{report: report{file: file}, folder: filepath.Dir(file), failed: map[*yaml.Node]bool{}, zones: map[string]*time.Location{}}
 }
 
 func (d *decoder) decode(data []byte) (adaptive.Policy, error) {
@@ -39,7 +44,11 @@ func (d *decoder) decode(data []byte) (adaptive.Policy, error) {
 	if d.full() {
 		return adaptive.Policy{}, d.err()
 	}
-	if err := d.locate(p.Validate()); err != nil {
+	err := d.locate(p.Validate())
+	if err == nil {
+		p.Keys, err = d.loadKeys(p.Rules)
+	}
+	if err != nil {
 		return adaptive.Policy{}, err
 	}
 	return p, nil
@@ -61,6 +70,9 @@ func resolve(n *yaml.Node) *yaml.Node {
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+// scalarInstead reports a single value where a mapping of one field should be.
+func scalarInstead(v value) bool { return v.Kind == yaml.ScalarNode && !isNull(v.Node) }
 
 func (d *decoder) fail(n *yaml.Node, cause, fix string) {
 	if !d.full() {

@@ -4,6 +4,7 @@
 package policy
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -13,14 +14,14 @@ import (
 )
 
 // Parse reads a policy and validates it. Its error is a [Mistakes], in which
-// the file is called name.
+// the file is called name. A keys file is read from the folder of name.
 func Parse(name string, data []byte) (adaptive.Policy, error) {
 	return newDecoder(name).decode(data)
 }
 
 // Load parses the regular file at path.
 func Load(path string) (adaptive.Policy, error) {
-	data, err := readFile(path)
+	data, err := readFile(path, maxBytes)
 	if err != nil {
 		return adaptive.Policy{}, err
 	}
@@ -29,7 +30,7 @@ func Load(path string) (adaptive.Policy, error) {
 
 // Check is Load, and also takes for mistakes the parts that are [adaptive.Policy.Unreachable].
 func Check(path string) (adaptive.Policy, error) {
-	data, err := readFile(path)
+	data, err := readFile(path, maxBytes)
 	if err != nil {
 		return adaptive.Policy{}, err
 	}
@@ -41,8 +42,8 @@ func Check(path string) (adaptive.Policy, error) {
 	return p, d.locate(p.Unreachable())
 }
 
-// readFile reads just enough of a file that is too large for Parse to say so.
-func readFile(path string) ([]byte, error) {
+// readFile reads just enough of a file that has more than most bytes to show that.
+func readFile(path string, most int64) ([]byte, error) {
 	// Opening a named pipe would otherwise wait for a writer.
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -54,9 +55,11 @@ func readFile(path string) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case info.IsDir():
-		return nil, fmt.Errorf("read %s: is a directory; name the policy file in it", path)
+		return nil, fmt.Errorf("read %s: is a directory; name a file in it", path)
 	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("read %s: is a pipe or a device; save the policy in a regular file", path)
+		return nil, fmt.Errorf("read %s: is a pipe or a device; save it in a regular file", path)
 	}
-	return io.ReadAll(io.LimitReader(f, maxBytes+1))
+	data := bytes.NewBuffer(make([]byte, 0, min(info.Size(), most)+1+bytes.MinRead))
+	_, err = data.ReadFrom(io.LimitReader(f, most+1))
+	return data.Bytes(), err
 }

@@ -17,6 +17,8 @@ func (d *decoder) policy(v value) (p adaptive.Policy) {
 	sections := d.fields(v,
 		field{"adaptive", func(v value) { p.Adaptive = d.tuning(v) }},
 		field{"identify", func(v value) { p.Identify = d.identify(v) }},
+		field{"keys", d.keysSection},
+		field{"refusal", func(v value) { p.Refusal = d.refusal(v) }},
 		field{"rules", func(v value) { p.Rules = list(d, v, "a rule", adaptive.MaxRules, d.rule) }},
 		field{"resources", func(v value) { p.Resources = list(d, v, "an entry of resources", adaptive.MaxResources, d.resource) }},
 	)
@@ -57,7 +59,7 @@ func (d *decoder) identify(v value) (id adaptive.Identify) {
 }
 
 func (d *decoder) header(v value) (header string) {
-	if v.Kind == yaml.ScalarNode && !isNull(v.Node) {
+	if scalarInstead(v) {
 		d.fail(v.Node, v.name+" does not say where to read "+quote(v.Value), "write {header: "+quote(v.Value)+"}")
 		return ""
 	}
@@ -105,6 +107,7 @@ func (d *decoder) rule(v value) (r adaptive.Rule) {
 		}},
 		field{"shared", func(v value) { r.Shared = scalar(d, v, parseSwitch) }},
 		field{"on_outage", func(v value) { r.OnOutage = choice(d, v, adaptive.EnforceShare, adaptive.AllowAll, adaptive.RefuseAll) }},
+		field{"refusal", func(v value) { r.Refusal = d.refusal(v) }},
 		field{"overrides", func(v value) { r.Overrides = d.overridesOfRule(v) }},
 	)
 	for _, complete := range d.awaitingZone {
@@ -232,9 +235,30 @@ func (d *decoder) fallback(v value) *degrade.Response {
 	d.fields(v,
 		field{"status", func(v value) { r.Status = nonZero(d, v, parseWhole, "use 200 to 599") }},
 		field{"content_type", func(v value) { r.ContentType = d.literal(v) }},
-		field{"body", func(v value) {
-			if d.is(v, yaml.ScalarNode) {
-				r.Body = v.Value
+		field{"body", func(v value) { r.Body = d.body(v) }},
+	)
+	return &r
+}
+
+func (d *decoder) body(v value) string {
+	if !d.is(v, yaml.ScalarNode) {
+		return ""
+	}
+	return v.Value
+}
+
+func (d *decoder) refusal(v value) *adaptive.Refusal {
+	var r adaptive.Refusal
+	d.requireEntries(v, "give it a body or headers, or remove it")
+	d.fields(v,
+		field{"content_type", func(v value) { r.ContentType = d.literal(v) }},
+		field{"body", func(v value) { r.Body = d.body(v) }},
+		field{"headers", func(v value) {
+			if d.is(v, yaml.MappingNode) {
+				r.Headers = map[string]string{}
+				for _, e := range d.entries(v.Node, strings.ToLower) {
+					r.Headers[normalName(e.key.Value)] = d.literal(value{"header " + quote(e.key.Value), e.value})
+				}
 			}
 		}},
 	)

@@ -25,7 +25,7 @@ func (s *settings) degrade(l *adaptive.Limiter, w http.ResponseWriter, r *http.R
 	}
 	answered, _ = degrade.Run(r.Context(), l.Fallbacks(), func(context.Context, error) (bool, error) {
 		refusal.Degraded = true
-		setRefusalHeaders(w.Header(), &refusal)
+		setRefusalHeaders(l, w.Header(), &refusal)
 		if fixed := d.Fallback(); fixed != nil {
 			linger.SetLength(w, r, len(fixed.Body))
 		}

@@ -36,7 +36,7 @@ func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Han
 	h := &handler{settings: settingsOf(options), limiter: l, next: next}
 	h.mux, _ = next.(*http.ServeMux)
 	if h.writeRefusal == nil {
-		h.writeRefusal = writeAsText
+		h.writeRefusal = h.writeBody
 	}
 	return h
 }
@@ -110,7 +110,7 @@ func DecisionOf(w http.ResponseWriter) adaptive.Decision {
 
 func (h *handler) refuse(w http.ResponseWriter, r *http.Request, d adaptive.Decision, err error) {
 	if refusal := RefusalOf(d, err); !h.degrade(h.limiter, w, r, d, refusal) {
-		setRefusalHeaders(w.Header(), &refusal)
+		setRefusalHeaders(h.limiter, w.Header(), &refusal)
 		h.writeRefusal(w, r, refusal)
 	}
 	linger.Discard(w, r)

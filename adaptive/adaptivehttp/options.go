@@ -43,7 +43,7 @@ func WithFallback(fallback http.Handler) Option {
 	return func(s *settings) { s.fallback = fallback }
 }
 
-// WithRefusal sets how a Handler writes a refusal. The headers are
+// WithRefusal sets how a Handler writes a refusal, in place of the policy's body. The headers are
 // already set; write sends the status and the body.
 func WithRefusal(write func(http.ResponseWriter, *http.Request, Refusal)) Option {
 	return func(s *settings) { s.writeRefusal = write }

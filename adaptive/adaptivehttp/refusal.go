@@ -32,12 +32,17 @@ func setQuotaHeaders(header http.Header, q adaptive.Quota, backing *[2]string) {
 	setAll(header, &headers, backing[:0])
 }
 
-func setRefusalHeaders(header http.Header, r *Refusal) {
+func setRefusalHeaders(l *adaptive.Limiter, header http.Header, r *Refusal) {
 	var buffer reply.Buffer
 	headers := reply.RefusalHeaders(buffer[:0], r)
 	backing := append(make([]string, 0, 1+headers.Len()), "no-store")
 	header["Cache-Control"] = backing[:1:1]
 	setAll(header, &headers, backing)
+	if custom := l.RefusalBy(r.Rule); custom != nil {
+		for name, value := range custom.Headers {
+			header[name] = []string{value}
+		}
+	}
 }
 
 // setAll appends the values to backing, where Header.Set would allocate a slice for each.
@@ -49,26 +54,17 @@ func setAll(header http.Header, headers *reply.Headers, backing []string) {
 	})
 }
 
-func writeAsText(w http.ResponseWriter, request *http.Request, r Refusal) {
-	var text string
-	switch r.Reason {
-	case "invalid":
-		linger.Error(w, request, r.Err.Error(), r.Status)
-		return
-	case "rule":
-		text = "too many requests; try again later\n"
-		if !r.CanRetry() {
-			text = "a rule does not allow this request\n"
-		}
-	case "breaker":
-		text = "this resource keeps failing; try again later\n"
-	default:
-		text = "the service is overloaded; try again later\n"
+func (h *handler) writeBody(w http.ResponseWriter, request *http.Request, r Refusal) {
+	contentType, body := reply.Body(&r, h.limiter.RefusalBy(r.Rule), request.Header.Get("Accept"))
+	if body == "" {
+		contentType, body = reply.PlainText, reply.Text(&r)
 	}
-	w.Header().Set("Content-Type", reply.PlainText)
-	linger.SetLength(w, request, len(text))
+	if w.Header().Set("Content-Type", contentType); r.Status == http.StatusBadRequest {
+		w.Header().Set("X-Content-Type-Options", "nosniff") // the text may quote the request
+	}
+	linger.SetLength(w, request, len(body))
 	w.WriteHeader(r.Status)
-	_, _ = io.WriteString(w, text) // fails only when the client has gone
+	_, _ = io.WriteString(w, body) // fails only when the client has gone
 }
 
 // WasTurnedAway reports whether an answer's headers say that a limiter refused or

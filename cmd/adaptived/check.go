@@ -6,18 +6,15 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/policy"
 )
 
-// gatewayTimeout is the least time that a gateway in deploy/ waits for /auth before it fails open.
-const gatewayTimeout = 2 * time.Second
-
 func runCheck(_ context.Context, in invocation) error {
 	const help = `adaptived check prints each mistake in policy files, with its line, column and likely fix.
-It exits 1 if there is one, or a rule that can never match. It also warns of a max_wait that would outlast a gateway's timeout.
+It exits 1 if there is one, or a rule that can never match. It also warns of what is likely
+to be wrong, such as a plan that no key has.
 
 Usage:
   adaptived check FILE...
@@ -38,21 +35,14 @@ func check(paths []string, stdout, stderr io.Writer) error {
 	for _, path := range paths {
 		p, err := policy.Check(path)
 		if err == nil {
-			warnOfLongWaits(stderr, path, p)
+			for _, warning := range warnings(&p) {
+				fmt.Fprintf(stderr, "adaptived: %s: warning: %s\n", path, warning)
+			}
 			_, err = fmt.Fprintf(stdout, "%s: ok: %s\n", path, summary(p))
 		}
 		failures = append(failures, err)
 	}
 	return errors.Join(failures...)
-}
-
-func warnOfLongWaits(stderr io.Writer, path string, p adaptive.Policy) {
-	for _, r := range p.Rules {
-		if r.MaxWait >= gatewayTimeout {
-			fmt.Fprintf(stderr, "adaptived: %s: warning: rule %q has max_wait %v, and the shipped gateway files and example clients "+
-				"let a call through after as little as %v; lower max_wait, or raise your callers' timeouts above it\n", path, r.Name, r.MaxWait, gatewayTimeout)
-		}
-	}
 }
 
 func summary(p adaptive.Policy) string {
@@ -64,6 +54,9 @@ func summary(p adaptive.Policy) string {
 		}
 	}
 	parts := []string{counted(len(p.Rules), "rule"), counted(overrides, "override"), counted(len(p.Resources), "resource")}
+	if p.Keys != nil {
+		parts = append(parts, counted(p.Keys.Len(), "key"))
+	}
 	if shared > 0 {
 		parts = append(parts, "needs --redis for "+counted(shared, "shared rule"))
 	}

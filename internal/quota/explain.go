@@ -3,6 +3,8 @@ package quota
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/ratelimit"
@@ -17,6 +19,9 @@ type Explanation struct {
 	Summary  string
 	Rules    []RuleExplanation
 	NotGiven []NotGiven
+	// Listed is nil unless the policy has a list of keys. Labels are then the call's, with the list's.
+	Listed *bool
+	Labels map[string]string
 }
 
 // RuleExplanation is the state of one rule that matches a call.
@@ -51,6 +56,7 @@ type QuotaExplanation struct { //nolint:revive // the name is that of an embedde
 // Explain charges and counts nothing.
 func (e *Engine) Explain(ctx context.Context, p Policy, request Request) Explanation {
 	r := &Reservation{engine: e, explaining: true}
+	listed := r.Resolve(p.Rules, &request)
 	r.listCharges(p.Rules, &Call{Requests: []Request{request}})
 	e.queues.setCostAhead(r)
 	r.peekLocal()
@@ -58,6 +64,12 @@ func (e *Engine) Explain(ctx context.Context, p Policy, request Request) Explana
 		e.store.Peek(ctx, r.shared)
 	}
 	x := Explanation{Rules: []RuleExplanation{}, NotGiven: r.notGiven}
+	if p.Rules.keys != nil {
+		x.Listed, x.Labels = &listed, map[string]string{}
+		for _, label := range slices.Backward(request.Labels) {
+			x.Labels[strings.Clone(label.Name)] = strings.Clone(label.Value)
+		}
+	}
 	// The items are in the rules' order, and an unlimited rule has none.
 	items := r.items
 	for _, l := range r.applied {

@@ -42,6 +42,9 @@ type Reservation struct {
 	keyNames    []string
 	keyText     []byte
 	addressText []byte
+	// These hold what Resolve has put in the call's requests.
+	resolvedLabels []Label
+	resolvedKeys   []byte
 	// In a call of several requests, positions finds the charges past the first searchedCharges.
 	positions       map[keytable.ID]int
 	severalRequests bool
@@ -70,7 +73,12 @@ type item struct {
 func (e *Engine) Begin() *Reservation { return e.reservations.Get().(*Reservation) }
 
 // Release ends the use of r. Its charges stand.
-func (r *Reservation) Release() { r.engine.reservations.Put(r) }
+func (r *Reservation) Release() {
+	if len(r.resolvedLabels)+len(r.resolvedKeys) > 0 {
+		r.forgetResolved()
+	}
+	r.engine.reservations.Put(r)
+}
 
 func (r *Reservation) chargesFor(rule *rule) *[]keytable.Charge {
 	if rule.shared {

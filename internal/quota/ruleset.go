@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/adaptived/adaptived/internal/quota/keylist"
 	"github.com/adaptived/adaptived/internal/quota/match"
 	"github.com/adaptived/adaptived/internal/ratelimit"
 	"github.com/adaptived/adaptived/internal/ratelimit/keytable"
@@ -21,6 +22,8 @@ type RuleSet struct {
 	index *match.Matcher
 	// keysAreCredentials says that keys are read from an Authorization header.
 	keysAreCredentials bool
+	// keys is nil if any key counts.
+	keys *keylist.List
 	// These say that some rule goes by that field of a Request.
 	readsResource, readsMethod, readsAddress bool
 }
@@ -81,12 +84,12 @@ type limit struct {
 // Compile arranges rules to replace old. A rule that keeps its name and its Per
 // keeps what has been spent of it. The new limits apply to the key table at once,
 // so the result must be put in force.
-func (e *Engine) Compile(rules []Rule, keysAreCredentials bool, old *RuleSet) RuleSet {
+func (e *Engine) Compile(rules []Rule, keys *keylist.List, keysAreCredentials bool, old *RuleSet) RuleSet {
 	oldRules := make(map[string]*rule, len(old.rules))
 	for _, r := range old.rules {
 		oldRules[r.name] = r
 	}
-	s := RuleSet{keysAreCredentials: keysAreCredentials}
+	s := RuleSet{keys: keys, keysAreCredentials: keysAreCredentials}
 	selectors := make([]match.Selector, len(rules))
 	for i := range rules {
 		s.rules = append(s.rules, e.compileRule(&s, &rules[i], oldRules[rules[i].Name]))

@@ -29,7 +29,7 @@ func spent(t *testing.T, limits ...Limit) *Reservation {
 		t.Fatal(err)
 	}
 	spec := limits[0].Spec
-	rules := e.Compile([]Rule{{Name: "r", Algorithm: spec.Algorithm, Limits: limits, Periods: []time.Duration{spec.Period}}}, false, new(RuleSet))
+	rules := e.Compile([]Rule{{Name: "r", Algorithm: spec.Algorithm, Limits: limits, Periods: []time.Duration{spec.Period}}}, nil, false, new(RuleSet))
 	for r := e.Begin(); ; {
 		if a, _ := r.Reserve(t.Context(), Policy{Rules: &rules}, &Call{Requests: []Request{{}}}); a.Refused {
 			return r

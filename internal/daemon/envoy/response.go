@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"net/http"
 	"strings"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 )
 
 // respond turns what AllowParts returned into a response, with a status for each of parts.
-func respond(d adaptive.Decision, err error, parts []adaptive.Part) *rls.RateLimitResponse {
+func (s *service) respond(c *call, d adaptive.Decision, err error, parts []adaptive.Part) *rls.RateLimitResponse {
 	// Only a rule refuses one descriptor. Any other refusal applies to them all.
 	allRefused := err != nil && !errors.Is(err, adaptive.ErrLimited)
 	response := &rls.RateLimitResponse{OverallCode: codeOf(err != nil), Statuses: statusesOf(parts, allRefused)}
@@ -29,15 +30,25 @@ func respond(d adaptive.Decision, err error, parts []adaptive.Part) *rls.RateLim
 		return response
 	}
 
-	refusal, contentType := reply.RefusalOf(d, err), reply.PlainText
+	refusal, contentType, custom := reply.RefusalOf(d, err), reply.PlainText, s.limiter.RefusalBy(d.Rule)
 	if fallback := d.Fallback(); d.Degrade && fallback != nil {
 		refusal.Degraded, contentType, response.RawBody = true, cmp.Or(fallback.ContentType, contentType), []byte(fallback.Body)
 	} else if errors.Is(err, adaptive.ErrInvalidRequest) {
 		response.RawBody = []byte(err.Error() + "\n")
+	} else {
+		var body string
+		refusal.Status = http.StatusTooManyRequests // Envoy's default, whatever the reason
+		contentType, body = reply.Body(&refusal, custom, c.entry("accept"))
+		response.RawBody = []byte(body)
 	}
 	first := []header{{"Content-Type", contentType}, {"Cache-Control", "no-store"}}
 	if len(response.RawBody) == 0 {
 		first = first[1:]
+	}
+	if custom != nil {
+		for name, value := range custom.Headers {
+			first = append(first, header{name, value})
+		}
 	}
 	response.ResponseHeadersToAdd = headerValues(reply.RefusalHeaders(buffer[:0], &refusal), first...)
 	return response

@@ -63,10 +63,10 @@ func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitRespons
 		s.warn(c, errRefund)
 	}
 	if c.isExemptProbe(s.limiter) {
-		return respond(adaptive.Decision{}, nil, c.results())
+		return s.respond(c, adaptive.Decision{}, nil, c.results())
 	}
 	d, err := s.limiter.AllowParts(leavingTimeToAnswer(ctx), c.whole, c.parts)
-	return respond(d, err, c.results())
+	return s.respond(c, d, err, c.results())
 }
 
 // refuseInvalid refuses a call that cannot be decided as asked, unless the mode refuses nothing.
@@ -76,7 +76,7 @@ func (s *service) refuseInvalid(c *call, why error) *rls.RateLimitResponse {
 	if s.limiter.Mode() != adaptive.Observe {
 		err = fmt.Errorf("%w: %w", adaptive.ErrInvalidRequest, why)
 	}
-	return respond(adaptive.Decision{}, err, make([]adaptive.Part, min(c.sent, maxStatuses)))
+	return s.respond(c, adaptive.Decision{}, err, make([]adaptive.Part, min(c.sent, maxStatuses)))
 }
 
 func (s *service) warn(c *call, problem error) {

@@ -1,19 +1,18 @@
 package sidecar
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
 	"fmt"
 	"net/http"
 	"strconv"
-	"time"
-	"unicode/utf8"
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/degrade"
 	"github.com/adaptived/adaptived/internal/adapter/reply"
-	"github.com/adaptived/adaptived/internal/support/roundup"
 )
 
 const healthy = `{"status":"ok"}`
@@ -46,27 +45,35 @@ func answerAllowed(c *fasthttp.RequestCtx, buffer []byte, res *result, leased bo
 
 // answerRefusal is 429 whatever the reason, so that a caller can tell a refusal
 // from a failure of the daemon. It treats buffer as answerAllowed does.
-func answerRefusal(c *fasthttp.RequestCtx, buffer []byte, res *result) []byte {
+func (s *Sidecar) answerRefusal(c *fasthttp.RequestCtx, buffer []byte, res *result) []byte {
 	r, buffer := setRefusal(c, buffer, res)
-	body := append(append(buffer[:0], `{"decision":"`...), r.Decision()...)
-	body = append(append(body, `","reason":"`...), r.Reason...)
-	body = appendQuoted(append(body, `","rule":`...), r.Rule)
-	if r.CanRetry() {
-		body = strconv.AppendInt(append(body, `,"retry_after_ms":`...), roundup.To(time.Millisecond, r.RetryAfter), 10)
-	}
+	body := reply.AppendMembers(append(buffer[:0], '{'), &r)
 	if fallback := res.decision.Fallback(); r.Degraded && fallback != nil {
 		body = appendFallback(append(body, `,"fallback":`...), fallback)
+	}
+	if custom := s.limiter.RefusalBy(r.Rule); custom != nil {
+		body = appendCustom(append(body, `,"refusal":`...), custom)
 	}
 	body = append(body, '}')
 	answer(c, http.StatusTooManyRequests).AppendBody(body)
 	return body
 }
 
+// appendCustom writes the policy's refusal, for the caller to send on.
+func appendCustom(body []byte, r *adaptive.Refusal) []byte {
+	body = reply.AppendQuoted(append(body, `{"content_type":`...), cmp.Or(r.ContentType, reply.PlainText))
+	body = append(reply.AppendQuoted(append(body, `,"body":`...), r.Body), `,"headers":{`...)
+	for name, value := range r.Headers {
+		body = append(reply.AppendQuoted(append(reply.AppendQuoted(body, name), ':'), value), ',')
+	}
+	return append(bytes.TrimSuffix(body, []byte(",")), "}}"...)
+}
+
 // appendFallback fills in the defaults, so that a caller can send the answer on as it is.
 func appendFallback(body []byte, r *degrade.Response) []byte {
 	body = strconv.AppendInt(append(body, `{"status":`...), int64(cmp.Or(r.Status, http.StatusOK)), 10)
-	body = appendQuoted(append(body, `,"content_type":`...), cmp.Or(r.ContentType, reply.PlainText))
-	return append(appendQuoted(append(body, `,"body":`...), r.Body), '}')
+	body = reply.AppendQuoted(append(body, `,"content_type":`...), cmp.Or(r.ContentType, reply.PlainText))
+	return append(reply.AppendQuoted(append(body, `,"body":`...), r.Body), '}')
 }
 
 func setQuota(c *fasthttp.RequestCtx, buffer []byte, res *result) []byte {
@@ -109,21 +116,5 @@ func noSuchPath(path, here, elsewhere string) string {
 }
 
 func errorBody(message string) []byte {
-	return append(appendQuoted([]byte(`{"error":`), message), '}')
-}
-
-// appendQuoted writes a JSON string. encoding/json would allocate for each refusal.
-func appendQuoted(body []byte, text string) []byte {
-	body = append(body, '"')
-	for _, r := range text {
-		switch {
-		case r == '"' || r == '\\':
-			body = append(body, '\\', byte(r))
-		case r < ' ':
-			body = hex.AppendEncode(append(body, `\u00`...), []byte{byte(r)})
-		default:
-			body = utf8.AppendRune(body, r)
-		}
-	}
-	return append(body, '"')
+	return append(reply.AppendQuoted([]byte(`{"error":`), message), '}')
 }

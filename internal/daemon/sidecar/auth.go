@@ -53,10 +53,10 @@ func (s *Sidecar) auth(c *fasthttp.RequestCtx) {
 		w.text = setQuota(c, w.text, &res)
 		answerEmpty(c, http.StatusOK)
 	case nginx:
-		_, w.text = setRefusal(c, w.text, &res)
+		_, w.text = s.setEndClientHeaders(c, w.text, &res)
 		answerEmpty(c, http.StatusForbidden)
 	default:
-		w.text = answerEndClient(c, w.text, &res)
+		w.text = s.answerEndClient(c, w.text, &res)
 	}
 }
 
@@ -94,18 +94,37 @@ func (s *Sidecar) checkPathless(h *fasthttp.RequestHeader) (err error) {
 
 // answerEndClient writes a refusal that a gateway relays. A fallback's own status
 // goes in a header: a 2xx would mean "do the work", and a 5xx "the daemon is down".
-func answerEndClient(c *fasthttp.RequestCtx, buffer []byte, res *result) []byte {
+func (s *Sidecar) answerEndClient(c *fasthttp.RequestCtx, buffer []byte, res *result) []byte {
+	r, buffer := s.setEndClientHeaders(c, buffer, res)
 	fallback := res.decision.Fallback()
-	if fallback == nil || !res.decision.PrefersDegrade() {
-		return answerRefusal(c, buffer, res)
+	if fallback == nil || !r.Degraded {
+		r.Status = http.StatusTooManyRequests
+		response := answer(c, r.Status)
+		if contentType, body := reply.Body(&r, s.limiter.RefusalBy(r.Rule), lastLine(&c.Request.Header, "Accept")); body != "" {
+			c.SetContentType(contentType)
+			response.AppendBodyString(body)
+			return buffer
+		}
+		buffer = append(reply.AppendMembers(append(buffer[:0], '{'), &r), '}')
+		response.AppendBody(buffer)
+		return buffer
 	}
-	_, buffer = setRefusal(c, buffer, res)
 	buffer = strconv.AppendInt(buffer[:0], int64(cmp.Or(fallback.Status, http.StatusOK)), 10)
 	c.Response.Header.SetBytesV("Adaptived-Fallback-Status", buffer)
 	c.Response.Header.Set("X-Content-Type-Options", "nosniff")
 	answer(c, http.StatusTooManyRequests).AppendBodyString(fallback.Body)
 	c.SetContentType(cmp.Or(fallback.ContentType, reply.PlainText))
 	return buffer
+}
+
+func (s *Sidecar) setEndClientHeaders(c *fasthttp.RequestCtx, buffer []byte, res *result) (reply.Refusal, []byte) {
+	r, buffer := setRefusal(c, buffer, res)
+	if custom := s.limiter.RefusalBy(r.Rule); custom != nil {
+		for name, value := range custom.Headers {
+			c.Response.Header.Set(name, value)
+		}
+	}
+	return r, buffer
 }
 
 func answerInvalid(c *fasthttp.RequestCtx, nginx bool, err error) {

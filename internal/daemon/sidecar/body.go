@@ -28,7 +28,7 @@ func (s *Sidecar) loadBody(c *fasthttp.RequestCtx, w *workspace) bool {
 			w.large, err = true, w.readBody(c, maxBodyBytes)
 		default:
 			leaveUnread(c)
-			w.text = answerRefusal(c, w.text, &result{decision: adaptive.Decision{RetryAfter: time.Second}, err: adaptive.ErrOverloaded})
+			w.text = s.answerRefusal(c, w.text, &result{decision: adaptive.Decision{RetryAfter: time.Second}, err: adaptive.ErrOverloaded})
 			return false
 		}
 	}

@@ -89,7 +89,7 @@ func (s *Sidecar) allow(c *fasthttp.RequestCtx) {
 	case errors.Is(res.err, adaptive.ErrInvalidRequest):
 		answerError(c, http.StatusBadRequest, res.err.Error())
 	default:
-		w.text = answerRefusal(c, w.text, &res)
+		w.text = s.answerRefusal(c, w.text, &res)
 	}
 }
 
