@@ -112,7 +112,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, o admitOp
 	} else {
 		reservation := l.quotas.Begin()
 		reservation.Resolve(&c.rules, (*quota.Request)(r))
-		err = l.reserveAndEnter(ctx, c, reservation, r, []quota.Request{quota.Request(*r)}, parent, d, o)
+		err = l.reserveAndEnter(ctx, c, reservation, r, []quota.Request{quota.Request(*r)}, nil, parent, d, o)
 		if err == nil && !o.NoFeedback {
 			d.lease = reservation.Hold()
 		} else {
@@ -136,8 +136,8 @@ func (l *Limiter) locate(r *Request, d *Decision, o *admitOptions) {
 
 // reserveAndEnter takes requests through the rules, and then r through the other
 // layers. If one of those refuses it, the rules get their charges back.
-func (l *Limiter) reserveAndEnter(ctx context.Context, c *config, reservation *quota.Reservation, r *Request, requests []quota.Request, parent *parentCall, d *Decision, o admitOptions) error {
-	if err := l.reserve(ctx, c, reservation, r, requests, parent, d, o.Options); err != nil {
+func (l *Limiter) reserveAndEnter(ctx context.Context, c *config, reservation *quota.Reservation, r *Request, requests []quota.Request, limits []quota.OwnLimit, parent *parentCall, d *Decision, o admitOptions) error {
+	if err := l.reserve(ctx, c, reservation, r, requests, limits, parent, d, o.Options); err != nil {
 		return err
 	}
 	err := l.enter(ctx, c, r, parent, d, o)
@@ -148,9 +148,9 @@ func (l *Limiter) reserveAndEnter(ctx context.Context, c *config, reservation *q
 }
 
 // reserve charges requests to their rules. r is the call as a whole, which has the mode.
-func (l *Limiter) reserve(ctx context.Context, c *config, reservation *quota.Reservation, r *Request, requests []quota.Request, parent *parentCall, d *Decision, o quota.Options) error {
+func (l *Limiter) reserve(ctx context.Context, c *config, reservation *quota.Reservation, r *Request, requests []quota.Request, limits []quota.OwnLimit, parent *parentCall, d *Decision, o quota.Options) error {
 	var call quota.Call
-	call.Requests, call.Options = requests, o
+	call.Requests, call.Limits, call.Options = requests, limits, o
 	call.CurrentPolicy = func() quota.Policy {
 		c := l.config.Load()
 		_, d.mode, _ = c.treatment(r)

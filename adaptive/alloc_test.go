@@ -5,7 +5,9 @@ package adaptive_test
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -92,6 +94,33 @@ func TestOtherSpellingsDoNotAllocate(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestPlansDoNotAllocate(t *testing.T) {
+	for _, hashed := range []bool{false, true} {
+		bubble(t, fmt.Sprint("hashed: ", hashed), func(t *testing.T) {
+			keys, listed := adaptive.NewKeys([]string{"plan"}, hashed), "ada"
+			if hashed {
+				listed = fmt.Sprintf("%x", sha256.Sum256([]byte(listed)))
+			}
+			is(t, keys.Add(listed, "pro"), nil)
+			address := netip.MustParseAddr("2001:db8::1")
+			l := newLimiter(t, adaptive.WithPolicy(adaptive.Policy{Keys: keys, Rules: []adaptive.Rule{{
+				Name: "r", Match: adaptive.Match{Resource: patterns("POST /users/{id}"), Address: []netip.Prefix{netip.PrefixFrom(address, 33)}},
+				Per: []string{"key", "address", "method"}, Limit: adaptive.PerMonths(1e9, 1), Counts: adaptive.CountTokens, Refund: []string{"4xx"},
+			}}}))
+			for _, key := range []string{"ada", "made-up"} {
+				equal(t, "allocations", testing.AllocsPerRun(200, func() {
+					r := adaptive.Request{Resource: "/users/7", Method: "POST", Key: key, Address: address, Labels: []adaptive.Label{{Name: "a", Value: "b"}}}
+					equal(t, "it counts tokens", l.CountsTokens(&r), true)
+					d := admit(context.Background(), t, l, r)
+					is(t, d.Settle(600), nil)
+					d.SetStatus(404)
+					d.Done(adaptive.Success)
+				}), 0)
+			}
+		})
+	}
 }
 
 func TestDoAllocatesOnlyTheContext(t *testing.T) {

@@ -171,6 +171,7 @@ func (r *Rule) forEngine() quota.Rule {
 	return quota.Rule{
 		Name: r.Name, Match: r.Match.selector(), Per: r.Per, Algorithm: algorithm, Limits: limits, Periods: r.windowPeriods(),
 		MaxWait: cmp.Or(r.MaxWait, DefaultMaxWait), Shared: r.Shared, OnOutage: r.OnOutage,
+		Counts: r.Counts, Refund: slices.Clone(r.Refund), Zone: r.Zone,
 	}
 }
 

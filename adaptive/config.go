@@ -2,6 +2,7 @@ package adaptive
 
 import (
 	"cmp"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -155,6 +156,9 @@ func (l *Limiter) RulesReadResource() bool { return l.config.Load().rules.ReadsR
 
 // RulesReadMethod is [Limiter.RulesReadResource] for a call's method.
 func (l *Limiter) RulesReadMethod() bool { return l.config.Load().rules.ReadsMethod() }
+
+// Logger returns the Limiter's logger.
+func (l *Limiter) Logger() *slog.Logger { return l.settings.logger }
 
 // Mode returns the Limiter's mode.
 func (l *Limiter) Mode() Mode { return l.config.Load().mode }

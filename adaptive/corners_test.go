@@ -279,3 +279,8 @@ func TestExplainShowsOneTurnAtALeakyBucketWhateverTheCost(t *testing.T) {
 	is(t, err, nil)
 	equal(t, "remaining", e.Rules[0].Remaining, 1)
 }
+
+func (s *tableStore) Reset(_ context.Context, charges []keytable.Charge) error {
+	s.Clear(charges)
+	return nil
+}

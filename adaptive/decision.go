@@ -132,6 +132,9 @@ func (d *Decision) end(outcome Outcome) {
 func (d Decision) Answered(outcome Outcome) { d.report(outcome) }
 
 func (d *Decision) report(outcome Outcome) {
+	if outcome == Failure {
+		d.lease.Failed()
+	}
 	if outcome > Ignored || outcome == Failure && d.gatePermit.Excused() {
 		outcome = Ignored
 	}

@@ -18,6 +18,14 @@ type Part struct {
 	Request Request
 	// Free asks that the rules have room for Request, and charges nothing for it.
 	Free bool
+	// Refund gives Request's cost back to its rules, and is never refused.
+	Refund bool
+	// Spent says that the cost may be that of work already done. If the call is refused, it is
+	// still charged to the rules that count tokens, and to those that a Free part has ever met.
+	Spent bool
+	// Limit, unless it is zero, replaces that of each rule of rates which Request matches. If
+	// there is none, it applies to the requests with the same labels. Make it with [Per] or [PerMonths].
+	Limit Limit
 
 	// The rest is set by [Limiter.AllowParts].
 
@@ -50,27 +58,36 @@ func (l *Limiter) AllowParts(ctx context.Context, whole Request, parts []Part) (
 	defer charged.Release()
 	charged.Resolve(&c.rules, (*quota.Request)(&whole))
 	var buffer [usualParts]quota.Request
-	requests := c.appendRequests(buffer[:0], charged, parts, true)
+	if requests, limits := c.requestsOf(buffer[:0], charged, parts, func(p Part) bool { return p.Refund && !p.Free }); len(requests) > 0 {
+		charged.Credit(&c.rules, quota.Call{Requests: requests, Limits: limits})
+	}
 
-	if len(requests) > 0 {
+	if requests, limits := c.requestsOf(buffer[:0], charged, parts, Part.isFree); len(requests) > 0 {
 		free, answer := l.quotas.Begin(), d
 		defer free.Release()
-		if err = l.reserve(ctx, c, free, &whole, requests, parent, &answer, quota.Options{DeadlineFallback: true, DryRun: true}); err != nil {
+		if err = l.reserve(ctx, c, free, &whole, requests, limits, parent, &answer, quota.Options{DeadlineFallback: true, DryRun: true}); err != nil {
 			d = answer
 		}
 		// After the charges, so that a quota that both draw on shows what they took.
 		defer d.fillParts(parts, true, free, false)
 	}
 
-	requests = c.appendRequests(requests[:0], charged, parts, false)
+	requests, limits := c.requestsOf(buffer[:0], charged, parts, Part.isCharged)
 	if err == nil {
-		err = l.reserveAndEnter(ctx, c, charged, &whole, requests, parent, &d, o)
+		err = l.reserveAndEnter(ctx, c, charged, &whole, requests, limits, parent, &d, o)
 	} else {
-		charged.Peek(&c.rules, &quota.Call{Requests: requests, Inherits: parent.metRule})
+		charged.Peek(&c.rules, &quota.Call{Requests: requests, Limits: limits, Inherits: parent.metRule})
 	}
 	d.fillParts(parts, false, charged, err == nil)
+	if err != nil {
+		requests, limits = c.requestsOf(buffer[:0], charged, parts, func(p Part) bool { return p.Spent && p.isCharged() })
+		charged.Report(&c.rules, quota.Call{Requests: requests, Limits: limits})
+	}
 	return d, err
 }
+
+func (p Part) isFree() bool    { return p.Free && !p.Refund }
+func (p Part) isCharged() bool { return !p.Free && !p.Refund }
 
 // validateParts also clears the results of an earlier call.
 func validateParts(whole *Request, parts []Part) error {
@@ -83,27 +100,41 @@ func validateParts(whole *Request, parts []Part) error {
 		if err := p.Request.validate(); err != nil {
 			return fmt.Errorf("%w, in part %d", err, i+1)
 		}
+		if p.Limit == (Limit{}) {
+			continue
+		}
+		var mistakes PolicyErrors
+		if (location{mistakes: &mistakes}).checkLimit(FixedWindow, p.Limit, 0); len(mistakes) > 0 || p.Limit.kind != perPeriod {
+			return fmt.Errorf("%w: the limit of part %d is %v, and must be up to 1e15 in 1ms to 3660 days", ErrInvalidRequest, i+1, p.Limit)
+		}
 	}
 	return whole.validate()
 }
 
-// appendRequests appends the requests of the free parts, or of the others.
-func (c *config) appendRequests(requests []quota.Request, reservation *quota.Reservation, parts []Part, free bool) []quota.Request {
+// requestsOf appends the requests of some parts. limits is nil if none of them has one.
+func (c *config) requestsOf(requests []quota.Request, reservation *quota.Reservation, parts []Part, wanted func(Part) bool) (_ []quota.Request, limits []quota.OwnLimit) {
 	for i := range parts {
-		if r := parts[i].Request; parts[i].Free == free {
-			c.classify(&r, new(Decision))
-			reservation.Resolve(&c.rules, (*quota.Request)(&r))
-			requests = append(requests, quota.Request(r))
+		p := &parts[i]
+		if !wanted(*p) {
+			continue
 		}
+		r := p.Request
+		c.classify(&r, new(Decision))
+		reservation.Resolve(&c.rules, (*quota.Request)(&r))
+		if p.Limit != (Limit{}) {
+			count, period := p.Limit.whole()
+			limits = append(append(limits, make([]quota.OwnLimit, len(requests)-len(limits))...), quota.OwnLimit{Count: count, Period: period, Months: p.Limit.months})
+		}
+		requests = append(requests, quota.Request(r))
 	}
-	return requests
+	return requests, limits
 }
 
 // fillParts sets the results of the free parts, or of the others, from their reservation.
 func (d *Decision) fillParts(parts []Part, free bool, reservation *quota.Reservation, charged bool) {
 	request := 0
 	for i := range parts {
-		if p := &parts[i]; p.Free == free {
+		if p := &parts[i]; p.Free == free && !p.Refund {
 			answer := reservation.AnswerFor(request, charged)
 			p.Limited = answer.Refused && d.mode != Observe
 			p.Quota, _ = describeQuota(answer.Quota)

@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -43,10 +44,13 @@ type Request struct {
 	Key      string
 	Address  netip.Addr
 	Priority Priority
-	// Cost is the call's weight in quotas, where 0 counts as 1. The adaptive
-	// limit counts calls, whatever they cost.
-	Cost   int
-	Labels []Label
+	// Cost is the call's weight in quotas until [Decision.Settle], where 0 counts as 1.
+	// The adaptive limit counts calls, whatever they cost.
+	Cost int
+	// Tokens, unless it is 0, replaces Cost in the rules that count tokens. The call needs room
+	// for that many. It is charged MaxTokens, if that is more, until it is settled.
+	Tokens, MaxTokens int
+	Labels            []Label
 }
 
 // Label is an attribute of a Request: a struct of two strings, Name and Value.
@@ -74,8 +78,8 @@ func (r *Request) validate() error {
 		return tooLong("route", len(r.Route), MaxResourceBytes)
 	case len(r.Key) > MaxKeyBytes:
 		return tooLong("key", len(r.Key), MaxKeyBytes)
-	case r.Cost < 0 || r.Cost > MaxCost:
-		return fmt.Errorf("%w: cost is %d, and must be from 0 to %d", ErrInvalidRequest, r.Cost, MaxCost)
+	case max(uint(r.Cost), uint(r.Tokens), uint(r.MaxTokens)) > MaxCost:
+		return cmp.Or(checkCost("cost", r.Cost), checkCost("tokens", r.Tokens), checkCost("the most tokens", r.MaxTokens))
 	case !isPriority(r.Priority):
 		return fmt.Errorf("%w: priority is %d, and must be Low, Normal, High or Critical", ErrInvalidRequest, int8(r.Priority))
 	case len(r.Labels) > MaxLabels:
@@ -93,6 +97,13 @@ func (r *Request) validate() error {
 		case len(label.Value) > MaxLabelBytes:
 			return tooLong(fmt.Sprintf("label %.40q", []byte(label.Name)), len(label.Value), MaxLabelBytes)
 		}
+	}
+	return nil
+}
+
+func checkCost(name string, cost int) error {
+	if cost < 0 || cost > MaxCost {
+		return fmt.Errorf("%w: %s is %d, and must be from 0 to %d", ErrInvalidRequest, name, cost, MaxCost)
 	}
 	return nil
 }

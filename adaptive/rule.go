@@ -26,6 +26,10 @@ type Rule struct {
 	// to the sliding window.
 	Algorithm Algorithm
 	Limit     Limit
+	Counts    Counts
+	// Refund lists the answers that give the charge back: a status such as "404", a class
+	// such as "2xx", or "failure". See [Decision.SetStatus].
+	Refund []string
 	// Zone is where a fixed window's days, weeks and months begin, a week on Monday.
 	// It is also the default of the overrides' schedules.
 	Zone *time.Location
@@ -93,6 +97,18 @@ const (
 	FixedWindow   = ratelimit.FixedWindowAlgorithm
 	SlidingWindow = ratelimit.SlidingWindowAlgorithm
 	Concurrency   = ratelimit.ConcurrencyAlgorithm
+)
+
+// Counts is what a rule's limit is a number of.
+type Counts = quota.Counts
+
+const (
+	// CountCost counts a call's Cost, or what it is settled at. It is the default.
+	CountCost = quota.Cost
+	// CountCalls counts 1 for a call, whatever it costs.
+	CountCalls = quota.Calls
+	// CountTokens is as CountCost, and has the HTTP adapters count a language model's tokens.
+	CountTokens = quota.Tokens
 )
 
 // OnLimit is what becomes of a call that a rule has no room for.

@@ -89,6 +89,12 @@ func (s *Stream) releaseIfSilent() {
 // Done is [Decision.Done]. Give [Success] only if the service ended the stream, and
 // [Ignored] if its client left. A stream whose client had an event still counts as a success.
 func (s *Stream) Done(outcome Outcome) {
+	s.Answered(outcome)
+	s.decision.lease.End()
+}
+
+// Answered is Done for a call that has yet to be settled. Follow it with [Decision.Done].
+func (s *Stream) Answered(outcome Outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.release != nil {
@@ -98,5 +104,5 @@ func (s *Stream) Done(outcome Outcome) {
 	if s.events.End(outcome == Success); outcome == Ignored && s.holds && s.events.Begun() {
 		outcome = Success
 	}
-	s.decision.Done(outcome)
+	s.decision.Answered(outcome)
 }

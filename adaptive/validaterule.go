@@ -68,6 +68,7 @@ func (s location) checkRule(r *Rule) {
 	if r.Zone != nil && (algorithm != FixedWindow || !r.anyLimit(Limit.followsCalendar)) {
 		s.in("zone").fail("zone has no effect, since the rule is no fixed window of days, weeks or months", "remove it, or put it under when")
 	}
+	s.checkSettling(r, algorithm)
 	s.checkOnLimit(r.OnLimit)
 	waits := r.OnLimit == Wait
 	for i := range r.Overrides {
@@ -84,6 +85,22 @@ func (s location) checkRule(r *Rule) {
 		outage.fail(fmt.Sprint(r.OnOutage, " is unknown"), "use share, allow or refuse")
 	case r.OnOutage != EnforceShare && !r.Shared:
 		outage.fail("on_outage has no effect on a rule that is not shared", "add shared: true, or remove on_outage")
+	}
+}
+
+func (s location) checkSettling(r *Rule, algorithm Algorithm) {
+	if r.Counts > CountTokens {
+		s.in("counts").fail(fmt.Sprint(r.Counts, " is unknown"), "use cost, calls or tokens")
+	}
+	for i, name := range r.Refund {
+		if !quota.IsAnswer(name) {
+			s.in("refund").item(i).fail(fmt.Sprintf("refund cannot be %.40q", name), "use a status such as 404, a class such as 2xx, or failure")
+		}
+	}
+	if algorithm == Concurrency && len(r.Refund) > 0 {
+		s.in("refund").fail("refund has no effect on a concurrency rule, whose slots always come back", "remove it")
+	} else if algorithm == Concurrency && r.Counts == CountTokens {
+		s.in("counts").fail("a concurrency rule cannot count tokens, which are known only at the end", "give the limit a period, or remove counts")
 	}
 }
 

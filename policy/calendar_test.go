@@ -70,17 +70,23 @@ func refusesFields(t *testing.T, causes map[string]string) {
 	}
 }
 
-func TestMistakesInMatchesAndCalendars(t *testing.T) {
+func TestMistakesInTheFieldsOfAPlan(t *testing.T) {
 	refusesFields(t, map[string]string{
-		"limit: 1/s, match: {address: 10.0.0.0/33}":                        `"10.0.0.0/33" is not an address`,
-		"limit: 1/s, match: {method: PSOT}":                                `"PSOT" is not a method`,
-		"limit: 1/day, zone: Mars/Base":                                    `"Mars/Base" is not a known`,
-		"limit: 1/s, zone: UTC":                                            "zone has no effect",
-		"limit: 1/month, burst: 5":                                         "months differ in length",
-		"limit: 1.5/month":                                                 "not a whole number",
-		"limit: 1/0months":                                                 "period is 0s",
-		"limit: 1/s, overrides: [{when: {until: 01/02/2027}, limit: 2/s}]": `"01/02/2027" is not a date`,
-		"limit: 1/s, overrides: [{when: {until: 2027-02-30}, limit: 2/s}]": "is not a date",
+		"limit: 1/s, match: {address: 10.0.0.0/33}":                                          `"10.0.0.0/33" is not an address`,
+		"limit: 1/s, match: {method: PSOT}":                                                  `"PSOT" is not a method`,
+		"limit: 1/day, zone: Mars/Base":                                                      `"Mars/Base" is not a known`,
+		"limit: 1/s, zone: UTC":                                                              "zone has no effect",
+		"limit: 1/month, burst: 5":                                                           "months differ in length",
+		"limit: 1.5/month":                                                                   "not a whole number",
+		"limit: 1/s, refund: [2xx, 600]":                                                     `refund cannot be "600"`,
+		"limit: 1, algorithm: concurrency, refund: 2xx":                                      "refund has no effect",
+		"limit: 1/s, counts: token":                                                          "did you mean tokens",
+		`limit: 1/s, refusal: {headers: {X-A: "b\r\nC: d"}}`:                                 "not one line",
+		"limit: 1/s, refusal: {headers: {content-length: 5}}":                                "the limiter's own",
+		"limit: 1/s, refusal: {content_type: json, body: a}":                                 "use a media type",
+		"limit: 1/0months":                                                                   "period is 0s",
+		"limit: 1/s, overrides: [{when: {until: 01/02/2027}, limit: 2/s}]":                   `"01/02/2027" is not a date`,
+		"limit: 1/s, overrides: [{when: {until: 2027-02-30}, limit: 2/s}]":                   "is not a date",
 		"limit: 1/s, overrides: [{when: {from: 2027-02-01, until: 2027-02-01}, limit: 2/s}]": "until is not after from",
 	})
 }

@@ -99,6 +99,8 @@ func (d *decoder) rule(v value) (r adaptive.Rule) {
 			r.Algorithm = choice(d, v, adaptive.TokenBucket, adaptive.LeakyBucket, adaptive.FixedWindow, adaptive.SlidingWindow, adaptive.Concurrency)
 		}},
 		field{"limit", func(v value) { r.Limit = scalar(d, v, parseLimit) }},
+		field{"counts", func(v value) { r.Counts = choice(d, v, adaptive.CountCost, adaptive.CountCalls, adaptive.CountTokens) }},
+		field{"refund", func(v value) { r.Refund = oneOrList(d, v, func(v value) string { return strings.ToLower(d.word(v)) }) }},
 		field{"zone", func(v value) { r.Zone = scalar(d, v, d.zone) }},
 		field{"burst", func(v value) { r.Burst = d.burst(v) }},
 		field{"on_limit", func(v value) { r.OnLimit = d.onLimit(v) }},

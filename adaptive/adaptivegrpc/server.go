@@ -10,8 +10,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 
 	"github.com/adaptived/adaptived/adaptive"
+	"github.com/adaptived/adaptived/internal/adapter/grpccode"
 	"github.com/adaptived/adaptived/internal/adapter/identify"
 )
 
@@ -40,6 +42,7 @@ func UnaryServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnarySe
 		}
 		response, err := handler(within, request)
 		outcome = serverOutcome(ctx, err)
+		setServerStatus(ctx, &d, err)
 		return response, err
 	}
 }
@@ -64,7 +67,15 @@ func StreamServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.Stream
 		defer func() { s.events.Done(outcome) }()
 		err = handler(service, s)
 		outcome = serverOutcome(s.ctx, err)
+		setServerStatus(s.ctx, &s.decision, err)
 		return err
+	}
+}
+
+// setServerStatus lets rules refund by the call's code. One whose caller has gone got no answer.
+func setServerStatus(ctx context.Context, d *adaptive.Decision, err error) {
+	if ctx.Err() == nil {
+		d.SetStatus(grpccode.HTTPStatus(status.Code(err)))
 	}
 }
 

@@ -8,10 +8,14 @@ package adaptivehttp
 
 import (
 	"net/http"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/adapter/identify"
 	"github.com/adaptived/adaptived/internal/adapter/linger"
+	"github.com/adaptived/adaptived/internal/adapter/tokens"
 )
 
 type handler struct {
@@ -19,7 +23,8 @@ type handler struct {
 	limiter *adaptive.Limiter
 	next    http.Handler
 	// mux is next, if that is one.
-	mux *http.ServeMux
+	mux         *http.ServeMux
+	costWarning rate.Sometimes
 }
 
 // Handler returns a handler that runs next for the requests that l admits.
@@ -31,9 +36,10 @@ type handler struct {
 // straight to next, as do checks of /healthz and the other usual probe paths at a
 // probe's pace, unless the policy names them.
 //
-// A call through l under the request's context shares the request's slot.
+// The call is settled by the answer's status, its [CostHeader] and, for a rule that counts
+// tokens, its usage. A call through l under the request's context shares the request's slot.
 func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Handler {
-	h := &handler{settings: settingsOf(options), limiter: l, next: next}
+	h := &handler{settings: settingsOf(options), limiter: l, next: next, costWarning: rate.Sometimes{Interval: time.Minute}}
 	h.mux, _ = next.(*http.ServeMux)
 	if h.writeRefusal == nil {
 		h.writeRefusal = h.writeBody
@@ -43,7 +49,7 @@ func Handler(l *adaptive.Limiter, next http.Handler, options ...Option) http.Han
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if identify.IsProbe(r.Method, r.URL.Path, r.URL.RawPath) && identify.ExemptsProbe(h.limiter, callOf(r), r.Header.Values) {
-		h.next.ServeHTTP(w, r)
+		h.serveUncounted(w, r)
 		return
 	}
 	var request adaptive.Request
@@ -71,22 +77,26 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			}
 		}
 	}
-	ctx := r.Context()
+	ctx, passed := r.Context(), r
+	var meter *tokens.Meter
+	if h.limiter.CountsTokens(&request) {
+		meter, passed = tokens.Begin(r, &request)
+	}
 	d, err := h.limiter.Admit(ctx, request)
 	switch {
 	case err != nil:
 		h.refuse(w, r, d, err)
 		return
 	case d.Exempt():
-		h.next.ServeHTTP(w, r)
+		h.serveUncounted(w, passed)
 		return
 	}
 	d.Keep()
-	rw := &responseWriter{ResponseWriter: w, ctx: ctx, decision: d}
+	rw := &responseWriter{ResponseWriter: w, handler: h, ctx: ctx, decision: d, meter: meter, isGRPC: identify.IsGRPC(r)}
 	if quota, matched := d.Quota(); matched {
 		setQuotaHeaders(w.Header(), quota, &rw.quotaValues)
 	}
-	rw.request = *r.WithContext(h.limiter.Within(ctx, request, d))
+	rw.request = *passed.WithContext(h.limiter.Within(ctx, request, d))
 	// A panic is not recovered, so it keeps its value and its stack.
 	aborted := true
 	defer func() { rw.finish(r, aborted) }()
@@ -95,6 +105,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	h.next.ServeHTTP(rw.writer(), &rw.request)
 	aborted = false
+}
+
+// serveUncounted only keeps the cost from the client.
+func (h *handler) serveUncounted(w http.ResponseWriter, r *http.Request) {
+	rw := &responseWriter{ResponseWriter: w, handler: h, ctx: r.Context()}
+	defer rw.settle(true)
+	h.next.ServeHTTP(rw.writer(), r)
 }
 
 // DecisionOf returns the decision that admitted the request which w answers, or

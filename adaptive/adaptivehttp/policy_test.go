@@ -102,13 +102,13 @@ func TestKeysFromTheHeader(t *testing.T) {
 func TestDescribeFollowsThePolicy(t *testing.T) {
 	l, r := fivePerKey(t), httptest.NewRequest(http.MethodGet, "http://shop.example/a//b", nil)
 	r.RemoteAddr, r.Header = proxy, http.Header{"X-Api-Key": {"ada"}, "X-Priority": {"high"}}
-	if got := fmt.Sprint(adaptivehttp.Describe(l, r)); got != "{/a/b []  GET false ada 10.0.0.1 high 0 [{site shop.example}]}" {
+	if got := fmt.Sprint(adaptivehttp.Describe(l, r)); got != "{/a/b []  GET false ada 10.0.0.1 high 0 0 0 [{site shop.example}]}" {
 		t.Errorf("the request is %s", got)
 	}
 	if err := l.SetPolicy(adaptive.Policy{}); err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(adaptivehttp.Describe(l, r)); got != "{/a/b []  GET false 10.0.0.1 10.0.0.1 normal 0 []}" {
+	if got := fmt.Sprint(adaptivehttp.Describe(l, r)); got != "{/a/b []  GET false 10.0.0.1 10.0.0.1 normal 0 0 0 []}" {
 		t.Errorf("with no policy the request is %s", got)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/adapter/sse"
+	"github.com/adaptived/adaptived/internal/adapter/tokens"
 )
 
 // responseWriter wraps the writer of one admitted request, to learn the outcome from the response.
@@ -18,6 +19,7 @@ import (
 // into someone else's response.
 type responseWriter struct {
 	http.ResponseWriter
+	handler  *handler
 	ctx      context.Context
 	decision adaptive.Decision
 	// request is the handler's copy, kept here to spare an allocation.
@@ -27,6 +29,10 @@ type responseWriter struct {
 
 	// header is nil unless the handler asked for it: asking makes net/http copy it.
 	header http.Header
+
+	// meter is nil unless a rule counts the call's tokens.
+	meter  *tokens.Meter
+	isGRPC bool
 
 	// status is 0 until the final status is sent.
 	status      int
@@ -43,7 +49,8 @@ type responseWriter struct {
 // left on its copy: outer middleware reads the pattern, and net/http removes the
 // form's temporary files.
 func (rw *responseWriter) finish(original *http.Request, aborted bool) {
-	if outcome := rw.outcome(aborted); rw.stream != nil {
+	outcome := rw.outcome(aborted)
+	if rw.settle(outcome == adaptive.Success); rw.stream != nil {
 		rw.stream.Done(outcome)
 	} else {
 		rw.decision.Done(outcome)
@@ -87,9 +94,12 @@ func (rw *responseWriter) outcome(aborted bool) adaptive.Outcome {
 	return adaptive.Success
 }
 
+func isFinal(status int) bool {
+	return status >= http.StatusOK || status == http.StatusSwitchingProtocols
+}
+
 func (rw *responseWriter) noteStatus(status int) {
-	informational := status < http.StatusOK && status != http.StatusSwitchingProtocols
-	if rw.status == 0 && !informational {
+	if rw.status == 0 && isFinal(status) {
 		rw.status, rw.refusedInside = status, WasTurnedAway(rw.header)
 	}
 }
@@ -107,11 +117,15 @@ func (rw *responseWriter) Header() http.Header {
 }
 
 func (rw *responseWriter) WriteHeader(status int) {
+	if rw.status == 0 {
+		rw.beforeHeaders(status)
+	}
 	rw.ResponseWriter.WriteHeader(status)
 	rw.noteStatus(status)
 }
 
 func (rw *responseWriter) Write(p []byte) (int, error) {
+	rw.beforeBody(p)
 	n, err := rw.ResponseWriter.Write(p)
 	rw.hasEvent = rw.hasEvent || sse.HasEvent(p)
 	rw.noteWrite(err)
@@ -119,6 +133,10 @@ func (rw *responseWriter) Write(p []byte) (int, error) {
 }
 
 func (rw *responseWriter) WriteString(s string) (int, error) {
+	if rw.meter != nil {
+		return rw.Write([]byte(s))
+	}
+	rw.beforeBody(nil)
 	n, err := io.WriteString(rw.ResponseWriter, s)
 	rw.hasEvent = rw.hasEvent || sse.HasEvent(s)
 	rw.noteWrite(err)
@@ -128,6 +146,12 @@ func (rw *responseWriter) WriteString(s string) (int, error) {
 // ReadFrom keeps sendfile within reach. Unlike Write, it sends no status when
 // it has nothing to send.
 func (rw *responseWriter) ReadFrom(source io.Reader) (n int64, err error) {
+	if rw.meter != nil {
+		return io.Copy(struct{ io.Writer }{rw}, source)
+	}
+	if rw.status == 0 {
+		rw.beforeHeaders(0) // whether they are sent, and so the status, is known only afterwards
+	}
 	if direct, ok := rw.ResponseWriter.(io.ReaderFrom); ok {
 		n, err = direct.ReadFrom(source)
 	} else {
@@ -135,6 +159,7 @@ func (rw *responseWriter) ReadFrom(source io.Reader) (n int64, err error) {
 	}
 	if n > 0 {
 		rw.hasEvent = true
+		rw.beforeBody(nil)
 		rw.noteWrite(err)
 	}
 	return n, err
@@ -142,6 +167,7 @@ func (rw *responseWriter) ReadFrom(source io.Reader) (n int64, err error) {
 
 // FlushError is called by [http.ResponseController].
 func (rw *responseWriter) FlushError() error {
+	rw.beforeBody(nil)
 	err := http.NewResponseController(rw.ResponseWriter).Flush()
 	if !errors.Is(err, http.ErrNotSupported) {
 		rw.noteWrite(err)

@@ -120,7 +120,7 @@ func (r *Reservation) uncharged(it *item) keytable.Charge {
 		c[0].Result.Remaining = remainingBefore(&c[0])
 		return c[0]
 	}
-	c[0].Cost = 0
+	c[0].Cost, c[0].Margin = 0, 0
 	r.engine.table.PeekAt(time.Now(), c[:])
 	return c[0]
 }
@@ -130,6 +130,9 @@ func (r *Reservation) uncharged(it *item) keytable.Charge {
 func remainingBefore(c *keytable.Charge) int {
 	if c.Limit.Spec().Algorithm == ratelimit.LeakyBucketAlgorithm {
 		return c.Result.Remaining + 1
+	}
+	if c.Result.Remaining == 0 {
+		return c.Need() // at least: the margin may have gone into debt
 	}
 	return c.Result.Remaining + c.Cost
 }

@@ -30,6 +30,10 @@ type RuleExplanation struct {
 	// Override is the number, from 1, of the override in force, or 0 for none.
 	Override int    `json:"override,omitempty"`
 	Limit    string `json:"limit"`
+	// Until is when that override expires, if it does.
+	Until time.Time `json:"until,omitzero"`
+	// Refund lists the answers that give the charge back.
+	Refund string `json:"refund,omitempty"`
 	// The rest is left out if Limit is "unlimited".
 	*QuotaExplanation
 }
@@ -38,7 +42,10 @@ type RuleExplanation struct {
 type QuotaExplanation struct { //nolint:revive // the name is that of an embedded field which users see
 	Algorithm string `json:"algorithm"`
 	Burst     int    `json:"burst,omitempty"`
+	Counts    string `json:"counts"`
 	OnLimit   string `json:"on_limit"`
+	// Zone is where the days of a fixed window begin, unless that is the default.
+	Zone      string `json:"zone,omitempty"`
 	Shared    bool   `json:"shared"`
 	HasRoom   bool   `json:"has_room"`
 	Remaining int    `json:"remaining"`
@@ -73,7 +80,10 @@ func (e *Engine) Explain(ctx context.Context, p Policy, request Request) Explana
 	// The items are in the rules' order, and an unlimited rule has none.
 	items := r.items
 	for _, l := range r.applied {
-		explained := RuleExplanation{Name: l.rule.name, Override: l.number, Limit: l.text}
+		explained := RuleExplanation{Name: l.rule.name, Override: l.number, Limit: l.text, Refund: strings.Join(l.rule.refundNames, ", ")}
+		if l.when != nil {
+			explained.Until = l.when.End
+		}
 		for ; len(items) > 0 && items[0].limit.rule == l.rule; items = items[1:] {
 			q, shown := r.explainQuota(&items[0]), explained.QuotaExplanation
 			if shown == nil || shown.HasRoom && (!q.HasRoom || q.Remaining < shown.Remaining) {
@@ -91,8 +101,11 @@ func (e *Engine) Explain(ctx context.Context, p Policy, request Request) Explana
 func (r *Reservation) explainQuota(it *item) *QuotaExplanation {
 	c, spec := r.chargeOf(it), it.limit.amount.Spec()
 	x := &QuotaExplanation{
-		Algorithm: spec.Algorithm.String(), Burst: spec.Burst, OnLimit: it.limit.onLimit.String(), Shared: it.limit.rule.shared,
+		Algorithm: spec.Algorithm.String(), Burst: spec.Burst, Counts: it.limit.rule.counts.String(), OnLimit: it.limit.onLimit.String(), Shared: it.limit.rule.shared,
 		HasRoom: c.Result.OK, Remaining: c.Result.Remaining, Overflow: c.Overflowed, Queued: c.Ahead, ResetMillis: Millis(c.Reset),
+	}
+	if spec.Calendar.Zone != nil {
+		x.Zone = spec.Calendar.Zone.String()
 	}
 	if c.Result.OK {
 		x.Remaining = r.uncharged(it).Result.Remaining

@@ -7,16 +7,20 @@ import (
 	"github.com/adaptived/adaptived/internal/support/lease"
 )
 
-// Lease is an admitted call's hold on its slots in concurrency rules. It may be
-// copied. The zero Lease holds nothing.
+// Lease is an admitted call's hold on its slots in concurrency rules, and on the charges that it
+// may yet settle. It may be copied. The zero Lease holds nothing.
 type Lease struct {
 	reservation *Reservation
 	generation  uint64
+	// mayRefund is false if no answer gives a charge back.
+	mayRefund bool
 }
 
 type leaseState struct {
 	// generation changes when the call ends, which makes every copy of its Lease stale.
 	generation atomic.Uint64
+	// users counts those that hold or wait for mu in order to settle. Most calls end without taking it.
+	users atomic.Int32
 
 	mu      sync.Mutex
 	holding bool
@@ -38,7 +42,7 @@ func (r *Reservation) Hold() Lease {
 		s.timer.Start(r.engine.leaseTimeout)
 		s.mu.Unlock()
 	}
-	return Lease{r, r.lease.generation.Load()}
+	return Lease{r, r.lease.generation.Load(), r.rules.refunds}
 }
 
 func (r *Reservation) expire() {
@@ -92,7 +96,7 @@ func (r *Reservation) end(generation uint64) {
 	if !r.lease.generation.CompareAndSwap(generation, generation+1) {
 		return
 	}
-	if r.holdsSlots {
+	if r.holdsSlots || r.lease.users.Load() > 0 {
 		r.lease.mu.Lock()
 		r.freeSlotsLocked()
 		r.lease.mu.Unlock()

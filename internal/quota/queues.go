@@ -52,6 +52,11 @@ func (qs *queues) wakeSlotWaiters(r *Reservation, sharedToo bool) {
 	})
 }
 
+// wakeWaiters follows a change that gave back quota which the calls that wait did not count on.
+func (qs *queues) wakeWaiters(r *Reservation) {
+	qs.eachQueue(r, func(_ *item, q *queue) { q.First().Wake(time.Now()) })
+}
+
 func (qs *queues) eachQueue(r *Reservation, visit func(*item, *queue)) {
 	if qs.waiting.Load() == 0 {
 		return
@@ -76,7 +81,7 @@ func (qs *queues) hasRoom(id keytable.ID, c *keytable.Charge) bool {
 func (qs *queues) fitsLocked(q *queue, c *keytable.Charge) bool {
 	spec := c.Limit.Spec()
 	// A queue may not outgrow the room that is left, so one key cannot keep the others from waiting.
-	return q.Len() < waitqueue.MaxWaiters-int(qs.waiting.Load()) && (spec.Algorithm != ratelimit.LeakyBucketAlgorithm || q.Cost()+c.Cost <= spec.Burst)
+	return q.Len() < waitqueue.MaxWaiters-int(qs.waiting.Load()) && (spec.Algorithm != ratelimit.LeakyBucketAlgorithm || q.Cost()+c.Need() <= spec.Burst)
 }
 
 // join puts a call at the end of a queue, if accepts agrees to the cost that is
@@ -96,7 +101,7 @@ func (qs *queues) join(id keytable.ID, c *keytable.Charge, accepts func(ahead in
 	}
 	qs.byID[id] = q
 	qs.waiting.Add(1)
-	return q.Join(c.Cost, id), q.Len() == 1
+	return q.Join(c.Need(), id), q.Len() == 1
 }
 
 // leave takes w out of its queue. If w was first, the next tries as of at.

@@ -15,14 +15,15 @@ type Request struct {
 	Resource string
 	Aliases  []string
 	// Route is not read: rules match the resource.
-	Route     string
-	Method    string
-	Preflight bool
-	Key       string
-	Address   netip.Addr
-	Priority  Priority
-	Cost      int
-	Labels    []Label
+	Route             string
+	Method            string
+	Preflight         bool
+	Key               string
+	Address           netip.Addr
+	Priority          Priority
+	Cost              int
+	Tokens, MaxTokens int
+	Labels            []Label
 }
 
 // Label is a named attribute of a Request.

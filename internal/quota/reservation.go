@@ -54,7 +54,8 @@ type Reservation struct {
 	notGiven   []NotGiven
 	explaining bool
 
-	lease leaseState
+	lease      leaseState
+	settlement settlement
 }
 
 // item is one rule's limit on one request of the call. A rule has several, side by
@@ -96,6 +97,7 @@ func (r *Reservation) listCharges(rules *RuleSet, call *Call) {
 	r.items, r.local, r.shared, r.matched, r.found = r.items[:0], r.local[:0], r.shared[:0], r.matched[:0], r.found[:0]
 	r.rules, r.now, r.mayWait, r.holdsSlots, r.patient = rules, time.Time{}, false, false, call.Patient
 	r.scheduled, r.askedStore, r.recalled, r.tightest = r.scheduled[:0], false, false, Quota{}
+	r.settlement.added, r.settlement.stated = r.settlement.added[:0], false
 	if r.severalRequests = len(call.Requests) > 1; r.severalRequests {
 		clear(r.positions)
 	}
@@ -120,11 +122,19 @@ func (r *Reservation) listCharges(rules *RuleSet, call *Call) {
 		}
 		start := len(r.found)
 		r.found = rules.index.Any(r.found, &s.query)
-		for _, position := range r.found[start:] {
+		matched, hasOwnLimit := r.found[start:], i < len(call.Limits) && call.Limits[i] != OwnLimit{}
+		for _, position := range matched {
 			rule := rules.rules[position]
-			if (!s.Preflight || rule.namesOptions) && (call.Inherits == nil || !call.Inherits(rule.id, rule.holdsSlots)) {
-				r.addRule(rule, &s)
+			if s.Preflight && !rule.namesOptions || call.skips(rule) {
+				continue
 			}
+			if hasOwnLimit && !rule.holdsSlots {
+				rule = rules.variants.of(rule, call.Limits[i])
+			}
+			r.addRule(rule, &s)
+		}
+		if hasOwnLimit {
+			r.addStandIn(matched, &s, call.Limits[i], call)
 		}
 		if r.explaining {
 			r.notGiven = r.findNotGiven(&s)
@@ -143,6 +153,8 @@ type subject struct {
 	respelledKey bool
 	// addressKey names the quota of Address, if a rule reads that.
 	addressKey string
+	// cost and margin are those of the charges of the rule that is being added.
+	cost, margin int
 }
 
 func (r *Reservation) addRule(rule *rule, s *subject) {
@@ -164,7 +176,8 @@ func (r *Reservation) addRule(rule *rule, s *subject) {
 	if l.amount == nil && !scheduled {
 		return
 	}
-	first, cost := len(r.items), max(s.Cost, 1)
+	first := len(r.items)
+	s.cost, s.margin = rule.counts.of(s.Request)
 	if s.query.Spellings == nil && !s.respelledKey {
 		r.hashes = append(r.hashes[:0], r.hashKey(rule, s, s.Key, s.Resource))
 	} else {
@@ -172,7 +185,7 @@ func (r *Reservation) addRule(rule *rule, s *subject) {
 	}
 	for _, key := range r.hashes {
 		if scheduled {
-			r.scheduled = append(r.scheduled, scheduledRule{rule: rule, overrides: overrides, key: key, cost: cost})
+			r.scheduled = append(r.scheduled, scheduledRule{rule: rule, overrides: overrides, key: key, cost: s.cost - s.margin})
 		}
 		if l.amount == nil {
 			continue
@@ -187,7 +200,7 @@ func (r *Reservation) addRule(rule *rule, s *subject) {
 			if other := rule.strictestIn(c, overrides, r.now); other != nil {
 				r.addItem(other, nil, key, s, first)
 			} else {
-				r.addCharge(rule, c, key, c.amount, cost, keytable.Counted)
+				r.addCharge(rule, c, key, c.amount, s, keytable.Counted)
 			}
 		}
 	}
@@ -203,7 +216,7 @@ func (r *Reservation) addItem(l *limit, overrides []int32, key keyHash, s *subje
 	r.items = append(r.items, item{})
 	it := &r.items[len(r.items)-1]
 	it.limit, it.overrides, it.request, it.repeats = l, overrides, s.position, len(r.items) > first+1
-	it.charge = r.addCharge(l.rule, l.counter, key, l.amount, max(s.Cost, 1), role)
+	it.charge = r.addCharge(l.rule, l.counter, key, l.amount, s, role)
 	r.mayWait, r.holdsSlots = r.mayWait || r.onLimit(l) == Wait, r.holdsSlots || l.rule.holdsSlots
 }
 
@@ -217,12 +230,12 @@ func (r *Reservation) onLimit(l *limit) OnLimit {
 
 // addCharge returns the charge's position. Two requests of one call may draw on
 // the same quota: their costs add up, and the stricter limit holds.
-func (r *Reservation) addCharge(rule *rule, counter *periodCounter, key keyHash, amount *keytable.Limit, cost int, role keytable.Role) int {
+func (r *Reservation) addCharge(rule *rule, counter *periodCounter, key keyHash, amount *keytable.Limit, s *subject, role keytable.Role) int {
 	charges := r.chargesFor(rule)
 	if r.severalRequests {
 		if i := r.position(*charges, key.in(counter)); i < len(*charges) {
 			c := &(*charges)[i]
-			if c.Cost += cost; role < c.Role || role == c.Role && stricter(amount, c.Limit) {
+			if c.Cost, c.Margin = c.Cost+s.cost, c.Margin+s.margin; role < c.Role || role == c.Role && stricter(amount, c.Limit) {
 				c.Limit, c.Role = amount, role
 			}
 			return i
@@ -231,7 +244,7 @@ func (r *Reservation) addCharge(rule *rule, counter *periodCounter, key keyHash,
 	*charges = append(*charges, keytable.Charge{})
 	c := &(*charges)[len(*charges)-1]
 	c.ID.Counter, c.ID.KeyHash[0], c.ID.KeyHash[1], c.Group = counter.id, key.first, key.second, counter.group
-	c.Limit, c.Cost, c.Role, c.OnOutage, c.Origin = amount, cost, role, rule.onOutage, counter.origin
+	c.Limit, c.Cost, c.Margin, c.Role, c.OnOutage, c.Origin = amount, s.cost, s.margin, role, rule.onOutage, counter.origin
 	return len(*charges) - 1
 }
 

@@ -24,6 +24,8 @@ type Policy struct {
 type Call struct {
 	// Requests are matched one by one, and charged all or none.
 	Requests []Request
+	// Limits has an entry for each of the first requests, or for none.
+	Limits []OwnLimit
 	Options
 	// Inherits reports whether a call around this one has met a rule, which then
 	// does not apply again. It is nil if there is no such call.
@@ -31,6 +33,8 @@ type Call struct {
 	// CurrentPolicy is called after each wait.
 	CurrentPolicy func() Policy
 }
+
+func (c *Call) skips(r *rule) bool { return c.Inherits != nil && c.Inherits(r.id, r.holdsSlots) }
 
 // Options changes how a call is charged.
 type Options struct {
@@ -52,6 +56,9 @@ type Options struct {
 func (r *Reservation) Reserve(ctx context.Context, p Policy, call *Call) (Answer, error) {
 	if r.listCharges(p.Rules, call); len(r.items) == 0 {
 		return Answer{}, nil
+	}
+	if call.DryRun {
+		r.noteAskedForFree()
 	}
 	r.engine.queues.setCostAhead(r)
 	ok := r.charge(ctx, time.Time{}, call.Options)
@@ -165,12 +172,17 @@ func (r *Reservation) Refund() Quota {
 
 // refundSlots gives back the slots in concurrency rules, and lets the other charges stand.
 func (r *Reservation) refundSlots() {
-	for _, charges := range [...][]keytable.Charge{r.local, r.shared} {
-		for i := range charges {
-			charges[i].Made = charges[i].Made && isSlot(&charges[i])
+	for i := range r.local {
+		if isSlot(&r.local[i]) {
+			r.engine.table.Refund(r.local[i : i+1])
 		}
 	}
-	r.refundCharges()
+	for i := range r.shared {
+		if isSlot(&r.shared[i]) {
+			r.engine.store.Refund(r.shared[i : i+1])
+		}
+	}
+	r.engine.queues.wakeSlotWaiters(r, r.askedStore)
 }
 
 func (r *Reservation) refundCharges() {

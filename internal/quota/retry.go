@@ -50,7 +50,7 @@ func (r *Reservation) retryAfter(it *item, queued bool) time.Duration {
 		if rule.shared && !queued && charge.Reset != never {
 			wait = max(wait, charge.Reset)
 		}
-		more := r.waitUnder(l, at, keyHash{charge.ID.KeyHash[0], charge.ID.KeyHash[1]}, charge.Cost)
+		more := r.waitUnder(l, at, keyHash{charge.ID.KeyHash[0], charge.ID.KeyHash[1]}, charge.Need())
 		wait = min(wait, never-more) + more
 		// A bucket refills at its old rate until the key's next call.
 		if was, is := charge.Limit.Spec(), l.amount.Spec(); !queued && more > 0 && is.Algorithm.IsBucket() && was.Limit > 0 && stricter(charge.Limit, l.amount) {

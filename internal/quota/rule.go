@@ -23,6 +23,9 @@ type Rule struct {
 	MaxWait  time.Duration
 	Shared   bool
 	OnOutage keytable.OnOutage
+	Counts   Counts
+	Refund   []string
+	Zone     *time.Location
 }
 
 // reads reports whether r goes by a field, in Per or in one of its selectors.

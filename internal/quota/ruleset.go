@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/adaptived/adaptived/internal/quota/keylist"
@@ -18,14 +19,18 @@ import (
 // RuleSet is a policy's rules, arranged for deciding calls. It never changes.
 // The zero RuleSet has none.
 type RuleSet struct {
-	rules []*rule
-	index *match.Matcher
+	rules    []*rule
+	index    *match.Matcher
+	byID     map[uint64]*rule
+	variants *variants
 	// keysAreCredentials says that keys are read from an Authorization header.
 	keysAreCredentials bool
 	// keys is nil if any key counts.
 	keys *keylist.List
 	// These say that some rule goes by that field of a Request.
 	readsResource, readsMethod, readsAddress bool
+	// These say that some rule does so.
+	countsTokens, refunds bool
 }
 
 // ReadsResource reports whether any rule or override goes by a call's resource.
@@ -33,6 +38,9 @@ func (s *RuleSet) ReadsResource() bool { return s.readsResource }
 
 // ReadsMethod is ReadsResource for a call's method.
 func (s *RuleSet) ReadsMethod() bool { return s.readsMethod }
+
+// CountsTokens reports whether any rule counts tokens.
+func (s *RuleSet) CountsTokens() bool { return s.countsTokens }
 
 // Len is the number of rules.
 func (s *RuleSet) Len() int { return len(s.rules) }
@@ -52,6 +60,14 @@ type rule struct {
 	holdsSlots bool
 	// namesOptions says that the rule applies to a CORS preflight.
 	namesOptions bool
+	algorithm    ratelimit.Algorithm
+	zone         *time.Location
+	counts       Counts
+	// refund is nil if no answer gives the charge back.
+	refund      *answers
+	refundNames []string
+	// askedForFree says that a dry run has met the rule, since one of its name was first loaded.
+	askedForFree *atomic.Bool
 
 	// limits starts with the rule's own, and its overrides follow.
 	limits        []limit
@@ -97,6 +113,11 @@ func (e *Engine) Compile(rules []Rule, keys *keylist.List, keysAreCredentials bo
 		s.readsResource = s.readsResource || rules[i].reads("resource", func(m *match.Selector) bool { return len(m.Resource) > 0 })
 		s.readsAddress = s.readsAddress || rules[i].reads("address", func(m *match.Selector) bool { return len(m.Address) > 0 })
 		s.readsMethod = s.readsMethod || rules[i].reads("method", (*match.Selector).ReadsMethod)
+		s.countsTokens, s.refunds = s.countsTokens || rules[i].Counts == Tokens, s.refunds || len(rules[i].Refund) > 0
+	}
+	s.variants, s.byID = newVariants(s.rules), make(map[uint64]*rule, len(rules)+1)
+	for _, r := range append(slices.Clip(s.rules), s.variants.standIn) {
+		s.byID[r.id] = r
 	}
 	s.index = match.NewMatcher(selectors)
 	retireCounters(old.rules, s.rules)
@@ -131,6 +152,7 @@ func (e *Engine) compileRule(s *RuleSet, from *Rule, old *rule) *rule {
 	r := &rule{
 		name: from.Name, shared: from.Shared, onOutage: from.OnOutage, maxWait: from.MaxWait,
 		holdsSlots: from.Algorithm == ratelimit.ConcurrencyAlgorithm, limits: make([]limit, len(from.Limits)),
+		algorithm: from.Algorithm, zone: from.Zone, counts: from.Counts, refund: answersOf(from.Refund), refundNames: from.Refund,
 	}
 	r.namesOptions = from.reads("", func(m *match.Selector) bool { return m.NamesMethod("OPTIONS") })
 	per := slices.Sorted(slices.Values(from.Per))
@@ -141,8 +163,8 @@ func (e *Engine) compileRule(s *RuleSet, from *Rule, old *rule) *rule {
 		r.perKey, r.perResource = r.perKey || d.field == byKey, r.perResource || d.field == byResource
 	}
 	if old == nil {
-		r.results = new(resultCounts)
-	} else if r.results = old.results; old.id != r.id {
+		r.results, r.askedForFree = new(resultCounts), new(atomic.Bool)
+	} else if r.results, r.askedForFree = old.results, old.askedForFree; old.id != r.id {
 		old = nil
 	}
 	old = cmp.Or(old, e.naming.loadedRule(r.id))

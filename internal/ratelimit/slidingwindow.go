@@ -101,3 +101,13 @@ func (w *SlidingWindow) Refund(p *SlidingPosition, counts []int, taken Instant, 
 		}
 	}
 }
+
+// Credit gives back up to cost, from the latest sub-window first.
+func (w *SlidingWindow) Credit(p *SlidingPosition, counts []int, cost int) {
+	for i := len(counts) - 1; i >= 0; i-- {
+		part := min(cost, counts[i])
+		if counts[i], cost = counts[i]-part, cost-part; i > 0 {
+			p.Inside -= part
+		}
+	}
+}

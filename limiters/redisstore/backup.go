@@ -114,6 +114,14 @@ func (b *backup) values(at time.Time) map[keytable.ID]string {
 	return values
 }
 
+func (b *backup) forget(id keytable.ID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if i, known := b.positions[id]; known {
+		b.cells[i].spent, b.cells[i].expires = 0, 0
+	}
+}
+
 func (b *backup) clear() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

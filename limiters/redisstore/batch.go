@@ -21,6 +21,8 @@ const (
 	refund
 	// replay charges, as of its Receipt's time, what the local fallback admitted.
 	replay
+	// adjust is a replay of a cost that is spent now, and whose answer the node takes note of.
+	adjust
 )
 
 // entry is a copy of a charge, since its caller may leave before the answer comes.

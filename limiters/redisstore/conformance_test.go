@@ -38,6 +38,7 @@ func newLocalCounter() *localCounter { return &localCounter{table: must(keytable
 func (l *localCounter) Take(_ context.Context, c []charge) bool { return l.table.TakeAt(l.now, c) }
 func (l *localCounter) Peek(_ context.Context, c []charge) bool { return l.table.PeekAt(l.now, c) }
 func (l *localCounter) Refund(c []charge)                       { l.table.Refund(c) }
+func (l *localCounter) Adjust(c []charge)                       { l.table.AdjustAt(l.now, c) }
 func (l *localCounter) setTime(now time.Time)                   { l.now = now }
 
 type sharedCounter struct {
@@ -266,6 +267,12 @@ func TestAStoreAnswersAsATableDoes(t *testing.T) {
 						local.Refund(pair[0])
 						shared.Refund(pair[1])
 					}
+					if rapid.IntRange(0, 4).Draw(t, "adjust") == 0 && len(limits) == 1 {
+						change := []charge{on(limits[0], rapid.IntRange(0, 1).Draw(t, "key"), rapid.SampledFrom([]int{-1000, -2, 1, 12}).Draw(t, "by"))}
+						change[0].ID.Counter, change[0].Group = counter, counter
+						local.Adjust(change)
+						shared.Adjust(change)
+					}
 					want, peek := drawCall(t, limits, counter, mostCharges), rapid.IntRange(0, 5).Draw(t, "peek") == 0
 					got := slices.Clone(want)
 					if wantOK, gotOK := decide(local, peek, want), decide(shared, peek, got); gotOK != wantOK {
@@ -307,6 +314,10 @@ func drawCall(t *rapid.T, limits []*keytable.Limit, counter uint64, mostCharges 
 		c.Role = rapid.SampledFrom([]keytable.Role{keytable.Enforced, keytable.Enforced, keytable.Optional, keytable.Counted}).Draw(t, "role")
 		if c.Role == keytable.Counted && (!q.Spec().Algorithm.IsWindow() || c.Cost > 1e9) {
 			c.Role = keytable.Enforced
+		}
+		if c.Cost > 0 && key != slotsKey {
+			c.Margin = rapid.SampledFrom([]int{0, 0, 0, 4}).Draw(t, "margin")
+			c.Cost += c.Margin
 		}
 		call = append(call, c)
 	}

@@ -20,8 +20,8 @@ func timesNodes(cost, nodes int) int { return min(max(cost, -1), (maxCount+1)/no
 // shareOf returns the charge that stands for c in a quota that so many nodes
 // divide. A cost above the share needs the whole quota, so it can still pass.
 func shareOf(c *keytable.Charge, t *storedLimit, nodes int) keytable.Charge {
-	share := keytable.Charge{Limit: t.local, ID: c.ID, Cost: timesNodes(c.Cost, nodes), Ahead: timesNodes(c.Ahead, nodes), Role: c.Role, DryRun: c.DryRun}
-	if most := t.largestCost(); c.Cost <= most {
+	share := keytable.Charge{Limit: t.local, ID: c.ID, Cost: timesNodes(c.Need(), nodes), Ahead: timesNodes(c.Ahead, nodes), Role: c.Role, DryRun: c.DryRun}
+	if most := t.largestCost(); c.Need() <= most {
 		share.Cost = min(share.Cost, most)
 	}
 	return share
@@ -76,7 +76,7 @@ func (s *Store) decideLocally(what action, charges []keytable.Charge) (ok bool) 
 		case keytable.AllowAll:
 			// Ahead is left out: the calls in the queue may sleep on until the turn that Redis
 			// gave them.
-			first := keytable.Charge{Cost: c.Cost, Role: c.Role}
+			first := keytable.Charge{Cost: c.Need(), Role: c.Role}
 			t.local.Answer(now, &usage, &first)
 			c.Result, c.Reset = first.Result, first.Reset
 		default:
@@ -96,7 +96,7 @@ func (s *Store) decideLocally(what action, charges []keytable.Charge) (ok bool) 
 		switch c := &charges[i]; {
 		case inTable(c):
 			copyResult(c, &shares[0], nodes)
-			// shareOf capped the cost. The rest is charged too, which keeps a bucket to its share
+			// shareOf capped the cost, and left out its margin. The rest is charged too, which keeps a bucket to its share
 			// of the rate.
 			if excess := timesNodes(c.Cost, nodes) - shares[0].Cost; c.Made && excess > 0 {
 				shares[0].Cost, shares[0].Role = excess, keytable.Counted

@@ -165,17 +165,26 @@ local function slowPath(now)
   end
 
   -- Gives back a cost that was taken at the given time. A negative cost is charged as of then.
+  -- With a time of 0, it charges as of now, and gives back as much as it can of the latest spent.
   function slow.refund(account, cost, taken)
     local algorithm, _, period, _, at, count, aux, tail = decode(account, now)
+    local credit = taken == 0 and cost > 0
+    if taken == 0 then taken = at end
     if algorithm <= 2 then
       if cost > count then count, aux = 0, 0 else count = count - cost end
     elseif algorithm == 3 then
+      if credit then cost = min(cost, count) end
       if taken >= at and taken - at < (aux > 0 and aux * 1000000 or period) and cost <= count then count = count - cost end
     else
       local counts, age = {read('<dddddddddd', tail)}, max(subWindows(taken, at, period), 0)
       counts[11] = count
+      for i = credit and 11 or 0, 1, -1 do
+        local part = min(cost, counts[i])
+        counts[i], cost = counts[i] - part, cost - part
+        if i > 1 and i < 11 then aux = aux - part end
+      end
       -- Look in the sub-window of the take, and then in later ones.
-      for i = age <= 10 and 11 - age or 12, 11 do
+      for i = not credit and age <= 10 and 11 - age or 12, 11 do
         if counts[i] >= cost then
           counts[i] = counts[i] - cost
           if i > 1 and i < 11 then aux = aux - cost end
@@ -303,7 +312,7 @@ local function slowPath(now)
     if periods == 1 and (#accounts <= 1 or not isRefund) then return accounts[nearest(accounts, header)] or header, '', '' end
     if not isRefund then
       local all = {}
-      local ENTRY_BYTES, BEFORE_HEADER = 53, 12
+      local ENTRY_BYTES, BEFORE_HEADER = 57, 16
       for i = 1, periods do all[i] = read('<c25', ARGV[1], position + (i - inCall) * ENTRY_BYTES + BEFORE_HEADER) end
       accounts = arrange(accounts, all)
     end
@@ -364,7 +373,7 @@ local leasesRead, ttl = nil, 0
 local account, header, algorithm, limit, period, burst, at, count, aux, tail, size, used
 while position < #entries do
   -- An entry, as appendEntry writes it:
-  --   action        0 take, 1 peek, 2 refund, 3 replay what the local fallback admitted
+  --   action        0 take, 1 peek, 2 refund, 3 replay a cost that has been spent already
   --   role          0 enforced, 1 optional, 2 counted even without room
   --   queued        1 if it must be refused, as when other calls wait ahead of it
   --   last          1 if it ends a call
@@ -373,11 +382,12 @@ while position < #entries do
   --   inValue       its number in the stored value, and
   --   periods       how many there are
   --   key           an index in KEYS, or 0 for a limit that blocks, which stores nothing
+  --   margin        a part of the cost that needs no room
   --   wantedHeader  the limit that it is charged under
   --   extra         for concurrency, this node's slots; for a refund or a replay, the
   --                 time of the charge; otherwise when a token bucket was lowered, or 0
-  local action, role, queued, last, final, inCall, inValue, periods, key, wantedHeader, cost, extra, nextPosition =
-    read('<BBBBBBBBI4c25dd', entries, position)
+  local action, role, queued, last, final, inCall, inValue, periods, key, margin, wantedHeader, cost, extra, nextPosition =
+    read('<BBBBBBBBI4I4c25dd', entries, position)
   -- Find the account. The key's value is before .. account .. after.
   local value, before, after = values[key] or '', '', ''
   local simple = action < 2 and periods == 1
@@ -401,7 +411,7 @@ while position < #entries do
       elseif action == 2 then
         account = slow.refund(account, cost, extra)
       elseif account:sub(1, 25) ~= wantedHeader then
-        account = slow.convert(account, wantedHeader, action == 3 and 0 or cost, now, action == 3 and 0 or extra)
+        account = slow.convert(account, wantedHeader, action == 3 and 0 or cost - margin, now, action == 3 and 0 or extra)
       end
       if action == 3 then account = slow.refund(account, -cost, extra) end
       header = account:sub(1, 25)
@@ -418,9 +428,9 @@ while position < #entries do
   elseif role == 2 then
     room = size > 0
   elseif algorithm == 2 then
-    room = cost == 0 or size > 0 and used == 0 and (cost == 1 or cost <= burst)
+    room = cost == 0 or size > 0 and used == 0 and (cost - margin == 1 or cost - margin <= burst)
   else
-    room = cost == 0 or used + cost <= size
+    room = cost == 0 or used + cost - margin <= size
   end
   passes = passes and (room or role ~= 0)
 

@@ -56,7 +56,7 @@ func (r *refusalCache) note(a *account, opened, expires time.Duration) {
 	}
 }
 
-// forget drops a key for which a refund has been queued.
+// forget drops a key for which a refund or an adjustment has been queued.
 func (r *refusalCache) forget(id keytable.ID, elapsed time.Duration) {
 	s := r.cell(id)
 	s.mu.Lock()

@@ -196,7 +196,7 @@ func (snd *sender) read(e *entry) error {
 		trial.Role, trial.Ahead = keytable.Enforced, 0
 	}
 	if status == made {
-		trial.Cost = 0
+		trial.Cost, trial.Margin = 0, 0
 	}
 	var usage keytable.Usage
 	readUsage(text, current, &usage)
@@ -213,7 +213,7 @@ func (snd *sender) read(e *entry) error {
 		}
 	}
 	e.Result, e.Reset, e.Made, e.Receipt = trial.Result, trial.Reset, status == made, keytable.Receipt{At: now.UnixMicro()}
-	if e.action != peek && !current.blocks() && (e.action == take || e.periods == 1) {
+	if e.action != peek && !current.blocks() && (e.action != refund || e.periods == 1) {
 		a.stored, a.usage = current, usage
 		snd.accounts[e.home].shown.add(e, text, current)
 		a.exhausted = e.action == take && (status == noRoom || e.Result.Remaining == 0)

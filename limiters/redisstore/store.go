@@ -160,7 +160,7 @@ func (s *Store) recall(c *keytable.Charge, now time.Time) {
 		limit.Answer(now, &usage, c)
 		return
 	}
-	trial := [1]keytable.Charge{{Limit: limit, ID: c.ID, Cost: c.Cost, Ahead: c.Ahead, Role: c.Role}}
+	trial := [1]keytable.Charge{{Limit: limit, ID: c.ID, Cost: c.Cost, Margin: c.Margin, Ahead: c.Ahead, Role: c.Role}}
 	s.known.PeekAt(now, trial[:])
 	if c.Result, c.Reset, c.Made = trial[0].Result, trial[0].Reset, false; trial[0].Overflowed {
 		c.Result, c.Reset = ratelimit.Result{OK: true}, 0

@@ -61,8 +61,9 @@ const finalFlag = 4
 // is the time of a charge that is refunded or replayed, when a bucket was lowered, or the slots that this node holds.
 func appendEntry(to []byte, e *entry, keyNumber int, last bool, extra int) []byte {
 	queued := e.Cost < 0 || e.Cost > 0 && e.Ahead > 0 && e.Role != keytable.Counted
-	to = append(to, byte(e.action), byte(e.Role), flag(queued), flag(last), 0, e.inCall, e.inValue, e.periods)
+	to = append(to, byte(min(e.action, replay)), byte(e.Role), flag(queued), flag(last), 0, e.inCall, e.inValue, e.periods)
 	to = binary.LittleEndian.AppendUint32(to, uint32(keyNumber))
+	to = binary.LittleEndian.AppendUint32(to, uint32(min(e.Margin, math.MaxInt32)))
 	return appendNumbers(append(to, e.stored.header...), max(e.Cost, 0), extra)
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"strconv"
 	"time"
 
@@ -53,4 +54,34 @@ func Pushback(r reply.Refusal) string {
 	}
 	// Some clients read 32 bits, and take more for an order to stop.
 	return strconv.FormatInt(min(roundup.To(time.Millisecond, r.RetryAfter), math.MaxInt32), 10)
+}
+
+// HTTPStatus is the status that google.rpc.Code gives for a code. Rules refund by it.
+func HTTPStatus(code codes.Code) int {
+	const clientClosedRequest = 499
+	switch code {
+	case codes.OK:
+		return http.StatusOK
+	case codes.Canceled:
+		return clientClosedRequest
+	case codes.InvalidArgument, codes.FailedPrecondition, codes.OutOfRange:
+		return http.StatusBadRequest
+	case codes.Unauthenticated:
+		return http.StatusUnauthorized
+	case codes.PermissionDenied:
+		return http.StatusForbidden
+	case codes.NotFound:
+		return http.StatusNotFound
+	case codes.AlreadyExists, codes.Aborted:
+		return http.StatusConflict
+	case codes.ResourceExhausted:
+		return http.StatusTooManyRequests
+	case codes.Unimplemented:
+		return http.StatusNotImplemented
+	case codes.Unavailable:
+		return http.StatusServiceUnavailable
+	case codes.DeadlineExceeded:
+		return http.StatusGatewayTimeout
+	}
+	return http.StatusInternalServerError
 }

@@ -3,7 +3,6 @@ package envoy
 import (
 	"cmp"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -16,8 +15,6 @@ type call struct {
 	parts []adaptive.Part
 	// whole has the first key, address, method, resource and priority that any descriptor gives.
 	whole adaptive.Request
-	// refunds says that a descriptor has is_negative_hits.
-	refunds bool
 }
 
 // empty keeps the slices, but nothing that would keep a large message alive.
@@ -28,8 +25,7 @@ func (c *call) empty() {
 	*c = call{message: message{descriptors: c.descriptors[:0], labels: c.labels[:0]}, parts: c.parts[:0]}
 }
 
-// describe gives each descriptor a valid part, except a refund, which no rule may
-// refuse. A call with no descriptors still has the domain's rules to meet.
+// describe gives each descriptor a valid part. A call with no descriptors still has the domain's rules to meet.
 func (c *call) describe() {
 	domain := adaptive.Label{Name: "domain", Value: identify.LabelValue(c.domain)}
 	descriptors := c.descriptors
@@ -38,14 +34,11 @@ func (c *call) describe() {
 	}
 	for _, d := range descriptors {
 		d.labels[0] = domain
-		part := adaptive.Part{Request: requestOf(d.labels)}
-		switch c.addToWhole(&part.Request); {
-		case d.negative:
-			c.refunds = true
-			continue
-		case d.hasHits:
-			part.Free, part.Request.Cost = d.hits == 0, int(min(d.hits, adaptive.MaxCost))
-		default:
+		part := adaptive.Part{Request: requestOf(d.labels), Refund: d.negative, Limit: d.limit}
+		if c.addToWhole(&part.Request); d.hasHits {
+			// Nothing marks the call that apply_on_stream_done makes, but its descriptors have hits of their own.
+			part.Free, part.Spent, part.Request.Cost = d.hits == 0, true, int(min(d.hits, adaptive.MaxCost))
+		} else {
 			part.Request.Cost = int(min(c.hits, adaptive.MaxCost))
 		}
 		c.parts = append(c.parts, part)
@@ -55,15 +48,8 @@ func (c *call) describe() {
 	}
 }
 
-// results returns a part for each descriptor that was sent. A refund's is empty.
-func (c *call) results() []adaptive.Part {
-	for i, d := range c.descriptors {
-		if d.negative {
-			c.parts = slices.Insert(c.parts, i, adaptive.Part{})
-		}
-	}
-	return c.parts[:c.sent]
-}
+// results returns a part for each descriptor that was sent.
+func (c *call) results() []adaptive.Part { return c.parts[:c.sent] }
 
 // isExemptProbe takes a call for a GET unless an entry gives its method.
 func (c *call) isExemptProbe(l *adaptive.Limiter) bool {

@@ -2,7 +2,6 @@ package envoy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -23,8 +22,6 @@ const (
 	maxStatuses = 16 * adaptive.MaxParts
 )
 
-var errRefund = errors.New("is_negative_hits is not supported, so nothing was refunded; remove it from Envoy's rate_limits")
-
 type service struct {
 	limiter *adaptive.Limiter
 	logger  *slog.Logger
@@ -36,7 +33,7 @@ type service struct {
 func newService(l *adaptive.Limiter, logger *slog.Logger) *service {
 	s := &service{limiter: l, logger: logger, warnings: map[error]*rate.Sometimes{}}
 	s.calls.New = func() any { return new(call) }
-	for _, err := range []error{errUnreadable, errTooManyDescriptors, errTooManyEntries, errLimitOverride, errRefund} {
+	for _, err := range []error{errUnreadable, errTooManyDescriptors, errTooManyEntries} {
 		s.warnings[err] = &rate.Sometimes{Interval: warnEvery}
 	}
 	return s
@@ -59,10 +56,7 @@ func (s *service) decide(ctx context.Context, wire []byte) *rls.RateLimitRespons
 	if err := c.read(wire); err != nil {
 		return s.refuseInvalid(c, err)
 	}
-	if c.describe(); c.refunds {
-		s.warn(c, errRefund)
-	}
-	if c.isExemptProbe(s.limiter) {
+	if c.describe(); c.isExemptProbe(s.limiter) {
 		return s.respond(c, adaptive.Decision{}, nil, c.results())
 	}
 	d, err := s.limiter.AllowParts(leavingTimeToAnswer(ctx), c.whole, c.parts)

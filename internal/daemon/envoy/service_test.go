@@ -84,22 +84,10 @@ func TestHitsAddend(t *testing.T) {
 	})
 }
 
-func TestARefundIsNeitherMadeNorRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s, refund := newSite(t, usersAndTeams), hitting(2, user("a"))
-		refund.IsNegativeHits = true
-		says(t, s.ask(hitting(3, user("a"))), "OK: OK user 0")
-		says(t, s.ask(refund), "OK: OK")
-		says(t, s.ask(refund, team(), refund, user("b"), refund), "OK: OK, OK team 9, OK, OK user 2, OK")
-		says(t, s.ask(refund, user("a")), "OVER_LIMIT: OK, OVER_LIMIT user 0")
-		equal(t, "warnings", s.logged("is_negative_hits is not supported"), 1)
-	})
-}
-
 func TestEachPeriodIsStatedAtItsTrueRate(t *testing.T) {
 	for limit, want := range map[string]string{
 		"5/s": "5 in 1 SECOND", "5/m": "5 in 1 MINUTE", "5/h": "5 in 1 HOUR", "5/day": "5 in 1 DAY", "5/168h": "5 in 1 WEEK",
-		"1000/10m": "1000 in 10 MINUTE", "7/90s": "7 in 90 SECOND", "5/720h": "5 in 30 DAY", "0.5/s": "1 in 2 SECOND",
+		"1000/10m": "1000 in 10 MINUTE", "7/90s": "7 in 90 SECOND", "5/720h": "5 in 30 DAY", "5/month": "5 in 1 MONTH", "0.5/s": "1 in 2 SECOND",
 		"5/100ms": "50 in 1 SECOND", "10/1500ms": "13 in 2 SECOND", "5000000000/s": "4294967295 in 1 SECOND",
 		"4, algorithm: concurrency": "4 in 1 UNKNOWN",
 	} {
@@ -196,8 +184,6 @@ func TestADamagedMessageIsAnsweredToo(t *testing.T) {
 }
 
 func TestWhatCannotBeDecidedIsRefusedWithTheReason(t *testing.T) {
-	overridden := user("a")
-	overridden.Limit = &common.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 1}
 	crowded := func(n int) *common.RateLimitDescriptor { return entries(slices.Repeat([]string{"k", "v"}, n)...) }
 	many := func(n int) []*common.RateLimitDescriptor {
 		return slices.Repeat([]*common.RateLimitDescriptor{crowded(31)}, n)
@@ -205,7 +191,6 @@ func TestWhatCannotBeDecidedIsRefusedWithTheReason(t *testing.T) {
 	equal(t, "the largest call", newSite(t, usersAndTeams).ask(many(64)...).OverallCode, ok)
 
 	for reason, descriptors := range map[string][]*common.RateLimitDescriptor{
-		"limit override":           {team(), overridden, team()},
 		"more than 31 entries":     {team(), crowded(32), team()},
 		"more than 64 descriptors": append(many(65), team()),
 	} {

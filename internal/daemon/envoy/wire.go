@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
+	envoytype "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -14,11 +16,12 @@ import (
 const maxEntries = adaptive.MaxLabels - 1
 
 // The numbers of the fields of RateLimitRequest, RateLimitDescriptor, its Entry
-// and UInt64Value.
+// and RateLimitOverride, and of a wrapped number.
 const (
 	requestDomain, requestDescriptor, requestHits                        = 1, 2, 3
 	descriptorEntry, descriptorLimit, descriptorHits, descriptorNegative = 1, 2, 3, 4
 	entryKey, entryValue                                                 = 1, 2
+	limitCount, limitUnit, limitMultiplier                               = 1, 2, 3
 	wrappedValue                                                         = 1
 )
 
@@ -26,8 +29,6 @@ var (
 	errUnreadable         = errors.New("the message is not a RateLimitRequest")
 	errTooManyDescriptors = fmt.Errorf("the call has more than %d descriptors; remove some from Envoy's rate_limits", adaptive.MaxParts)
 	errTooManyEntries     = fmt.Errorf("a descriptor has more than %d entries; remove some of its actions from Envoy's rate_limits", maxEntries)
-	errLimitOverride      = errors.New("a descriptor has a limit override, which is not supported; " +
-		"remove limit from Envoy's rate_limits, send the value as an entry, and match it in a rule's overrides")
 )
 
 // message is a RateLimitRequest. The generated type will not do: it rejects a
@@ -47,6 +48,8 @@ type descriptor struct {
 	labels            []adaptive.Label
 	hits              uint64
 	hasHits, negative bool
+	// limit is zero unless the descriptor overrides it.
+	limit adaptive.Limit
 }
 
 // field is one field of a message. Its text is cut from one copy of the whole.
@@ -94,6 +97,15 @@ func (f field) each(visit func(field) error) error {
 	return nil
 }
 
+func (f field) readWrapped(number *uint64) error {
+	return f.each(func(f field) error {
+		if f.isNumber(wrappedValue) {
+			*number = f.number
+		}
+		return nil
+	})
+}
+
 // read fills an empty message. After an error it only counts the descriptors.
 func (m *message) read(wire []byte) (descriptorErr error) {
 	err := field{bytes: wire, text: string(wire)}.each(func(f field) error {
@@ -126,22 +138,49 @@ func (m *message) readDescriptor(encoded field) error {
 		case f.isBytes(descriptorEntry):
 			return m.readEntry(f)
 		case f.isBytes(descriptorLimit):
-			return errLimitOverride
+			return d.readLimit(f)
 		case f.isNumber(descriptorNegative):
 			d.negative = f.number != 0
 		case f.isBytes(descriptorHits):
 			d.hasHits = true
-			return f.each(func(f field) error {
-				if f.isNumber(wrappedValue) {
-					d.hits = f.number
-				}
-				return nil
-			})
+			return f.readWrapped(&d.hits)
 		}
 		return nil
 	})
 	d.labels = m.labels[start:]
 	m.descriptors = append(m.descriptors, d)
+	return err
+}
+
+// readLimit leaves out an override whose unit is unknown, as Envoy does one that is invalid.
+func (d *descriptor) readLimit(encoded field) error {
+	var count, unit, multiplier uint64
+	err := encoded.each(func(f field) error {
+		switch {
+		case f.isNumber(limitCount):
+			count = f.number
+		case f.isNumber(limitUnit):
+			unit = f.number
+		case f.isBytes(limitMultiplier):
+			return f.readWrapped(&multiplier)
+		}
+		return nil
+	})
+	// A longer period than a rule may have is cut to that.
+	const mostMonths = 120
+	perUnit, units := float64(uint32(count)), int64(max(uint32(multiplier), 1))
+	periods := map[envoytype.RateLimitUnit]time.Duration{
+		envoytype.RateLimitUnit_SECOND: time.Second, envoytype.RateLimitUnit_MINUTE: time.Minute,
+		envoytype.RateLimitUnit_HOUR: time.Hour, envoytype.RateLimitUnit_DAY: 24 * time.Hour,
+	}
+	switch unit := envoytype.RateLimitUnit(unit); {
+	case periods[unit] > 0:
+		d.limit = adaptive.Per(perUnit, periods[unit]*min(time.Duration(units), adaptive.MaxPeriod/periods[unit]))
+	case unit == envoytype.RateLimitUnit_MONTH:
+		d.limit = adaptive.PerMonths(perUnit, int(min(units, mostMonths)))
+	case unit == envoytype.RateLimitUnit_YEAR:
+		d.limit = adaptive.PerMonths(perUnit, int(min(12*units, mostMonths)))
+	}
 	return err
 }
 

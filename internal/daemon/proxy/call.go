@@ -13,8 +13,10 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptivehttp"
+	"github.com/adaptived/adaptived/internal/adapter/grpccode"
 	"github.com/adaptived/adaptived/internal/adapter/linger"
 	"github.com/adaptived/adaptived/internal/adapter/sse"
+	"github.com/adaptived/adaptived/internal/adapter/tokens"
 )
 
 const (
@@ -97,7 +99,7 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request) {
 		w = middleware.Unwrap()
 	}
 	c.client = *http.NewResponseController(w)
-	if c.upload, _ = r.Body.(*upload); c.upload != nil {
+	if c.upload, _ = tokens.Original(r.Body).(*upload); c.upload != nil {
 		c.upload.call = c
 		_ = c.client.EnableFullDuplex() // both protocols have it
 	}
@@ -126,14 +128,18 @@ func (c *call) clientLeft() {
 // finish leaves the outcome to the middleware, unless the client's body broke, its
 // deadline passed, or the answer is a gRPC error.
 func (c *call) finish() {
+	code, outcome, judged := grpcOutcome(c.response)
+	if judged {
+		c.decision.SetStatus(grpccode.HTTPStatus(code))
+	}
 	if c.upload.broken() != nil || c.pastDeadline() {
 		c.decision.Answered(adaptive.Ignored)
-	} else if outcome, judged := grpcOutcome(c.response); judged && outcome != adaptive.Success {
+	} else if judged && outcome != adaptive.Success {
 		c.decision.Answered(outcome)
 	}
 	c.clock.stopTiming()
 	if stream := c.stream.Load(); stream != nil {
-		stream.Done(c.streamOutcome())
+		stream.Answered(c.streamOutcome())
 	}
 	if c.tunnel {
 		c.server.tunnels.Done()

@@ -45,18 +45,18 @@ func grpcDeadline(header http.Header) time.Time {
 
 // grpcOutcome judges an answer that has been read to its end, if it is gRPC's. gRPC
 // sends its failures with 200, and a malformed request gets INTERNAL with a 4xx.
-func grpcOutcome(r *http.Response) (_ adaptive.Outcome, judged bool) {
+func grpcOutcome(r *http.Response) (_ codes.Code, _ adaptive.Outcome, judged bool) {
 	if r == nil || r.StatusCode != http.StatusOK {
-		return adaptive.Success, false
+		return codes.OK, adaptive.Success, false
 	}
 	for _, header := range [...]http.Header{r.Trailer, r.Header} {
 		if lines := header["Grpc-Status"]; len(lines) > 0 {
 			code, err := strconv.ParseUint(lines[0], 10, 32)
 			if code == uint64(codes.Unavailable) && adaptivehttp.WasTurnedAway(header) {
-				return adaptive.Ignored, true
+				return codes.Unavailable, adaptive.Ignored, true
 			}
-			return grpccode.Outcome(codes.Code(code)), err == nil
+			return codes.Code(code), grpccode.Outcome(codes.Code(code)), err == nil
 		}
 	}
-	return adaptive.Success, false
+	return codes.OK, adaptive.Success, false
 }

@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -54,6 +55,7 @@ func (s *Sidecar) adminPages() http.Handler {
 		"/metrics": {read, promhttp.HandlerFor(registry, promhttp.HandlerOpts{})},
 		"/status":  {read, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, s.status()) })},
 		"/explain": {[]string{http.MethodGet, http.MethodPost}, http.HandlerFunc(s.serveExplain)},
+		"/reset":   {[]string{http.MethodPost}, http.HandlerFunc(s.serveReset)},
 		"/healthz": {read, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, healthy) })},
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -62,7 +64,7 @@ func (s *Sidecar) adminPages() http.Handler {
 		switch page, found := pages[r.URL.Path]; {
 		case !found:
 			writeError(w, http.StatusNotFound, noSuchPath(r.URL.Path,
-				"the dashboard at /, /status, /tuning, /metrics, /explain and /healthz", "/allow, /done and /auth are on --listen"))
+				"the dashboard at /, /status, /tuning, /metrics, /explain, /reset and /healthz", "/allow, /done and /auth are on --listen"))
 		case !slices.Contains(page.methods, r.Method):
 			allowed := strings.Join(page.methods, ", ")
 			w.Header().Set("Allow", allowed)
@@ -74,7 +76,12 @@ func (s *Sidecar) adminPages() http.Handler {
 }
 
 func (s *Sidecar) serveExplain(w http.ResponseWriter, r *http.Request) {
-	explanation, err := s.explain(w, r)
+	var p allowParameters
+	var explanation adaptive.Explanation
+	err := readParameters(w, r, p.read)
+	if err == nil {
+		explanation, err = s.limiter.Explain(r.Context(), p.request)
+	}
 	if err != nil {
 		writeError(w, http.StatusBadRequest, err.Error())
 		return
@@ -82,21 +89,35 @@ func (s *Sidecar) serveExplain(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, explanation)
 }
 
-// explain copies r for /allow's own parser, so that the two cannot read a call differently.
-func (s *Sidecar) explain(w http.ResponseWriter, r *http.Request) (adaptive.Explanation, error) {
+func (s *Sidecar) serveReset(w http.ResponseWriter, r *http.Request) {
+	var p resetParameters
+	if err := readParameters(w, r, p.read); err != nil {
+		writeError(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	switch err := s.limiter.Reset(r.Context(), p.rule, p.request); {
+	case err == nil:
+		w.WriteHeader(http.StatusNoContent)
+	case errors.Is(err, adaptive.ErrUnknownRule):
+		writeError(w, http.StatusNotFound, err.Error())
+	case errors.Is(err, adaptive.ErrInvalidRequest):
+		writeError(w, http.StatusBadRequest, err.Error())
+	default:
+		writeError(w, http.StatusServiceUnavailable, err.Error())
+	}
+}
+
+// readParameters copies r for /allow's own parser, so that the two cannot read a call differently.
+func readParameters(w http.ResponseWriter, r *http.Request, read func(*fasthttp.Request) error) error {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if err != nil {
-		return adaptive.Explanation{}, fmt.Errorf("the body, of at most %d bytes, was not read: %w", maxBodyBytes, err)
+		return fmt.Errorf("the body, of at most %d bytes, was not read: %w", maxBodyBytes, err)
 	}
 	var call fasthttp.Request
 	call.SetRequestURI(r.URL.RequestURI())
 	call.Header.SetContentType(r.Header.Get("Content-Type"))
 	call.SetBodyRaw(body)
-	var p allowParameters
-	if err := p.read(&call); err != nil {
-		return adaptive.Explanation{}, err
-	}
-	return s.limiter.Explain(r.Context(), p.request)
+	return read(&call)
 }
 
 func writeJSON[T status | adaptive.Explanation](w http.ResponseWriter, page T) {

@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/adaptive/adaptiveadmin"
@@ -23,6 +24,25 @@ func TestTheDaemonIsTunedAndShown(t *testing.T) {
 	}
 }
 
+func TestResetGivesOneCallerItsQuotaBack(t *testing.T) {
+	daily := adaptive.Per(1, 24*time.Hour)
+	s := newSidecar(t, 10, adaptive.WithPolicy(adaptive.Policy{Rules: []adaptive.Rule{
+		{Name: "login", Per: []string{"address", "labels.app"}, Limit: daily}, {Name: "slots", Algorithm: adaptive.Concurrency, Limit: adaptive.AtOnce(9)},
+	}}))
+	r := start(t, s, listen(t))
+	const call = "/allow?address=192.0.2.1&label.app=a"
+	reset := func(query string) received { return r.send(http.MethodPost, r.admin+"/reset?"+query, "", "") }
+	s.post(call).want(t, http.StatusOK, "allow")
+	r.get(r.admin+"/reset?rule=login").want(t, http.StatusMethodNotAllowed, "POST")
+	reset("key=a").want(t, http.StatusBadRequest, "rule is missing")
+	reset("rule=logn").want(t, http.StatusNotFound, "logn")
+	reset("rule=slots").want(t, http.StatusBadRequest, "counts nothing over time")
+	reset("rule=login&key=192.0.2.1").want(t, http.StatusBadRequest, "label.app")
+	s.post(call).want(t, http.StatusTooManyRequests, "login")
+	reset("rule=login&key=192.0.2.1&label.app=a").want(t, http.StatusNoContent, "")
+	s.post(call).want(t, http.StatusOK, "allow")
+}
+
 func TestOnlyMetricsAndHealthAreOpenOffLoopback(t *testing.T) {
 	s := newSidecar(t, 10)
 	for token, refusal := range map[string]int{"": http.StatusForbidden, "secret": http.StatusUnauthorized} {
@@ -34,7 +54,7 @@ func TestOnlyMetricsAndHealthAreOpenOffLoopback(t *testing.T) {
 		handler := s.adminHandler(dashboard)
 		for path, want := range map[string]int{
 			"/metrics": http.StatusOK, "/healthz": http.StatusOK,
-			"/": refusal, "/live": refusal, "/status": refusal, "/tuning": refusal, "/explain": refusal, "/metrics/../status": refusal,
+			"/": refusal, "/live": refusal, "/status": refusal, "/tuning": refusal, "/explain": refusal, "/reset": refusal, "/metrics/../status": refusal,
 		} {
 			w := httptest.NewRecorder() // httptest's requests come from off loopback, and name a host
 			if handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil)); w.Code != want {

@@ -43,7 +43,7 @@ func (s *Sidecar) Route(c *fasthttp.RequestCtx) {
 		answerWrongMethod(c, "GET, HEAD")
 	default:
 		answerError(c, http.StatusNotFound, noSuchPath(path,
-			"/allow, /done, /auth, /auth-nginx and /healthz", "the dashboard, /status, /tuning, /metrics and /explain are on --admin-listen"))
+			"/allow, /done, /auth, /auth-nginx and /healthz", "the dashboard, /status, /tuning, /metrics, /explain and /reset are on --admin-listen"))
 	}
 }
 
@@ -149,7 +149,7 @@ func (s *Sidecar) done(c *fasthttp.RequestCtx) {
 		answerError(c, http.StatusBadRequest, err.Error())
 		return
 	}
-	if id, ok := parseLeaseID(p.lease); string(p.lease) != exemptLease && (!ok || !s.leases.end(id, p.outcome)) {
+	if id, ok := parseLeaseID(p.lease); string(p.lease) != exemptLease && (!ok || !s.leases.end(id, &p)) {
 		answer(c, http.StatusNotFound).AppendBodyString(`{"error":"lease is unknown, expired or already done"}`)
 		return
 	}

@@ -131,7 +131,7 @@ func TestOverload(t *testing.T) {
 
 func TestRuleNameStaysText(t *testing.T) {
 	var c fasthttp.RequestCtx
-	sidecarOf(t).answerRefusal(&c, nil, &result{decision: adaptive.Decision{Rule: "a\"\r\nB: \\é"}, err: adaptive.ErrLimited})
+	newSidecar(t, 1).answerRefusal(&c, nil, &result{decision: adaptive.Decision{Rule: "a\"\r\nB: \\é"}, err: adaptive.ErrLimited})
 	if got, want := string(c.Response.Body()), `{"decision":"refuse","reason":"rule","rule":"a\"\u000d\u000aB: \\é","retry_after_ms":1}`; got != want {
 		t.Errorf("the body is %s, want %s", got, want)
 	}

@@ -117,7 +117,7 @@ func (t *leases) addEntryLocked() *entry {
 }
 
 // end reports the outcome of a lease's call, unless the lease is not held.
-func (t *leases) end(id leaseID, outcome adaptive.Outcome) bool {
+func (t *leases) end(id leaseID, p *doneParameters) bool {
 	index := binary.BigEndian.Uint32(id[:])
 	t.mu.Lock()
 	if index >= uint32(len(t.entries)) || !t.entries[index].holds(id) {
@@ -126,7 +126,7 @@ func (t *leases) end(id leaseID, outcome adaptive.Outcome) bool {
 	}
 	d := t.freeLocked(t.entries[index])
 	t.mu.Unlock()
-	d.Done(outcome)
+	p.report(d)
 	return true
 }
 

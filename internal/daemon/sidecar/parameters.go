@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -101,6 +102,14 @@ func malformed(name, value []byte, want string) error {
 	return fmt.Errorf("%s is %.40q, and must be %s", name, value, want)
 }
 
+func parseWhole(name, value []byte, least, most int) (int, error) {
+	n, err := strconv.Atoi(view(value))
+	if err != nil || n < least || n > most {
+		return 0, malformed(name, value, fmt.Sprintf("a whole number from %d to %d", least, most))
+	}
+	return n, nil
+}
+
 func parseBool(name, value []byte) (bool, error) {
 	set, err := strconv.ParseBool(view(value))
 	if err != nil {
@@ -167,9 +176,7 @@ func (p *allowParameters) set(name, value []byte) (err error) {
 		given, err = &p.given.priority, p.request.Priority.UnmarshalText(value)
 	case "cost":
 		given = &p.given.cost
-		if p.request.Cost, err = strconv.Atoi(view(value)); err != nil || p.request.Cost < 0 || p.request.Cost > adaptive.MaxCost {
-			err = malformed(name, value, fmt.Sprint("a whole number from 0 to ", adaptive.MaxCost))
-		}
+		p.request.Cost, err = parseWhole(name, value, 0, adaptive.MaxCost)
 	case "lease":
 		given = &p.given.lease
 		p.lease, err = parseBool(name, value)
@@ -203,11 +210,44 @@ func (p *allowParameters) addLabel(name, value []byte) error {
 	return checkLength(name, value, adaptive.MaxLabelBytes)
 }
 
+// resetParameters is one call to /reset.
+type resetParameters struct {
+	allowParameters
+	rule    string
+	hasRule bool
+}
+
+func (p *resetParameters) read(r *fasthttp.Request) error {
+	err := eachParameter(r, func(name, value []byte) error {
+		if string(name) != "rule" {
+			return p.set(name, value)
+		}
+		p.rule = view(value)
+		return once(&p.hasRule, name)
+	})
+	if err == nil && p.rule == "" {
+		return errors.New("rule is missing: give the name of one")
+	}
+	return err
+}
+
 // doneParameters is one call to /done.
 type doneParameters struct {
-	lease   []byte
-	outcome adaptive.Outcome
-	given   struct{ lease, outcome bool }
+	lease        []byte
+	outcome      adaptive.Outcome
+	cost, status int
+	given        struct{ lease, outcome, cost, status bool }
+}
+
+// report ends the call that d admitted.
+func (p *doneParameters) report(d adaptive.Decision) {
+	if p.given.cost {
+		_ = d.Settle(p.cost) // it has been checked
+	}
+	if p.given.status {
+		d.SetStatus(p.status)
+	}
+	d.Done(p.outcome)
 }
 
 const outcomeNames = "success, failure or ignored"
@@ -224,8 +264,14 @@ func (p *doneParameters) read(r *fasthttp.Request) error {
 	return nil
 }
 
-func (p *doneParameters) set(name, value []byte) error {
+func (p *doneParameters) set(name, value []byte) (err error) {
 	switch string(name) {
+	case "cost":
+		p.cost, err = parseWhole(name, value, 0, adaptive.MaxCost)
+		return cmp.Or(err, once(&p.given.cost, name))
+	case "status":
+		p.status, err = parseWhole(name, value, 100, 599)
+		return cmp.Or(err, once(&p.given.status, name))
 	case "lease":
 		p.lease = value
 		return once(&p.given.lease, name)
@@ -242,5 +288,5 @@ func (p *doneParameters) set(name, value []byte) error {
 		}
 		return once(&p.given.outcome, name)
 	}
-	return unknown(name, "lease and outcome")
+	return unknown(name, "lease, outcome, cost or status")
 }

@@ -17,6 +17,8 @@ type Charge struct {
 	// with one Group and KeyHash are the periods of one rule. A [Table] ignores it.
 	Group uint64
 	Cost  int
+	// Margin is a part of Cost that needs no room. It puts the quota in debt if it has none.
+	Margin int
 	// Ahead is the cost of the calls that queue for this quota before this one.
 	// If there is any the charge is refused, with a RetryAfter that allows for them.
 	Ahead    int
@@ -54,6 +56,9 @@ type Charge struct {
 	// inherited is the account that the key would get from Origin, in a peek.
 	inherited *account
 }
+
+// Need is the room that c needs.
+func (c *Charge) Need() int { return c.Cost - c.Margin }
 
 // ID names an account. It stays the same when the limit is changed, so that what was spent
 // stays spent.
@@ -122,6 +127,11 @@ type Store interface {
 	// Refund gives back the charges that are Made, and clears that mark. For
 	// concurrency this is how a call ends. It does not wait for the server.
 	Refund(charges []Charge)
+	// Adjust adds each positive Cost to what its key has spent, room or not. It gives back each
+	// negative one, the latest spent first and no more than there is. It does not wait for the server.
+	Adjust(charges []Charge)
+	// Reset gives back all that the charges' keys have spent.
+	Reset(ctx context.Context, charges []Charge) error
 	Status() StoreStatus
 }
 

@@ -195,7 +195,7 @@ func (a *account) answer(l *Limit, now ratelimit.Instant, c *Charge) ratelimit.R
 		return a.answer(l, now, &together)
 	}
 	if c.Cost >= 0 {
-		if refusal, entered := a.enter(l, now, c.Cost); !entered {
+		if refusal, entered := a.enter(l, now, c.Need()); !entered {
 			return refusal
 		}
 	}
@@ -210,9 +210,13 @@ func (a *account) answerAsIs(now ratelimit.Instant, c *Charge) ratelimit.Result 
 	case c.Role == Counted:
 		return ratelimit.Result{OK: a.detail.limit.size() > 0, Remaining: a.decide(now, 0).Remaining}
 	case c.Ahead > 0 && c.Cost > 0:
-		return a.behind(now, c.Ahead, c.Cost)
+		return a.behind(now, c.Ahead, c.Need())
 	}
-	return a.decide(now, c.Cost)
+	result := a.decide(now, c.Need())
+	if c.Margin > 0 && result.OK {
+		result.Remaining = max(result.Remaining-c.Margin, 0)
+	}
+	return result
 }
 
 func (c *Charge) shouldBeMade() bool { return c.Result.OK && c.Cost > 0 && !c.DryRun }

@@ -29,7 +29,7 @@ func (l *Limit) Answer(now time.Time, u *Usage, c *Charge) {
 	c.Result = a.answerAsIs(at, c)
 	if !c.Result.OK && u.CarryOver > 0 {
 		due := carryOver{u.CarryOver, ratelimit.Instant(u.CarryOverUntil.UnixNano())}
-		c.Result.RetryAfter = max(c.Result.RetryAfter, due.delay(&l.token, a.state, at, c.Cost))
+		c.Result.RetryAfter = max(c.Result.RetryAfter, due.delay(&l.token, a.state, at, c.Need()))
 	}
 	c.Reset = a.untilUnused(at)
 }

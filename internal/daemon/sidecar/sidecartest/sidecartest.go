@@ -26,10 +26,10 @@ type Daemon struct {
 }
 
 // New returns a Daemon that lasts as long as the test.
-func New(t *testing.T, p adaptive.Policy) Daemon {
+func New(t *testing.T, p adaptive.Policy, options ...adaptive.Option) Daemon {
 	t.Helper()
 	quiet := slog.New(slog.DiscardHandler)
-	l, err := adaptive.New(adaptive.WithPolicy(p), adaptive.WithSignals(noLoad{}), adaptive.WithLogger(quiet))
+	l, err := adaptive.New(append(options, adaptive.WithPolicy(p), adaptive.WithSignals(noLoad{}), adaptive.WithLogger(quiet))...)
 	if err != nil {
 		t.Fatal(err)
 	}
