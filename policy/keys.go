@@ -6,13 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/quota/keylist"
@@ -30,17 +33,24 @@ const (
 type keysReader struct {
 	report
 	rows *csv.Reader
-	// header has the columns' names. keyColumn is a position in it, as is each of labelColumns.
+	// header has the columns' names. keyColumn is a position in it.
 	header       []string
 	keyColumn    int
-	labelColumns []int
+	labelColumns []labelColumn
 	// linesAbove is the number of lines before the header.
 	linesAbove int
 }
 
-// parseKeys reads a keys file. Its error is a [Mistakes]. A column is taken for one of the
-// known labels if their names differ only in case or spacing.
-func parseKeys(file string, data []byte, known []string) (*adaptive.Keys, error) {
+type labelColumn struct {
+	position int
+	respell  func(string) string
+}
+
+func caseless(text string) string { return strings.ToLower(norm.NFKC.String(text)) }
+
+// parseKeys reads a keys file. Its error is a [Mistakes]. A label's name or value
+// takes the policy's spelling if it differs from that only in letter case.
+func parseKeys(file string, data []byte, used usedLabels) (*adaptive.Keys, error) {
 	r := keysReader{report: report{file: file}}
 	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
 	if !bytes.Contains(text, []byte("\n")) {
@@ -52,7 +62,7 @@ func parseKeys(file string, data []byte, known []string) (*adaptive.Keys, error)
 	case err != nil || !r.findHeader(text):
 		r.add(position{1, 1}, "no line names a column key or key_sha256", "begin with a header such as key,plan, and save the file as CSV in UTF-8")
 	default:
-		keys := keylist.New(r.labelNames(known), fold(r.header[r.keyColumn]) != "key", lines)
+		keys := keylist.New(r.labelNames(used), fold(r.header[r.keyColumn]) != "key", lines)
 		if r.readRows(keys); len(r.mistakes) == 0 {
 			return keys, nil
 		}
@@ -96,13 +106,10 @@ func (r *keysReader) failAt(column int, cause, fix string) {
 }
 
 // labelNames also finds labelColumns. A column with no name, such as a table's row numbers, is left out.
-func (r *keysReader) labelNames(known []string) (names []string) {
+func (r *keysReader) labelNames(used usedLabels) (names []string) {
+	respell := respeller(slices.Sorted(maps.Keys(used)), fold)
 	for i, name := range r.header {
-		name = normalName(name)
-		if j := slices.IndexFunc(known, func(label string) bool { return fold(label) == fold(name) }); j >= 0 && !slices.Contains(known, name) {
-			name = known[j]
-		}
-		switch {
+		switch name = respell(normalName(name)); {
 		case i == r.keyColumn || name == "":
 		case isKeyColumn(name):
 			r.failAt(i, "there are two columns of keys", "keep key or key_sha256")
@@ -112,7 +119,7 @@ func (r *keysReader) labelNames(known []string) (names []string) {
 			r.failAt(i, fmt.Sprintf("there are more than %d labels", adaptive.MaxLabels), "remove the columns that no rule needs")
 			return names
 		default:
-			names, r.labelColumns = append(names, name), append(r.labelColumns, i)
+			names, r.labelColumns = append(names, name), append(r.labelColumns, labelColumn{i, respeller(used[name], caseless)})
 		}
 	}
 	return names
@@ -132,8 +139,8 @@ func (r *keysReader) readRows(keys *adaptive.Keys) {
 			continue
 		}
 		for i, column := range r.labelColumns {
-			if values[i] = ""; column < len(row) {
-				values[i] = row[column]
+			if values[i] = ""; column.position < len(row) {
+				values[i] = column.respell(row[column.position])
 			}
 		}
 		key := row[r.keyColumn]
@@ -167,7 +174,7 @@ func (r *keysReader) cleanRow(row []string) []string {
 		r.failAt(last, "the row has more cells than the header", "put a cell that holds the separator in quotes")
 	case last < r.keyColumn || row[r.keyColumn] == "":
 		r.failAt(min(last, r.keyColumn), "the row has no key", "give it one, or remove it")
-	case len(row) == 1 && len(r.labelColumns) > 0 && strings.ContainsAny(row[0], ",;\t| "):
+	case len(row) == 1 && len(r.labelColumns) > 0 && strings.ContainsAny(row[0], ",;\t| `"):
 		r.failAt(0, "the row is not parted into cells as the header is", "use the header's separator, or remove the row if it is a note")
 	default:
 		return row
@@ -182,6 +189,8 @@ func checkKey(key string) *textError {
 	switch {
 	case len(key) > adaptive.MaxKeyBytes:
 		return &textError{fmt.Sprintf("is %d bytes long", len(key)), fmt.Sprint("use at most ", adaptive.MaxKeyBytes)}
+	case strings.ContainsFunc(key, unicode.IsControl):
+		return &textError{"has a control character", "remove it"}
 	case callerkey.HasUsualScheme(key):
 		return &textError{"begins with a scheme", "write the token alone"}
 	case strings.Contains(key, "E+") && rounded.MatchString(key):

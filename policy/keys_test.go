@@ -20,11 +20,11 @@ func TestAKeysFileIsReadHoweverItIsSaved(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean": clean, "BOM and CRLF": "\ufeff" + crlf, "CR": strings.ReplaceAll(clean, "\n", "\r"), "semicolons": "sep=;\n" + strings.ReplaceAll(clean, ",", ";"),
 		"UTF-16 with tabs": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(crlf, ",", "\t"))),
-		"typed":            "Our keys,,\n\n Key , PLAN, owner,\n \"k-1\", free\u00a0, Zoe\u0308,\n,,,\nk-2,pro",
+		"typed":            "Our keys,,\n\n Key , PLAN, owner,\n \"k-1\", Free\u00a0, Zoe\u0308,\n,,,\nk-2,pro",
 		"row numbers":      ",plan,key,owner\n0,free,k-1,Zoë\n1,pro,k-2,\n",
 		"hashes":           fmt.Sprintf("Key SHA256,plan,owner\n%x,free,Zoë\n%X,pro,\n", sha256.Sum256([]byte("k-1")), sha256.Sum256([]byte("k-2"))),
 	} {
-		keys, err := parseKeys("k.csv", []byte(text), []string{"plan"})
+		keys, err := parseKeys("k.csv", []byte(text), usedLabels{"plan": {"free"}})
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
 			continue
@@ -76,7 +76,7 @@ func TestKeysGrowWithoutLosingAny(t *testing.T) {
 func FuzzKeys(f *testing.F) {
 	f.Add([]byte("title\nkey;plan\na;\"b\"\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if keys, err := parseKeys("k.csv", data, []string{"plan"}); (keys == nil) == (err == nil) {
+		if keys, err := parseKeys("k.csv", data, usedLabels{"plan": {"free"}}); (keys == nil) == (err == nil) {
 			t.Errorf("got %v and %v", keys, err)
 		} else if keys != nil && len(keys.Values("plan")) > keys.Len() {
 			t.Error("there are more plans than keys")

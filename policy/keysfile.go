@@ -1,9 +1,8 @@
 package policy
 
 import (
-	"maps"
+	"cmp"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/adaptived/adaptived/adaptive"
@@ -40,19 +39,41 @@ func (d *decoder) loadKeys(rules []adaptive.Rule) (*adaptive.Keys, error) {
 	return parseKeys(d.keysPath, data, labelsOf(rules))
 }
 
-// labelsOf lists the labels that rules go by.
-func labelsOf(rules []adaptive.Rule) []string {
-	names := map[string][]string{}
+// usedLabels has the labels that rules go by. Each has the values that they ask for.
+type usedLabels map[string][]string
+
+func labelsOf(rules []adaptive.Rule) usedLabels {
+	used := usedLabels{}
+	add := func(m *adaptive.Match) {
+		for name, values := range m.Labels {
+			used[name] = append(used[name], values...)
+		}
+	}
 	for i := range rules {
-		maps.Copy(names, rules[i].Match.Labels)
-		for _, o := range rules[i].Overrides {
-			maps.Copy(names, o.Match.Labels)
+		add(&rules[i].Match)
+		for j := range rules[i].Overrides {
+			add(&rules[i].Overrides[j].Match)
 		}
 		for _, dimension := range rules[i].Per {
-			if name, ok := strings.CutPrefix(dimension, "labels."); ok {
-				names[name] = nil
+			if name, ok := strings.CutPrefix(dimension, "labels."); ok && used[name] == nil {
+				used[name] = nil
 			}
 		}
 	}
-	return slices.Sorted(maps.Keys(names))
+	return used
+}
+
+// respeller returns a function that gives a text the spelling of one of words, if the two have the
+// same loose form. A spreadsheet turns free into Free unasked.
+func respeller(words []string, loose func(string) string) func(string) string {
+	spellings, exact := map[string]string{}, map[string]bool{}
+	for _, word := range words {
+		spellings[loose(word)], exact[word] = word, true
+	}
+	return func(text string) string {
+		if len(words) == 0 || exact[text] {
+			return text
+		}
+		return cmp.Or(spellings[loose(text)], text)
+	}
 }

@@ -2,8 +2,12 @@ package policy
 
 import (
 	"errors"
+	"net/http"
+	"net/netip"
+	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -138,4 +142,46 @@ func TestSampleLogin(t *testing.T) {
 		time.Sleep(d.RetryAfter)
 		admit(t, l, login, 1)
 	})
+}
+
+func TestSamplePublicAPI(t *testing.T) {
+	withSample(t, "public-api", func(t *testing.T, l *adaptive.Limiter) {
+		call := func(method, path, key string) adaptive.Request {
+			r := from("192.0.2.1", key)
+			r.Method, r.Resource = method, path
+			return r
+		}
+		for key, quota := range map[string]int{"Bearer demo-free-7f3a": 1000, "Bearer demo-acme-c41e": 5000, "made-up": 100} {
+			expect(t, l, call("GET", "/v1/notes", key), quota, "monthly")
+		}
+		expect(t, l, call("GET", "/v1/notes", "made-up-again"), 0, "monthly")
+		expect(t, l, call("PUT", "/v1/notes/7", "demo-pro-92bd"), 10, "writes")
+
+		login, chat := call("POST", "/login", ""), call("POST", "/v1/chat/completions", "demo-pro-92bd")
+		for range 20 {
+			d := must(l.Admit(t.Context(), login))
+			d.SetStatus(http.StatusFound)
+			d.Done(adaptive.Success)
+		}
+		expect(t, l, login, 5, "failed-logins")
+		login.Address = netip.MustParseAddr("172.20.0.1")
+		admit(t, l, login, 20)
+
+		d := must(l.Admit(t.Context(), chat))
+		check(t, d.SettleTokens(15_000))
+		d.Done(adaptive.Success)
+		if wait := expect(t, l, chat, 0, "tokens").RetryAfter; wait.Round(time.Second) != 30*time.Second {
+			t.Errorf("a debt of half a minute's tokens lasts %v", wait)
+		}
+	})
+}
+
+func TestTheGuideToPlansQuotesItsSample(t *testing.T) {
+	guide := string(must(os.ReadFile("../docs/plans.md")))
+	for _, name := range []string{"public-api.yaml", "public-api-keys.csv"} {
+		text := string(must(os.ReadFile(filepath.Join(samples, name))))
+		if _, body, _ := strings.Cut(text, "\n"); !strings.Contains(guide, body) {
+			t.Errorf("the guide differs from %s", name)
+		}
+	}
 }

@@ -94,6 +94,7 @@ func TestSamplesAndTheReferenceSuitParserAndSchema(t *testing.T) {
 		t.Errorf("found only %d policies", len(texts))
 	}
 	schema := compiledSchema()
+	t.Chdir(samples) // for the keys file
 	for _, text := range texts {
 		parsed(t, text)
 		if err := validate(t, schema, text); err != nil {

@@ -2,6 +2,7 @@ package adaptivegrpc
 
 import (
 	"context"
+	"net/http"
 	"runtime"
 	"slices"
 	"sync"
@@ -42,6 +43,7 @@ func UnaryClientInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnaryCl
 			ticket.End()
 		}()
 		err = invoke(ctx, method, request, response, conn, t.after(options)...)
+		setStatus(ctx, &d, err)
 		outcome = c.outcome(ctx, err, ticket.Answer(ctx, &call, answerOf(err, t.trailer)))
 		t.reset()
 		trailers.Put(t)
@@ -112,7 +114,7 @@ func (c *client) skips(target, method string) bool {
 }
 
 func (c *client) callOf(ctx context.Context, target, method string) pace.Call {
-	r := adaptive.Request{Resource: identify.CutResource(method), Key: target[:min(len(target), adaptive.MaxKeyBytes)]}
+	r := adaptive.Request{Resource: identify.CutResource(method), Method: http.MethodPost, Key: target[:min(len(target), adaptive.MaxKeyBytes)]}
 	if c.describe != nil {
 		r = c.describe(ctx, method)
 	}
@@ -160,6 +162,7 @@ func (o *openStream) answer(err error, trailer metadata.MD) (limited bool) {
 }
 
 func (o *openStream) finish(err error) {
+	setStatus(o.ctx, &o.decision, err)
 	o.end(o.client.outcome(o.ctx, err, o.answer(err, o.trailer)))
 }
 

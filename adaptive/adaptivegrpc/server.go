@@ -42,7 +42,7 @@ func UnaryServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.UnarySe
 		}
 		response, err := handler(within, request)
 		outcome = serverOutcome(ctx, err)
-		setServerStatus(ctx, &d, err)
+		setStatus(ctx, &d, err)
 		return response, err
 	}
 }
@@ -67,13 +67,13 @@ func StreamServerInterceptor(l *adaptive.Limiter, options ...Option) grpc.Stream
 		defer func() { s.events.Done(outcome) }()
 		err = handler(service, s)
 		outcome = serverOutcome(s.ctx, err)
-		setServerStatus(s.ctx, &s.decision, err)
+		setStatus(s.ctx, &s.decision, err)
 		return err
 	}
 }
 
-// setServerStatus lets rules refund by the call's code. One whose caller has gone got no answer.
-func setServerStatus(ctx context.Context, d *adaptive.Decision, err error) {
+// setStatus lets rules refund by the call's code. One whose caller has gone got no answer.
+func setStatus(ctx context.Context, d *adaptive.Decision, err error) {
 	if ctx.Err() == nil {
 		d.SetStatus(grpccode.HTTPStatus(status.Code(err)))
 	}

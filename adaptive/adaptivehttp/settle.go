@@ -64,7 +64,7 @@ func (rw *responseWriter) beforeBody(part []byte) {
 		rw.beforeHeaders(http.StatusOK)
 	}
 	if rw.meter != nil && rw.meter.Pass(part) {
-		_ = rw.decision.SettleTokens(rw.meter.Tokens()) // the count is in range
+		settleTokens(rw.decision, rw.meter, true)
 	}
 }
 
@@ -78,7 +78,6 @@ func (rw *responseWriter) settle(complete bool) {
 		rw.settleByHeader(http.TrailerPrefix + CostHeader)
 	}
 	if rw.meter != nil {
-		rw.meter.End(complete)
-		_ = rw.decision.SettleTokens(rw.meter.Tokens()) // the count is in range
+		settleTokens(rw.decision, rw.meter, complete)
 	}
 }

@@ -1,6 +1,7 @@
 package adaptivehttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/adaptived/adaptived/adaptive"
 	"github.com/adaptived/adaptived/internal/adapter/pace"
+	"github.com/adaptived/adaptived/internal/adapter/tokens"
 	"github.com/adaptived/adaptived/internal/support/roundup"
 )
 
@@ -56,6 +58,8 @@ type transport struct {
 // A 5xx or an error from base is a failure, unless the caller canceled. A call that
 // a limit refused in the server is neither a failure nor a success.
 //
+// A call is settled by its answer's status and, for a rule that counts tokens, by its usage.
+//
 // A call gives its adaptive slot back when the headers arrive, and its slots in
 // concurrency rules when the body is closed or read to its end.
 func Transport(l *adaptive.Limiter, base http.RoundTripper, options ...Option) http.RoundTripper {
@@ -73,7 +77,7 @@ func Transport(l *adaptive.Limiter, base http.RoundTripper, options ...Option) h
 // DescribeOutgoing describes r as [Transport] does by default. The resource is the
 // URL's host in lower case, with its port unless that is the scheme's own.
 func DescribeOutgoing(r *http.Request) adaptive.Request {
-	return adaptive.Request{Resource: hostOf(r.URL)}
+	return adaptive.Request{Resource: hostOf(r.URL), Method: cmp.Or(r.Method, http.MethodGet)}
 }
 
 func hostOf(u *url.URL) string {
@@ -93,10 +97,14 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("%w: it has no URL", adaptive.ErrInvalidRequest)
 	}
 	call := t.callOf(r)
+	var meter *tokens.Meter
+	if t.limiter.CountsTokens(&call.Request) {
+		meter, r = tokens.Begin(r, &call.Request)
+	}
 	d, ticket, err := t.pacer.Admit(r.Context(), &call)
 	switch {
 	case err == nil:
-		return t.send(r, &call, d, ticket)
+		return t.send(r, &call, slots{d, ticket}, meter)
 	case errors.Is(err, r.Context().Err()):
 		closeBody(r)
 		return nil, err
@@ -147,16 +155,20 @@ func closeBody(r *http.Request) {
 	}
 }
 
-func (t *transport) send(r *http.Request, call *pace.Call, d adaptive.Decision, ticket pace.Ticket) (*http.Response, error) {
+func (t *transport) send(r *http.Request, call *pace.Call, held slots, meter *tokens.Meter) (*http.Response, error) {
+	d, ticket := held.decision, held.ticket
 	d.Keep()
 	outcome, bodyFollows := adaptive.Failure, false
 	defer func() {
 		if bodyFollows {
 			d.Answered(outcome)
-		} else {
-			d.Done(outcome)
-			ticket.End()
+			return
 		}
+		if meter != nil {
+			settleTokens(d, meter, r.Context().Err() == nil)
+		}
+		d.Done(outcome)
+		ticket.End()
 	}()
 	response, err := t.base.RoundTrip(r)
 	if err != nil || response == nil {
@@ -164,7 +176,14 @@ func (t *transport) send(r *http.Request, call *pace.Call, d adaptive.Decision, 
 		if refused || errors.Is(err, context.Canceled) || errors.Is(r.Context().Err(), context.Canceled) {
 			outcome = adaptive.Ignored
 		}
+		// A caller who gave up may have set the model to work. Any other error costs as little as a gateway's.
+		if meter != nil && r.Context().Err() == nil {
+			meter.Answer(http.StatusBadGateway, nil)
+		}
 		return response, err
+	}
+	if d.SetStatus(response.StatusCode); meter != nil {
+		meter.Answer(response.StatusCode, response.Header)
 	}
 	switch limited := ticket.Answer(r.Context(), call, answerOf(response)); {
 	case limited, response.StatusCode == http.StatusTooManyRequests, WasTurnedAway(response.Header):
@@ -176,6 +195,9 @@ func (t *transport) send(r *http.Request, call *pace.Call, d adaptive.Decision, 
 		outcome = adaptive.Success
 	}
 	if bodyFollows = response.Body != nil && response.Body != http.NoBody; bodyFollows {
+		if meter != nil && response.StatusCode != http.StatusSwitchingProtocols {
+			response.Body = &meteredBody{ReadCloser: response.Body, decision: d, meter: meter}
+		}
 		response.Body = holdUntilRead(response.Body, slots{d, ticket})
 	}
 	return response, nil

@@ -60,7 +60,7 @@ func (c keysCheck) warnings(m *adaptive.Match) (found []string) {
 		}
 		for _, value := range m.Labels[name] {
 			if !strings.Contains(value, "*") && !c.values[name][value] {
-				found = append(found, fmt.Sprintf("asks for the %s %q, which no key in the file has; letter case counts", name, value))
+				found = append(found, fmt.Sprintf("asks for the %s %q, which no key in the file has", name, value))
 			}
 		}
 	}

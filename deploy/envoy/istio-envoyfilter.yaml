@@ -51,6 +51,8 @@ spec:
                 - actions:
                     - remote_address: {}
                     - request_headers: {header_name: ":path", descriptor_key: resource}
+                    - request_headers: {header_name: ":method", descriptor_key: method}
+                    - request_headers: {header_name: access-control-request-method, descriptor_key: preflight, skip_if_absent: true}
                 # Sent only if the request has the header.
                 - actions:
                     - request_headers: {header_name: x-api-key, descriptor_key: api_key}

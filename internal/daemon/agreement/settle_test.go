@@ -261,6 +261,34 @@ func TestAClientThatHangsUpPaysForItsPromptAndWhatItGot(t *testing.T) {
 	})
 }
 
+func TestOutgoingCallsAreSettled(t *testing.T) {
+	const text = "rules: [{name: tokens, counts: tokens, limit: 1000/day}, {name: writes, match: {method: POST}, limit: 9/day, refund: [404]}]"
+	answers := map[string]struct {
+		status         int
+		kind, body     string
+		tokens, writes int
+	}{
+		"a stream":    {http.StatusOK, "text/event-stream", token + `data: {"usage":{"total_tokens":120}}` + "\n\n", 120, 1},
+		"a whole one": {http.StatusOK, "application/json", `{"usage":{"input_tokens":20,"output_tokens":30}}`, 50, 1},
+		"a refund":    {http.StatusNotFound, "text/plain", "", 0, 0},
+	}
+	for name, a := range answers {
+		t.Run(name, func(t *testing.T) {
+			d := daemonWith(t, text, "", "")
+			client, url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Type", a.kind)
+				w.WriteHeader(a.status)
+				fmt.Fprint(w, a.body)
+			}))
+			send(t, &http.Client{Transport: adaptivehttp.Transport(d.Limiter, client.Transport)}, url, completion)
+			rules := must(d.Limiter.Explain(t.Context(), adaptive.Request{Method: http.MethodPost})).Rules
+			if tokens, writes := 1000-rules[0].Remaining, 9-rules[1].Remaining; tokens != a.tokens || writes != a.writes {
+				t.Errorf("it cost %d tokens and %d writes", tokens, writes)
+			}
+		})
+	}
+}
+
 func TestAResetHoldsOnEveryNode(t *testing.T) {
 	const text = "rules: [{name: r, per: [key], limit: 2/day, overrides: [{match: {key: ada}, limit: 3/month}]}]"
 	for _, redis := range []string{"", redistest.Start(t).URL()} {
