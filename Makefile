@@ -33,8 +33,8 @@ dist-check: ## Build this machine's archive, unpack it elsewhere and call /allow
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist
 
-# These compute on one goroutine, and would crawl under the race detector.
-SEQUENTIAL := $(addprefix ./internal/,support/chart overload/brake overload/law overload/sim quota/match workload/scenario)
+# These would crawl under the race detector. They compute on one goroutine, but for pace, which the adapters' tests race.
+SEQUENTIAL := $(addprefix ./internal/,adapter/pace support/chart overload/brake overload/law overload/sim quota/match workload/scenario)
 CONCURRENT = $(filter-out $(SEQUENTIAL),$(patsubst $(shell go list -m)%,.%,$(shell go list ./...)))
 # The race detector allocates, so it leaves out the tests in these packages that count allocations.
 ALLOC_TESTS = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build !race' .)))

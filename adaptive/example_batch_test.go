@@ -33,11 +33,11 @@ func ExampleLimiter_Wait() {
 	defer l.Close()
 
 	connections := make(chan struct{}, 10)
-	write := func(context.Context) error {
+	write := func(ctx context.Context) error {
 		connections <- struct{}{}
 		time.Sleep(2 * time.Millisecond)
 		<-connections
-		return nil
+		return ctx.Err()
 	}
 	var workers sync.WaitGroup
 	var stored atomic.Int64

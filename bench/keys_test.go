@@ -123,3 +123,25 @@ func BenchmarkMillionKeys(b *testing.B) {
 func BenchmarkKeyFlood(b *testing.B) {
 	runKeys(b, "adaptived", million/2, func() func(string) bool { return admitByKey(b, perKeyRule(adaptive.TokenBucket), million/20) })
 }
+
+// BenchmarkPlans gives a million keys a plan: in each call, or from the policy's list.
+func BenchmarkPlans(b *testing.B) {
+	rule := perKeyRule(adaptive.SlidingWindow)
+	rule.Overrides = []adaptive.Override{{Match: adaptive.Match{Labels: map[string][]string{"plan": {"pro"}}}, Limit: adaptive.Per(2*plenty, 24*time.Hour)}}
+	admitWith := func(keys *adaptive.Keys, labels ...adaptive.Label) func(string) bool {
+		l := newLimiter(b, adaptive.WithPolicy(adaptive.Policy{Keys: keys, Rules: []adaptive.Rule{rule}}), adaptive.WithMaxKeys(million))
+		return func(key string) bool {
+			return admit(l, adaptive.Request{Resource: "/search", Key: key, Labels: labels}, adaptive.Success) == nil
+		}
+	}
+	runKeys(b, "adaptived, plan given", million, func() func(string) bool { return admitWith(nil, adaptive.Label{Name: "plan", Value: "pro"}) })
+	runKeys(b, "adaptived, plan looked up", million, func() func(string) bool {
+		keys, issued := adaptive.NewKeys([]string{"plan"}, false), newKeyList(million)
+		for i := range million {
+			if err := keys.Add(issued.at(i), "pro"); err != nil {
+				b.Fatal(err)
+			}
+		}
+		return admitWith(keys)
+	})
+}

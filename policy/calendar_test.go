@@ -36,16 +36,16 @@ func TestAnOverrideBeginsAndExpires(t *testing.T) {
 rules:
   - name: r
     limit: 1/month
-    overrides: [{when: {from: 2000-01-02 12:00, until: 2000-01-04}, limit: 3/month}]
+    overrides: [{when: {from: 2000-01-01 02:10, until: 2000-01-01 02:30}, limit: 3/month}]
     zone: UTC+2`, func(t *testing.T, l *adaptive.Limiter) {
 		d := expect(t, l, adaptive.Request{}, 1, "r")
-		if d.RetryAfter != day+10*time.Hour {
+		if d.RetryAfter != 10*time.Minute {
 			t.Errorf("the raise comes in %v", d.RetryAfter)
 		}
-		time.Sleep(3*day - 2*time.Hour - time.Second)
+		time.Sleep(30*time.Minute - time.Second)
 		admit(t, l, adaptive.Request{}, 1)
 		time.Sleep(time.Second)
-		if d := expect(t, l, adaptive.Request{}, 0, "r"); d.RetryAfter != 28*day {
+		if d := expect(t, l, adaptive.Request{}, 0, "r"); d.RetryAfter != 31*day-150*time.Minute {
 			t.Errorf("after the raise the wait is %v", d.RetryAfter)
 		}
 	})

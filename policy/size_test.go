@@ -76,3 +76,16 @@ func BenchmarkParse(b *testing.B) {
 		run("refuse "+words, text, false)
 	}
 }
+
+func BenchmarkParseKeys(b *testing.B) {
+	for _, rows := range []int{100_000, 1_000_000, maxKeys} {
+		b.Run(fmt.Sprint(rows), func(b *testing.B) {
+			b.ReportAllocs()
+			for data := []byte("key,plan,customer\n" + numbered(rows, "sk-%024[1]d,free,c%[1]d\n")); b.Loop(); {
+				if _, err := parseKeys("keys.csv", data, usedLabels{"plan": {"free"}}); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

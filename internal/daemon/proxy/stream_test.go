@@ -95,9 +95,8 @@ func TestTheModelServerSampleQueuesFairly(t *testing.T) {
 					for time.Since(start) < 2*time.Minute {
 						request := r.request(http.MethodGet, "/v1/chat/completions", nil)
 						request.Header.Set("Authorization", fmt.Sprint("Bearer user-", user))
-						response := must(r.client.Do(request))
-						must(io.Copy(io.Discard, response.Body))
-						if response.Body.Close(); response.StatusCode != http.StatusOK {
+						response := r.do(request)
+						if must(io.Copy(io.Discard, response.Body)); response.StatusCode != http.StatusOK {
 							t.Errorf("user %d got %s", user, response.Status)
 							return
 						}
