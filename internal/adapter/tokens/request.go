@@ -15,8 +15,9 @@ import (
 const (
 	// maxRead is how much of a request is held for its estimate. The rest is taken to be like it.
 	maxRead = 1 << 20
-	// bytesPerToken is usual for English. No tokenizer makes more than one token of a byte.
-	bytesPerToken = 4
+	// bytesPerToken is usual for English. At worst each byte is a token, after SentencePiece
+	// has written each space as a mark of spaceBytes.
+	bytesPerToken, spaceBytes = 4, 3
 	// A chat template adds up to this much to a prompt, and to each of its strings.
 	templateBytes, templateBytesPerString = 32, 8
 	// mediaBytes is the text that an image or a sound stands for, whatever its size.
@@ -27,7 +28,7 @@ const (
 
 // estimate is what a request says of its cost.
 type estimate struct {
-	textBytes, strings int
+	textBytes, spaces, strings int
 	// bound is the most tokens in each of the answer's choices, or 0 if none is set.
 	bound, choices int
 	streams        bool
@@ -42,7 +43,7 @@ func (e *estimate) most() int {
 	if answer == 0 {
 		answer = unboundedAnswer
 	}
-	return total(e.textBytes+templateBytes+e.strings*templateBytesPerString, answer, e.choices)
+	return total(e.textBytes+e.spaces*(spaceBytes-1)+templateBytes+e.strings*templateBytesPerString, answer, e.choices)
 }
 
 func total(prompt, answer, choices int) int {
@@ -118,7 +119,7 @@ func (e *estimate) addText(name, text string) {
 	if name == "data" || name == "images" || name == "file_data" || strings.HasSuffix(name, "url") {
 		size = min(size, mediaBytes)
 	}
-	e.textBytes, e.strings = e.textBytes+size, e.strings+1
+	e.textBytes, e.spaces, e.strings = e.textBytes+size, e.spaces+strings.Count(text[:size], " "), e.strings+1
 }
 
 func (e *estimate) addNumber(name string, n int, inObject []bool) {

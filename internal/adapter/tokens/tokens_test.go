@@ -31,7 +31,8 @@ func TestEstimates(t *testing.T) {
 		`{"prompt":[1,2,3],"max_tokens":-1,"tools":[{"max_tokens":9}]}`:                  {3, 4140},
 		`{"max_tokens":1e30,"n":1e30}`:                                                   {adaptive.MaxCost, adaptive.MaxCost},
 		`{"max_tokens":4,"image_url":{"url":"data:` + strings.Repeat("A", 3<<20) + `"}}`: {1028, 4140 + 8192},
-		"not JSON": {1, 4128},
+		`{"prompt":"a b c d ","max_tokens":1}`:                                           {3, 57},
+		"not JSON":                                                                       {1, 4128},
 	} {
 		if _, call := begin(t, body); [2]int{call.Tokens, call.MaxTokens} != want {
 			t.Errorf("%.70s is estimated at %d and %d, want %v", body, call.Tokens, call.MaxTokens, want)

@@ -234,7 +234,7 @@ func TestParallelStreamsCannotOverrunTheirTokens(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		// Each needs 105 and holds 160.
+		// Each needs 105 and holds 166.
 		if left := tokensLeft(t, d); served.Load() != 6 || left != 1000-6*each {
 			t.Errorf("%d streams were served, and %d tokens are left", served.Load(), left)
 		}
