@@ -101,7 +101,7 @@ bench-pacing: ## Find the hidden limits of a model API and of nginx, through Tra
 bench-random: ## Score the control law on random scenarios and sites in the simulator
 	go run ./internal/overload/sim/cmd/random $(ARGS)
 	go run ./internal/overload/sim/cmd/random -sites $(ARGS)
-	go run ./internal/overload/sim/cmd/random -streams $(ARGS)
+	go run ./internal/overload/sim/cmd/random -streams -count 300 $(ARGS)
 
 bench-sim: ## Score the control law on the named scenarios and sites in the simulator
 	go run ./internal/overload/sim/cmd/scenarios $(ARGS)

@@ -157,8 +157,8 @@ func (k *knee) startCutback(s Sample, y yardstick, checks bool) {
 	if d.recent.count >= recentCalls/2 && b.exceeds(d.recent, y.gap(), y.variance) {
 		b.average, b.doubted = d.recent, true
 	}
-	if !shared && !d.spread.shrunk() && k.throughput.rate < lostShare*b.calmRate && d.recent.exceeds(b.average, y.gap(), y.variance) {
-		// A queue does not lower the rate of successes. A slower service does, which spares the cutbacks.
+	if !shared && k.looksSlower() && d.recent.exceeds(b.average, y.gap(), y.variance) {
+		// That spares the cutbacks.
 		latency := latencyOf(d.recent.mean)
 		b.raise(max(b.mean, math.Log(max(latency-k.plan.delay, deepKeeps*latency))), true)
 	}
@@ -181,6 +181,12 @@ func (k *knee) startCutback(s Sample, y yardstick, checks bool) {
 	const margin = 1.3
 	typical := min(limit, margin*k.share.rate()*latencyOf(d.recent.mean))
 	d.cutback = newCutback(s.Now, d.recent, keeps, limit-(1-keeps)*typical)
+}
+
+// looksSlower reports the signs of a slower service. A queue would make calls
+// alike, and would not lower the rate of successes.
+func (k *knee) looksSlower() bool {
+	return !k.delays.spread.shrunk() && k.throughput.rate < lostShare*k.delays.baseline.calmRate
 }
 
 // unexplained reports whether calls are clearly slower than the limit in force should make them.
@@ -236,6 +242,8 @@ func (k *knee) judgeCutback(y yardstick) {
 		k.share.limit = max(k.share.limit, k.share.trusted)
 	case d.odds <= decisiveOdds && !presumed:
 		return
+	case k.state == OwnQueue && k.looksSlower():
+		// What fell was this replica's own backlog. A share would starve it, in search of the old latency.
 	case k.state == OwnQueue:
 		k.holdShare(QueueStands, min(float64(k.plan.limit), cutback.limit*math.Exp(k.wantedLatency(y)-cutback.during.mean)), cutback.limit)
 	default:

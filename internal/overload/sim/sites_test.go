@@ -76,3 +76,12 @@ func TestSitesWithNoLimiterDoAsRealOnesDo(t *testing.T) {
 		}
 	}
 }
+
+// The proxy sees a backlog drain as its callers hang up, much as a shared queue does in a cutback.
+func TestASlowerServiceIsNeverStarvedBehindTheProxy(t *testing.T) {
+	t.Parallel()
+	s := named(t, "slow-dependency")
+	if got := sim.Summarize(s, sim.Setup{Law: law.DefaultConfig(), Proxy: true}, 20).WorstGoodput; got < 0.5 {
+		t.Errorf("the worst goodput is %.3f, want at least 0.5", got)
+	}
+}
