@@ -12,7 +12,10 @@ func (k *knee) feed(c Config, s Sample) {
 	yardstick := k.yardstick(c)
 	k.pending.release(c, s.Now, k.views.inUse == longCalls || k.views.twoKinds(), func(call *entry, latency time.Duration) {
 		k.review.add(call, latency)
-		k.delays.add(call, latency, k.state == Unlimited, yardstick)
+		// This replica's own backlog says nothing of a shared queue.
+		if k.state != OwnQueue || call.Concurrency <= k.highestConcurrency(c) {
+			k.delays.add(call, latency, k.state == Unlimited, yardstick)
+		}
 		k.addToCurves(c, call.Concurrency, latency)
 	})
 	if k.views.curves[allCalls].takeNews(s.Now) {

@@ -86,3 +86,20 @@ func TestAShareKeepsNearWhatWasBorneOut(t *testing.T) {
 		t.Errorf("with 3 calls in flight it grew to %v", h.limit)
 	}
 }
+
+// A limit takes a moment to reach the gate, and a call that slips in meanwhile waits behind all the others.
+func TestOnlyCallsUnderTheLimitShowASharedQueue(t *testing.T) {
+	for concurrency, want := range map[int]State{5: SharedQueue, 80: OwnQueue} {
+		c, k := DefaultConfig(), knee{state: OwnQueue, plan: plan{limit: 5, noLoad: 0.02}}
+		k.delays.baseline.average = callsOf(20*time.Millisecond, baselineCalls)
+		s := Sample{Now: 2 * time.Second, Wall: cutbackPeriod / 2}
+		for n := range uint64(4) {
+			s.Started = append(s.Started, Start{Number: n, At: time.Second, Concurrency: concurrency})
+			s.Ended = append(s.Ended, End{Number: n, Latency: time.Second, Concurrency: concurrency})
+		}
+		k.feed(c, s)
+		if k.watchDelay(c, s, 10*time.Millisecond); k.state != want {
+			t.Errorf("timeouts at a concurrency of %d led to %v, want %v", concurrency, k.state, want)
+		}
+	}
+}
