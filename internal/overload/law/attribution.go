@@ -36,8 +36,7 @@ type routeEvidence struct {
 	// current is false until the route is met in a look at the history.
 	current                  bool
 	usual, spread, lateAfter time.Duration
-	// work is what the route's calls within replayTime would have taken with no queue, or
-	// did take if it has no baseline.
+	// work is the busy time of the route's calls within replayTime, as measureWork finds it.
 	work time.Duration
 	// delay is what the judged calls took beyond the usual, in all.
 	delay time.Duration
@@ -95,11 +94,6 @@ func (a *attribution) judge(c Config, history []entry, now time.Duration) {
 		age, took := now-call.At, call.duration(now)
 		if !call.ended {
 			e.countRunning(age, laterSuccess)
-		}
-		if age < replayTime && r.hasBaseline() {
-			e.work += max(e.usual, r.streams.length())
-		} else if age < replayTime {
-			e.work += took
 		}
 		// Of younger calls only the quick ones have ended, which would flatter the route.
 		// With no baseline, only a failure can be said to have taken too long.

@@ -93,6 +93,7 @@ func (p *scope) review(c Config, now time.Duration, crowded bool, limited laneSe
 			changed |= 1
 		}
 	}
+	p.measureWork(now)
 	for lane := range Lane(Lanes) {
 		weighRoutes(p.judged(lane))
 	}

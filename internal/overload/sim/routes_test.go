@@ -67,3 +67,15 @@ func TestSitesBehindEightReplicas(t *testing.T) {
 		})
 	}
 }
+
+// The orders are cheap in calm times. Once each holds a slot for a second, they would fill the pool twice over.
+func TestACheapRouteIsLimitedOnceItHogsThePool(t *testing.T) {
+	t.Parallel()
+	s := named(t, "pool-hog")
+	s.Routes[0].Loads = []scenario.Load{load(3, 300)}
+	s.Routes = append(s.Routes, scenario.Route{Path: "/orders", Loads: []scenario.Load{load(20, 1), load(20, 1000)}})
+	got := medianOfSeeds(func(seed uint64) float64 { return sim.Adaptive(s, s.Calls(seed), sim.Watcher{}).Bystanders() })
+	if got < 0.6 {
+		t.Errorf("the bystanders get %.3f", got)
+	}
+}
