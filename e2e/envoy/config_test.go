@@ -141,8 +141,10 @@ func rateLimitsOf(t *testing.T, host *route.VirtualHost) []*route.RateLimit {
 	return config.RateLimits
 }
 
-// descriptorsFor follows the actions as Envoy's documentation says.
+// descriptorsFor follows the actions as Envoy does: a missing header drops its
+// descriptor, or with skip_if_absent only its entry.
 func descriptorsFor(limits []*route.RateLimit, address string, headers map[string]string) (all []*common.RateLimitDescriptor) {
+nextLimit:
 	for _, limit := range limits {
 		var entries []*common.RateLimitDescriptor_Entry
 		for _, action := range limit.Actions {
@@ -150,11 +152,11 @@ func descriptorsFor(limits []*route.RateLimit, address string, headers map[strin
 				entries = append(entries, &common.RateLimitDescriptor_Entry{Key: "remote_address", Value: address})
 			} else if value := headers[action.GetRequestHeaders().GetHeaderName()]; value != "" {
 				entries = append(entries, &common.RateLimitDescriptor_Entry{Key: action.GetRequestHeaders().GetDescriptorKey(), Value: value})
+			} else if !action.GetRequestHeaders().GetSkipIfAbsent() {
+				continue nextLimit
 			}
 		}
-		if len(entries) == len(limit.Actions) {
-			all = append(all, &common.RateLimitDescriptor{Entries: entries})
-		}
+		all = append(all, &common.RateLimitDescriptor{Entries: entries})
 	}
 	return all
 }
@@ -200,7 +202,7 @@ func TestThePolicyFitsTheDescriptors(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			client := serveShippedPolicy(t)
 			get := func(address, path, apiKey string) *rls.RateLimitResponse {
-				descriptors := descriptorsFor(rateLimitsOf(t, host), address, map[string]string{":path": path, "x-api-key": apiKey})
+				descriptors := descriptorsFor(rateLimitsOf(t, host), address, map[string]string{":method": "GET", ":path": path, "x-api-key": apiKey})
 				response, err := client.ShouldRateLimit(t.Context(), &rls.RateLimitRequest{Domain: "edge", Descriptors: descriptors})
 				must(t, err)
 				must(t, response.ValidateAll())
