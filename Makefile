@@ -1,7 +1,7 @@
 # Needs only Go and make. `make help` lists the targets.
 
-LINT_VERSION := v2.15.0
-LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)/golangci-lint
+LINT_VERSION := v2.12.2
+LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
 # The race detector needs cgo, which Go turns off where there is no C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
@@ -36,21 +36,20 @@ clean: ## Remove bin/ and dist/
 # These would crawl under the race detector. They compute on one goroutine, but for pace, which the adapters' tests race.
 SEQUENTIAL := $(addprefix ./internal/,adapter/pace support/chart overload/brake overload/law overload/sim quota/match workload/scenario)
 CONCURRENT = $(filter-out $(SEQUENTIAL),$(patsubst $(shell go list -m)%,.%,$(shell go list ./...)))
-# The race detector allocates, so it leaves out the tests in these packages that count allocations.
-ALLOC_TESTS = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build !race' .)))
+# These run both ways: the race detector leaves out their tests that count allocations or play long scenarios.
+PARTLY_RACED = $(patsubst %/,%,$(dir $(shell grep -rlE --include='*_test.go' '^//go:build !race|testing\.Short' .)))
 # These need chromedp, gin or Envoy's config types, which are slow to build a second time for the race detector.
 E2E_UNRACED := ./dashboard ./envoy ./routers
 E2E_RACED = $(filter-out $(E2E_UNRACED),$(patsubst e2e/%/,./%,$(filter %/,$(wildcard e2e/*/))))
 
 # `make lint` runs vet. A program built for the race detector would sleep for a second as it exits.
-TEST_RACED := GORACE=atexit_sleep_ms=0 go test -vet=off $(RACE)
+TEST_RACED := GORACE=atexit_sleep_ms=0 go test -vet=off -short $(RACE)
 # Without cgo, the tests share their builds with the archives.
 TEST_UNRACED := CGO_ENABLED=0 go test -vet=off
 
 test: ## Test every module, with the race detector if there is a C compiler
 	$(TEST_RACED) $(CONCURRENT)
-	$(TEST_UNRACED) $(SEQUENTIAL)
-	$(if $(RACE),$(TEST_UNRACED) -run Alloc $(ALLOC_TESTS))
+	$(TEST_UNRACED) $(sort $(SEQUENTIAL) $(PARTLY_RACED))
 	cd e2e && $(TEST_RACED) $(E2E_RACED)
 	cd e2e && $(TEST_UNRACED) $(E2E_UNRACED)
 	cd bench && $(TEST_UNRACED) ./...
@@ -63,13 +62,15 @@ fuzz: ## Fuzz each parser for 20 s
 soak: ## Run the daemon for 20 minutes under changing load, and check that nothing leaks
 	cd bench && go run ./cmd/soak $(ARGS)
 
-lint: $(LINT) ## Lint every module; the first run builds golangci-lint into bin/
+lint: $(LINT) ## Lint every module; the first run installs golangci-lint into bin/
 	$(LINT) run ./...
 	cd e2e && $(LINT) run ./...
 	cd bench && $(LINT) run ./...
 
+# Building it takes minutes, so conda-forge's build comes first where micromamba is at hand.
 $(LINT):
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	{ command -v micromamba && micromamba create -y -q -p $(dir $(@D)) -c conda-forge golangci-lint=$(LINT_VERSION:v%=%); } || \
+		GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 bench: ## Time single calls, beside other limiters
 	cd bench && go run ./cmd/speed $(ARGS)

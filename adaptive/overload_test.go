@@ -118,6 +118,9 @@ func TestObserveModeOnlyCountsWhatASurgeWouldLose(t *testing.T) {
 }
 
 func TestMaxSuccessQPSFollowsCapacityDownAndUp(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		l, service := newLimiter(t), newPool(t)
 		offer(l, capacity/2, 5*time.Second, service.work)

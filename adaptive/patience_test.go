@@ -92,6 +92,9 @@ func runJobs(t *testing.T, l *adaptive.Limiter, db *database, length time.Durati
 }
 
 func TestWorkersThatWaitFillAPoolAndDoNotQueueInIt(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	for _, c := range []struct {
 		workers, slots int
 		work, length   time.Duration
@@ -138,6 +141,9 @@ func TestWorkersThatWaitAreNotHeldBackByAServiceWithRoom(t *testing.T) {
 }
 
 func TestWaitersAreServedByPriorityAndThenByBusyTime(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	const length, work = 20 * time.Second, 20 * time.Millisecond
 	as := func(key string, priority adaptive.Priority) adaptive.Request {
 		return adaptive.Request{Key: key, Priority: priority}

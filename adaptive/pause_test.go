@@ -65,6 +65,9 @@ func (r *traffic) refusedIn(length time.Duration) (refused int) {
 }
 
 func TestAPauseIsNotTakenForOverload(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	for _, mode := range []adaptive.Mode{adaptive.Adaptive, adaptive.Strict} {
 		for _, work := range []time.Duration{20 * time.Millisecond, 500 * time.Millisecond} {
 			for _, late := range []adaptive.Outcome{adaptive.Success, adaptive.Ignored, adaptive.Failure} {

@@ -107,6 +107,9 @@ func TestACallOutlastsTheIsolatedResourceThatAReloadDrops(t *testing.T) {
 }
 
 func TestDestinationsAreBoundedAndForgotten(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t)
 		const maxDestinations = 256

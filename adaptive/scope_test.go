@@ -28,6 +28,9 @@ func wantHeldToCapacity(t *testing.T, l *adaptive.Limiter, name string) {
 }
 
 func TestOnlyTheRoutesThatQueueAreShed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	bubble(t, "one route, and later the other", func(t *testing.T) {
 		l := newLimiter(t)
 		reports, search := twoDatabases()

@@ -121,6 +121,9 @@ func TestALimitOverManyPathsOrKeysIsFound(t *testing.T) {
 }
 
 func TestALimitHoldsBackOnlyTheCallsThatItCovers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	for limited, free := range map[string]string{
 		"http://a.example/slow/#": "http://a.example/items/#", "http://slow.example": "http://a.example",
 		"http://slow:secret@a.example": "http://ann:secret@a.example", "http://a.example?key=slow": "http://a.example?key=ann",
@@ -166,6 +169,9 @@ func TestWaitersGoByPriorityAndThenByKey(t *testing.T) {
 }
 
 func TestRandomRefusalsAreNoLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	for _, share := range []float64{0.01, 0.03, 0.1, 0.3} {
 		synctest.Test(t, func(t *testing.T) {
 			spec := hiddenlimit.Spec{Kind: hiddenlimit.AtOnce, Limit: hiddenlimit.Workers, Latency: 20 * work, Noise: share}
@@ -178,6 +184,9 @@ func TestRandomRefusalsAreNoLimit(t *testing.T) {
 }
 
 func TestPacingEndsWithItsCause(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		spec := bucketOf(50, 5)
 		api := http.HandlerFunc(apiOf(spec).ServeHTTP)

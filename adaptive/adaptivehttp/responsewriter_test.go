@@ -144,9 +144,13 @@ func TestDeadlineInTheHandler(t *testing.T) {
 }
 
 func TestStreamGivesItsSlotBack(t *testing.T) {
-	for name, flush := range map[string]func(http.ResponseWriter) error{
-		"Flusher":            func(w http.ResponseWriter) error { w.(http.Flusher).Flush(); return nil },
-		"ResponseController": func(w http.ResponseWriter) error { return http.NewResponseController(w).Flush() },
+	for name, flush := range map[string]func(*testing.T, http.ResponseWriter){
+		"Flusher": func(_ *testing.T, w http.ResponseWriter) { w.(http.Flusher).Flush() },
+		"ResponseController": func(t *testing.T, w http.ResponseWriter) {
+			if err := http.NewResponseController(w).Flush(); err != nil {
+				t.Error(err)
+			}
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothProtocols(t, func(t *testing.T, major int) {
@@ -157,9 +161,7 @@ func TestStreamGivesItsSlotBack(t *testing.T) {
 					if n := s.limiter.Status().InFlight; n != 1 {
 						t.Errorf("%d in flight before the flush, want 1", n)
 					}
-					if err := flush(w); err != nil {
-						t.Error(err)
-					}
+					flush(t, w)
 					close(flushed)
 					<-w.(interface{ CloseNotify() <-chan bool }).CloseNotify()
 				})

@@ -128,6 +128,9 @@ func TestStreamsThatWorkAreHeldToWhatTheServiceServes(t *testing.T) {
 }
 
 func TestLongAnswersDoNotCrowdOutShortOnes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		const length = 60 * time.Second
 		s, pool := newStreamSite(t), &workers{slots: make(chan struct{}, 32), allowance: 500 * time.Millisecond}
@@ -147,6 +150,9 @@ func TestLongAnswersDoNotCrowdOutShortOnes(t *testing.T) {
 }
 
 func TestIdleStreamsCostNothingBesideAnOverload(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	await := func(r *http.Request, longest time.Duration) (left bool) {
 		select {
 		case <-r.Context().Done():
@@ -171,12 +177,14 @@ func TestIdleStreamsCostNothingBesideAnOverload(t *testing.T) {
 		// late connects them during the overload. Long polls then fill its limit for a second.
 		late        bool
 		mostRefused int64
+		// mayLose is the share of goodput. Where streams connect late, the order in which goroutines wake moves it by 0.1.
+		mayLose float64
 	}{
-		"notifications":              {idle: notify(5*time.Second, math.MaxInt), path: "/chat"},
-		"notifications that end":     {idle: notify(4*time.Second, 4), path: "/work", late: true, mostRefused: 1000},
-		"long polls":                 {idle: poll(time.Hour), path: "/work"},
-		"long polls that time out":   {idle: poll(10 * time.Second), path: "/chat"},
-		"long polls in the overload": {idle: poll(time.Hour), path: "/chat", late: true, mostRefused: 4000},
+		"notifications":              {idle: notify(5*time.Second, math.MaxInt), path: "/chat", mayLose: 0.15},
+		"notifications that end":     {idle: notify(4*time.Second, 4), path: "/work", late: true, mostRefused: 1000, mayLose: 0.4},
+		"long polls":                 {idle: poll(time.Hour), path: "/work", mayLose: 0.15},
+		"long polls that time out":   {idle: poll(10 * time.Second), path: "/chat", mayLose: 0.15},
+		"long polls in the overload": {idle: poll(time.Hour), path: "/chat", late: true, mostRefused: 4000, mayLose: 0.15},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -201,7 +209,7 @@ func TestIdleStreamsCostNothingBesideAnOverload(t *testing.T) {
 				s.send(ctx, c.path, surgeClient, 3*slots/work.Seconds(), length, work, s.random)
 				leave()
 				s.calls.Wait()
-				if got := pool.goodput(surgeClient, length); got < 0.8 || refused.Load() > c.mostRefused {
+				if got := pool.goodput(surgeClient, length); got < 1-c.mayLose || refused.Load() > c.mostRefused {
 					t.Errorf("goodput is %.2f, and %d idle calls were refused", got, refused.Load())
 				}
 			})

@@ -130,8 +130,8 @@ func TestSurgeIsMetAndLeftWithinASecond(t *testing.T) {
 // A latency baseline that creeps up in a long incident takes overload for normal.
 func TestHalfAnHourOfOverloadEndsAsItBegan(t *testing.T) {
 	t.Parallel()
-	if raceDetector {
-		t.Skip("seven million requests on one goroutine; runs without the race detector")
+	if testing.Short() {
+		t.Skip("seven million requests")
 	}
 	s := scenario.Scenario{Phases: []scenario.Phase{phase(60, 20, 10, 500), phase(30*60, 20, 10, 4000)}}
 	type minute struct {
@@ -163,8 +163,8 @@ func TestHalfAnHourOfOverloadEndsAsItBegan(t *testing.T) {
 }
 
 func TestRandomScenariosKeepUpWithHindsight(t *testing.T) {
-	if raceDetector {
-		t.Skip("millions of requests on one goroutine; runs without the race detector")
+	if testing.Short() {
+		t.Skip("millions of requests")
 	}
 	const count = 40
 	var short atomic.Int64
