@@ -26,6 +26,9 @@ func arrivals(perSecond float64, lasting time.Duration, call func(i int)) (wait 
 }
 
 func TestAServiceThatShedsForItselfLosesNoGoodput(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	for _, keys := range []int{1, 200} {
 		for _, calm := range []time.Duration{0, 8 * time.Second} {
 			bubble(t, fmt.Sprint(keys, " keys after ", calm), func(t *testing.T) {

@@ -116,6 +116,9 @@ func TestWorkersThatWaitFillAPoolAndDoNotQueueInIt(t *testing.T) {
 }
 
 func TestWorkersThatWaitAreNotHeldBackByAServiceWithRoom(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	bubble(t, "short calls", func(t *testing.T) {
 		l, db := newLimiter(t), newDatabase(500)
 		runJobs(t, l, db, 10*time.Second, job{workers: 500, work: 100 * time.Millisecond})
@@ -165,6 +168,9 @@ func TestWaitersAreServedByPriorityAndThenByBusyTime(t *testing.T) {
 }
 
 func TestWaitersAndCallersWhoCannotWaitShareTheService(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	const length, work = 20 * time.Second, 20 * time.Millisecond
 	for _, perSecond := range []float64{100, 1000} {
 		bubble(t, fmt.Sprint(perSecond, " a second"), func(t *testing.T) {

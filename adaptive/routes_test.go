@@ -134,6 +134,9 @@ func TestEachRouteHasItsFigures(t *testing.T) {
 }
 
 func TestTheRouteThatOverloadsIsNamed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	const ms = time.Millisecond
 	for name, site := range map[string]func(pool chan struct{}) (calm, surge, bystander stream){
 		"a hot route": func(pool chan struct{}) (_, _, _ stream) {

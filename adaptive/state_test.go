@@ -50,6 +50,9 @@ func fileWith(t *testing.T, content []byte) string {
 }
 
 func TestARestartChangesNoAnswer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	for _, algorithm := range []adaptive.Algorithm{adaptive.TokenBucket, adaptive.LeakyBucket, adaptive.FixedWindow, adaptive.SlidingWindow} {
 		for _, cost := range []int{1, 5000} {
 			bubble(t, fmt.Sprint(algorithm, " ", cost), func(t *testing.T) {
@@ -147,6 +150,9 @@ func TestAKillLosesOnlyTheLastSeconds(t *testing.T) {
 }
 
 func TestTheStateFileGrowsWithTheKeysAndNotWithTime(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		path := statePath(t)
 		l := newLimiter(t, perUser(adaptive.FixedWindow, adaptive.Per(100, aDay)), adaptive.WithStateFile(path))

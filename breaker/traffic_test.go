@@ -75,6 +75,9 @@ func (g *group) call(s *breaker.Set, random *rand.Rand, measured bool) {
 func seeded(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
 
 func TestOnlyTheClientsThatFailAreRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	for _, clients := range []int{1, 2, 5, 20} {
 		for _, perSecond := range []float64{40, 40 * float64(clients)} {
 			for seed := range uint64(6) {
@@ -98,6 +101,9 @@ func TestOnlyTheClientsThatFailAreRefused(t *testing.T) {
 }
 
 func TestAServiceThatShedsItsExcessKeepsItsCapacity(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long scenario")
+	}
 	for name, newService := range map[string]func() func() bool{
 		"bucket":       func() func() bool { return rate.NewLimiter(100, 100).Allow },
 		"small bucket": func() func() bool { return rate.NewLimiter(100, 5).Allow },

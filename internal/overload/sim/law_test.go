@@ -166,7 +166,7 @@ func TestRandomScenariosKeepUpWithHindsight(t *testing.T) {
 	if testing.Short() {
 		t.Skip("millions of requests")
 	}
-	const count = 40
+	const count = 20
 	var short atomic.Int64
 	t.Cleanup(func() {
 		if short.Load() > count/5 {

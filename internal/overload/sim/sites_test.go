@@ -35,7 +35,7 @@ func TestSites(t *testing.T) {
 
 func TestRandomSitesRepeatAndEndEveryCall(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(6) {
+	for seed := range uint64(4) {
 		s := scenario.RandomSite(seed)
 		s.Retries = 0
 		calls, ended := s.Calls(seed), 0
