@@ -110,6 +110,10 @@ func (r registry) nodesNamespace(id string) string {
 func (r registry) add(id, shape string, now time.Time) {
 	s := &service{Born: now, Policies: map[string]policyRecord{}, Rules: map[uint64]ruleRecord{}, Origins: map[string]originRecord{}}
 	for _, other := range r.oldestFirst() {
+		// Nodes know Redis's time only roughly, but the registry takes its changes one by one.
+		if !s.Born.After(r[other].Born) {
+			s.Born = r[other].Born.Add(time.Millisecond)
+		}
 		if slices.ContainsFunc(slices.Collect(maps.Values(r[other].Policies)), func(p policyRecord) bool { return p.Shape == shape }) {
 			s.follow(other, r[other], now)
 		}

@@ -168,7 +168,11 @@ func TestARollingChangeCarriesTheQuotaOver(t *testing.T) {
 
 func TestAnotherServicesPolicyThatIsLoadedByMistakeCanBeTakenBack(t *testing.T) {
 	s := newSite(t)
-	first, second := s.start("a", perUser(10, day)), s.start("b", perUser(20, time.Hour))
+	// A slow answer leaves a node's estimate of Redis's time ahead, which must not make its service the younger.
+	first := s.start("a", adaptive.Policy{})
+	first.store.SetClock(first.store.Clock().Add(2 * time.Second))
+	equal(t, "load", first.SetPolicy(perUser(10, day)), nil)
+	second := s.start("b", perUser(20, time.Hour))
 	s.spend(first, 4)
 	s.spend(second, 5)
 	equal(t, "reload", second.SetPolicy(perUser(10, day)), nil)
