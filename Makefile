@@ -34,7 +34,7 @@ clean: ## Remove bin/ and dist/
 	rm -rf bin dist
 
 # These would crawl under the race detector. They compute on one goroutine, or drive code that other tests race.
-SEQUENTIAL := ./policy $(addprefix ./internal/,adapter/pace daemon/agreement support/chart overload/brake overload/law overload/sim quota/match workload/scenario)
+SEQUENTIAL := $(addprefix ./internal/,adapter/pace daemon/agreement support/chart overload/brake overload/law overload/sim quota/match workload/scenario)
 CONCURRENT = $(filter-out $(SEQUENTIAL),$(patsubst $(shell go list -m)%,.%,$(shell go list ./...)))
 # These run both ways: the race detector leaves out their tests that count allocations or play long scenarios.
 PARTLY_RACED = $(patsubst %/,%,$(dir $(shell grep -rlE --include='*_test.go' '^//go:build !race|testing\.Short' .)))

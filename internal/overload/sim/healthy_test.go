@@ -64,6 +64,18 @@ func TestAServiceWithRoomIsLeftAloneWhateverTheTraffic(t *testing.T) {
 	}
 }
 
+func TestASlowdownOfLikeCallsDuringALeapInTrafficIsShedForTwoSecondsAtMost(t *testing.T) {
+	r := newRig()
+	r.takes(150*ms, gate.Success)
+	r.run(5*time.Second, r.every(50*ms))
+	r.run(100*ms, r.every(ms))
+	r.takes(450*ms, gate.Success)
+	r.run(2*time.Second, r.every(2*ms))
+	if r.run(5*time.Second, r.every(2*ms)); r.shed > 0 {
+		t.Errorf("%d calls were shed after the first two seconds", r.shed)
+	}
+}
+
 // Later calls are slower, as in a queue. Only the review can tell that the limit does not help.
 func TestASlowdownDuringALeapInTrafficIsShedBriefly(t *testing.T) {
 	t.Parallel()
